@@ -1,0 +1,171 @@
+"""What a family is: a log density per row, and its derivatives. Families never see X.
+
+To add one, subclass `Family`, name its parameters and their links, and write `_expand`,
+`information`, `mean`, `variance`, `_tail` and the start values. `positive.Gamma` is a short model.
+
+Every method takes ``eta``, the parameters on the link scale. Each entry broadcasts against y, so a
+constant parameter is a single number and costs nothing per row.
+"""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array, Eta, Limits, Values
+from .links import LINKS
+from .tails import far_log_tail
+
+
+class Derivatives(NamedTuple):
+    """The log density per row, less `Family.constant`, with its derivatives in ``eta``."""
+
+    value: Values
+    score: list[Values] = []
+    #: Minus the second derivatives, keyed by (i, j) with i <= j.
+    curvature: dict[tuple[int, int], Values] = {}
+
+
+class Family:
+    """A distribution of y whose parameters are given on the link scale.
+
+    Examples
+    --------
+    >>> from sklearn_mle.families import Poisson
+    >>> Poisson().parameters, Poisson().links
+    (('mean',), ('log',))
+    >>> float(Poisson().log_density(0.0, [0.0]))
+    -1.0
+    """
+
+    name: str
+    parameters: tuple[str, ...]
+    links: tuple[str, ...]
+    support: Limits = (-np.inf, np.inf)
+    #: Whether y may equal an end of the support.
+    closed = False
+    #: "continuous", "discrete", or "mixed" for a density with point masses.
+    kind = "continuous"
+    #: Whether the first parameter is in the units of y, and shifts with it.
+    location = False
+    #: Whether the first parameter is the mean of y.
+    mean_is_first = False
+    #: +1 if the noise grows with the second parameter and can vanish, -1 if it shrinks, else 0.
+    spread = 0
+    #: Whether weights are exposures or trials, so never rescaled unless the user asks.
+    counts_weights = False
+    #: Parameters that may run off to a simpler family: name -> (direction, that family).
+    boundaries: dict[str, tuple[int, str]] = {}
+    #: Below this, the log of `_tail` has lost its digits.
+    _least_log_tail = -650.0
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    # The likelihood
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        """Yield the three fields of `Derivatives` in turn; later ones run only if needed."""
+        raise NotImplementedError
+
+    def derivatives(self, y: Array, eta: Eta, order: int = 2) -> Derivatives:
+        """Return the log density and its derivatives up to ``order``."""
+        return Derivatives(*islice(self._expand(y, eta), order + 1))
+
+    def constant(self, y: Array) -> Values:
+        """Return the part of the log density that no parameter affects."""
+        return 0.0
+
+    def total_constant(self, y: Array, weight: Array | None) -> float:
+        """Return the weighted sum of `constant`."""
+        constant = np.broadcast_to(self.constant(y), len(y))
+        return float(constant.sum() if weight is None else weight @ constant)
+
+    def log_density(self, y: Array, eta: Eta) -> Values:
+        """Return the log density, or the log mass where y is discrete."""
+        return self.derivatives(y, eta, 0).value + self.constant(y)
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        """Return a non-negative curvature per parameter: the expected one, where it is known."""
+        raise NotImplementedError
+
+    def outside(self, y: Array) -> Array:
+        """Mark the values that the family cannot produce."""
+        low, high = self.support
+        return (y < low) | (y > high) if self.closed else (y <= low) | (y >= high)
+
+    def shifted(self, origin: float) -> "Family":
+        """Return the family of y - origin."""
+        return self
+
+    def smoothed(self) -> list["Family"]:
+        """Return ever closer smooth stand-ins, if the density has a kink."""
+        return []
+
+    # Start values
+
+    def rough(self, y: Array, typical: float) -> Array:
+        """Guess the first parameter of each row from its y alone, given the mean size of y."""
+        return LINKS[self.links[0]].apply(y)
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        """Propose the other parameters, from the mean and residual deviation of `rough`."""
+        return [[]]
+
+    # The distribution
+
+    def working(self, eta: Eta) -> tuple["Family", Eta]:
+        """Return the plain family behind any wrappers, and ``eta`` on its links."""
+        return self, eta
+
+    def mean(self, eta: Eta) -> Values:
+        """Return the mean of y."""
+        return LINKS[self.links[0]].invert(eta[0])
+
+    def prediction(self, eta: Eta) -> Values:
+        """Return what ``predict`` reports."""
+        return self.mean(eta)
+
+    def variance(self, eta: Eta) -> Values | None:
+        """Return the variance of y; None has it found by integration."""
+        return None
+
+    def quantile(self, q: Values, eta: Eta) -> Values | None:
+        """Return quantiles if they have a closed form; None has them found by search."""
+        return None
+
+    def crps(self, y: Array, eta: Eta) -> Values | None:
+        """Return the CRPS if it has a closed form; None has it found by integration."""
+        return None
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        """`tail` inside the support. A family writes this, `_log_tail`, or both."""
+        return np.exp(self._log_tail(y, eta, upper))
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        result = np.array(np.log(self._tail(y, eta, upper)))
+        far = (result < self._least_log_tail) & np.isfinite(y) & ~self.outside(y)
+        if far.any():
+            y, *eta = (np.broadcast_to(values, far.shape)[far] for values in (y, *eta))
+            result[far] = far_log_tail(self, y, eta, upper)
+        return result
+
+    def tail(self, y: Values, eta: Eta, upper: bool = False, log: bool = False) -> Values:
+        """Return P(Y <= y), or P(Y > y) if ``upper``. The log stays accurate past underflow."""
+        low, high = self.support
+        y = np.floor(y) if self.kind == "discrete" else np.asarray(y, dtype=float)
+        below, above = (y < low) if self.closed else (y <= low), y >= high
+        with np.errstate(all="ignore"):
+            result = (self._log_tail if log else self._tail)(y, eta, upper)
+        if below.any() or above.any():
+            none, everything = (-np.inf, 0.0) if log else (0.0, 1.0)
+            result = np.where(below, everything if upper else none, result)
+            result = np.where(above, none if upper else everything, result)
+        return result

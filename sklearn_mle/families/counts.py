@@ -1,0 +1,160 @@
+"""Families for counts. They accept any y >= 0, so rates can be fitted with weights."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta, Values
+from .base import Family
+from .special import softplus, stirling
+
+
+class _Counts(Family):
+    support = (0.0, np.inf)
+    closed = True
+    kind = "discrete"
+
+    def constant(self, y: Array) -> Values:
+        return -special.gammaln(y + 1)
+
+    def rough(self, y: Array, typical: float) -> Array:
+        return np.log(y + 0.5 * min(typical, 1.0))
+
+
+class Poisson(_Counts):
+    """The Poisson distribution, whose variance equals its mean.
+
+    Examples
+    --------
+    >>> round(float(Poisson().tail(0, [0.0])), 4)
+    0.3679
+    """
+
+    name = "poisson"
+    parameters = ("mean",)
+    links = ("log",)
+    mean_is_first = counts_weights = True
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        mean = np.exp(eta[0])
+        yield y * eta[0] - mean
+        yield [y - mean]
+        yield {(0, 0): mean}
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return [np.exp(eta[0])]
+
+    def variance(self, eta: Eta) -> Values:
+        return np.exp(eta[0])
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return (special.pdtrc if upper else special.pdtr)(y, np.exp(eta[0]))
+
+
+class NegativeBinomial(_Counts):
+    """Overdispersed counts, with variance ``mean + dispersion * mean**2``.
+
+    Examples
+    --------
+    >>> float(NegativeBinomial().variance([0.0, 0.0]))
+    2.0
+    """
+
+    name = "negative_binomial"
+    parameters = ("mean", "dispersion")
+    links = ("log", "log")
+    mean_is_first = True
+    boundaries = {"dispersion": (-1, "poisson")}
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        # Written with Stirling remainders, so that nothing cancels on the way to the Poisson.
+        mean, size = np.exp(eta[0]), np.exp(-eta[1])
+        total, log_count = size + y, np.log1p(y / size)
+        log_ratio = log_count - np.log1p(mean / size)
+        remainder = stirling(total) - stirling(size)
+        yield y * (eta[0] - 1) + total * log_ratio - 0.5 * log_count + remainder
+
+        share = size / (size + mean)
+        mean_score, fraction = (y - mean) * share, y / total
+        remainder = stirling(total, 1) - stirling(size, 1)
+        dispersion_score = mean_score - size * (log_ratio + remainder) - 0.5 * fraction
+        yield [mean_score, dispersion_score]
+
+        remainder = size**2 * (stirling(total, 2) - stirling(size, 2))
+        bend = mean_score**2 / total - fraction * (1 - 0.5 * fraction) + remainder
+        rest = mean / (size + mean)
+        yield {
+            (0, 0): total * share * rest,
+            (0, 1): mean_score * rest,
+            (1, 1): dispersion_score - bend,
+        }
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        # The second has no closed form. This is its limit for little dispersion, damped for much.
+        rest = special.expit(eta[0] + eta[1])
+        return [rest * np.exp(-eta[1]), 0.5 * rest**2 / (1 + np.exp(eta[1]) * (1 - rest))]
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[np.log(np.clip(noise**2 - np.exp(-centre) / 2, 0.2 * noise**2 + 1e-3, 3))]]
+
+    def variance(self, eta: Eta) -> Values:
+        return np.exp(eta[0]) + np.exp(2 * eta[0] + eta[1])
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        size, odds = np.exp(-eta[1]), eta[0] + eta[1]
+        if upper:
+            return special.betainc(y + 1, size, special.expit(odds))
+        # Near the Poisson limit the success probability would round to 1.
+        if np.any(odds < -12):
+            return special.betaincc(y + 1, size, special.expit(odds))
+        return special.betainc(size, y + 1, special.expit(-odds))
+
+
+class ZeroInflatedPoisson(_Counts):
+    """Zero with probability ``zero_prob``, and otherwise Poisson with the given ``mean``.
+
+    Examples
+    --------
+    >>> float(ZeroInflatedPoisson().mean([0.0, 0.0]))
+    0.5
+    """
+
+    name = "zero_inflated_poisson"
+    parameters = ("mean", "zero_prob")
+    links = ("log", "logit")
+    boundaries = {"zero_prob": (-1, "poisson")}
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        mean, zero = np.exp(eta[0]), y == 0
+        yield np.where(zero, np.logaddexp(eta[1], -mean), y * eta[0] - mean) - softplus(eta[1])
+        prior, posterior = special.expit(eta[1]), zero * special.expit(eta[1] + mean)
+        yield [(1 - posterior) * (y - mean), posterior - prior]
+        doubt = posterior * (1 - posterior)
+        yield {
+            (0, 0): mean * (1 - posterior - doubt * mean),
+            (0, 1): -doubt * mean,
+            (1, 1): prior * (1 - prior) - doubt,
+        }
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        mean, prior, rest = np.exp(eta[0]), special.expit(eta[1]), special.expit(-eta[1])
+        posterior = special.expit(eta[1] + mean)
+        return [
+            mean * rest * (1 - posterior * mean * np.exp(-mean)),
+            -prior * rest * posterior * np.expm1(-mean),
+        ]
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[-1.0]]
+
+    def mean(self, eta: Eta) -> Values:
+        return np.exp(eta[0]) * special.expit(-eta[1])
+
+    def variance(self, eta: Eta) -> Values:
+        return self.mean(eta) * (1 + np.exp(eta[0]) * special.expit(eta[1]))
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        counted = special.expit(-eta[1]) * Poisson()._tail(y, eta, upper)
+        return counted if upper else counted + special.expit(eta[1])

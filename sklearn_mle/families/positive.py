@@ -1,0 +1,198 @@
+"""Continuous families for y above zero."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta, Values
+from .base import Family
+from .location_scale import Gumbel, Normal, extreme_value_log_tail
+from .special import HALF_LOG_2PI, stirling
+from .tails import log1mexp
+
+
+class Gamma(Family):
+    """The gamma distribution, with variance ``dispersion * mean**2``.
+
+    Examples
+    --------
+    >>> float(Gamma().log_density(2.0, [0.0, 0.0]).round(6))
+    -2.0
+    """
+
+    name = "gamma"
+    parameters = ("mean", "dispersion")
+    links = ("log", "log")
+    support = (0.0, np.inf)
+    mean_is_first = True
+    spread = 1
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        shape, ratio = np.exp(-eta[1]), y * np.exp(-eta[0])
+        excess = ratio - 1
+        deviance = shape * (excess - np.log(ratio))
+        yield -(0.5 * eta[1] + stirling(shape)) - deviance
+        mean_score, misfit = shape * excess, deviance + shape * stirling(shape, 1)
+        yield [mean_score, misfit - 0.5]
+        bend = misfit + shape**2 * stirling(shape, 2)
+        yield {(0, 0): shape * ratio, (0, 1): mean_score, (1, 1): bend}
+
+    def constant(self, y: Array) -> Values:
+        return -np.log(y) - HALF_LOG_2PI
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        shape = np.exp(-eta[1])
+        return [shape, 0.5 + shape**2 * stirling(shape, 2)]
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[np.log(noise**2 / np.sqrt(1 + noise**2))]]
+
+    def variance(self, eta: Eta) -> Values:
+        return np.exp(2 * eta[0] + eta[1])
+
+    def quantile(self, q: Values, eta: Eta) -> Values:
+        return special.gammaincinv(np.exp(-eta[1]), q) * np.exp(eta[0] + eta[1])
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        function = special.gammaincc if upper else special.gammainc
+        return function(np.exp(-eta[1]), y * np.exp(-eta[0] - eta[1]))
+
+
+class InverseGaussian(Family):
+    """The inverse Gaussian distribution, with variance ``dispersion * mean**3``.
+
+    Examples
+    --------
+    >>> float(InverseGaussian().variance([0.0, 0.0]))
+    1.0
+    """
+
+    name = "inverse_gaussian"
+    parameters = ("mean", "dispersion")
+    links = ("log", "log")
+    support = (0.0, np.inf)
+    mean_is_first = True
+    spread = 1
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        ratio, precision = y * np.exp(-eta[0]), np.exp(-eta[1]) / y
+        deviance = 0.5 * precision * (ratio - 1) ** 2
+        yield -0.5 * eta[1] - deviance
+        mean_score = precision * ratio * (ratio - 1)
+        yield [mean_score, deviance - 0.5]
+        yield {(0, 0): mean_score + precision * ratio**2, (0, 1): mean_score, (1, 1): deviance}
+
+    def constant(self, y: Array) -> Values:
+        return -1.5 * np.log(y) - HALF_LOG_2PI
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return [np.exp(-eta[0] - eta[1]), 0.5]
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[2 * np.log(noise) - centre]]
+
+    def variance(self, eta: Eta) -> Values:
+        return np.exp(3 * eta[0] + eta[1])
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        ratio, root = y * np.exp(-eta[0]), np.sqrt(np.exp(-eta[1]) / y)
+        near, far = root * (ratio - 1), root * (ratio + 1)
+        main = special.log_ndtr(-near if upper else near)
+        reflection = np.log(0.5 * special.erfcx(far / np.sqrt(2))) - 0.5 * near**2
+        return main + log1mexp(reflection - main) if upper else np.logaddexp(main, reflection)
+
+
+class LogNormal(Family):
+    """A distribution whose log is normal, with mean ``loc`` and standard deviation ``scale``.
+
+    Examples
+    --------
+    >>> float(LogNormal().quantile(0.5, [0.0, 0.0]))
+    1.0
+    """
+
+    name = "lognormal"
+    parameters = ("loc", "scale")
+    links = ("identity", "log")
+    support = (0.0, np.inf)
+    spread = 1
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        return Normal()._expand(np.log(y), eta)
+
+    def constant(self, y: Array) -> Values:
+        return -np.log(y) - HALF_LOG_2PI
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return Normal().information(y, eta)
+
+    def rough(self, y: Array, typical: float) -> Array:
+        return np.log(y)
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[np.log(noise)]]
+
+    def mean(self, eta: Eta) -> Values:
+        return np.exp(eta[0] + 0.5 * np.exp(2 * eta[1]))
+
+    def variance(self, eta: Eta) -> Values:
+        return np.expm1(np.exp(2 * eta[1])) * self.mean(eta) ** 2
+
+    def quantile(self, q: Values, eta: Eta) -> Values:
+        return np.exp(Normal().quantile(q, eta))
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return Normal()._tail(np.log(y), eta, upper)
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return Normal()._log_tail(np.log(y), eta, upper)
+
+
+class Weibull(Family):
+    """The Weibull distribution of lifetimes, with survival ``exp(-(y / scale)**shape)``.
+
+    Examples
+    --------
+    >>> float(Weibull().mean([0.0, 0.0]))
+    1.0
+    """
+
+    name = "weibull"
+    parameters = ("scale", "shape")
+    links = ("log", "log")
+    support = (0.0, np.inf)
+    spread = -1
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        # Minus log y is Gumbel, with both parameters negated.
+        gumbel = Gumbel()._expand(-np.log(y), [-eta[0], -eta[1]])
+        yield next(gumbel)
+        yield [-score for score in next(gumbel)]
+        yield next(gumbel)
+
+    def constant(self, y: Array) -> Values:
+        return -np.log(y)
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return Gumbel().information(y, [-eta[0], -eta[1]])
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[-np.log(noise)]]
+
+    def _log_moment(self, order: int, eta: Eta) -> Values:
+        return special.gammaln(1 + order * np.exp(-eta[1]))
+
+    def mean(self, eta: Eta) -> Values:
+        return np.exp(eta[0] + self._log_moment(1, eta))
+
+    def variance(self, eta: Eta) -> Values:
+        excess = np.expm1(self._log_moment(2, eta) - 2 * self._log_moment(1, eta))
+        return excess * self.mean(eta) ** 2
+
+    def quantile(self, q: Values, eta: Eta) -> Values:
+        return np.exp(eta[0] + np.log(-np.log1p(-q)) * np.exp(-eta[1]))
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return extreme_value_log_tail(np.exp(eta[1]) * (np.log(y) - eta[0]), not upper)

@@ -1,0 +1,125 @@
+"""Families for y between 0 and 1."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta, Values
+from .base import Family
+from .special import softplus, trigamma
+
+
+class Binomial(Family):
+    """Successes as a share of trials. The trials are the row's ``sample_weight``.
+
+    Predictive distributions describe one trial.
+
+    Examples
+    --------
+    >>> float(Binomial().variance([0.0]))
+    0.25
+    """
+
+    name = "binomial"
+    parameters = ("mean",)
+    links = ("logit",)
+    support = (0.0, 1.0)
+    kind = "discrete"
+    closed = mean_is_first = counts_weights = True
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        # One exponential serves all three, and never overflows.
+        size = np.abs(eta[0])
+        odds = np.exp(-size)
+        yield (y - 0.5) * eta[0] - 0.5 * size - np.log1p(odds)
+        likelier = 1 / (1 + odds)
+        yield [(y - 0.5) - np.copysign(likelier - 0.5, eta[0])]
+        yield {(0, 0): odds * likelier**2}
+
+    def total_constant(self, y: Array, weight: Array | None) -> float:
+        if weight is None:
+            return 0.0
+        # The number of orders in which the successes could have come, where they are whole.
+        successes = weight * y
+        whole = (y > 0) & (y < 1) & (weight % 1 == 0) & (abs(successes - successes.round()) < 1e-4)
+        trials, successes = weight[whole], successes[whole].round()
+        return -float(
+            np.sum(np.log1p(trials) + special.betaln(successes + 1, trials - successes + 1))
+        )
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return [self.variance(eta)]
+
+    def rough(self, y: Array, typical: float) -> Array:
+        return 4 * y - 2
+
+    def variance(self, eta: Eta) -> Values:
+        return special.expit(eta[0]) * special.expit(-eta[0])
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return -softplus(-eta[0] if upper else eta[0]) + np.zeros_like(y)
+
+
+class Beta(Family):
+    """Proportions strictly inside (0, 1), with variance ``mean * (1 - mean) / (1 + precision)``.
+
+    Examples
+    --------
+    >>> float(Beta().variance([0.0, 0.0]))
+    0.125
+    """
+
+    name = "beta"
+    parameters = ("mean", "precision")
+    links = ("logit", "log")
+    support = (0.0, 1.0)
+    mean_is_first = True
+    spread = -1
+
+    def _shapes(self, eta: Eta) -> tuple[Values, Values]:
+        precision = np.exp(eta[1])
+        return precision * special.expit(eta[0]), precision * special.expit(-eta[0])
+
+    def _expected(self, eta: Eta) -> tuple[Values, Values, Values]:
+        (a, b), precision = self._shapes(eta), np.exp(eta[1])
+        slope, on_a, on_b = a * b / precision, trigamma(a), trigamma(b)
+        return (
+            slope**2 * (on_a + on_b),
+            slope * (a * on_a - b * on_b),
+            a * a * on_a + b * b * on_b - precision**2 * trigamma(precision),
+        )
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        (a, b), precision = self._shapes(eta), np.exp(eta[1])
+        log_y, log_rest = np.log(y), np.log1p(-y)
+        log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(precision)
+        yield (a - 1) * log_y + (b - 1) * log_rest - log_beta
+        on_a, on_b = log_y - special.digamma(a), log_rest - special.digamma(b)
+        mean_score = a * b / precision * (on_a - on_b)
+        precision_score = a * on_a + b * on_b + precision * special.digamma(precision)
+        yield [mean_score, precision_score]
+        first, mixed, second = self._expected(eta)
+        yield {
+            (0, 0): first - mean_score * (b - a) / precision,
+            (0, 1): mixed - mean_score,
+            (1, 1): second - precision_score,
+        }
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        first, _, second = self._expected(eta)
+        return [first, np.abs(second)]
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[np.log1p(1 / (noise**2 * Binomial().variance([centre])))]]
+
+    def variance(self, eta: Eta) -> Values:
+        return Binomial().variance(eta) * special.expit(-eta[1])
+
+    def quantile(self, q: Values, eta: Eta) -> Values:
+        return special.betaincinv(*self._shapes(eta), q)
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        a, b = self._shapes(eta)
+        return special.betainc(b, a, 1 - y) if upper else special.betainc(a, b, y)

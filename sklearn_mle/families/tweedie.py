@@ -1,0 +1,132 @@
+"""The Tweedie distribution: a Poisson number of gamma amounts, summed."""
+
+from collections.abc import Iterator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta, Values
+from .base import Family
+from .positive import Gamma
+from .tails import log1mexp
+
+
+class Tweedie(Family):
+    """Amounts with exact zeros, and variance ``dispersion * mean**power``.
+
+    Parameters
+    ----------
+    power : float, default=1.5
+        Strictly between 1 (Poisson) and 2 (gamma).
+
+    Examples
+    --------
+    >>> round(float(Tweedie(power=1.5).tail(0.0, [0.0, 0.0])), 4)
+    0.1353
+    """
+
+    name = "tweedie"
+    parameters = ("mean", "dispersion")
+    links = ("log", "log")
+    support = (0.0, np.inf)
+    kind = "mixed"
+    closed = mean_is_first = True
+    spread = 1
+
+    def __init__(self, power: float = 1.5) -> None:
+        if not isinstance(power, Real) or not 1 < power < 2:
+            raise ValueError(
+                f"Tweedie needs 1 < power < 2, got {power!r}. Powers 0, 1, 2 and 3 are the "
+                "families 'normal', 'poisson', 'gamma' and 'inverse_gaussian'."
+            )
+        self.power = float(power)
+
+    def __repr__(self) -> str:
+        return f"Tweedie(power={self.power})"
+
+    @property
+    def _shape(self) -> float:
+        """The gamma shape of one amount."""
+        return (2 - self.power) / (self.power - 1)
+
+    def _rate(self, log_mean: Values, log_dispersion: Values) -> Values:
+        """Return the expected number of amounts."""
+        return np.exp((2 - self.power) * log_mean - log_dispersion) / (2 - self.power)
+
+    def _counts(self, y: Array, log_dispersion: Values, reach: int) -> tuple[Array, Array]:
+        """Return the numbers of amounts that could have made y, and the stride between them.
+
+        The terms form a smooth bell, so a wide one is summed exactly by every few of its terms.
+        """
+        peak = self._rate(np.log(y), log_dispersion)
+        stride = np.maximum(np.floor(np.sqrt(peak / (1 + self._shape)) / 1.3), 1)
+        first = np.maximum(np.round(peak) - reach * stride, 1)
+        return first + np.multiply.outer(np.arange(2 * reach + 4), stride), stride
+
+    def _log_factorials(self, counts: Array) -> Array:
+        top = np.max(counts, initial=0)
+        if top < counts.size / 2:  # the same few counts recur in every row
+            return self._log_factorials(np.arange(top + 1))[counts.astype(np.intp)]
+        return special.gammaln(counts + 1) + special.gammaln(counts * self._shape)
+
+    def _series(self, y: Array, log_dispersion: Values) -> Array:
+        """Return the log of the density's series, and the mean and variance of its count."""
+        y, log_dispersion = np.broadcast_arrays(y, log_dispersion)
+        result, positive = np.zeros((3, *y.shape)), y > 0
+        y, log_dispersion = y[positive], log_dispersion[positive]
+        counts, stride = self._counts(y, log_dispersion, 22)
+        rate = self._shape * np.log(y / (self.power - 1)) - np.log(2 - self.power)
+        terms = counts * (rate - (1 + self._shape) * log_dispersion) - self._log_factorials(counts)
+        largest = terms.max(axis=0)
+        terms = np.exp(terms - largest)
+        total = terms.sum(axis=0)
+        mean = np.einsum("ij,ij->j", terms, counts) / total
+        variance = np.einsum("ij,ij->j", terms, (counts - mean) ** 2) / total
+        result[:, positive] = largest + np.log(total * stride / y), mean, variance
+        return result
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        power, rate = self.power, self._rate(eta[0], eta[1])
+        observed, expected = y * np.exp((1 - power) * eta[0] - eta[1]), (2 - power) * rate
+        cost = observed / (power - 1) + rate
+        log_series, count, count_variance = self._series(y, eta[1])
+        yield log_series - cost
+        yield [observed - expected, cost - (1 + self._shape) * count]
+        yield {
+            (0, 0): (power - 1) * observed + (2 - power) * expected,
+            (0, 1): observed - expected,
+            (1, 1): cost - (1 + self._shape) ** 2 * count_variance,
+        }
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        # The second has no closed form. This joins its limits for few amounts and for many.
+        rate = self._rate(eta[0], eta[1])
+        few = (1 + self._shape) * rate
+        return [(2 - self.power) * rate, 0.5 * few / (0.5 + few) + few * np.exp(-2 * rate) / 2]
+
+    def rough(self, y: Array, typical: float) -> Array:
+        return np.log(np.where(y > 0, y, 0.25 * typical))
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[2 * np.log(noise) + (2 - self.power) * centre]]
+
+    def variance(self, eta: Eta) -> Values:
+        return np.exp(self.power * eta[0] + eta[1])
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        y, log_mean, log_dispersion = np.broadcast_arrays(y, *eta)
+        rate = self._rate(log_mean, log_dispersion)
+        counts, stride = self._counts(y, log_dispersion, int(22 * np.sqrt(1 + self._shape)))
+        log_mass = counts * np.log(rate) - rate - special.gammaln(counts + 1) + np.log(stride)
+        # Those counts cover the tail on y's side of the mean; the other is its complement.
+        result, beyond = np.empty(y.shape), y > np.exp(log_mean)
+        for side, rows in ((False, ~beyond), (True, beyond)):
+            total = [log_mean[rows] + np.log(counts[:, rows] / rate[rows])]
+            total.append(-np.log(counts[:, rows] * self._shape))
+            terms = log_mass[:, rows] + Gamma().tail(y[rows], total, side, log=True)
+            tail = np.logaddexp.reduce(terms, axis=0)
+            tail = tail if side else np.logaddexp(tail, -rate[rows])
+            result[rows] = tail if side == upper else log1mexp(tail)
+        return result

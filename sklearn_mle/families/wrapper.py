@@ -1,0 +1,64 @@
+"""The base of families that modify another."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, Self
+
+from .._typing import Array, Eta, Values
+from .base import Family
+
+_TRAITS = (
+    *("name", "parameters", "links", "support", "closed", "kind", "location"),
+    *("mean_is_first", "spread", "counts_weights", "boundaries"),
+)
+
+
+class Wrapper(Family):
+    """Behaves as the wrapped family's likelihood until a method says otherwise."""
+
+    def __init__(self, family: Family) -> None:
+        self.family = family
+        for trait in _TRAITS:
+            setattr(self, trait, getattr(family, trait))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.family!r})"
+
+    def _around(self, family: Family) -> Self:
+        wrapper = copy(self)
+        wrapper.family = family
+        return wrapper
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        return self.family._expand(y, eta)
+
+    def constant(self, y: Array) -> Values:
+        return self.family.constant(y)
+
+    def total_constant(self, y: Array, weight: Array | None) -> float:
+        return self.family.total_constant(y, weight)
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return self.family.information(y, eta)
+
+    def outside(self, y: Array) -> Array:
+        return self.family.outside(y)
+
+    def shifted(self, origin: float) -> Self:
+        return self._around(self.family.shifted(origin))
+
+    def smoothed(self) -> list[Family]:
+        return [self._around(family) for family in self.family.smoothed()]
+
+    def rough(self, y: Array, typical: float) -> Array:
+        return self.family.rough(y, typical)
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return self.family.starts(centre, noise)
+
+    def working(self, eta: Eta) -> tuple[Family, Eta]:
+        return self.family.working(eta)
+
+    def prediction(self, eta: Eta) -> Values:
+        family, eta = self.working(eta)
+        return family.prediction(eta)
