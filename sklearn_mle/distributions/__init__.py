@@ -1,0 +1,8 @@
+"""Predictive distributions, one per row."""
+
+from .base import Distribution
+from .mixture import Mixture
+from .recorded import Recorded
+from .transformed import Transformed
+
+__all__ = ["Distribution", "Mixture", "Recorded", "Transformed"]

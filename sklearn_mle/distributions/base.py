@@ -1,0 +1,175 @@
+"""What every predictive distribution offers."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state
+
+from .._typing import Array, Values
+from ..objective.threads import ordered_map
+from .integration import integrate
+
+
+def check_level(level: float, name: str = "coverage") -> None:
+    """Refuse a coverage or confidence that is not a share."""
+    if not isinstance(level, Real) or not 0 < level < 1:
+        raise ValueError(f"{name} must be between 0 and 1, such as 0.9 for 90%; got {level!r}.")
+
+
+class Distribution:
+    """One distribution of y per row. It has a length, slices and pickles.
+
+    Methods that take y accept one number, or one value per row; `cdf`, `sf` and `logpdf` also take
+    a row of values per row.
+
+    Examples
+    --------
+    >>> from sklearn_mle import GaussianMLERegressor
+    >>> model = GaussianMLERegressor().fit([[0], [1], [2], [3]], [0.1, 0.9, 2.1, 2.9])
+    >>> distribution = model.predict_dist([[1], [2]])
+    >>> distribution.interval(0.9).round(2)
+    array([[0.6 , 1.44],
+           [1.56, 2.4 ]])
+    >>> distribution[1].cdf(1.98).round(2)
+    array([0.5])
+    """
+
+    #: "continuous", "discrete", or "mixed" for a density with point masses.
+    kind: str
+
+    # Subclasses write these. Their arrays have the rows on the last axis.
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def _take(self, rows: Any) -> Self:
+        raise NotImplementedError
+
+    def _logpdf(self, y: Array) -> Array:
+        raise NotImplementedError
+
+    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
+        raise NotImplementedError
+
+    def _ppf(self, q: Values) -> Array:
+        raise NotImplementedError
+
+    def _has_mass(self, y: Array) -> Values:
+        """Mark the values at which `logpdf` is a log probability."""
+        return self.kind == "discrete"
+
+    def _crps(self, y: Array) -> Array:
+        def integrand(x: Array, cdf: Array, above: Array) -> Array:
+            return cdf**2 + above * (1 - 2 * cdf)
+
+        total, nearest = integrate(self, integrand, y, 1e-8)
+        return total + np.abs(y - nearest)
+
+    def _moment(self, order: int, centre: Array) -> Array:
+        """Return E (Y - centre)**order by integration."""
+
+        def integrand(x: Array, cdf: Array, above: Array) -> Array:
+            return order * x ** (order - 1) * (above - cdf)
+
+        return integrate(self, integrand, centre, 1e-12)[0]
+
+    # The public methods
+
+    def __getitem__(self, rows: Any) -> Self:
+        if not isinstance(rows, slice):
+            rows = np.atleast_1d(np.arange(len(self))[rows])
+        return self._take(rows)
+
+    def __repr__(self) -> str:
+        return f"<{self.kind} predictive distribution of {len(self)} rows>"
+
+    def _map(self, function: Callable[[Self, Array], Array], values: Array) -> Array:
+        """Apply a method to blocks of rows, on threads."""
+
+        def of_block(rows: slice) -> Array:
+            block = self._take(rows)
+            with np.errstate(all="ignore"):
+                result = function(block, values[..., rows] if values.shape[-1] > 1 else values)
+            return result + np.zeros(len(block))
+
+        length = max(8192 * values.shape[-1] // max(values.size, 1), 256)
+        blocks = [slice(start, start + length) for start in range(0, len(self) or 1, length)]
+        return np.concatenate(list(ordered_map(of_block, blocks)), axis=-1).T
+
+    def _read(self, y: ArrayLike) -> Array:
+        values = np.asarray(y, dtype=float)
+        if values.ndim > 2 or (values.ndim and len(values) not in (1, len(self))):
+            raise ValueError(
+                f"y must be one number or one value for each of the {len(self)} rows, "
+                f"got shape {values.shape}."
+            )
+        if np.isnan(values).any():
+            raise ValueError("y contains NaN. Drop those rows.")
+        values = values[:, 0] if values.shape[1:] == (1,) else values.T
+        return np.broadcast_to(values, (*values.shape[:-1], len(self)))
+
+    def mean(self) -> Array:
+        """Return the means, of shape (n,)."""
+        median = self.median()
+        return median + self._map(lambda block, centre: block._moment(1, centre), median)
+
+    def var(self) -> Array:
+        """Return the variances, of shape (n,); infinite where there is none."""
+        median = self.median()
+        second = self._map(lambda block, centre: block._moment(2, centre), median)
+        return np.maximum(second - (self.mean() - median) ** 2, 0)
+
+    def std(self) -> Array:
+        """Return the standard deviations, of shape (n,); infinite where there is none."""
+        return np.sqrt(self.var())
+
+    def median(self) -> Array:
+        """Return the medians, of shape (n,)."""
+        return self.ppf(0.5)
+
+    def logpdf(self, y: ArrayLike) -> Array:
+        """Return the log density at y, or the log probability where y has one."""
+        return self._map(lambda block, y: block._logpdf(y), self._read(y))
+
+    def cdf(self, y: ArrayLike) -> Array:
+        """Return P(Y <= y)."""
+        return self._map(lambda block, y: block._tail(y), self._read(y))
+
+    def sf(self, y: ArrayLike) -> Array:
+        """Return P(Y > y), which keeps its digits in the upper tail."""
+        return self._map(lambda block, y: block._tail(y, upper=True), self._read(y))
+
+    def ppf(self, q: ArrayLike) -> Array:
+        """Return quantiles: of shape (n,) for one level, and (n, m) for a list of m levels.
+
+        To give each row its own levels, pass an array of shape (n, m).
+        """
+        levels = np.asarray(q, dtype=float)
+        if not ((levels >= 0) & (levels <= 1)).all():
+            raise ValueError(f"q must be between 0 and 1, such as 0.9 for 90%; got {q!r}.")
+        if levels.ndim > 2 or (levels.ndim == 2 and len(levels) != len(self)):
+            raise ValueError(f"q must be a number, a list, or of shape ({len(self)}, m).")
+        levels = levels.T if levels.ndim == 2 else levels[..., None]
+        return self._map(lambda block, q: block._ppf(q), levels)
+
+    def interval(self, coverage: float = 0.9) -> Array:
+        """Return central intervals, of shape (n, 2). Discrete ones cover at least ``coverage``."""
+        check_level(coverage)
+        return self.ppf([(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def crps(self, y: ArrayLike) -> Array:
+        """Return the continuous ranked probability score, in y's units. Lower is better."""
+        values = self._read(y)
+        if values.ndim > 1:
+            raise ValueError("CRPS needs one exact value per row. Use log_likelihood_scorer.")
+        return self._map(lambda block, y: block._crps(y), values)
+
+    def rvs(self, size: int | None = None, random_state: Any = None) -> Array:
+        """Return independent draws: of shape (n,), or (n, size) if ``size`` is given."""
+        if not isinstance(random_state, np.random.Generator):
+            random_state = check_random_state(random_state)
+        draws = self.ppf(random_state.random((len(self), 1 if size is None else size)))
+        return draws[:, 0] if size is None else draws

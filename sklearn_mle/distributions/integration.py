@@ -1,0 +1,57 @@
+"""Integrals of a distribution function, for moments and scores that have no closed form."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array
+
+if TYPE_CHECKING:
+    from .base import Distribution
+
+#: Takes x - split, the distribution function at x, and the share of x's cell above the split.
+Integrand = Callable[[Array, Array, Array], Array]
+
+_NODES, _WEIGHTS = special.roots_sh_legendre(6)
+_MOST_CELLS = 4000
+
+
+def integrate(
+    distribution: "Distribution", integrand: Integrand, split: Array, tail: float
+) -> tuple[Array, Array]:
+    """Integrate over all but ``tail`` of each end; also return the range's point nearest ``split``."""
+    if distribution.kind == "discrete":
+        low, high = distribution._ppf(np.array([[tail], [1 - tail]]))
+        return _sum_cells(distribution, integrand, split, low, high), np.clip(split, low, high)
+    # Panels between quantiles follow any shape, and put an edge at each point mass.
+    levels = np.append(np.geomspace(tail, 0.01, int(-np.log10(tail) / 2)), 0.15)
+    edges = distribution._ppf(np.concatenate([levels, [0.5], 1 - levels])[:, None])
+    edges = edges + np.zeros(len(split))
+    nearest = np.clip(split, edges.min(axis=0), edges.max(axis=0))
+    edges, total = np.sort(np.vstack([edges, nearest]), axis=0), np.zeros(len(split))
+    for left, right in zip(edges, edges[1:]):
+        x = left + _NODES[:, None] * (right - left)
+        total += _WEIGHTS @ integrand(x - split, distribution._tail(x), x > split) * (right - left)
+    return total, nearest
+
+
+def _sum_cells(
+    distribution: "Distribution", integrand: Integrand, split: Array, low: Array, high: Array
+) -> Array:
+    """Sum a step function over unit cells, or over wider ones where there are thousands."""
+    total, rows = np.zeros(len(split)), np.flatnonzero(high > low)
+    width = 2 * ((high - low) // (2 * _MOST_CELLS)) + 1
+    start = 0
+    while rows.size:
+        count = int(np.clip(20_000 // rows.size, 1, np.max((high - low)[rows]) + 1))
+        left = np.minimum(
+            low[rows] + np.arange(start, start + count)[:, None] * width[rows], high[rows]
+        )
+        right = np.minimum(left + width[rows], high[rows])
+        middle, above = (left + right) / 2, np.clip((right - split[rows]) / width[rows], 0, 1)
+        values = integrand(middle - split[rows], distribution._take(rows)._tail(middle), above)
+        total[rows] += (values * (right - left)).sum(axis=0)
+        rows, start = rows[right[-1] < high[rows]], start + count
+    return total

@@ -1,0 +1,108 @@
+"""A family's distribution, averaged over a few values of its parameters."""
+
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta, Values
+from ..families import Family, Normal
+from ..families.location_scale import normal_mean_distance
+from .base import Distribution
+from .search import search_quantiles
+
+
+class Mixture(Distribution):
+    """A weighted mixture of one family's distributions; often of only one.
+
+    Parameters
+    ----------
+    family : Family
+    eta : sequence of arrays
+        For each parameter, its link-scale values, of shape (components, rows). A parameter after
+        the first may have shape (components, 1) if the rows share it.
+    weights : array of shape (components,), optional
+        Equal by default.
+
+    Examples
+    --------
+    >>> Mixture(Normal(), [np.array([[-1.0], [1.0]]), np.zeros((2, 1))]).var()
+    array([2.])
+    """
+
+    def __init__(self, family: Family, eta: Eta, weights: Array | None = None) -> None:
+        self.family, self.eta, self.kind = family, list(eta), family.kind
+        self.weights = np.full(len(eta[0]), 1 / len(eta[0])) if weights is None else weights
+
+    def __len__(self) -> int:
+        return self.eta[0].shape[1]
+
+    def _take(self, rows: Any) -> Self:
+        eta = [values[:, rows] if values.shape[1] == len(self) else values for values in self.eta]
+        return type(self)(self.family, eta, self.weights)
+
+    def _average(self, values: Array, log: bool = False) -> Array:
+        if len(self.weights) == 1:
+            return values[..., 0, :]
+        if not log:
+            return self.weights @ values
+        largest = np.nan_to_num(values.max(axis=-2), neginf=0)
+        return largest + np.log(self.weights @ np.exp(values - largest[..., None, :]))
+
+    def _logpdf(self, y: Array) -> Array:
+        density = self._average(self.family.log_density(y[..., None, :], self.eta), log=True)
+        return np.where(self.family.outside(y) | np.isinf(y), -np.inf, density)
+
+    def _has_mass(self, y: Array) -> Values:
+        return y == self.family.support[0] if self.kind == "mixed" else super()._has_mass(y)
+
+    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
+        y = np.atleast_1d(y)[..., None, :]
+        return self._average(self.family.tail(y, self.eta, upper, log), log)
+
+    def _ppf(self, q: Values) -> Array:
+        guess = self.family.quantile(q, [values[0] for values in self.eta])
+        if guess is not None and len(self.weights) == 1:
+            return guess
+        q, guess, _ = np.broadcast_arrays(
+            q, self._guess(q) if guess is None else guess, self.eta[0][0]
+        )
+        repeated = self._take(np.tile(np.arange(len(self)), q.size // max(len(self), 1)))
+        return search_quantiles(repeated, q.ravel(), guess.ravel(), self.family.support).reshape(
+            q.shape
+        )
+
+    def _guess(self, q: Values) -> Array:
+        """Return the quantiles of a gamma distribution with the first component's moments."""
+        eta = [values[0] for values in self.eta]
+        mean, variance = self.family.mean(eta), self.family.variance(eta)
+        if variance is None:
+            return mean
+        ninth = np.minimum(variance / mean**2 / 9, 0.3)
+        return mean * np.maximum(1 - ninth + special.ndtri(q) * np.sqrt(ninth), 0.1) ** 3
+
+    def mean(self) -> Array:
+        with np.errstate(over="ignore"):
+            return self._average(self.family.mean(self.eta) + np.zeros(self.eta[0].shape))
+
+    def var(self) -> Array:
+        with np.errstate(over="ignore", invalid="ignore"):
+            within = self.family.variance(self.eta)
+            if within is None:
+                return super().var()
+            total = self._average(within + (self.family.mean(self.eta) - self.mean()) ** 2)
+        return np.where(np.isnan(total), np.inf, total)
+
+    def _crps(self, y: Array) -> Array:
+        if len(self.weights) == 1:
+            exact = self.family.crps(y, [values[0] for values in self.eta])
+            return super()._crps(y) if exact is None else exact
+        if type(self.family) is not Normal:
+            return super()._crps(y)
+        loc, scale, weights = self.eta[0], np.exp(self.eta[1]), self.weights
+        total = weights @ normal_mean_distance(y - loc, scale) - weights**2 @ scale / np.sqrt(np.pi)
+        for i, j in combinations(range(len(weights)), 2):
+            gap = normal_mean_distance(loc[i] - loc[j], np.hypot(scale[i], scale[j]))
+            total -= weights[i] * weights[j] * gap
+        return total

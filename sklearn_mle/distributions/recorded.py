@@ -1,0 +1,78 @@
+"""The distribution of what is recorded, under truncation and censoring."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import Array, Limits, Values
+from ..families.observed import OPEN, Censoring, record_bounds
+from ..families.tails import just_below, log_between
+from .base import Distribution
+
+
+class Recorded(Distribution):
+    """An underlying distribution, truncated and then censored.
+
+    With interval censoring, `logpdf` also takes (n, 2) bounds, and returns their log probability.
+
+    Examples
+    --------
+    >>> from sklearn_mle.distributions import Mixture
+    >>> from sklearn_mle.families import Normal
+    >>> underlying = Mixture(Normal(), np.zeros((2, 1, 1)))
+    >>> Recorded(underlying, censoring=(0, np.inf), truncation=(-np.inf, np.inf)).cdf(0)
+    array([0.5])
+    """
+
+    def __init__(self, underlying: Distribution, censoring: Censoring, truncation: Limits) -> None:
+        self.underlying, self.censoring, self.truncation = underlying, censoring, truncation
+        self.limits = OPEN if censoring == "interval" else censoring
+        has_masses = censoring != OPEN and underlying.kind == "continuous"
+        self.kind = "mixed" if has_masses else underlying.kind
+
+    def __len__(self) -> int:
+        return len(self.underlying)
+
+    def _take(self, rows: Any) -> Self:
+        return type(self)(self.underlying._take(rows), self.censoring, self.truncation)
+
+    def _log_share(self, low: Values, high: Values) -> Array:
+        """Return log P(low < Y <= high) of the underlying value."""
+        return log_between(lambda y, upper: self.underlying._tail(y, upper, log=True), low, high)
+
+    def _kept(self) -> tuple[Values, Values]:
+        return just_below(self.truncation[0], self.underlying.kind), self.truncation[1]
+
+    def _bounds(self, y: Array) -> tuple[Array, Array]:
+        if self.censoring == "interval" and y.shape[:-1] == (2,):
+            return record_bounds(y.T, self.censoring, self.truncation)
+        return record_bounds(y, self.limits, self.truncation)
+
+    def _has_mass(self, y: Array) -> Values:
+        lower, upper = self._bounds(y)
+        return (lower < upper) | self.underlying._has_mass(lower)
+
+    def _logpdf(self, y: Array) -> Array:
+        lower, upper = self._bounds(y)
+        mass = self._log_share(just_below(lower, self.underlying.kind), upper)
+        density = np.where(lower == upper, self.underlying._logpdf(lower), mass)
+        return np.where(lower > upper, -np.inf, density - self._log_share(*self._kept()))
+
+    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
+        low, high = self._kept()
+        y = np.where(y < self.limits[0], -np.inf, np.where(y >= self.limits[1], np.inf, y))
+        y = np.clip(y, low, high)
+        share = self._log_share(y, high) if upper else self._log_share(low, y)
+        result = share - self._log_share(low, high)
+        return result if log else np.exp(result)
+
+    def _ppf(self, q: Values) -> Array:
+        low, high = self._kept()
+        below, kept = self.underlying._tail(low), np.exp(self._log_share(low, high))
+        level = np.minimum(below + q * kept, np.where(q < 1, 1 - 1e-16, 1))
+        y = np.clip(self.underlying._ppf(level), *self.truncation)
+        return np.clip(y, *self.limits)
+
+    def crps(self, y: ArrayLike) -> Array:
+        return super().crps(np.clip(np.asarray(y, dtype=float), *self.limits))

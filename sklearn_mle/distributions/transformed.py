@@ -1,0 +1,121 @@
+"""The distribution of a target that was transformed before the fit, in the user's units."""
+
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from .._typing import Array, Values
+from .base import Distribution
+
+
+def _apply(function: Any, values: Values) -> Array:
+    """Apply a transformer's method to the finite entries of an array of any shape."""
+    result = np.array(values, dtype=float)
+    finite = np.isfinite(result)
+    if finite.any():
+        with np.errstate(all="ignore"):
+            result[finite] = np.asarray(function(result[finite][:, None])).ravel()
+    return result
+
+
+class Transformed(Distribution):
+    """The distribution of y, given that of ``transformer.transform(y)``, which must be monotonic.
+
+    Examples
+    --------
+    >>> from sklearn.preprocessing import FunctionTransformer
+    >>> from sklearn_mle.distributions import Mixture
+    >>> from sklearn_mle.families import Normal
+    >>> of_log = Mixture(Normal(), np.zeros((2, 1, 1)))
+    >>> Transformed(of_log, FunctionTransformer(np.log, np.exp)).median()
+    array([1.])
+    """
+
+    def __init__(self, underlying: Distribution, transformer: Any) -> None:
+        self.underlying, self.transformer, self.kind = underlying, transformer, underlying.kind
+        probes = underlying[:: len(underlying) // 50 + 1].ppf(
+            [1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3]
+        )
+        self.unit = np.median(probes[:, -1] - probes[:, 0]) / 6 or 1.0
+        probes = np.unique(np.append(probes, probes.max() + self.unit * np.arange(1, 3)))
+        y, valid = self._invert(probes)
+        probes, y, every = probes[valid], y[valid], valid.all()
+        self.sign = np.sign(y[-1] - y[0]) if len(y) else 0
+        if not self.sign or (self.sign * np.diff(y) < -1e-12 * np.abs(y[1:])).any():
+            raise ValueError("The target's transform must be monotonic where the model predicts.")
+        self.anchor = probes[len(probes) // 2]
+        self.slope = (y[-1] - y[0]) / (probes[-1] - probes[0])
+        error = np.abs(y - y[0] - self.slope * (probes - probes[0])).max()
+        self.linear = every and error <= 1e-9 * np.ptp(y) + 1e-15 * np.abs(y).max()
+
+    def __len__(self) -> int:
+        return len(self.underlying)
+
+    def _take(self, rows: Any) -> Self:
+        result = copy(self)
+        result.underlying = self.underlying._take(rows)
+        return result
+
+    def _invert(self, values: Array) -> tuple[Array, Array]:
+        """Return y, and whether the transform can reach each value at all."""
+        y = _apply(self.transformer.inverse_transform, values)
+        error = np.abs(_apply(self.transformer.transform, y) - np.nan_to_num(values))
+        return y, error <= 1e-6 * (self.unit + np.abs(np.nan_to_num(values)))
+
+    def _forward(self, y: Values) -> Array:
+        """Transform y; a value outside the transform's domain lies beyond every prediction."""
+        values = _apply(self.transformer.transform, y)
+        side = self.sign * np.where(y > self._invert(self.anchor)[0], np.inf, -np.inf)
+        return np.where(np.isfinite(values), values, side)
+
+    def _has_mass(self, y: Array) -> Values:
+        return self.underlying._has_mass(self._forward(y))
+
+    def _logpdf(self, y: Array) -> Array:
+        values, step, slope = self._forward(y), 1e-5 * self.unit, self.slope
+        if not self.linear:
+            up, down = (
+                _apply(self.transformer.inverse_transform, values + s) for s in (step, -step)
+            )
+            slope = (up - down) / (2 * step)
+        jacobian = np.where(self.underlying._has_mass(values), 0, np.log(np.abs(slope)))
+        return np.where(np.isinf(values), -np.inf, self.underlying._logpdf(values) - jacobian)
+
+    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
+        return self.underlying._tail(self._forward(y), upper == (self.sign > 0), log)
+
+    def _ppf(self, q: Values) -> Array:
+        values = self.underlying._ppf(q if self.sign > 0 else 1 - q) + np.zeros(len(self))
+        y, valid = self._invert(values)
+        if not valid.all():
+            # Such as a negative square root: the quantile is at the edge of y's range.
+            outer = np.clip(
+                values[~valid], self.anchor - 1e6 * self.unit, self.anchor + 1e6 * self.unit
+            )
+            inner = np.full(outer.shape, self.anchor)
+            for _ in range(60):
+                middle = (inner + outer) / 2
+                reached = self._invert(middle)[1]
+                inner, outer = np.where(reached, middle, inner), np.where(reached, outer, middle)
+            y[~valid] = self._invert(inner)[0]
+        return y
+
+    def _require_linear(self, quantity: str) -> None:
+        if not self.linear:
+            raise ValueError(
+                f"The {quantity} may not exist past a nonlinear target transform. Use the median, "
+                "quantiles or log-likelihood, or fit y itself with a family such as 'lognormal'."
+            )
+
+    def mean(self) -> Array:
+        self._require_linear("mean")
+        return self._invert(self.underlying.mean())[0]
+
+    def var(self) -> Array:
+        self._require_linear("variance")
+        return self.underlying.var() * self.slope**2
+
+    def _crps(self, y: Array) -> Array:
+        self._require_linear("CRPS")
+        return self.underlying._crps(self._forward(y)) * abs(self.slope)

@@ -1,0 +1,286 @@
+"""What all the estimators share: reading the data, publishing a fit, and predicting from it."""
+
+import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from .._typing import Array, Matrix
+from ..distributions import Distribution
+from ..distributions.base import check_level
+from ..models.base import Model, Response
+from ..models.coefficients import CoefficientModel
+from ..objective.moments import NonFiniteColumnsError
+from ..objective.rows import Rows, map_rows
+from ..objective.survey import Survey, survey
+from ..objective.threads import single_threaded_blas
+from . import inputs
+from .progress import ProgressMixin
+from .settings import check_settings
+
+if TYPE_CHECKING:
+    from ..inference import Summary
+
+
+@dataclass(frozen=True)
+class Data:
+    """The validated arguments of one ``fit``."""
+
+    rows: Rows
+    survey: Survey
+    response: Response
+    names: Array | None
+    #: X as the user passed it, for column selectors.
+    given: Any
+    #: Whether both X and y were float32.
+    single: bool
+
+    def columns(self, selection: Any, argument: str) -> Array:
+        """Return the positions of the columns that an argument selects."""
+        return inputs.select_columns(
+            selection, self.given, self.names, self.rows.n_columns, argument
+        )
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a subclass found: its model, the attributes particular to it, and any warning."""
+
+    model: Model
+    attributes: dict[str, Any]
+    warning: Warning | None = None
+
+
+class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
+    """The base of the four estimators. Subclasses write `_response` and `_fit`."""
+
+    __metadata_request__predict = {"return_std": True}
+
+    weighting: str
+    model_: Model
+    n_features_in_: int
+    #: The number of columns that y may have; None for any.
+    _target_columns: int | None = 1
+
+    def _response(self) -> Response:
+        raise NotImplementedError
+
+    def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
+        columns = 2 if response.censoring == "interval" else self._target_columns
+        if inputs.is_lazy(X):
+            from .lazy import read_lazy  # imports Dask
+
+            rows, names = read_lazy(X, y, weight, columns)
+        else:
+            table = inputs.read_X(X)
+            n_rows, names = table.values.shape[0], table.names
+            targets, weights = inputs.read_y(y, n_rows, columns), inputs.read_weight(weight, n_rows)
+            rows = Rows(
+                table.values, targets, weights, table.epsilon, getattr(self, "n_jobs", None)
+            )
+        single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
+        return Data(*survey(rows, response.recorded, weighting), response, names, X, single)
+
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the model. If this raises, the estimator is left as it was.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            Read according to ``weighting``.
+
+        Returns
+        -------
+        self
+        """
+        check_settings(self)
+        data = self._read(X, y, sample_weight, self._response(), self.weighting)
+        tiny = data.rows.n_rows * data.rows.n_columns < 4000  # BLAS starts no threads for these
+        try:
+            with nullcontext() if tiny else single_threaded_blas(), np.errstate(all="ignore"):
+                fit = self._with_progress(lambda progress: self._fit(data, progress))
+        except NonFiniteColumnsError as error:
+            raise inputs.non_finite_error(data.names, error.args[0]) from None
+        if fit.warning:
+            warnings.warn(fit.warning, stacklevel=2)
+
+        model = fit.model
+        attributes = {
+            "model_": model,
+            "n_features_in_": data.rows.n_columns,
+            "log_likelihood_": model.log_likelihood,
+            "converged_": model.converged,
+            "n_iter_": model.n_iter,
+        }
+        if data.names is not None:
+            attributes["feature_names_in_"] = data.names
+        if isinstance(model, CoefficientModel):
+            count = model.effective_df
+            deviance = -2 * fit.attributes.get("log_likelihood_", model.log_likelihood)
+            attributes["effective_df_"], attributes["aic_"] = count, deviance + 2 * count
+            attributes["bic_"] = deviance + np.log(data.survey.total) * count
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | attributes | fit.attributes
+        return self
+
+    def _fitted(self) -> Model:
+        if "model_" not in vars(self):
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit'."
+            )
+        return self.model_
+
+    def _single_model(self) -> Model:
+        """Return the model, for methods that describe one target."""
+        return self._fitted()
+
+    def _check_columns(self, X: Any, names: Array | None, count: int) -> None:
+        fitted = vars(self).get("feature_names_in_")
+        same = names is fitted or (count == self.n_features_in_ and np.array_equal(names, fitted))
+        if same and count == self.n_features_in_:
+            return
+        try:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        except ValueError as error:
+            if fitted is None:
+                raise
+            raise ValueError(
+                f"{error}\nThe fitted columns are {inputs.listed(list(fitted))}."
+            ) from None
+
+    def _table(self, X: Any) -> inputs.Table:
+        self._fitted()
+        if inputs.is_lazy(X):
+            raise TypeError(
+                "A distribution is held in memory, so it is not made from Dask input. Call "
+                "predict_interval or predict_quantile, which are lazy, or pass X.compute()."
+            )
+        table = inputs.read_X(X)
+        self._check_columns(X, table.names, table.values.shape[1])
+        return table
+
+    def _lazily(self, method: Callable[[Any], Array], X: Any, shape: tuple[int, ...] = ()) -> Any:
+        from .lazy import map_lazily  # imports Dask
+
+        self._fitted()
+        return map_lazily(self, method, X, shape)
+
+    def _map(self, function: Callable[[Matrix], Array], X: Any) -> Array:
+        """Apply one of the model's methods to X, block by block."""
+        table = self._table(X)
+
+        def of_block(block: Matrix) -> Array:
+            inputs.check_finite(block, table.names)
+            with np.errstate(all="ignore"):
+                return function(block)
+
+        return map_rows(of_block, table.values, getattr(self, "n_jobs", None))
+
+    def _mean(self, X: Any) -> Array:
+        return self._map(self._fitted().predict, X)
+
+    def _std(self, X: Any) -> Array:
+        return self._lazily(self._std, X) if inputs.is_lazy(X) else self.predict_dist(X).std()
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """Predict the mean of y at the fitted parameters.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        return_std : bool, default=False
+            Also return the predictive standard deviation, which is infinite where there is none.
+
+        Returns
+        -------
+        mean : ndarray of shape (n_samples,)
+        std : ndarray of shape (n_samples,), if ``return_std``
+        """
+        if inputs.is_lazy(X):
+            mean = self._lazily(self._mean, X, np.shape(getattr(self, "coef_", 0))[:-1])
+        else:
+            mean = self._mean(X)
+        return (mean, self._std(X)) if return_std else mean
+
+    def _parameters(self, X: Any) -> Any:
+        model = self._single_model()
+        if inputs.is_lazy(X):
+            return self._lazily(self._parameters, X, (len(model.response.family.parameters),))
+        return self._map(model.parameters, X).T
+
+    def predict_parameters(self, X: Any) -> dict[str, Array]:
+        """Return the fitted formula of each parameter, as a dict of name to (n_samples,) array."""
+        values = self._parameters(X)
+        return {name: values[:, i] for i, name in enumerate(self.model_.response.family.parameters)}
+
+    def predict_dist(self, X: Any, observed: bool = False) -> Distribution:
+        """Return each row's predictive distribution, which includes the coefficients' uncertainty.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        observed : bool, default=False
+            Describe what would be recorded, after censoring and truncation.
+
+        Returns
+        -------
+        sklearn_mle.distributions.Distribution
+        """
+        table, model = self._table(X), self._single_model()
+        inputs.check_finite(table.values, table.names)
+        distribution = model.distribution(table.values)
+        return model.recorded(distribution) if observed else distribution
+
+    def predict_quantile(self, X: Any, q: ArrayLike) -> Array:
+        """Return predictive quantiles: (n_samples,) for one level, (n_samples, m) for m levels."""
+        if inputs.is_lazy(X):
+            return self._lazily(lambda block: self.predict_quantile(block, q), X, np.shape(q))
+        return self.predict_dist(X).ppf(q)
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
+        """Return central prediction intervals, of shape (n_samples, 2)."""
+        check_level(coverage)
+        return self.predict_quantile(X, [(1 - coverage) / 2, (1 + coverage) / 2])
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """Return R², which judges the mean alone. Tune the noise by ``log_likelihood_scorer``."""
+        if self._fitted().response.censoring == "interval":
+            raise ValueError(
+                "R² needs exact targets. Score intervals with "
+                "sklearn_mle.metrics.log_likelihood_scorer."
+            )
+        return super().score(X, y, sample_weight)
+
+    def summary(
+        self,
+        X: Any = None,
+        y: ArrayLike | None = None,
+        *,
+        covariance: str = "model",
+        groups: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        confidence: float = 0.95,
+    ) -> "Summary":
+        """Return the table of coefficients; see `sklearn_mle.summary`."""
+        from ..inference import summary  # which reads estimators
+
+        options: Any = {"covariance": covariance, "groups": groups, "confidence": confidence}
+        return summary(self, X, y, sample_weight=sample_weight, **options)

@@ -1,0 +1,83 @@
+"""Say why a fit has no maximum, or has not reached it."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._typing import Array
+from ..exceptions import NoMaximumWarning
+from ..families.floored import Floored
+from ..objective.likelihood import Likelihood
+from ..objective.rows import Block
+from ..solvers.newton import Result
+
+#: Takes a parameter's index and a direction in the coefficients, and marks the terms behind it.
+Blame = Callable[[int, Array], str]
+
+
+class Diagnosis(NamedTuple):
+    """A warning if the fit is not a maximum, and notes for the summary."""
+
+    warning: Warning | None
+    notes: tuple[str, ...]
+
+
+def collapse(parameter: str, culprits: str) -> NoMaximumWarning:
+    """Return the warning for noise that has shrunk to its floor."""
+    return NoMaximumWarning(
+        f"The likelihood has no maximum: some rows are fitted exactly, so their noise collapses "
+        f"({culprits}). {parameter!r} is held at a limit set by the spread of y. Drop such columns "
+        f"from the features of {parameter!r}, merge rare categories, or use method='marginal'."
+    )
+
+
+def _movement(likelihood: Likelihood, result: Result) -> Array:
+    """Return how far the last step moved any row down and up, for each parameter."""
+    predictor, coefficients = likelihood.predictor, result.point.coefficients
+    now, before = predictor.raw(coefficients), predictor.raw(coefficients - result.step)
+
+    def extremes(block: Block) -> Array:
+        moves = map(np.subtract, predictor.at(block.X, now).eta, predictor.at(block.X, before).eta)
+        return np.array([(-move.min(), move.max()) for move in moves])
+
+    return likelihood.rows.sum(extremes, np.maximum)
+
+
+def diagnose(
+    likelihood: Likelihood, result: Result, units: Array, suspect: bool, blame: Blame
+) -> Diagnosis:
+    """Look for collapse and for parameters on their way to infinity.
+
+    At a true maximum the last step moves no row by more than a tiny share of its parameter's unit.
+    ``suspect`` is False if the step's length alone already shows that.
+    """
+    family, notes, warning = likelihood.family, [], None
+    if isinstance(family, Floored) and family.breach(result.point.ranges[0]).max() > -1:
+        warning = collapse(family.parameters[1], blame(1, result.point.coefficients))
+    elif result.converged and suspect:
+        for index, (down, up) in enumerate(_movement(likelihood, result) / units[:, None]):
+            name = family.parameters[index]
+            if max(down, up) < 0.02:
+                continue
+            culprits = blame(index, result.step)
+            if name in family.boundaries and (up > down) == (family.boundaries[name][0] > 0):
+                simpler = family.boundaries[name][1]
+                notes.append(
+                    f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}."
+                )
+            else:
+                warning = NoMaximumWarning(
+                    f"The likelihood has no finite maximum: {name!r} runs to its limit for some "
+                    f"rows ({culprits}), as with perfect separation or a group of all zeros. "
+                    "Predictions are usable, but those coefficients are arbitrary. Drop or merge "
+                    "the columns, or set a penalty such as alpha=1."
+                )
+                break
+    elif not result.converged:
+        warning = ConvergenceWarning(
+            f"The fit has not reached a maximum after {result.n_iter} iterations. Raise max_iter "
+            "if that was the limit; otherwise check that the family, links and start suit the data."
+        )
+    return Diagnosis(warning, (*notes, str(warning)) if warning else tuple(notes))

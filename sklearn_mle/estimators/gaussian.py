@@ -1,0 +1,198 @@
+"""Linear regression with normal errors of one size."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import MultiOutputMixin
+
+from .._typing import Array, Matrix
+from ..families import Normal
+from ..families.special import HALF_LOG_2PI
+from ..models.base import Model, Response
+from ..models.coefficients import CoefficientModel
+from ..objective.moments import Moments, measure
+from ..objective.rows import map_rows
+from ..predictors.linear import LinearPredictor, block_diagonal
+from ..solvers.least_squares import LeastSquares, least_squares, positive_columns
+from . import inputs
+from .base import Data, Fit, MLERegressor
+from .limits import NO_RESIDUALS, TOO_WIDE, check_size
+
+
+class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
+    """Least squares with standard errors and intervals: a replacement for ``LinearRegression``.
+
+    The model is y ~ Normal(X @ coef + intercept, scale). Its predictive distribution is the exact
+    Student t.
+
+    Parameters
+    ----------
+    fit_intercept : bool, default=True
+    positive : bool, default=False
+        Keep the slopes at or above zero.
+    weighting : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts repeated rows, or only says how much each row matters.
+        "auto" reads whole numbers as counts, and withholds standard errors if any is above 1.
+    tol : float, optional
+        The rank cutoff, on standardised columns. By default, the precision of X's dtype.
+    copy_X : bool, default=True
+        Has no effect: X is never modified.
+    n_jobs : int, optional
+        Threads. By default, the BLAS thread limit in force.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
+    intercept_ : float or ndarray of shape (n_targets,)
+    scale_ : float or ndarray of shape (n_targets,)
+        The maximum-likelihood estimate of the noise, ``sqrt(RSS / n)``.
+    rank_ : int
+    singular_ : ndarray of shape (min(n_samples, n_features),)
+        The rank and singular values of X, centred if there is an intercept.
+    log_likelihood_, aic_, bic_ : float or ndarray of shape (n_targets,)
+    effective_df_ : float
+        The number of fitted parameters, the scale included.
+    converged_, n_iter_, n_features_in_, feature_names_in_
+
+    Examples
+    --------
+    >>> from sklearn_mle.datasets import load_engel
+    >>> X, y = load_engel(return_X_y=True)
+    >>> model = GaussianMLERegressor().fit(X, y)
+    >>> model.coef_.round(4), model.predict_interval([[1000]]).round()
+    (array([0.4852]), array([[444., 821.]]))
+    """
+
+    _target_columns = None
+    coef_: Array
+    intercept_: Any
+    _root: Array | None
+
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        weighting: str = "auto",
+        tol: float | None = None,
+        copy_X: bool = True,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.fit_intercept = fit_intercept
+        self.positive = positive
+        self.weighting = weighting
+        self.tol = tol
+        self.copy_X = copy_X
+        self.n_jobs = n_jobs
+
+    def _response(self) -> Response:
+        return Response(Normal())
+
+    def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        rows, intercept = data.rows, bool(self.fit_intercept)
+        check_size(rows, rows.n_columns)
+        moments, columns = measure(rows), np.arange(rows.n_columns)
+        free = least_squares(rows, moments, columns, intercept, self.tol)
+        shape = free.coefficients.shape[1:]
+        solutions = [free.of_target(index) for index in np.ndindex(shape)] if shape else [free]
+        if self.positive:
+            solutions = [
+                self._constrain(data, moments, solution, index)
+                for solution, index in zip(solutions, np.ndindex(shape))
+            ]
+        raw = np.array([each.basis.transform @ each.coefficients for each in solutions])
+        raw[:, 0] = (raw[:, 0] - raw[:, 1:] @ moments.origin) * intercept
+        raw = raw.reshape(*shape, -1).astype(np.float32 if data.single else np.float64, copy=False)
+
+        # Data that is fitted exactly still has its rounding, so the likelihood stays finite.
+        squares = np.array([each.residual_squares for each in solutions]).reshape(shape)
+        scale = np.maximum(np.sqrt(squares / moments.total), 1e-16 * data.survey.typical)
+        log_likelihood = -moments.total * (np.log(scale) + HALF_LOG_2PI + 0.5)
+        attributes = {
+            "coef_": np.ascontiguousarray(raw[..., 1:]),
+            "intercept_": raw[..., 0][()] if intercept else 0.0,
+            "scale_": scale,
+            "log_likelihood_": log_likelihood,
+            "_root": None,
+        }
+        if (factor := free.factor) is not None:
+            root = factor.root * (factor.deviation * np.sqrt(moments.total))
+            attributes |= {"rank_": len(root), "_root": root}
+        model = self._model(data, moments, solutions[0], scale.flat[0], log_likelihood.flat[0])
+        return Fit(model, attributes)
+
+    def _constrain(
+        self, data: Data, moments: Moments, free: LeastSquares, index: tuple[int, ...]
+    ) -> LeastSquares:
+        """Refit one target on the columns whose slopes stay positive."""
+        kept = positive_columns(free, (free.basis.transform @ free.coefficients)[1:])
+        solution = least_squares(data.rows, moments, kept, bool(self.fit_intercept), self.tol)
+        transform = np.zeros((data.rows.n_columns + 1, solution.basis.transform.shape[1]))
+        transform[np.append(0, kept + 1)] = solution.basis.transform
+        basis = replace(free.basis, transform=transform, aliased=~transform.any(axis=1))
+        return replace(solution.of_target(index), basis=basis)
+
+    def _model(
+        self,
+        data: Data,
+        moments: Moments,
+        solution: LeastSquares,
+        scale: float,
+        log_likelihood: float,
+    ) -> CoefficientModel:
+        basis, total = solution.basis, moments.total
+        rank, wide = basis.transform.shape[1], solution.factor is None
+        roots = [basis.transform * (scale / np.sqrt(total)), np.array([[(2 * total) ** -0.5]])]
+        predictor = LinearPredictor(
+            moments.origin,
+            [basis.columns, basis.columns[:0]],
+            block_diagonal(roots),
+            np.append(basis.transform @ solution.coefficients, np.log(scale)),
+        )
+        status = np.zeros(len(predictor.base), "U9")
+        status[:-1][basis.aliased] = "bound" if self.positive else "aliased"
+        status[0], status[-1] = status[0] if self.fit_intercept else "absent", "absent"
+        return CoefficientModel(
+            response=data.response,
+            survey=data.survey,
+            log_likelihood=float(log_likelihood),
+            predictor=predictor,
+            status=status,
+            effective_df=np.nan if wide else rank + 1.0,
+            residual_df=total - rank if total > rank else None,
+            withheld=TOO_WIDE if wide else NO_RESIDUALS if total <= rank else None,
+        )
+
+    @property
+    def singular_(self) -> Array:
+        """The singular values of X, centred if there is an intercept."""
+        count = min(self._fitted().survey.n_rows, self.n_features_in_)
+        if self._root is None:
+            raise AttributeError(f"singular_ is not available. {TOO_WIDE}")
+        values = np.linalg.svd(self._root, compute_uv=False)
+        return np.append(values, np.zeros(count))[:count]
+
+    def _single_model(self) -> Model:
+        model = self._fitted()
+        if self.coef_.ndim == 2 and len(self.coef_) > 1:
+            raise ValueError(
+                f"Distributions and summaries describe a single target, but {len(self.coef_)} were "
+                "fitted. Fit one model per target."
+            )
+        return model
+
+    def _mean(self, X: Any) -> Array:
+        table = self._table(X)
+
+        def of_block(block: Matrix) -> Array:
+            with np.errstate(all="ignore"):
+                mean = block @ self.coef_.T + self.intercept_
+                if not np.isfinite(mean.sum()):  # which is far quicker than a scan of X
+                    inputs.check_finite(block, table.names)
+            return mean.T
+
+        if table.values.dtype == self.coef_.dtype or not isinstance(table.values, np.ndarray):
+            return of_block(table.values).T
+        return map_rows(of_block, table.values, self.n_jobs).T

@@ -1,0 +1,200 @@
+"""Turn what users pass into arrays, without copying those that are arrays already."""
+
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from .._typing import Array, Matrix, Values
+
+_EPSILON = {False: np.finfo(np.float64).eps, True: np.finfo(np.float32).eps}
+
+
+class Table(NamedTuple):
+    """X as a matrix, with its column names if it has any."""
+
+    values: Matrix
+    names: Array | None = None
+    #: The relative rounding of each column's own dtype, if the matrix's would hide it.
+    precision: Values = None
+
+    @property
+    def epsilon(self) -> Values:
+        if self.precision is not None:
+            return self.precision
+        return _EPSILON[self.values.dtype == np.float32]
+
+
+def is_lazy(X: Any) -> bool:
+    """Return whether X is a Dask collection."""
+    return hasattr(X, "__dask_graph__")
+
+
+def column_names(columns: Any) -> Array | None:
+    """Return a frame's column names, if they are text."""
+    text = [isinstance(name, str) for name in columns]
+    if any(text) and not all(text):
+        raise TypeError("Column names mix text and numbers. Use X.columns = X.columns.astype(str).")
+    return np.array(list(columns), dtype=object) if any(text) else None
+
+
+def _read_frame(X: Any) -> Table:
+    if nw.dependencies.is_pandas_dataframe(X):
+        dtypes = X.dtypes.tolist()
+        if X.size and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
+            single = np.array([dtype == np.float32 for dtype in dtypes])
+            values = X.to_numpy(np.float32 if single.all() else np.float64)
+            return Table(values, column_names(X.columns.tolist()), _precision(single))
+    frame = nw.from_native(X, eager_only=True)
+    schema = frame.schema
+    others = (nw.Boolean, nw.Object, nw.Unknown)
+    if bad := {n: str(d) for n, d in schema.items() if not (d.is_numeric() or d in others)}:
+        raise ValueError(
+            f"X has columns that are not numbers: {bad}. Encode text and categories first, such as "
+            "with OneHotEncoder in a ColumnTransformer, and turn dates into numbers."
+        )
+    single = np.array([dtype == nw.Float32 for dtype in schema.values()])
+    dtype = np.float32 if single.all() else np.float64
+    values = check_array(
+        X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
+    )
+    return Table(read_X(values).values, column_names(frame.columns), _precision(single))
+
+
+def _precision(single: Array) -> Values:
+    return np.where(single, _EPSILON[True], _EPSILON[False])
+
+
+def _refuse_masked(values: Any, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Drop or fill them.")
+
+
+def read_X(X: Any) -> Table:
+    """Return X as a numeric matrix. NaN is left to show in the sums that read it."""
+    if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size:
+        return Table(np.asarray(X))
+    if nw.dependencies.is_into_dataframe(X):
+        return _read_frame(X)
+    _refuse_masked(X, "X")
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    if sparse.issparse(X):
+        X = sparse.csr_array(X)
+        return Table(X if X.has_canonical_format else X.tocoo().tocsr())
+    if X.dtype.kind in "Mm":
+        raise ValueError("X holds dates or durations. Turn them into numbers first.")
+    return Table(X.astype(np.float64) if X.dtype.kind == "O" else X)
+
+
+def _read_numbers(values: Any, name: str) -> Array:
+    _refuse_masked(values, name)
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but {name} is complex.")
+    try:
+        if array.dtype.kind in "MmSU":
+            raise TypeError(f"its type is {array.dtype}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers, with none missing, but {error}.") from None
+
+
+def read_y(y: Any, n_rows: int, columns: int | None) -> Array:
+    """Return y in float64, with no second axis (``columns=1``), two columns, or any (None)."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = _read_numbers(y.toarray() if sparse.issparse(y) else y, "y")
+    if columns == 2 and y.shape[1:] != (2,):
+        raise ValueError(f"censoring='interval' needs y of shape (n, 2), got {y.shape}.")
+    if columns == 1 and y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if y.ndim not in (1, 2) or len(y) != n_rows or 0 in y.shape[1:]:
+        raise ValueError(
+            f"Found inconsistent numbers of samples: X has {n_rows} rows, but y has shape {y.shape}."
+        )
+    return y
+
+
+def read_weight(weight: Any, n_rows: int) -> Array | None:
+    """Return one float64 weight per row, or None."""
+    if weight is None:
+        return None
+    weight = _read_numbers(weight, "sample_weight")
+    if weight.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
+    return weight if weight.ndim else np.full(n_rows, weight)
+
+
+def labels(names: Array | None, columns: Any) -> list[str]:
+    """Return the names of some columns, or x0, x1, ... if there are none."""
+    return [f"x{column}" if names is None else str(names[column]) for column in columns]
+
+
+def listed(items: list[str]) -> str:
+    """Quote the first few items, for a message."""
+    more = f" and {len(items) - 8} more" if len(items) > 8 else ""
+    return ", ".join(map(repr, items[:8])) + more
+
+
+def non_finite_error(names: Array | None, columns: Any) -> ValueError:
+    """Return the error for columns that hold NaN or infinity."""
+    return ValueError(
+        "Input X contains NaN, infinity or values too large to square, in the columns "
+        f"{listed(labels(names, columns))}. Drop those rows, or fill them with SimpleImputer."
+    )
+
+
+def check_finite(X: Matrix, names: Array | None) -> None:
+    """Refuse X if it holds NaN or infinity."""
+    if X.dtype.kind == "f":
+        with np.errstate(all="ignore"):
+            sums = np.zeros(X.shape[0], X.dtype) @ X
+        if not np.isfinite(sums).all():
+            raise non_finite_error(names, np.flatnonzero(~np.isfinite(sums)))
+
+
+def select_columns(selection: Any, X: Any, names: Array | None, count: int, argument: str) -> Array:
+    """Return the sorted positions of columns that are given as ``ColumnTransformer`` takes them."""
+    everything = np.arange(count)
+    if isinstance(selection, str) and selection == "all":
+        return everything
+
+    def position(key: Any) -> int:
+        if isinstance(key, Integral) and not isinstance(key, bool) and -count <= int(key) < count:
+            return int(key) % count
+        if isinstance(key, str) and names is None:
+            raise ValueError(
+                f"{argument} names the column {key!r}, but X has no column names. Pass a data "
+                "frame; in a pipeline, call set_output(transform='pandas')."
+            )
+        if not isinstance(key, str) or names is None or key not in names:
+            raise ValueError(
+                f"{argument} asks for the column {key!r}, but the {count} columns of X are "
+                f"{listed(labels(names, everything))}."
+            )
+        return int(np.flatnonzero(names == key)[0])
+
+    if callable(selection):
+        try:
+            selection = selection(X)
+        except ValueError as error:
+            hint = " In a pipeline, call set_output(transform='pandas')." * (names is None)
+            raise ValueError(f"{argument} could not choose columns: {error}.{hint}") from error
+    if isinstance(selection, slice):
+        start, stop = selection.start, selection.stop
+        start = position(start) if isinstance(start, str) else start
+        stop = position(stop) + 1 if isinstance(stop, str) else stop  # a named end is included
+        return np.sort(everything[start : stop : selection.step])
+    keys = (
+        list(selection)
+        if np.iterable(selection) and not isinstance(selection, str)
+        else [selection]
+    )
+    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
+        if len(keys) != count:
+            raise ValueError(f"{argument} is a mask of {len(keys)} columns, but X has {count}.")
+        return np.flatnonzero(keys)
+    return np.unique(np.array([position(key) for key in keys], dtype=int))

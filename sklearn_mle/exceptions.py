@@ -1,0 +1,14 @@
+"""Warnings."""
+
+from sklearn.exceptions import ConvergenceWarning
+
+
+class NoMaximumWarning(ConvergenceWarning):
+    """The likelihood has no finite maximum, so the fit stopped at a limit.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", NoMaximumWarning)  # fits in here raise instead
+    """

@@ -1,0 +1,114 @@
+"""Scorers that judge the whole predictive distribution, for searches and cross-validation.
+
+Examples
+--------
+>>> from sklearn.model_selection import cross_val_score
+>>> from sklearn_mle import GaussianMLERegressor, datasets
+>>> X, y = datasets.load_engel(return_X_y=True)
+>>> scores = cross_val_score(GaussianMLERegressor(), X, y, scoring=log_likelihood_scorer)
+>>> bool(-7 < scores.mean() < -6)
+True
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metadata_routing import MetadataRequest
+
+from ._typing import Array
+from .compose import predict_dist
+from .distributions import Distribution, Recorded
+from .distributions.base import check_level
+from .estimators.inputs import read_weight, read_y
+
+__all__ = ["log_likelihood_scorer", "make_coverage_scorer", "neg_crps_scorer"]
+
+
+def row_log_likelihood(distribution: Distribution, y: Array) -> Array:
+    """Return each row's log density."""
+    return distribution.logpdf(y)
+
+
+def row_neg_crps(distribution: Distribution, y: Array) -> Array:
+    """Return minus each row's CRPS."""
+    return -distribution.crps(y)
+
+
+def row_coverage(distribution: Distribution, y: Array, coverage: float) -> Array:
+    """Return whether each row lies in its central interval."""
+    if y.ndim > 1:
+        raise ValueError("Coverage needs one exact value per row. Use log_likelihood_scorer.")
+    if isinstance(distribution, Recorded):
+        y = np.clip(y, *distribution.limits)
+    lower, upper = distribution.interval(coverage).T
+    return (lower <= y) & (y <= upper)
+
+
+@dataclass(frozen=True, repr=False)
+class Scorer:
+    """The weighted mean of a per-row score. It asks for ``sample_weight`` when routing is on."""
+
+    name: str
+    of_rows: Callable[[Distribution, Array], Array]
+    request: bool | str | None = True
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __call__(
+        self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        distribution = predict_dist(estimator, X, observed=True)
+        targets = read_y(y, len(distribution), None)
+        scores = self.of_rows(distribution, targets[:, 0] if targets.shape[1:] == (1,) else targets)
+        if scores.ndim > 1:
+            raise ValueError(f"y must have one value per row, got shape {targets.shape}.")
+        if (weight := read_weight(sample_weight, len(scores))) is None:
+            return float(scores.mean())
+        if not (weight.min() >= 0 and 0 < weight.sum() < np.inf):
+            raise ValueError("sample_weight must be finite and not negative, and not all zero.")
+        return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> "Scorer":
+        """Return a copy that asks for weights under another name, or not at all (False)."""
+        return replace(self, request=sample_weight)
+
+    def get_metadata_routing(self) -> MetadataRequest:
+        """Return the request for weights."""
+        request = MetadataRequest(owner=self.name)
+        request.score.add_request(param="sample_weight", alias=self.request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        # Without routing, scikit-learn asks this of each scorer in a dict.
+        return True
+
+
+#: The mean log density of the held-out rows. Tune anything that affects the noise by this.
+log_likelihood_scorer = Scorer("log_likelihood_scorer", row_log_likelihood)
+#: Minus the mean continuous ranked probability score, in the units of y.
+neg_crps_scorer = Scorer("neg_crps_scorer", row_neg_crps)
+
+
+def make_coverage_scorer(coverage: float = 0.9) -> Scorer:
+    """Return a scorer of the share of rows inside their central prediction interval.
+
+    The best score is ``coverage`` itself, not the highest, so report it but do not search by it.
+
+    Parameters
+    ----------
+    coverage : float, default=0.9
+
+    Examples
+    --------
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True)
+    >>> round(make_coverage_scorer(0.9)(GaussianMLERegressor().fit(X, y), X, y), 2)
+    0.93
+    """
+    check_level(coverage)
+    return Scorer(f"make_coverage_scorer({coverage})", partial(row_coverage, coverage=coverage))

@@ -1,0 +1,1 @@
+"""The state of a fitted estimator: plain arrays, and no training rows."""

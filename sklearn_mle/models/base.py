@@ -1,0 +1,93 @@
+"""What every fitted model holds, and how it predicts."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._typing import Array, Limits, Matrix, Values
+from ..distributions import Distribution, Recorded
+from ..families import Family
+from ..families.links import LINKS
+from ..families.observed import OPEN, Censoring, Observed
+from ..objective.survey import Survey
+
+
+@dataclass(frozen=True)
+class Response:
+    """How y comes about: a family under the user's links, and what is recorded of its values."""
+
+    family: Family
+    censoring: Censoring = OPEN
+    truncation: Limits = OPEN
+
+    @property
+    def complete(self) -> bool:
+        """Whether every value is recorded as it is."""
+        return self.censoring == OPEN and self.truncation == OPEN
+
+    @property
+    def recorded(self) -> Family:
+        """The family of the records, whose likelihood is maximised."""
+        return (
+            self.family if self.complete else Observed(self.family, self.censoring, self.truncation)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A fitted model. Its methods take one block of validated rows, and put rows on the last axis."""
+
+    response: Response
+    survey: Survey
+    log_likelihood: float
+    converged: bool = True
+    n_iter: int = 1
+    #: What a reader of the summary should know.
+    notes: tuple[str, ...] = ()
+    #: The link-scale limits of each parameter after the first, in predictive distributions.
+    limits: list[Limits] = field(default_factory=list)
+
+    def eta(self, X: Matrix) -> list[Values]:
+        """Return each parameter on the link scale."""
+        raise NotImplementedError
+
+    def distribution(self, X: Matrix) -> Distribution:
+        """Return the predictive distribution of the underlying value, for any number of rows."""
+        raise NotImplementedError
+
+    def predict(self, X: Matrix) -> Array:
+        """Return the mean of y at the fitted parameters."""
+        return self.response.family.prediction(self.eta(X)) + np.zeros(X.shape[0])
+
+    def parameters(self, X: Matrix) -> Array:
+        """Return each parameter, of shape (parameters, rows)."""
+        links, zeros = self.response.family.links, np.zeros(X.shape[0])
+        return np.array([LINKS[link].invert(eta) + zeros for link, eta in zip(links, self.eta(X))])
+
+    def recorded(self, distribution: Distribution) -> Distribution:
+        """Return the distribution of what would be recorded."""
+        response = self.response
+        if response.complete:
+            return distribution
+        return Recorded(distribution, response.censoring, response.truncation)
+
+    def limited(self, eta: list[Values]) -> list[Values]:
+        """Hold the parameters after the first within `limits`."""
+        held = [np.clip(values, *limits) for values, limits in zip(eta[1:], self.limits)]
+        return [eta[0], *held] if held else eta
+
+
+def extrapolation_limits(family: Family, ranges: Array, factor: float | None) -> list[Limits]:
+    """Widen the fitted link-scale range of each positive parameter after the first by ``factor``."""
+    with np.errstate(all="ignore"):
+        plain = family.working([np.float64(0.5)] * len(family.links))[0]
+    limits = []
+    for name, own, fitted in zip(family.links[1:], plain.links[1:], ranges):
+        if factor is None or "log" not in (name, own):
+            limits.append(OPEN)
+        else:
+            link = LINKS[name]
+            with np.errstate(all="ignore"):
+                widened = link.apply(np.sort(link.invert(fitted)) * (1 / factor, factor))
+            limits.append((float(widened.min()), float(widened.max())))
+    return limits

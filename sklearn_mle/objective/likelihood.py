@@ -1,0 +1,86 @@
+"""The negative log-likelihood of a family and a predictor."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..families import Family
+from ..predictors.base import Predictor
+from .rows import Block, Rows, add
+
+
+class Point(NamedTuple):
+    """The negative log-likelihood, less its constants, at some coefficients."""
+
+    coefficients: Array
+    value: float
+    gradient: Any = None
+    curvature: Any = None
+    #: Beside the curvature: the least and greatest value of each parameter after the first.
+    ranges: Any = None
+
+
+def _combine(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
+    return *add(left[:3], right[:3]), *map(np.maximum, left[3:], right[3:])
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    """What the solvers minimise."""
+
+    family: Family
+    predictor: Predictor
+    rows: Rows
+
+    def evaluate(self, coefficients: Array, order: int = 2) -> Point:
+        """Return the value and its derivatives up to ``order``, in one pass."""
+        family, predictor = self.family, self.predictor
+        raw = predictor.raw(coefficients)
+
+        def sums(block: Block) -> tuple[Any, ...]:
+            linearised = predictor.at(block.X, raw)
+            value, scores, curvature = family.derivatives(block.y, linearised.eta, order)
+            value = value.sum() if block.weight is None else block.weight @ value
+            if order == 0:
+                return (value,)
+            scores = [block.weighted(score) for score in scores]
+            if order == 1:
+                return value, linearised.gradient(scores)
+            weights = {key: block.weighted(weight) for key, weight in curvature.items()}
+            extremes = np.array([(-eta.min(), eta.max()) for eta in linearised.eta[1:]])
+            return (
+                value,
+                linearised.gradient(scores),
+                linearised.curvature(weights, scores),
+                extremes,
+            )
+
+        total = self.rows.sum(sums, _combine)
+        value = -total[0] if np.isfinite(total[0]) else np.inf
+        if order == 0 or value == np.inf:
+            return Point(coefficients, value)
+        gradient = -predictor.gradient(total[1])
+        if order == 1:
+            return Point(coefficients, value, gradient)
+        ranges = total[3].reshape(-1, 2) * (-1, 1)
+        return Point(coefficients, value, gradient, predictor.curvature(total[2]), ranges)
+
+    def information(self, coefficients: Array, count: int | None = None) -> Any:
+        """Return the information of each parameter alone, or of the first ``count`` of them."""
+        family, predictor = self.family, self.predictor
+        raw = predictor.raw(coefficients)
+
+        def sums(block: Block) -> Any:
+            linearised = predictor.at(block.X, raw)
+            weights = family.information(block.y, linearised.eta)[:count]
+            diagonal = {(i, i): block.weighted(weight) for i, weight in enumerate(weights)}
+            return linearised.curvature(diagonal, None)
+
+        return predictor.curvature(self.rows.sum(sums))
+
+    def constant(self) -> float:
+        """Return what the log-likelihood has beyond minus `Point.value`."""
+        family = self.family
+        return float(self.rows.sum(lambda block: family.total_constant(block.y, block.weight)))

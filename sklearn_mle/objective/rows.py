@@ -1,0 +1,122 @@
+"""The data as blocks of rows. Every pass over it is "map over the blocks, then add"."""
+
+from collections.abc import Callable
+from contextlib import closing
+from copy import copy
+from functools import reduce
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix, Values
+from ..predictors.design import WIDE
+from .threads import ordered_map
+
+#: Values in a block: few enough to stay in cache, and enough to hide Python's overhead.
+BLOCK_VALUES = 400_000
+
+
+class Block(NamedTuple):
+    """Some rows, none of zero weight. X keeps the user's dtype; y and weight are float64."""
+
+    X: Matrix
+    y: Array
+    weight: Array | None
+
+    def weighted(self, values: Values) -> Array:
+        """Return one value per row, times its weight."""
+        if self.weight is not None:
+            return values * self.weight
+        return values if np.ndim(values) else np.full(len(self.y), values)
+
+    def take(self, rows: Any) -> "Block":
+        """Return some of the rows."""
+        return Block(*(part if part is None else part[rows] for part in self))
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add two blocks' results: tuples field by field, anything else by its own ``+``."""
+    if isinstance(left, tuple):
+        return tuple(map(add, left, right))
+    return None if left is None else left + right
+
+
+def block_slices(X: Matrix) -> list[slice]:
+    """Cut the rows into blocks of equal length."""
+    n_rows, n_columns = X.shape
+    if not sparse.issparse(X):
+        length = min(max(BLOCK_VALUES // n_columns, 2000), 32_000)
+    else:  # a narrow sparse block may be multiplied into a dense one
+        length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 32_000)
+    if n_rows <= length:
+        return [slice(0, n_rows)]
+    length = -(-n_rows // (2 * -(-n_rows // (2 * length))))
+    return [slice(start, start + length) for start in range(0, n_rows, length)]
+
+
+def map_rows(function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None = None) -> Array:
+    """Apply a function to each block of X, and join its results along their last axis."""
+    slices = block_slices(X)
+    if len(slices) == 1:
+        return function(X)
+    return np.concatenate(list(ordered_map(lambda rows: function(X[rows]), slices, n_jobs)), -1)
+
+
+class Rows:
+    """Rows held in memory or in a memory map, which are never copied whole."""
+
+    #: Whether rows may be drawn at will, which is not so on a cluster.
+    local = True
+
+    def __init__(
+        self, X: Matrix, y: Array, weight: Array | None, epsilon: Values, n_jobs: int | None = None
+    ) -> None:
+        #: The relative rounding of the columns, as the user held them.
+        self.epsilon = epsilon
+        self.n_rows, self.n_columns = X.shape
+        self.dtype, self.sparse, self.n_jobs = X.dtype, sparse.issparse(X), n_jobs
+        self._whole, slices = Block(X, y, weight), block_slices(X)
+        self._blocks = [self._whole] if len(slices) == 1 else list(map(self._whole.take, slices))
+        self._transforms: tuple[Callable[[Block], Block], ...] = ()
+
+    def _apply(self, function: Callable[[Block], Any], block: Block) -> Any:
+        if block.weight is not None and not block.weight.all():
+            block = block.take(block.weight != 0)
+        if not len(block.y):
+            return None
+        # Trial steps may overflow. That shows in the sums, where the solvers look for it.
+        with np.errstate(all="ignore"):
+            for transform in self._transforms:
+                block = transform(block)
+            return function(block)
+
+    def sum(self, function: Callable[[Block], Any], combine: Callable[..., Any] = add) -> Any:
+        """Return the sum of ``function(block)`` over all blocks, or None if they are empty."""
+        if len(self._blocks) == 1:
+            return self._apply(function, self._blocks[0])
+        mapped: Any = ordered_map(lambda b: self._apply(function, b), self._blocks, self.n_jobs)
+        with closing(mapped), np.errstate(all="ignore"):
+            present = (result for result in mapped if result is not None)
+            return reduce(combine, present, next(present, None))
+
+    def first(self, function: Callable[[Block], Any]) -> Any:
+        """Return a function of the first few rows."""
+        for block in self._blocks:
+            rows = slice(32) if block.weight is None else np.flatnonzero(block.weight)[:32]
+            if (result := self._apply(function, block.take(rows))) is not None:
+                return result
+        return None
+
+    def map(self, transform: Callable[[Block], Block]) -> Self:
+        """Return these rows with a change that is made to each block as it is read."""
+        rows = copy(self)
+        rows._transforms = (*self._transforms, transform)
+        return rows
+
+    def sample(self, size: int) -> "Rows":
+        """Return a fixed random subset of the rows."""
+        chosen = np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False))
+        rows = Rows(*self._whole.take(chosen), self.epsilon, self.n_jobs)
+        rows._transforms = self._transforms
+        return rows

@@ -1,0 +1,58 @@
+"""One budget of threads for the whole process.
+
+Blocks run on our threads with BLAS held to one. That limit is global, so concurrent fits share a
+single hold on it, and divide between them the threads that BLAS had been allowed.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from threading import Lock, get_ident
+from typing import Any
+
+from joblib import effective_n_jobs
+from threadpoolctl import ThreadpoolController
+
+_lock = Lock()
+_holders: list[int] = []
+_hold: dict[str, Any] = {}
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_threaded_blas() -> Iterator[int]:
+    """Hold BLAS to one thread, and yield the caller's share of the threads that it had."""
+    with _lock:
+        if not _holders:
+            limits = [library.num_threads for library in _blas().lib_controllers]
+            _hold.update(threads=min(limits, default=1), limiter=_blas().limit(limits=1))
+        _holders.append(get_ident())
+        share = max(_hold["threads"] // len(set(_holders)), 1)
+    try:
+        yield share
+    finally:
+        with _lock:
+            _holders.remove(get_ident())
+            if not _holders:
+                _hold["limiter"].restore_original_limits()
+
+
+def ordered_map(
+    function: Callable[[Any], Any], items: Sequence[Any], n_jobs: int | None = None
+) -> Iterator[Any]:
+    """Yield ``function(item)`` in order, so that sums do not depend on the number of threads."""
+    if len(items) == 1:
+        yield function(items[0])
+        return
+    with single_threaded_blas() as share:
+        threads = share if n_jobs is None else effective_n_jobs(n_jobs)
+        if threads == 1:
+            yield from map(function, items)
+        else:
+            with ThreadPoolExecutor(threads) as executor:
+                yield from executor.map(function, items)

@@ -1,0 +1,1 @@
+"""Coefficients to link-scale values: linear, network and curve. Predictors never see y."""

@@ -1,0 +1,110 @@
+"""Products with one block of X, as if it had a leading column of ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix, Values
+
+#: Sparse data with more columns than this is fitted without a columns-squared matrix.
+WIDE = 2000
+
+
+class Operator:
+    """A matrix too large to form, known by its products and its diagonal."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, product: Callable[[Array], Array], diagonal: Array) -> None:
+        self.product, self._diagonal = product, diagonal
+
+    def __matmul__(self, vector: Array) -> Array:
+        return self.product(vector)
+
+    def __add__(self, other: Any) -> "Operator":
+        return Operator(lambda v: self @ v + other @ v, self._diagonal + other.diagonal())
+
+    def __mul__(self, factor: float) -> "Operator":
+        return Operator(lambda v: factor * (self @ v), factor * self._diagonal)
+
+    def diagonal(self) -> Array:
+        return self._diagonal
+
+
+def dense(X: Matrix) -> Array:
+    """Return a small matrix as an array."""
+    return X if isinstance(X, np.ndarray) else X.toarray()
+
+
+def shift(X: Matrix, origin: Array) -> Matrix:
+    """Return ``X - origin`` in float64, without a copy where that changes nothing.
+
+    Only columns far from zero have an origin. They are dense already, so sparse X stays sparse.
+    """
+    if not isinstance(X, np.ndarray):
+        if X.shape[1] > WIDE or 10 * X.nnz < X.shape[0] * X.shape[1]:
+            X = X.astype(np.float64, copy=False)
+            if origin.any():
+                X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
+            return X
+        X = X.toarray()
+    return X - origin if origin.any() else X.astype(np.float64, copy=False)
+
+
+def _scale_rows(X: Matrix, factors: Array) -> Matrix:
+    if isinstance(X, np.ndarray):
+        return np.einsum("ij,i->ij", X, factors)
+    data = X.data * np.repeat(factors, np.diff(X.indptr))
+    return sparse.csr_array((data, X.indices, X.indptr), X.shape)
+
+
+class Design:
+    """The matrix ``[1, X]``."""
+
+    def __init__(self, X: Matrix) -> None:
+        self.X, self.size = X, X.shape[1] + 1
+
+    def times(self, coefficients: Array) -> Values:
+        """Return ``[1, X] @ coefficients``; without columns, one value for all the rows."""
+        if self.size == 1:
+            return coefficients[0]
+        result = self.X @ coefficients[1:]
+        result += coefficients[0]
+        return result
+
+    def transposed_times(self, values: Array) -> Array:
+        """Return ``[1, X].T @ values``."""
+        result = np.empty((self.size, *values.shape[1:]))
+        result[0] = values.sum(axis=0)
+        if self.size > 1:
+            result[1:] = self.X.T @ values
+        return result
+
+    def gram(self, weight: Array | None, other: "Design | None" = None) -> Array:
+        """Return ``[1, X].T @ diag(weight) @ [1, other.X]``."""
+        other = other or self
+        row_weight = np.ones(self.X.shape[0]) if weight is None else weight
+        result = np.empty((self.size, other.size))
+        result[:, 0] = self.transposed_times(row_weight)
+        result[0] = result[:, 0] if other.X is self.X else other.transposed_times(row_weight)
+        if min(result.shape) > 1:
+            left, right = self.X, other.X
+            if weight is not None and left is right and self.size > 12 and weight.min() >= 0:
+                left = right = _scale_rows(left, np.sqrt(weight))  # BLAS then does half the work
+            elif weight is not None:
+                right = _scale_rows(right, weight)
+            result[1:, 1:] = dense(left.T @ right)
+        return result
+
+    def gram_diagonal(self, weight: Array) -> Array:
+        """Return the diagonal of `gram`."""
+        squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.power(2)
+        return Design(squares).transposed_times(weight)
+
+    def gram_operator(self, weight: Array) -> Operator:
+        """Return `gram` without forming it."""
+        return Operator(
+            lambda v: self.transposed_times(weight * self.times(v)), self.gram_diagonal(weight)
+        )

@@ -1,0 +1,182 @@
+"""Each parameter as a linear function of its own columns."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix, Values
+from .design import Design, Operator, dense, shift
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Well-scaled coordinates for one parameter's coefficients.
+
+    ``transform`` maps them to an intercept at the origin and one slope for each of ``columns``.
+    """
+
+    columns: Array
+    transform: Matrix
+    #: Which of the intercept and slopes the data leave open.
+    aliased: Array
+    #: The coordinates that are slopes free of units, if the basis was made for a penalty.
+    penalised: Array | None = None
+    #: Whether the columns are so nearly dependent that blocks must be transformed before products.
+    fragile: bool = False
+
+
+@dataclass(frozen=True)
+class Offset:
+    """A column of X that is added to the first parameter's predictor, perhaps after a log."""
+
+    column: int
+    log: bool = False
+
+    def values(self, X: Matrix) -> Array:
+        values = dense(X[:, [self.column]])[:, 0].astype(np.float64)
+        if self.log and (values <= 0).any():
+            raise ValueError(
+                f"exposure must be positive, but its column of X holds {values[values <= 0][0]:g}. "
+                "Drop the rows that had no exposure."
+            )
+        return np.log(values) if self.log else values
+
+
+def consecutive(sizes: list[int]) -> list[slice]:
+    """Return the slices that cut a vector into parts of these sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+@dataclass(frozen=True)
+class LinearPredictor:
+    """Raw coefficients are, for each parameter, an intercept at ``origin`` and then its slopes."""
+
+    origin: Array
+    columns: list[Array]
+    #: Raw coefficients are ``base + transform @ coefficients``.
+    transform: Matrix
+    base: Values = 0.0
+    offsets: tuple[Offset, ...] = ()
+    #: For a parameter with a fragile basis, that basis; its raw slopes are then its coordinates.
+    rotations: tuple[Array | None, ...] = ()
+
+    @classmethod
+    def of(
+        cls, origin: Array, bases: list[Basis], offsets: tuple[Offset, ...] = ()
+    ) -> "LinearPredictor":
+        """Join one basis per parameter."""
+        sizes = [basis.transform.shape[1] for basis in bases]
+        transforms = [
+            np.eye(size + 1, size, -1) if basis.fragile else basis.transform
+            for basis, size in zip(bases, sizes)
+        ]
+        rotations = tuple(basis.transform if basis.fragile else None for basis in bases)
+        columns = [basis.columns for basis in bases]
+        return cls(origin, columns, block_diagonal(transforms), 0.0, offsets, rotations)
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Where each parameter lies among the raw coefficients."""
+        rotations = self.rotations or [None] * len(self.columns)
+        return consecutive(
+            [1 + (len(c) if r is None else r.shape[1]) for c, r in zip(self.columns, rotations)]
+        )
+
+    @property
+    def wide(self) -> bool:
+        """Whether curvatures are operators."""
+        return not isinstance(self.transform, np.ndarray)
+
+    def designs(self, X: Matrix) -> list[Design]:
+        """Return each parameter's columns of a block."""
+        X, designs = shift(X, self.origin), []
+        for index, columns in enumerate(self.columns):
+            design = Design(X if len(columns) == X.shape[1] else X[:, columns])
+            if self.rotations and (rotation := self.rotations[index]) is not None:
+                design = Design(design.times(rotation))
+            designs.append(design)
+        return designs
+
+    def raw(self, coefficients: Array) -> Array:
+        return self.base + self.transform @ coefficients
+
+    def at(self, X: Matrix, raw: Array) -> "LinearBlock":
+        block = LinearBlock(self.designs(X), self.parts, raw, self.wide)
+        for offset in self.offsets:
+            block.eta[0] = block.eta[0] + offset.values(X)
+        return block
+
+    def gradient(self, total: Array) -> Array:
+        return self.transform.T @ total
+
+    def curvature(self, total: Any) -> Any:
+        transform = self.transform
+        if isinstance(total, Operator):
+            # The diagonal only preconditions, so its cross terms can go.
+            diagonal = transform.power(2).T @ total.diagonal()
+            return Operator(lambda v: transform.T @ (total @ (transform @ v)), diagonal)
+        return transform.T @ total @ transform
+
+    def in_user_units(self, raw: Array) -> Array:
+        """Move the intercepts, in a vector or the rows of a matrix, from the origin to zero."""
+        result = raw.copy()
+        for part, columns in zip(self.parts, self.columns):
+            result[part.start] -= self.origin[columns] @ raw[part][1:]
+        return result
+
+
+class LinearBlock:
+    """A linear predictor on one block of rows."""
+
+    def __init__(self, designs: list[Design], parts: list[slice], raw: Array, wide: bool) -> None:
+        self.designs, self.parts, self.wide = designs, parts, wide
+        self.eta = [design.times(raw[part]) for design, part in zip(designs, parts)]
+
+    def gradient(self, scores: list[Array]) -> Array:
+        return np.concatenate([d.transposed_times(s) for d, s in zip(self.designs, scores)])
+
+    def curvature(self, weights: dict[tuple[int, int], Array], scores: Any = None) -> Any:
+        if self.wide:
+            return self._operator(weights)
+        result = np.zeros((self.parts[-1].stop,) * 2)
+        for (i, j), weight in weights.items():
+            gram = self.designs[i].gram(weight, self.designs[j])
+            result[self.parts[j], self.parts[i]] = gram.T
+            result[self.parts[i], self.parts[j]] = gram
+        return result
+
+    def _operator(self, weights: dict[tuple[int, int], Array]) -> Operator:
+        indices = range(len(self.designs))
+
+        def product(vector: Array) -> Array:
+            moves = [design.times(vector[part]) for design, part in zip(self.designs, self.parts)]
+            forces: list[Values] = [0.0 for _ in indices]
+            for (i, j), weight in weights.items():
+                for row, column in {(i, j), (j, i)}:
+                    forces[row] = forces[row] + weight * moves[column]
+            return self.gradient(forces)
+
+        diagonals = [self.designs[i].gram_diagonal(np.abs(weights[i, i])) for i in indices]
+        return Operator(product, np.concatenate(diagonals))
+
+    def jacobian_times(self, index: int, directions: Array) -> Array:
+        return self.designs[index].times(directions[self.parts[index]])
+
+
+def block_diagonal(blocks: list[Matrix]) -> Matrix:
+    """Join matrices along a diagonal; the result is sparse if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if not all(isinstance(block, np.ndarray) for block in blocks):
+        return sparse.csr_array(sparse.block_diag(blocks))
+    rows, columns = (consecutive([block.shape[axis] for block in blocks]) for axis in (0, 1))
+    result = np.zeros(
+        (rows[-1].stop, columns[-1].stop)
+    )  # scipy's block_diag costs 100 microseconds
+    for block, *place in zip(blocks, rows, columns):
+        result[tuple(place)] = block
+    return result

@@ -1,0 +1,1 @@
+"""Objective to result. Solvers never see a family's name."""

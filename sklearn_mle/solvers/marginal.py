@@ -1,0 +1,136 @@
+"""The marginal likelihood, as a prior that Newton's method chooses afresh at each iteration."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._typing import Array
+from ..objective.adjustment import adjust, sensitivities
+from ..objective.likelihood import Likelihood, Point
+from ..objective.rows import Block
+from ..predictors.linear import LinearPredictor
+from .linear_algebra import inverse_root
+from .newton import Prior
+
+
+@dataclass
+class Ridge:
+    """A Gaussian prior on one parameter's slopes; its precision is ``strength / unit**2``."""
+
+    part: slice
+    penalised: Array
+    unit: float
+    strength: float
+    automatic: bool
+    _moves: list[float] = field(default_factory=list)
+
+    def choose(self, coefficients: Array, gradient: Array, information: Array) -> None:
+        """Move to the strength that makes the data most likely, by a quadratic model of them."""
+        slopes = self.penalised
+        information = information[self.part, self.part] * self.unit**2
+        score = information @ coefficients[self.part] / self.unit - gradient[self.part] * self.unit
+        if not slopes[0]:  # the intercept is free, so it is profiled out
+            along = information[0] / max(information[0, 0], 1e-300)
+            information, score = (
+                information - np.outer(along, information[0]),
+                score - along * score[0],
+            )
+        values, vectors = np.linalg.eigh(information[slopes][:, slopes])
+        known = values > 1e-10 * max(values[-1], 1.0)
+        if not known.any():
+            self.strength = 1e8
+            return
+        values, size = values[known], values.mean()
+        best = _best_strength(values, (score[slopes] @ vectors[:, known]) ** 2)
+
+        # The model's error can make the choice swing, so each reversal shortens the next move.
+        position = np.log1p(size / self.strength)
+        self._moves.append(np.log1p(size / best) - position)
+        reversals = sum(
+            a * b < 0 and abs(b) > 0.5 * abs(a) for a, b in zip(self._moves[1:], self._moves[2:])
+        )
+        self.strength = size / np.expm1(position + self._moves[-1] * 0.6**reversals)
+
+
+def _best_strength(information: Array, squared_scores: Array) -> float:
+    """Maximise the evidence of independent slopes over the precision of their prior."""
+    size = information.mean()
+    grid = np.linspace(np.log(min(1e-3, size)), np.log(1e6 * size), 64)
+    total = information + np.exp(grid)[:, None]
+    best = np.argmax((squared_scores / total - np.log(total)).sum(axis=1) + len(information) * grid)
+    position, low, high = grid[best], grid[max(best - 1, 0)], grid[min(best + 1, 63)]
+    for _ in range(4):
+        strength = np.exp(position)
+        kept = information / (information + strength)
+        fit = squared_scores / information * kept * (1 - kept)
+        bend = fit @ (2 * kept - 1) + kept @ (1 - kept)
+        if bend > 0:
+            position = min(max(position + (kept.sum() - fit.sum()) / bend, low), high)
+    return float(np.exp(position))
+
+
+@dataclass
+class Marginal:
+    """Integrates out the first parameter's coefficients, and chooses the automatic ridges."""
+
+    likelihood: Likelihood
+    parts: list[slice]
+    ridges: list[Ridge]
+    repeats: bool
+    #: The curvature of the last call: what the data say of each parameter alone.
+    information: Array | None = None
+
+    def fixed(self) -> Prior:
+        """Return the ridges as they stand."""
+        precision = np.zeros(self.parts[-1].stop)
+        for ridge in self.ridges:
+            precision[ridge.part] = ridge.penalised * ridge.strength / ridge.unit**2
+        return Prior(precision)
+
+    def uniform(self, coefficients: Array) -> Prior | None:
+        """Return the prior if it needs no leverages: their total is enough if rows are all alike."""
+        family, predictor, rows = (
+            self.likelihood.family,
+            self.likelihood.predictor,
+            self.likelihood.rows,
+        )
+        if len(self.parts) == 1:
+            return None if any(ridge.automatic for ridge in self.ridges) else self.fixed()
+        if self.ridges or any(part.stop - part.start > 1 for part in self.parts[1:]):
+            return None
+        if len(self.parts) > 2 or family.links[1] != "log" or not family.spread:
+            return None
+
+        def sensitivity(block: Block) -> Array:
+            eta = predictor.at(block.X, predictor.raw(coefficients)).eta
+            probes = [eta[0] + np.zeros((2, 1)), eta[1] + np.array([[0.0], [-1.0]])]
+            return sensitivities(family, block.y, probes)[0]
+
+        values = rows.first(sensitivity)
+        if np.ptp(values) > 1e-9:
+            return None
+        tilt = np.zeros(len(coefficients))
+        tilt[-1] = np.round(values.flat[0], 9) * self.parts[0].stop / 2
+        return self.fixed()._replace(tilt=tilt)
+
+    def __call__(self, point: Point) -> Prior:
+        coefficients, first, predictor = (
+            point.coefficients,
+            self.parts[0],
+            self.likelihood.predictor,
+        )
+        assert isinstance(predictor, LinearPredictor)
+        information = self.likelihood.information(coefficients, count=1)
+        prior = self.fixed()
+        if len(self.parts) > 1:
+            root = inverse_root(prior.curvature(information)[first, first])
+            adjustment = adjust(
+                self.likelihood, coefficients, predictor.transform[:, first] @ root, self.repeats
+            )
+            information = information + adjustment.information
+            prior = prior._replace(tilt=adjustment.tilt, bend=adjustment.bend)
+        for ridge in self.ridges:
+            if ridge.automatic:
+                ridge.choose(coefficients, point.gradient + prior.tilt, information)
+        self.information = information
+        return prior._replace(precision=self.fixed().precision)
