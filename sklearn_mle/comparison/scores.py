@@ -1,0 +1,118 @@
+"""Fit one model on one fold, and score its held-out rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..compose import predict_dist, unwrap
+from ..distributions import Distribution, Mixture, Recorded, Transformed
+from ..families import StudentT
+from .fitting import fit_copy, takes_weights
+from .folds import Sample, Split, inner_splits
+
+SCORES = ("squared_error", "log_likelihood", "crps", "coverage", "width")
+
+
+@dataclass(frozen=True)
+class FoldScores:
+    """One model's results on one fold."""
+
+    #: The weighted mean of each of `SCORES`, NaN where there is none, and the fit time.
+    means: dict[str, float]
+    #: The kind of distribution and the rows that it gives a probability, not a density.
+    measure: tuple[str, bytes]
+    notes: list[str]
+
+
+def _predict(fitted: Any, X: Any) -> Array:
+    return np.asarray(fitted.predict(X), dtype=float).ravel()
+
+
+def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool) -> Distribution:
+    """Surround a mean with the spread of its out-of-fold residuals in the training part."""
+    residuals, weights = [], []
+    for fitted_rows, held_rows in inner_splits(train, forward):
+        held = train.take(held_rows)
+        residuals.append(held.y - _predict(fit_copy(model, train.take(fitted_rows)), held.X))
+        weights.append(held.weights)
+    residual, weight = np.concatenate(residuals), np.concatenate(weights)
+    # Data that is fitted exactly still has its rounding, so the likelihood stays finite.
+    rounding = 1e-16 * (np.abs(train.y).mean() or 1.0)
+    scale = max(np.sqrt(np.average(residual**2, weights=weight)), rounding)
+    # The spread is itself an estimate, which Student's t allows for.
+    df = max(weight.sum() ** 2 / (weight @ weight), 2.5)
+    return Mixture(StudentT(), [np.atleast_2d(v) for v in (prediction, np.log(scale), np.log(df))])
+
+
+def _is_recorded(distribution: Distribution) -> bool:
+    if isinstance(distribution, Transformed):
+        return distribution.linear and _is_recorded(distribution.underlying)
+    return isinstance(distribution, Recorded)
+
+
+def _score_rows(
+    distribution: Distribution, prediction: Array, y: Array, coverage: float
+) -> tuple[dict[str, Array], list[str]]:
+    """Return the scores that exist for each row, and the reasons why others do not."""
+    scores = {"log_likelihood": distribution.logpdf(y)}
+    if y.ndim == 2:
+        return scores, ["y is intervals, which only the log-likelihood can score."]
+    notes = []
+
+    def attempt(score: Callable[[], Array], *names: str) -> None:
+        try:
+            scores.update(zip(names, np.atleast_2d(score())))
+        except ValueError as error:
+            notes.append(str(error))
+
+    def crps() -> Array:
+        # A censored model clips y to its limits, but every model must answer for the same y.
+        reachable = np.clip(y, *distribution.ppf([0, 1]).T) if _is_recorded(distribution) else y
+        return distribution.crps(reachable) + np.abs(y - reachable)
+
+    def intervals() -> Array:
+        lower, upper = distribution.interval(coverage).T
+        return np.array([(lower <= y) & (y <= upper), upper - lower])
+
+    # A censored or truncated model predicts the underlying value, but y is the recorded one.
+    mean = distribution.mean() if _is_recorded(distribution) else prediction
+    scores["squared_error"] = (y - mean) ** 2
+    if distribution.kind == "discrete" and (y % 1).any():
+        return scores, ["y is not whole, so a distribution of counts has no CRPS or interval."]
+    attempt(crps, "crps")
+    attempt(intervals, "coverage", "width")
+    return scores, notes
+
+
+def score_fold(
+    model: Any, sample: Sample, split: Split, coverage: float, forward: bool
+) -> FoldScores:
+    """Fit a clone of the model on the training rows, and score the test rows."""
+    train, test = map(sample.take, split)
+    start = perf_counter()
+    fitted = fit_copy(model, train)
+    means = dict.fromkeys(SCORES, np.nan) | {"fit_time": perf_counter() - start}
+    prediction, notes = _predict(fitted, test.X), []
+    if len(prediction) != len(test.y) or (test.y.ndim == 2 and not _has_distribution(fitted)):
+        raise ValueError("y must be a single target, unless every model has censoring='interval'.")
+    if sample.weight is not None and not takes_weights(model):
+        notes.append("Takes no weights, so it is fitted without them and scored with them.")
+
+    if _has_distribution(fitted):
+        distribution = predict_dist(fitted, test.X, observed=True)
+    else:
+        distribution = _constant_width(model, train, prediction, forward)
+        notes.append("Predicts only a mean, so has one width, from its out-of-fold residuals.")
+    scores, reasons = _score_rows(distribution, prediction, test.y, coverage)
+    means |= {name: float(np.average(rows, weights=test.weight)) for name, rows in scores.items()}
+    with np.errstate(all="ignore"):
+        masses = np.broadcast_to(distribution._has_mass(test.y.T), len(test.y))
+    return FoldScores(means, (distribution.kind, masses.tobytes()), notes + reasons)
+
+
+def _has_distribution(fitted: Any) -> bool:
+    return hasattr(unwrap(fitted).estimator, "predict_dist")

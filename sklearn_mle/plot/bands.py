@@ -1,0 +1,151 @@
+"""Prediction bands over the data."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import Array
+from ..comparison.folds import read_sample
+from ..compose import predict_dist
+from .base import Display, label, percent
+from .data import centre, like, read_feature, some_rows, target_name
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class PredictionBandDisplay(Display):
+    """Prediction intervals, drawn over the data. Make one with `from_estimator`.
+
+    If X has one column, the intervals are bands along it. Otherwise each row has its own bar.
+
+    Attributes
+    ----------
+    x, centre : ndarray of shape (n_points,)
+        The position and the predicted median (the mean, for counts) of each interval.
+    intervals : dict of coverage to ndarray of shape (n_points, 2)
+    joined : bool
+        Whether the intervals form bands.
+    data : (x, y) or None
+    x_label, y_label, centre_label : str
+    ax_, figure_
+
+    Examples
+    --------
+    >>> from sklearn_mle import HeteroscedasticMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True, as_frame=True)
+    >>> model = HeteroscedasticMLERegressor().fit(X, y)
+    >>> PredictionBandDisplay.from_estimator(model, X, y).ax_.get_xlabel()
+    'income'
+    """
+
+    x: Array
+    centre: Array
+    intervals: dict[float, Array]
+    joined: bool
+    data: tuple[Array, Array] | None
+    x_label: str
+    y_label: str
+    centre_label: str
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        feature: str | int | None = None,
+        coverage: float | Sequence[float] = (0.5, 0.9),
+        observed: bool = True,
+        subsample: int | None = 1000,
+        random_state: Any = 0,
+        ax: Any = None,
+    ) -> Self:
+        """Plot a fitted model's intervals.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Anything that `sklearn_mle.predict_dist` takes.
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), or (n_samples, 2) for intervals, optional
+        feature : str or int, optional
+            The column of X on the horizontal axis. By default the only one, or else the prediction.
+        coverage : float or sequence of float, default=(0.5, 0.9)
+        observed : bool, default=True
+            Show what would be recorded, after censoring and truncation, as the data is.
+        subsample : int or None, default=1000
+            The most rows to draw.
+        random_state : int, RandomState or None, default=0
+            Chooses those rows.
+        ax : matplotlib Axes, optional
+
+        Returns
+        -------
+        PredictionBandDisplay
+        """
+        shape = X.shape if hasattr(X, "shape") else np.shape(X)
+        sample = read_sample(X, np.zeros(shape[0]) if y is None else y)
+        sample = sample.take(some_rows(shape[0], subsample, random_state))
+        column = None if feature is None else read_feature(sample.X, feature)
+        if column is None and shape[1:] == (1,):
+            with suppress(ValueError):  # a column of text has no axis
+                column = read_feature(sample.X, 0)
+
+        rows, grid = sample.X, None
+        # Whole numbers may be codes, between which a pipeline is not defined.
+        if column and shape[1:] == (1,) and np.isfinite(column[0]).all():
+            if (column[0] % 1).any():
+                grid = np.linspace(column[0].min(), column[0].max(), 300)
+                rows = like(X, grid)
+            else:
+                grid, first = np.unique(column[0], return_index=True)
+                rows = sample.take(first).X
+        distribution = predict_dist(estimator, rows, observed=observed)
+        middle, name = centre(estimator, rows, distribution)
+        x, x_label = column or (middle, f"Predicted {name}")
+        levels = sorted(np.atleast_1d(coverage).tolist(), reverse=True)
+        return cls(
+            x=x if grid is None else grid,
+            centre=middle,
+            intervals={level: distribution.interval(level) for level in levels},
+            joined=grid is not None,
+            data=None if y is None else (x, sample.y),
+            x_label=x_label,
+            y_label=target_name(y),
+            centre_label=name,
+        ).plot(ax)
+
+    def _draw(self, axes: list[Any]) -> None:
+        (ax,) = axes
+        # Opaque tints, since overlapping bars would add up to the darkness of a narrower band.
+        for tint, (level, ends) in enumerate(self.intervals.items(), start=1):
+            color = 1 - (1 - np.array([0.12, 0.47, 0.71])) * 0.5 * tint / len(self.intervals)
+            draw = ax.fill_between if self.joined else ax.vlines
+            draw(self.x, *ends.T, color=color, label=f"{percent(level)} interval", zorder=1)
+        style = {} if self.joined else {"linestyle": "", "marker": "_", "markersize": 4}
+        ax.plot(self.x, self.centre, color="C0", label=self.centre_label, **style)
+        if self.data is not None:
+            _draw_records(ax, *self.data)
+        label(ax, self.x_label, self.y_label)
+        ax.legend(frameon=False)
+
+
+def _draw_records(ax: Any, x: Array, y: Array) -> None:
+    """Draw exact values as dots, intervals as lines, and open ones as arrowheads."""
+    lower, upper = (y, y) if y.ndim == 1 else y.T
+    style = {"color": "0.15", "alpha": 0.7, "zorder": 3}
+    marks = [
+        (lower == upper, lower, "o", "data"),
+        (np.isinf(upper) & np.isfinite(lower), lower, "^", "at least"),
+        (np.isinf(lower) & np.isfinite(upper), upper, "v", "at most"),
+    ]
+    for rows, values, marker, name in marks:
+        if rows.any():
+            size = 9 if marker == "o" else 20
+            ax.scatter(x[rows], values[rows], size, marker=marker, label=name, lw=0, **style)
+    if (rows := (lower < upper) & np.isfinite(lower) & np.isfinite(upper)).any():
+        ax.vlines(x[rows], lower[rows], upper[rows], linewidth=0.7, label="between", **style)

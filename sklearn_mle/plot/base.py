@@ -1,0 +1,84 @@
+"""What the displays share: finding axes, and drawing the user's text as typed."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from .._extras import require
+from .._typing import Array
+
+#: The style of a line that shows what a right model would give.
+REFERENCE = {"color": "0.35", "linestyle": "--", "linewidth": 1, "zorder": 1.5}
+
+
+class Display:
+    """Holds the numbers of a plot. After `plot`, it has ``ax_`` and ``figure_``."""
+
+    def _size(self) -> tuple[int, int, float, float]:
+        """Return the rows and columns of panels, and the width and height of each in inches."""
+        return 1, 1, 6.4, 4.4
+
+    def _draw(self, axes: list[Any]) -> None:
+        raise NotImplementedError
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw the plot.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, or one for each panel, optional
+            One Axes is divided among the panels. By default, a new figure.
+
+        Returns
+        -------
+        self
+            Its ``ax_`` is the Axes, or an array of them if there are several panels.
+        """
+        rows, columns, width, height = self._size()
+        if ax is None:
+            pyplot = require("matplotlib.pyplot", "'sklearn-mle[plot]'")
+            size = (columns * width, rows * height)
+            ax = pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
+        axes, count = list(np.ravel(ax)), rows * columns
+        if len(axes) == 1 < count and axes[0].get_subplotspec() is not None:
+            axes[0].set_axis_off()
+            grid = axes[0].get_subplotspec().subgridspec(rows, columns)
+            axes = [axes[0].figure.add_subplot(grid[index]) for index in range(count)]
+        if len(axes) != count:
+            raise ValueError(f"This plot has {count} panels, but ax holds {len(axes)} Axes.")
+        self._draw(axes)
+        self.ax_, self.figure_ = axes[0] if count == 1 else np.array(axes), axes[0].figure
+        return self
+
+
+def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
+    """Label a panel. Dollar signs are not read as mathematics."""
+    for setter, text in ((ax.set_xlabel, x), (ax.set_ylabel, y), (ax.set_title, title)):
+        if text:
+            setter(text, parse_math=False)
+
+
+def percent(share: float) -> str:
+    """Return a share as a percentage."""
+    return f"{100 * share:g}%"
+
+
+def choose_panels(kind: str | Sequence[str], known: Sequence[str]) -> list[str]:
+    """Return the panels that ``kind`` asks for."""
+    kinds = list(known) if kind == "all" else [kind] if isinstance(kind, str) else list(kind)
+    if not kinds or not set(kinds) <= set(known):
+        raise ValueError(f"kind must be 'all', or one or more of {list(known)}; got {kind!r}.")
+    return kinds
+
+
+def draw_intervals(ax: Any, names: Array, estimate: Array, lower: Array, upper: Array) -> None:
+    """Draw named estimates from the top down, hollow where they have no interval."""
+    positions, known = np.arange(len(names)), ~np.isnan(lower + upper)
+    ax.axvline(0, **REFERENCE)
+    ax.hlines(positions[known], lower[known], upper[known], color="C0", linewidth=2)
+    ax.plot(estimate[known], positions[known], "o", color="C0")
+    ax.plot(estimate[~known], positions[~known], "o", color="C0", markerfacecolor="white")
+    ax.set_yticks(positions, list(map(str, names)), parse_math=False)
+    ax.set_ylim(len(names) - 0.5, -0.5)
+    ax.locator_params(axis="x", nbins=5)

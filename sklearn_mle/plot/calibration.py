@@ -1,0 +1,202 @@
+"""Whether predicted probabilities come true."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import stats
+from sklearn.utils import check_scalar
+
+from .._typing import Array
+from ..comparison.folds import read_sample
+from ..compose import predict_dist
+from ..distributions import Transformed
+from ..distributions.base import check_level
+from .base import REFERENCE, Display, choose_panels, label, percent
+from .data import centre
+from .ranks import rank, weights_are_trials
+
+_PANELS = ("pit", "level", "spread", "prediction")
+_CHANCE = {"color": "0.88", "linewidth": 0, "zorder": 0, "label": "95% range of chance"}
+
+
+class Groups(NamedTuple):
+    """Coverage in groups of rows that are sorted by some value."""
+
+    value: Array
+    coverage: Array
+    #: The effective number of rows.
+    size: Array
+
+
+def _effective_size(weight: Array) -> float:
+    return float(weight.sum() ** 2 / (weight @ weight))
+
+
+def _group(value: Array, covered: Array, weight: Array, count: int) -> Groups:
+    # Ties are broken at random, since the rows may be sorted by y.
+    order = np.lexsort([np.random.default_rng(0).random(len(value)), value])
+    groups = [
+        (
+            np.median(value[rows]),
+            np.average(covered[rows], weights=weight[rows]),
+            _effective_size(weight[rows]),
+        )
+        for rows in np.array_split(order, min(count, len(order)))
+    ]
+    return Groups(*np.array(groups).T)
+
+
+def _chance(share: ArrayLike, size: ArrayLike) -> Array:
+    """Return the range in which a true share is observed 95% of the time."""
+    size = np.round(size)
+    return np.array(stats.binom.interval(0.95, size, share)) / size
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class CalibrationDisplay(Display):
+    """The PIT histogram, and interval coverage. Make one with `from_estimator`.
+
+    Overall coverage hides a wrong sigma, so it is also shown by predicted spread and by prediction.
+    A discrete or censored row is spread evenly over the levels that it covers, so a right model is
+    on the dashed lines in every family.
+
+    Attributes
+    ----------
+    density : ndarray of shape (n_bins,)
+        The histogram of the probability integral transform; 1 is right.
+    levels, observed : ndarray
+        The stated and observed coverage of central intervals.
+    by_spread, by_prediction : named tuple of ``value``, ``coverage`` and ``size`` arrays
+        The coverage of the ``coverage`` interval in groups of rows.
+    coverage : float
+    size : float
+        The effective number of rows.
+    kinds : list of str
+    ax_, figure_
+
+    Examples
+    --------
+    One sigma for all is too wide for the poor, and too narrow for the rich:
+
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True)
+    >>> display = CalibrationDisplay.from_estimator(GaussianMLERegressor().fit(X, y), X, y)
+    >>> display.by_prediction.coverage.round(2)
+    array([1.  , 1.  , 0.98, 0.98, 0.72])
+    """
+
+    density: Array
+    levels: Array
+    observed: Array
+    by_spread: Groups
+    by_prediction: Groups
+    coverage: float
+    size: float
+    kinds: list[str]
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        kind: str | Sequence[str] = "all",
+        coverage: float = 0.9,
+        n_bins: int = 10,
+        n_groups: int = 5,
+        ax: Any = None,
+    ) -> Self:
+        """Plot a fitted model's calibration, preferably on rows that it has not seen.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Anything that `sklearn_mle.predict_dist` takes.
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), or (n_samples, 2) for intervals
+        sample_weight : array-like of shape (n_samples,), optional
+            Read as in ``fit``: for the binomial and Poisson families, trials and exposures.
+        kind : {"all", "pit", "level", "spread", "prediction"} or a list of them, default="all"
+            The panels.
+        coverage : float, default=0.9
+            The interval that is checked by spread and by prediction.
+        n_bins : int, default=10
+            The bins of the histogram.
+        n_groups : int, default=5
+            The groups of rows, by spread and by prediction.
+        ax : matplotlib Axes, or one for each panel, optional
+
+        Returns
+        -------
+        CalibrationDisplay
+        """
+        kinds = choose_panels(kind, _PANELS)
+        check_level(coverage)
+        for name, count in (("n_bins", n_bins), ("n_groups", n_groups)):
+            check_scalar(count, name, (int, np.integer), min_val=1)
+        sample = read_sample(X, y, sample_weight)
+        sample = sample.take(np.flatnonzero(sample.weights))
+        ranks, distribution = rank(estimator, sample), predict_dist(estimator, sample.X)
+        weight = np.ones(len(sample.y)) if weights_are_trials(estimator, sample) else sample.weights
+
+        edges, levels = np.linspace(0, 1, n_bins + 1), np.linspace(0.01, 0.99, 50)
+        below = [np.average(ranks.share_below(edge), weights=weight) for edge in edges[1:-1]]
+        # An interval always exists, but that of small counts takes too few widths to sort by.
+        if distribution.kind == "discrete" and not isinstance(distribution, Transformed):
+            spread = distribution.std()
+        else:
+            spread = np.ptp(distribution.ppf(stats.norm.cdf([-1, 1])), axis=1) / 2
+        covered, middle = ranks.covered(coverage), centre(estimator, sample.X, distribution)[0]
+        return cls(
+            density=np.diff([0, *below, 1]) * n_bins,
+            levels=levels,
+            observed=np.array([np.average(ranks.covered(each), weights=weight) for each in levels]),
+            by_spread=_group(spread, covered, weight, n_groups),
+            by_prediction=_group(middle, covered, weight, n_groups),
+            coverage=coverage,
+            size=_effective_size(weight),
+            kinds=kinds,
+        ).plot(ax)
+
+    def _size(self) -> tuple[int, int, float, float]:
+        return (2, 2, 4.0, 3.1) if len(self.kinds) == 4 else (1, len(self.kinds), 4.2, 3.6)
+
+    def _draw(self, axes: list[Any]) -> None:
+        for kind, ax in zip(self.kinds, axes):
+            if kind == "pit":
+                self._draw_histogram(ax)
+            elif kind == "level":
+                self._draw_levels(ax)
+            elif kind == "spread":
+                self._draw_groups(ax, self.by_spread, "Predicted spread")
+            else:
+                self._draw_groups(ax, self.by_prediction, "Prediction")
+        axes[0].legend(frameon=False, fontsize="small")
+
+    def _draw_histogram(self, ax: Any) -> None:
+        count = len(self.density)
+        ax.axhspan(*_chance(1 / count, self.size) * count, **_CHANCE)
+        ax.stairs(self.density, np.linspace(0, 1, count + 1), color="C0", linewidth=2)
+        ax.axhline(1, **REFERENCE)
+        ax.set_ylim(0, 1.2 * ax.get_ylim()[1])
+        label(ax, "Predicted P(Y ≤ y)", "Density")
+
+    def _draw_levels(self, ax: Any) -> None:
+        ax.fill_between(self.levels, *_chance(self.levels, self.size), **_CHANCE)
+        ax.plot(self.levels, self.observed, color="C0", linewidth=2)
+        ax.plot([0, 1], [0, 1], **REFERENCE)
+        label(ax, "Stated coverage", "Observed coverage")
+
+    def _draw_groups(self, ax: Any, groups: Groups, name: str) -> None:
+        positions, (low, high) = np.arange(len(groups.value)), _chance(self.coverage, groups.size)
+        ax.bar(positions, high - low, 1, low, **_CHANCE)
+        ax.plot(positions, groups.coverage, "o-", color="C0")
+        ax.axhline(self.coverage, **REFERENCE)
+        ax.use_sticky_edges = False
+        ax.set_xticks(positions, [f"{value:.4g}" for value in groups.value])
+        label(ax, f"{name} (median of group)", f"Coverage of the {percent(self.coverage)} interval")

@@ -1,0 +1,83 @@
+"""Where each y falls in its predictive distribution: the probability integral transform (PIT)."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special, stats
+
+from .._typing import Array
+from ..comparison.folds import Sample
+from ..compose import predict_dist, unwrap
+from ..distributions import Recorded, Transformed
+from ..families.observed import OPEN, record_bounds
+from ..families.tails import just_below
+
+
+class Ranks(NamedTuple):
+    """The range of levels that each record covers: a point, unless it is discrete or censored.
+
+    Under the right model, a level drawn evenly from each range is uniform.
+    """
+
+    #: P(Y < y) and P(Y <= y), of shape (2, n).
+    below: Array
+    #: One minus those, with their own digits.
+    above: Array
+
+    def share_below(self, level: float) -> Array:
+        """Return the share of each row's range that is below a level."""
+        low, high = self.below
+        point = high <= low
+        share = np.clip(level - low, 0, high - low) / np.where(point, 1, high - low)
+        return np.where(point, high <= level, share)
+
+    def covered(self, coverage: float) -> Array:
+        """Return the share of each row's range that is in the central interval."""
+        return self.share_below((1 + coverage) / 2) - self.share_below((1 - coverage) / 2)
+
+    def residuals(self, draws: Array) -> Array:
+        """Return the normal quantile of a level in each range, given uniform draws."""
+        below, above = ((1 - draws) * ends[0] + draws * ends[1] for ends in self)
+        size = -special.ndtri(np.maximum(np.minimum(below, above), np.finfo(float).tiny))
+        return np.where(below < above, -size, size)
+
+
+def weights_are_trials(estimator: Any, sample: Sample) -> bool:
+    """Return whether the weights are a binomial's trials or a Poisson's exposures."""
+    model = unwrap(estimator).estimator.model_
+    counted = model.response.family.counts_weights and model.survey.weighting == "given"
+    return counted and model.response.complete and sample.weight is not None
+
+
+def _of_totals(family: str, mean: Array, sample: Sample) -> Ranks:
+    """Rank the counts behind shares of trials, or behind rates."""
+    size = sample.weights
+    law = stats.binom(size.round(), mean) if family == "binomial" else stats.poisson(size * mean)
+    ends = (sample.y * size).round() - np.array([[1], [0]])
+    return Ranks(law.cdf(ends), law.sf(ends))
+
+
+def rank(estimator: Any, sample: Sample) -> Ranks:
+    """Return the ranks of some rows under a fitted model."""
+    distribution, inner, sign = predict_dist(estimator, sample.X), unwrap(estimator), 1
+    while isinstance(distribution, Transformed):
+        distribution, sign = distribution.underlying, sign * distribution.sign
+    response, y = inner.estimator.model_.response, inner.targets(sample.y)
+    if (y.ndim == 2) != (response.censoring == "interval"):
+        raise ValueError(
+            f"y must have two columns with censoring='interval', and else one; got shape {y.shape}."
+        )
+    if weights_are_trials(estimator, sample):
+        return _of_totals(response.family.name, distribution.mean(), sample)
+    if distribution.kind == "discrete" and y.ndim == 1 and not np.allclose(y, y.round()):
+        raise ValueError(
+            "y is not whole, so it has no place in a distribution of counts. If it holds shares "
+            "or rates, pass their trials or exposures as sample_weight."
+        )
+    y = y.round() if distribution.kind == "discrete" and y.ndim == 1 else y
+    lower, upper = record_bounds(y, response.censoring, response.truncation)
+    ends = np.column_stack([just_below(lower, distribution.kind), upper])
+    if response.truncation != OPEN:
+        distribution = Recorded(distribution, OPEN, response.truncation)
+    below, above = distribution.cdf(ends).T, distribution.sf(ends).T
+    return Ranks(below, above) if sign > 0 else Ranks(above[::-1], below[::-1])

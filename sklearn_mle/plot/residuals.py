@@ -1,0 +1,124 @@
+"""Quantile residuals, which are standard normal under a right model of any family."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special, stats
+from sklearn.utils import check_random_state
+
+from .._typing import Array
+from ..comparison.folds import read_sample
+from .base import REFERENCE, Display, choose_panels, label
+from .data import centre, read_feature, some_rows
+from .ranks import rank
+
+_POINTS = {"s": 9, "color": "C0", "alpha": 0.7, "linewidth": 0}
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class ResidualDisplay(Display):
+    """Quantile residuals in a normal Q-Q plot and a scatter plot. Make one with `from_estimator`.
+
+    A residual is the normal quantile of P(Y <= y). That of a discrete or censored row is drawn at
+    random from the levels that the row covers.
+
+    Attributes
+    ----------
+    residuals, x : ndarray of shape (n_samples,)
+        The residuals, and the values that they are plotted against.
+    x_label : str
+    kinds : list of str
+    ax_, figure_
+
+    Examples
+    --------
+    >>> from sklearn_mle import HeteroscedasticMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True)
+    >>> display = ResidualDisplay.from_estimator(HeteroscedasticMLERegressor().fit(X, y), X, y)
+    >>> float(display.residuals.std().round(1))
+    1.0
+    """
+
+    residuals: Array
+    x: Array
+    x_label: str
+    kinds: list[str]
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        kind: str | Sequence[str] = "all",
+        feature: str | int | None = None,
+        subsample: int | None = 10_000,
+        random_state: Any = 0,
+        ax: Any = None,
+    ) -> Self:
+        """Plot a fitted model's residuals.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Anything that `sklearn_mle.predict_dist` takes.
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), or (n_samples, 2) for intervals
+        sample_weight : array-like of shape (n_samples,), optional
+            Trials or exposures, for the binomial and Poisson families. Otherwise it only leaves
+            out the rows of zero weight.
+        kind : {"all", "qq", "scatter"} or a list of them, default="all"
+            The panels.
+        feature : str or int, optional
+            The column of X to plot against. By default, the prediction.
+        subsample : int or None, default=10_000
+            The most rows to draw.
+        random_state : int, RandomState or None, default=0
+            Chooses those rows, and the residuals of discrete and censored ones.
+        ax : matplotlib Axes, or one for each panel, optional
+
+        Returns
+        -------
+        ResidualDisplay
+        """
+        kinds, random = choose_panels(kind, ("qq", "scatter")), check_random_state(random_state)
+        sample = read_sample(X, y, sample_weight)
+        kept = np.flatnonzero(sample.weights)
+        sample = sample.take(kept[some_rows(len(kept), subsample, random)])
+        # A stream of its own: the user's X may have been drawn from this very seed.
+        draws = np.random.default_rng(random.randint(2**31 - 1)).random(len(sample.y))
+        residuals = rank(estimator, sample).residuals(draws)
+        x, name = (
+            centre(estimator, sample.X) if feature is None else read_feature(sample.X, feature)
+        )
+        x_label = f"Predicted {name}" if feature is None else name
+        return cls(residuals=residuals, x=x, x_label=x_label, kinds=kinds).plot(ax)
+
+    def _size(self) -> tuple[int, int, float, float]:
+        return 1, len(self.kinds), 4.4, 3.8
+
+    def _draw(self, axes: list[Any]) -> None:
+        for kind, ax in zip(self.kinds, axes):
+            (self._draw_quantiles if kind == "qq" else self._draw_scatter)(ax)
+
+    def _draw_quantiles(self, ax: Any) -> None:
+        order = np.arange(1, len(self.residuals) + 1)
+        law = stats.beta(order, order[::-1])  # of each sorted uniform value
+        expected, chance = special.ndtri(law.median()), special.ndtri(law.interval(0.95))
+        ax.fill_between(expected, *chance, color="0.88", lw=0, label="95% range of each point")
+        ax.plot(expected[[0, -1]], expected[[0, -1]], **REFERENCE)
+        ax.scatter(expected, np.sort(self.residuals), **_POINTS)
+        ax.legend(loc="upper left", frameon=False, fontsize="small")
+        label(ax, "Normal quantile", "Quantile residual")
+
+    def _draw_scatter(self, ax: Any) -> None:
+        ax.axhspan(*stats.norm.interval(0.95), color="0.88", lw=0, label="95% of rows")
+        ax.axhline(0, **REFERENCE)
+        ax.scatter(self.x, self.residuals, **_POINTS)
+        ax.legend(loc="upper right", frameon=False, fontsize="small")
+        label(ax, self.x_label, "Quantile residual")
