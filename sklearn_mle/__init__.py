@@ -1,20 +1,28 @@
 """Maximum-likelihood regression for scikit-learn."""
 
-from . import datasets, families, metrics
+from . import datasets, families, inference, metrics, plot
+from .comparison import compare_models
 from .compose import predict_dist
+from .estimators.curve import CurveMLERegressor
 from .estimators.distributional import DistributionalMLERegressor, HeteroscedasticMLERegressor
 from .estimators.gaussian import GaussianMLERegressor
 from .exceptions import NoMaximumWarning
+from .inference import summary
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "CurveMLERegressor",
     "DistributionalMLERegressor",
     "GaussianMLERegressor",
     "HeteroscedasticMLERegressor",
     "NoMaximumWarning",
+    "compare_models",
     "datasets",
     "families",
+    "inference",
     "metrics",
+    "plot",
     "predict_dist",
+    "summary",
 ]

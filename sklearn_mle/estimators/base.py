@@ -19,7 +19,7 @@ from ..distributions.base import check_level
 from ..models.base import Model, Response
 from ..models.coefficients import CoefficientModel
 from ..objective.moments import NonFiniteColumnsError
-from ..objective.rows import Rows, map_rows
+from ..objective.rows import Rows
 from ..objective.survey import Survey, survey
 from ..objective.threads import single_threaded_blas
 from . import inputs
@@ -81,19 +81,20 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         tags.input_tags.sparse = True
         return tags
 
-    def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
-        columns = 2 if response.censoring == "interval" else self._target_columns
+    def _rows(self, X: Any, y: Any, weight: Any, columns: int | None) -> tuple[Rows, Array | None]:
+        """Return the rows, and the names of X's columns."""
         if inputs.is_lazy(X):
             from .lazy import read_lazy  # imports Dask
 
-            rows, names = read_lazy(X, y, weight, columns)
-        else:
-            table = inputs.read_X(X)
-            n_rows, names = table.values.shape[0], table.names
-            targets, weights = inputs.read_y(y, n_rows, columns), inputs.read_weight(weight, n_rows)
-            rows = Rows(
-                table.values, targets, weights, table.epsilon, getattr(self, "n_jobs", None)
-            )
+            return read_lazy(X, y, weight, columns)
+        table = inputs.read_X(X)
+        n_rows, n_jobs = table.values.shape[0], getattr(self, "n_jobs", None)
+        targets, weights = inputs.read_y(y, n_rows, columns), inputs.read_weight(weight, n_rows)
+        return Rows(table.values, targets, weights, table.epsilon, n_jobs), table.names
+
+    def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
+        columns = 2 if response.censoring == "interval" else self._target_columns
+        rows, names = self._rows(X, y, weight, columns)
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
         return Data(*survey(rows, response.recorded, weighting), response, names, X, single)
 
@@ -154,7 +155,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
 
     def _check_columns(self, X: Any, names: Array | None, count: int) -> None:
         fitted = vars(self).get("feature_names_in_")
-        same = names is fitted or (count == self.n_features_in_ and np.array_equal(names, fitted))
+        same = names is fitted or (count == self.n_features_in_ and np.all(names == fitted))
         if same and count == self.n_features_in_:
             return
         try:
@@ -192,7 +193,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
             with np.errstate(all="ignore"):
                 return function(block)
 
-        return map_rows(of_block, table.values, getattr(self, "n_jobs", None))
+        return self.model_.map(of_block, table.values, getattr(self, "n_jobs", None))
 
     def _mean(self, X: Any) -> Array:
         return self._map(self._fitted().predict, X)

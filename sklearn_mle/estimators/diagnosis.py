@@ -33,6 +33,14 @@ def collapse(parameter: str, culprits: str) -> NoMaximumWarning:
     )
 
 
+def unconverged(n_iter: int) -> ConvergenceWarning:
+    """Return the warning for a fit that stopped short."""
+    return ConvergenceWarning(
+        f"The fit has not reached a maximum after {n_iter} iterations. Raise max_iter if that was "
+        "the limit; otherwise check that the family, links and start values suit the data."
+    )
+
+
 def _movement(likelihood: Likelihood, result: Result) -> Array:
     """Return how far the last step moved any row down and up, for each parameter."""
     predictor, coefficients = likelihood.predictor, result.point.coefficients
@@ -53,7 +61,8 @@ def diagnose(
     At a true maximum the last step moves no row by more than a tiny share of its parameter's unit.
     ``suspect`` is False if the step's length alone already shows that.
     """
-    family, notes, warning = likelihood.family, [], None
+    family, notes = likelihood.family, []
+    warning: Warning | None = None
     if isinstance(family, Floored) and family.breach(result.point.ranges[0]).max() > -1:
         warning = collapse(family.parameters[1], blame(1, result.point.coefficients))
     elif result.converged and suspect:
@@ -76,8 +85,5 @@ def diagnose(
                 )
                 break
     elif not result.converged:
-        warning = ConvergenceWarning(
-            f"The fit has not reached a maximum after {result.n_iter} iterations. Raise max_iter "
-            "if that was the limit; otherwise check that the family, links and start suit the data."
-        )
+        warning = unconverged(result.n_iter)
     return Diagnosis(warning, (*notes, str(warning)) if warning else tuple(notes))

@@ -131,7 +131,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         solution = least_squares(data.rows, moments, kept, bool(self.fit_intercept), self.tol)
         transform = np.zeros((data.rows.n_columns + 1, solution.basis.transform.shape[1]))
         transform[np.append(0, kept + 1)] = solution.basis.transform
-        basis = replace(free.basis, transform=transform, aliased=~transform.any(axis=1))
+        basis = replace(free.basis, transform=transform, aliased=np.abs(transform).sum(axis=1) == 0)
         return replace(solution.of_target(index), basis=basis)
 
     def _model(
@@ -154,7 +154,13 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         status = np.zeros(len(predictor.base), "U9")
         status[:-1][basis.aliased] = "bound" if self.positive else "aliased"
         status[0], status[-1] = status[0] if self.fit_intercept else "absent", "absent"
+        bounds = None
+        if self.positive:
+            bounds = np.zeros((2, len(status))) + np.array([[0], [np.inf]])
+            bounds[0, [0, -1]] = -np.inf
+            bounds[:, 0] = bounds[:, 0] if self.fit_intercept else 0
         return CoefficientModel(
+            bounds=bounds,
             response=data.response,
             survey=data.survey,
             log_likelihood=float(log_likelihood),

@@ -81,7 +81,8 @@ class _LinearFit:
         self.moments = measure(rough)
         columns = problem.columns[0][: 0 if self.strengths[0] else None]
         self.squares = least_squares(rough, self.moments, columns, problem.fit_intercept)
-        self.scales = Scales.of(self.family, self.moments, self.squares.residual_squares)
+        noise = np.sqrt(self.squares.residual_squares / self.moments.total)
+        self.scales = Scales.of(self.family, *self.moments.of_target(), noise)
         self.bases = [self._basis(index) for index in range(len(problem.columns))]
         self.parts = consecutive([basis.transform.shape[1] for basis in self.bases])
         self.predictor = LinearPredictor.of(self.moments.origin, self.bases, problem.offsets)
@@ -181,8 +182,7 @@ class _LinearFit:
 
     def _solve(self, likelihood: Likelihood, marginal: Marginal, starts: list[Array]) -> Result:
         problem, total, wide = self.problem, self.survey.total, self.predictor.wide
-        tol = 1e-9 * max(total / 1e3, min(total, 1)) if problem.tol is None else problem.tol
-        stopping = Stopping(tol, problem.max_iter or 200, problem.progress)
+        stopping = Stopping.of(total, problem.tol, problem.max_iter or 200, problem.progress)
         smooth = not wide and not likelihood.family.smoothed()
         sample = subsample(likelihood, len(starts[0])) if smooth else likelihood
         start, passes = best_start(sample, starts), 0

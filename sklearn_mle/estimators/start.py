@@ -8,7 +8,6 @@ from .._typing import Array
 from ..families import Family
 from ..families.floored import Floored
 from ..objective.likelihood import Likelihood
-from ..objective.moments import Moments
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,8 @@ class Scales:
     floor: float
 
     @classmethod
-    def of(cls, family: Family, moments: Moments, residual_squares: float) -> "Scales":
-        mean = float(moments.cross[0]) / moments.total
-        spread = np.sqrt(max(moments.target_squares / moments.total - mean**2, 0))
-        centre, noise = (
-            mean + float(moments.target_origin),
-            np.sqrt(residual_squares / moments.total),
-        )
+    def of(cls, family: Family, centre: float, spread: float, noise: float) -> "Scales":
+        noise = noise if noise < np.inf else spread
         if family.location:
             floor = max(1e-7 * noise, 1e-12 * spread, 1e-16 * abs(centre)) or 1e-16
         else:  # these likelihoods run out of digits sooner

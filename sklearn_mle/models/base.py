@@ -1,5 +1,6 @@
 """What every fitted model holds, and how it predicts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,6 +10,7 @@ from ..distributions import Distribution, Recorded
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN, Censoring, Observed
+from ..objective.rows import map_rows
 from ..objective.survey import Survey
 
 
@@ -54,6 +56,12 @@ class Model:
     def distribution(self, X: Matrix) -> Distribution:
         """Return the predictive distribution of the underlying value, for any number of rows."""
         raise NotImplementedError
+
+    def map(
+        self, function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None = None
+    ) -> Array:
+        """Apply one of these methods to any number of rows."""
+        return map_rows(function, X, n_jobs)
 
     def predict(self, X: Matrix) -> Array:
         """Return the mean of y at the fitted parameters."""

@@ -11,7 +11,6 @@ from .._typing import Array, Matrix, Values
 from ..distributions import Distribution, Mixture
 from ..families import Normal, StudentT
 from ..families.links import convert
-from ..objective.rows import map_rows
 from .base import Model
 
 #: The largest variance of a later parameter that a predictive distribution allows for. For log
@@ -27,6 +26,8 @@ class CoefficientModel(Model):
     #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk" or "unbounded".
     status: Array
     effective_df: float
+    #: The lower and upper limits of the coefficients in the user's units, if any has one.
+    bounds: Array | None = None
     #: "ml" for the plain maximum-likelihood estimate, else "penalised" or "marginal".
     method: str = "ml"
     #: For least squares, where errors and intervals are exactly Student's t.
@@ -60,7 +61,7 @@ class CoefficientModel(Model):
         with np.errstate(all="ignore"):
             plain = family.working([np.float64(0.5)] * count)[0]
             pairs = [(0, 0), (1, 1)] if type(plain) is Normal else pairs
-            moments = map_rows(lambda block: self._moments(pairs, block), X)
+            moments = self.map(lambda block: self._moments(pairs, block), X)
             # Rows that agree share their values, and the special functions of them.
             rest = [
                 row[:1] if row[0] == row[-1] and np.ptp(row) == 0 else row for row in moments[1:]

@@ -82,5 +82,5 @@ class Likelihood:
 
     def constant(self) -> float:
         """Return what the log-likelihood has beyond minus `Point.value`."""
-        family = self.family
-        return float(self.rows.sum(lambda block: family.total_constant(block.y, block.weight)))
+        family, rows = self.family, self.rows.without_X()
+        return float(rows.sum(lambda block: family.total_constant(block.y, block.weight)))

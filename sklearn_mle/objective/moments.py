@@ -29,6 +29,12 @@ class Moments:
     mean: Array
     variance: Array
 
+    def of_target(self) -> tuple[float, float]:
+        """Return the mean and standard deviation of a single target."""
+        mean = float(self.cross[0]) / self.total
+        variance = max(float(self.target_squares) / self.total - mean**2, 0.0)
+        return mean + float(self.target_origin), variance**0.5
+
 
 def _origins(block: Block) -> tuple[Array, Array]:
     """Choose a data row as the origin of the columns that lie far from zero, for their spread."""

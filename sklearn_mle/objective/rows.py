@@ -23,6 +23,7 @@ class Block(NamedTuple):
     X: Matrix
     y: Array
     weight: Array | None
+    groups: Any = None
 
     def weighted(self, values: Values) -> Array:
         """Return one value per row, times its weight."""
@@ -32,7 +33,7 @@ class Block(NamedTuple):
 
     def take(self, rows: Any) -> "Block":
         """Return some of the rows."""
-        return Block(*(part if part is None else part[rows] for part in self))
+        return Block._make(part if part is None else part[rows] for part in self)
 
 
 def add(left: Any, right: Any) -> Any:
@@ -76,9 +77,13 @@ class Rows:
         self.epsilon = epsilon
         self.n_rows, self.n_columns = X.shape
         self.dtype, self.sparse, self.n_jobs = X.dtype, sparse.issparse(X), n_jobs
-        self._whole, slices = Block(X, y, weight), block_slices(X)
-        self._blocks = [self._whole] if len(slices) == 1 else list(map(self._whole.take, slices))
         self._transforms: tuple[Callable[[Block], Block], ...] = ()
+        self._divide(Block(X, y, weight), block_slices(X))
+
+    def _divide(self, whole: Block, slices: list[slice]) -> Self:
+        self._whole, self._slices = whole, slices
+        self._blocks = [whole] if len(slices) == 1 else list(map(whole.take, slices))
+        return self
 
     def _apply(self, function: Callable[[Block], Any], block: Block) -> Any:
         if block.weight is not None and not block.weight.all():
@@ -100,10 +105,10 @@ class Rows:
             present = (result for result in mapped if result is not None)
             return reduce(combine, present, next(present, None))
 
-    def first(self, function: Callable[[Block], Any]) -> Any:
+    def first(self, function: Callable[[Block], Any], count: int = 32) -> Any:
         """Return a function of the first few rows."""
         for block in self._blocks:
-            rows = slice(32) if block.weight is None else np.flatnonzero(block.weight)[:32]
+            rows = slice(count) if block.weight is None else np.flatnonzero(block.weight)[:count]
             if (result := self._apply(function, block.take(rows))) is not None:
                 return result
         return None
@@ -114,9 +119,23 @@ class Rows:
         rows._transforms = (*self._transforms, transform)
         return rows
 
+    def without_X(self) -> Self:
+        """Return these rows for a pass that reads only y and the weights."""
+        rows = copy(self)
+        rows._blocks = [Block(None, block.y, block.weight) for block in self._blocks]
+        return rows
+
+    def grouped(self, groups: Array) -> Self:
+        """Return these rows with a label each."""
+        return copy(self)._divide(self._whole._replace(groups=groups), self._slices)
+
+    def undivided(self) -> Self:
+        """Return these rows as one block."""
+        return copy(self)._divide(self._whole, [slice(None)])
+
     def sample(self, size: int) -> "Rows":
         """Return a fixed random subset of the rows."""
         chosen = np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False))
-        rows = Rows(*self._whole.take(chosen), self.epsilon, self.n_jobs)
+        rows = Rows(*self._whole.take(chosen)[:3], self.epsilon, self.n_jobs)
         rows._transforms = self._transforms
         return rows

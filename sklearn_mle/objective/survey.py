@@ -90,7 +90,7 @@ def _rescaled(factor: float, block: Block) -> Block:
 
 def survey(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Survey]:
     """Return the rows with their weights as they will be used, and a description of them."""
-    sums = rows.sum(partial(_sums, family))
+    sums = rows.without_X().sum(partial(_sums, family))
     if sums is None:
         raise ValueError("There are no rows to fit: every sample_weight is zero, or X is empty.")
     n_rows, total, fractional, above_one = sums[:4]

@@ -128,6 +128,14 @@ class LinearPredictor:
             result[part.start] -= self.origin[columns] @ raw[part][1:]
         return result
 
+    def terms(self, parameters: tuple[str, ...], columns: list[str]) -> list[tuple[str, str]]:
+        """Return the parameter and name of each raw coefficient."""
+        return [
+            (parameter, name)
+            for parameter, used in zip(parameters, self.columns)
+            for name in ["intercept", *(columns[column] for column in used)]
+        ]
+
 
 class LinearBlock:
     """A linear predictor on one block of rows."""

@@ -103,6 +103,8 @@ def _dependence_holds(rows: Rows, origin: Array, centre: Array, factor: Factor) 
 def _by_qr(
     rows: Rows, moments: Moments, columns: Array, centre: Array, deviation: Array, noise: Array
 ) -> Factor:
+    origin = moments.origin
+
     def triangle(matrix: Array) -> Array:
         if len(matrix) <= matrix.shape[1]:
             return matrix
@@ -110,8 +112,8 @@ def _by_qr(
         return np.triu(blocked[: matrix.shape[1]])
 
     def of_block(block: Block) -> Array:
-        X = block.X if len(columns) == rows.n_columns else block.X[:, columns]
-        X = np.subtract(dense(shift(X, moments.origin[columns])), centre[columns], order="F")
+        X = block.X if len(columns) == len(origin) else block.X[:, columns]
+        X = np.subtract(dense(shift(X, origin[columns])), centre[columns], order="F")
         if block.weight is not None:
             X *= np.sqrt(block.weight)[:, None]
         return triangle(X)

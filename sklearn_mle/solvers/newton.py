@@ -45,6 +45,15 @@ class Stopping:
     max_iter: int
     progress: Callable[[], bool] = bool
 
+    @classmethod
+    def of(
+        cls, total: float, tol: float | None, max_iter: int, progress: Callable[[], bool]
+    ) -> "Stopping":
+        """Choose a tolerance, if none is given, that stays above the rounding of ``total`` rows."""
+        return cls(
+            1e-9 * max(total / 1e3, min(total, 1)) if tol is None else tol, max_iter, progress
+        )
+
 
 class Result(NamedTuple):
     """Where a solver stopped."""

@@ -1,0 +1,227 @@
+"""Fit a curve: by least squares first, and then by the family's likelihood if that differs."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._typing import Array
+from ..families import Normal
+from ..families.links import LINKS
+from ..families.observed import Observed
+from ..models.base import extrapolation_limits
+from ..models.curve import CurveModel
+from ..objective.likelihood import Likelihood
+from ..objective.rows import Block
+from ..predictors.curve import CurvePredictor, read_only
+from ..solvers.global_search import global_search
+from ..solvers.linear_algebra import inverse_root
+from ..solvers.newton import Prior, Stopping, minimise
+from ..solvers.nonlinear_squares import (
+    Squares,
+    levenberg_marquardt,
+    polish,
+    trust_region,
+    undetermined,
+)
+from .base import Data, Fit
+from .diagnosis import diagnose, unconverged
+from .inputs import listed
+from .limits import NO_RESIDUALS
+from .start import Scales, best_start
+
+#: The rows on which the way to the optimum is found, before all of them are used.
+_SCOUT_ROWS = 4000
+
+
+class CurveFit:
+    """One fit of a curve to rows in memory."""
+
+    def __init__(self, data: Data, curve: CurvePredictor, start: Array, stopping: Stopping) -> None:
+        self.data, self.curve, self.start, self.stopping = data, curve, start, stopping
+        self.family, self.count = data.response.recorded, len(start)
+        self.block = block = data.rows.first(lambda block: block, count=data.rows.n_rows)
+        self.likelihood = Likelihood(self.family, curve, data.rows)
+        self.plain = type(self.family) is Normal and curve.returned == ("loc",)
+        self.link = LINKS[self.family.links[0]]
+        self.rough = self.family.rough(block.y, data.survey.typical)
+        target = self.link.invert(self.rough)
+        if self.family.mean_is_first:
+            target = (
+                self.family.representative(block.y)
+                if isinstance(self.family, Observed)
+                else block.y
+            )
+        weight = block.weighted(1.0)
+        if self.family.location and "scale" in curve.returned:
+            scale = curve.outputs(read_only(block.X), start)["scale"]
+            weight = weight / scale**2 if (scale > 0).all() else weight
+        self.squares = Block(read_only(block.X), target, np.sqrt(weight))
+
+    def _weighted(self, rows: Block, values: Array) -> Array:
+        return self.curve.outputs(rows.X, values)[self.family.parameters[0]] * rows.weight
+
+    def _scout(self) -> Callable[[Array], Array]:
+        """Return the residuals of enough rows to find the way."""
+        rows, length = self.squares, len(self.squares.y)
+        if length > 2 * _SCOUT_ROWS:
+            rows = rows.take(np.sort(np.random.default_rng(0).choice(length, _SCOUT_ROWS, False)))
+        target = rows.weighted(rows.y)
+        return lambda values: self._weighted(rows, values) - target
+
+    def _with_constants(self, values: Array) -> tuple[list[Array], Scales]:
+        """Return the arguments followed by each proposal for the constant parameters."""
+        first = self.link.apply(
+            self.curve.outputs(self.squares.X, values)[self.family.parameters[0]]
+        )
+        average = partial(np.average, weights=self.block.weight)
+        centre = average(self.rough)
+        spread = np.sqrt(average((self.rough - centre) ** 2))
+        noise = np.sqrt(average((self.rough - first) ** 2))
+        scales = Scales.of(
+            self.family, centre, spread, min(noise, np.inf if self.family.location else spread)
+        )
+        omitted = [name not in self.curve.returned for name in self.family.parameters[1:]]
+        proposals = self.family.starts(scales.centre, scales.noise)
+        return [np.append(values, np.compress(omitted, others)) for others in proposals], scales
+
+    def search_globally(self, generator: np.random.Generator) -> None:
+        """Replace the start by the best point inside the bounds."""
+        residuals = self._scout()
+
+        def loss(values: Array) -> float:
+            if self.plain:
+                return (errors := residuals(values)) @ errors
+            return min(
+                self.likelihood.evaluate(c, order=0).value for c in self._with_constants(values)[0]
+            )
+
+        bounds, progress = self.curve.bounds, self.stopping.progress
+        self.start = global_search(loss, residuals, bounds, self.start, generator, progress)
+
+    def _least_squares(self) -> Squares:
+        bounds, start, most = self.curve.bounds, self.start, self.stopping.max_iter
+        function, target = (
+            partial(self._weighted, self.squares),
+            self.squares.weighted(self.squares.y),
+        )
+        if not np.isfinite(function(start)).all():
+            raise ValueError(
+                "The model returns NaN or infinity at the start values "
+                f"{dict(zip(self.curve.arguments, start.tolist()))}. Give a p0 where it is finite."
+            )
+        tol, residuals, attempts = self.stopping.tol * 1e-5, self._scout(), []
+        finish = partial(polish, function, target, bounds=bounds, tol=tol, most=min(most, 50))
+        if len(target) >= self.count and (bounds[0] < bounds[1]).all():
+            reached = levenberg_marquardt(residuals, start, min(most, 100) * (self.count + 1))
+            if ((bounds[0] <= reached) & (reached <= bounds[1])).all():
+                attempts.append(finish(reached))
+                if attempts[0].converged and not undetermined(attempts[0].factor).any():
+                    return attempts[0]
+        attempts.append(finish(trust_region(residuals, start, bounds, most)))
+        if not attempts[-1].converged and len(target) > 2 * _SCOUT_ROWS:
+            nearest = attempts[-1].values
+            attempts.append(
+                finish(trust_region(lambda v: function(v) - target, nearest, bounds, most))
+            )
+        return min(attempts, key=lambda squares: squares.total * (1 - 1e-9 * squares.converged))
+
+    def run(self) -> Fit:
+        """Return the fitted model."""
+        squares = self._least_squares()
+        bounds = np.full((2, len(self.curve.transform)), np.inf) * [[-1], [1]]
+        bounds[:, : self.count] = self.curve.bounds
+        solve = self._normal if self.plain else self._general
+        raw, information_root, warning, fields = solve(squares, bounds)
+
+        status = np.where((raw <= bounds[0]) | (raw >= bounds[1]), "bound", "").astype("U9")
+        free = np.flatnonzero(status == "")
+        status[free[undetermined(information_root[:, free])]] = "aliased"
+        if not warning and (loose := np.flatnonzero(status[: self.count] == "aliased")).size:
+            warning = ConvergenceWarning(
+                f"The fit has not reached a unique maximum: {listed([self.curve.arguments[i] for i in loose])} "
+                "have no effect of their own here. Give a better p0, use optimizer='global', or "
+                "remove a redundant parameter."
+            )
+        lengths = np.maximum(np.linalg.norm(information_root[:, free], axis=0), 1e-300)
+        _, values, vectors = np.linalg.svd(information_root[:, free] / lengths, full_matrices=False)
+        kept = values > 1e-8
+        root = np.zeros((len(raw), kept.sum()))
+        root[free] = vectors[kept].T / values[kept] / lengths[:, None]
+        if (curvature := fields.pop("curvature", None)) is not None:
+            root = root @ inverse_root(root.T @ curvature @ root)
+        total, rank = self.data.survey.total, root.shape[1]
+        if self.plain:
+            status[-1], residual_df = "absent", total - rank + 1
+            fields |= (
+                {"residual_df": residual_df} if residual_df > 0 else {"withheld": NO_RESIDUALS}
+            )
+        model = CurveModel(
+            response=self.data.response,
+            survey=self.data.survey,
+            converged=warning is None,
+            predictor=replace(self.curve, base=raw, transform=root),
+            status=status,
+            bounds=bounds,
+            effective_df=float(rank),
+            **{"notes": (str(warning),) if warning else ()} | fields,
+        )
+        return Fit(model, {}, warning)
+
+    def _normal(self, squares: Squares, bounds: Array) -> tuple[Array, Array, Any, dict[str, Any]]:
+        total = self.data.survey.total
+        scale = max(np.sqrt(squares.total / total), 1e-16 * self.data.survey.typical)
+        root = np.zeros((self.count + 1,) * 2)
+        root[:-1, :-1], root[-1, -1] = squares.factor / scale, np.sqrt(2 * total)
+        log_likelihood = float(total * (Normal().log_density(scale, [0.0, np.log(scale)])))
+        warning = None if squares.converged else unconverged(squares.n_iter)
+        fields = {"log_likelihood": log_likelihood, "n_iter": squares.n_iter}
+        return np.append(squares.values, np.log(scale)), root, warning, fields
+
+    def _general(self, squares: Squares, bounds: Array) -> tuple[Array, Array, Any, dict[str, Any]]:
+        starts, scales = self._with_constants(squares.values)
+        start = best_start(self.likelihood, starts + self._with_constants(self.start)[0])
+        known = (
+            self.family.parameters[1:2] <= () or self.family.parameters[1] in self.curve.returned
+        )
+        likelihood = replace(
+            self.likelihood, family=self.family if known else scales.floored(self.family)
+        )
+        result = minimise(
+            likelihood, start, Prior(0 * start), self.stopping, (bounds[0], bounds[1])
+        )
+        raw, names = (
+            np.clip(result.point.coefficients, *bounds),
+            self.curve.terms(self.family.parameters, []),
+        )
+
+        def blame(index: int, direction: Array) -> str:
+            moved = np.argmax(np.abs(direction) / np.maximum(np.abs(raw), 1e-300))
+            returned = self.family.parameters[index] in self.curve.returned
+            return f"see {names[moved][1]!r}" if returned else "in every row"
+
+        units = np.ones(len(self.family.links))
+        units[0] = scales.spread if self.family.links[0] == "identity" else 1.0
+        diagnosis = diagnose(likelihood, result, units, True, blame)
+        linearised = self.curve.at(self.block.X, raw)
+        weights = self.family.information(self.block.y, linearised.eta)
+        parts = [m * np.sqrt(self.block.weighted(w)) for m, w in zip(linearised.jacobians, weights)]
+        fields: dict[str, Any] = {
+            "log_likelihood": self.likelihood.constant()
+            - self.likelihood.evaluate(raw, order=0).value,
+            "n_iter": result.n_iter,
+            "curvature": result.point.curvature
+            if result.converged and not self.family.smoothed()
+            else None,
+            "limits": extrapolation_limits(self.family, result.point.ranges, None),
+        }
+        fields |= {"notes": diagnosis.notes} if diagnosis.notes else {}
+        return (
+            raw,
+            np.linalg.qr(np.nan_to_num(np.hstack(parts).T), mode="r"),
+            diagnosis.warning,
+            fields,
+        )

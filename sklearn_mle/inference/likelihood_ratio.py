@@ -1,0 +1,96 @@
+"""The likelihood-ratio test of nested models."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..models.coefficients import CoefficientModel
+from .fitted import find_testable
+
+
+class LikelihoodRatioTest(NamedTuple):
+    """Twice the gain in log-likelihood, its degrees of freedom, and the p-value.
+
+    Examples
+    --------
+    >>> LikelihoodRatioTest(3.84, 1, 0.05).p_value
+    0.05
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+
+
+def _maximum(estimator: Any) -> CoefficientModel:
+    _, model = find_testable(estimator)
+    if model.method != "ml":
+        raise ValueError(
+            f"A {model.method} fit is not at the maximum of the likelihood, so its ratio has no "
+            "known distribution. Refit with method='ml', alpha=0 and scale_alpha=0."
+        )
+    if not model.converged:
+        raise ValueError(f"A fit that has not converged cannot be tested. {' '.join(model.notes)}")
+    if (model.status == "bound").any():
+        raise ValueError(
+            "A coefficient is at a bound, where the test does not hold. Refit without it."
+        )
+    return model
+
+
+def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
+    """Test whether a model fits better than a special case of it, beyond chance.
+
+    That one model is a special case of the other is yours to know. If it lies at the other's
+    boundary, as the Poisson does in the negative binomial, the p-value is half the chi-squared one.
+
+    Parameters
+    ----------
+    restricted, full : fitted estimators
+        Fitted to the same rows by plain maximum likelihood; in either order, and may be wrapped.
+
+    Returns
+    -------
+    LikelihoodRatioTest
+        With ``statistic``, ``df`` and ``p_value``.
+
+    Examples
+    --------
+    The test for heteroscedasticity:
+
+    >>> from sklearn_mle import GaussianMLERegressor, HeteroscedasticMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True)
+    >>> constant = GaussianMLERegressor().fit(X, y)
+    >>> varying = HeteroscedasticMLERegressor(method="ml").fit(X, y)
+    >>> test = likelihood_ratio_test(constant, varying)
+    >>> test.df, test.p_value < 1e-10
+    (1, True)
+    """
+    small, large = sorted(map(_maximum, (restricted, full)), key=lambda model: model.effective_df)
+    if not small.survey.matches(large.survey):
+        raise ValueError(
+            "The models were fitted to different data. Refit both to the same rows, with the same "
+            "weights and the same transform of y."
+        )
+    records = [(m.response.family.kind, m.response.censoring) for m in (small, large)]
+    if records[0] != records[1] or small.response.truncation != large.response.truncation:
+        raise ValueError(
+            "The likelihoods measure different things: refit with the same censoring and "
+            "truncation, and with families that are both discrete or both continuous."
+        )
+    df = round(large.effective_df - small.effective_df)
+    statistic = 2 * (large.log_likelihood - small.log_likelihood)
+    if df == 0 or statistic < -1e-6 * max(large.survey.total / 1e3, 1):
+        raise ValueError(
+            "Neither model is a special case of the other: the one with more coefficients must fit "
+            "at least as well. Compare them by aic_, or with compare_models."
+        )
+    statistic = max(statistic, 0.0)
+    p_value = special.chdtrc(df, statistic)
+    if small.response.family.name in [
+        name for _, name in large.response.family.boundaries.values()
+    ]:
+        fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < 1e-6)
+        p_value = np.mean([p_value, fewer])
+    return LikelihoodRatioTest(float(statistic), df, float(p_value))

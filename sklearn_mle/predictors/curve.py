@@ -1,0 +1,191 @@
+"""A user's function as a predictor, with numerical derivatives."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array, Matrix, Values
+from ..families import differences
+from ..families.links import LINKS
+
+
+def read_only(X: Matrix) -> Array:
+    """Return X in float64, safe from a function that writes to its argument."""
+    X = np.asarray(X, dtype=np.float64).view()
+    X.flags.writeable = False
+    return X
+
+
+def call_curve(
+    function: Callable[..., Any], X: Array, values: Array, first: str
+) -> dict[str, Array]:
+    """Return what the function gives for each family parameter, one value per row."""
+    result = function(X, *values)
+    named = dict(result) if isinstance(result, Mapping) else {first: result}
+    for name, output in named.items():
+        output = np.asarray(output, dtype=np.float64)
+        if output.shape != (len(X),):
+            if output.shape not in ((), (len(X), 1)):
+                raise ValueError(
+                    f"The model must return one value per row, of shape ({len(X)},), but {name!r} "
+                    f"has shape {output.shape}. X is 2-D: its first column is X[:, 0]."
+                )
+            output = np.broadcast_to(output.ravel(), len(X))
+        named[name] = output
+    return named
+
+
+def jacobian(
+    function: Callable[[Array], Array], at: Array, value: Array, bounds: Array
+) -> tuple[Array, Array]:
+    """Return a vector function's derivatives, one row per coefficient, and the steps that gave them.
+
+    Each step is fitted to the function and not to the coefficient's size, which may be zero or a
+    Unix time: long enough to rise above rounding, and short enough that the function is straight.
+    """
+    result, steps = np.zeros((len(at), len(value))), 5e-6 * (np.abs(at) + (at == 0))
+    rounding = 2e-16 * np.sqrt(value @ value)
+    for index, (x, low, high) in enumerate(zip(at.tolist(), *bounds.tolist())):
+        moved, step, longest = at.copy(), float(steps[index]), (high - low) / 4
+        for _ in range(8 if longest else 0):
+            step = (x + max(min(step, longest), 1e-15 * abs(x))) - x
+            side = int(x - step < low) - int(x + step > high)  # at a bound, look inwards only
+            points = []
+            for count in (side - 1, side, side + 1):
+                moved[index] = x + count * step
+                points.append(function(moved) if count else value)
+            rise = points[2] - points[0]
+            bend = rise - 2 * (points[1] - points[0])
+            change, curve = np.sqrt(rise @ rise), np.sqrt(bend @ bend)
+            if not np.isfinite(change + curve):
+                step = longest = step * 1e-3
+                continue
+            result[index], steps[index] = (
+                (rise / 2 - side * bend if side else rise / 2) / step,
+                step,
+            )
+            lost, bent = (rounding + 1e-300) / (change + 1e-300), curve / (change + 1e-300)
+            if bent > 1e-4 and bent**2 > 100 * lost:
+                step = longest = step * max(1e-5 / bent, (lost / bent**2) ** (1 / 3), 1e-4)
+            elif lost > 1e-9 and bent**2 < lost and step < longest and step < 1e6 * (abs(x) + 1):
+                step *= min(
+                    lost * 1e10,
+                    (lost / (bent**2 + 1e-300)) ** (1 / 3) + 1e6 * (bent < 10 * lost),
+                    1e6,
+                )
+            else:
+                break
+    return result, steps
+
+
+@dataclass(frozen=True)
+class CurvePredictor:
+    """Raw coefficients are the function's arguments, then a constant for each parameter it omits."""
+
+    function: Callable[..., Any]
+    arguments: tuple[str, ...]
+    #: The family's parameters and links, and the parameters that the function returns.
+    parameters: tuple[str, ...]
+    links: tuple[str, ...]
+    returned: tuple[str, ...]
+    #: The lower and upper bounds of the arguments.
+    bounds: Array
+    #: Raw coefficients are ``base + transform @ coefficients``.
+    transform: Array
+    base: Values = 0.0
+
+    def outputs(self, X: Array, raw: Array) -> dict[str, Array]:
+        """Return the function's own results."""
+        return call_curve(self.function, X, raw[: len(self.arguments)], self.parameters[0])
+
+    def linked(self, X: Array, raw: Array) -> Array:
+        """Return the function's results on the link scale, end to end."""
+        outputs, parts = self.outputs(X, raw), []
+        for name in self.returned:
+            link, values = LINKS[self.links[self.parameters.index(name)]], outputs[name]
+            if link.domain[0] == 0:  # a mean of exactly 0 or 1 is valid, but not its link
+                values = np.where(values == 0, 1e-300, values)
+                values = np.where(values == link.domain[1], 1 - 1e-16, values)
+            parts.append(link.apply(values))
+        return np.concatenate(parts)
+
+    def raw(self, coefficients: Array) -> Array:
+        return self.base + self.transform @ coefficients
+
+    def at(self, X: Matrix, raw: Array) -> "CurveBlock":
+        return CurveBlock(self, read_only(X), raw)
+
+    def gradient(self, total: Array) -> Array:
+        return self.transform.T @ total
+
+    def curvature(self, total: Array) -> Array:
+        return self.transform.T @ total @ self.transform
+
+    def in_user_units(self, raw: Array) -> Array:
+        return raw
+
+    def terms(self, parameters: tuple[str, ...], columns: list[str]) -> list[tuple[str, str]]:
+        """Return the parameter and name of each raw coefficient."""
+        owner = ", ".join(self.returned)
+        constants = [(name, "intercept") for name in parameters if name not in self.returned]
+        return [(owner, name) for name in self.arguments] + constants
+
+
+class CurveBlock:
+    """A curve at given coefficients."""
+
+    def __init__(self, curve: CurvePredictor, X: Array, raw: Array) -> None:
+        self.curve, self.X, self.raw, self.count = curve, X, raw, len(curve.arguments)
+        self.value = curve.linked(X, raw)
+        self.eta = self._by_parameter(self.value.reshape(-1, len(X)), raw[self.count :])
+
+    def _by_parameter(self, returned: Any, constants: Any) -> list[Any]:
+        returned, constants = iter(returned), iter(constants)
+        return [
+            next(returned if n in self.curve.returned else constants) for n in self.curve.parameters
+        ]
+
+    @cached_property
+    def _differences(self) -> tuple[Array, Array]:
+        at = self.raw[: self.count]
+        return jacobian(
+            lambda raw: self.curve.linked(self.X, raw), at, self.value, self.curve.bounds
+        )
+
+    @cached_property
+    def jacobians(self) -> list[Array]:
+        """For each parameter, its derivatives, of shape (coefficients, rows)."""
+        size, rows = len(self.raw), len(self.X)
+        returned = np.zeros((len(self.curve.returned), size, rows))
+        returned[:, : self.count] = (
+            self._differences[0].reshape(self.count, -1, rows).swapaxes(0, 1)
+        )
+        constants = [np.outer(unit, np.ones(rows)) for unit in np.eye(size)[self.count :]]
+        return self._by_parameter(returned, constants)
+
+    def gradient(self, scores: list[Array]) -> Array:
+        return np.sum([matrix @ score for matrix, score in zip(self.jacobians, scores)], axis=0)
+
+    def curvature(self, weights: dict[tuple[int, int], Array], scores: list[Array] | None) -> Array:
+        total = np.zeros((len(self.raw),) * 2)
+        for (i, j), weight in weights.items():
+            product = (self.jacobians[i] * weight) @ self.jacobians[j].T
+            total += product if i == j else product + product.T
+        if scores is not None:  # the curve's own bend
+            pull = np.concatenate(
+                [scores[self.curve.parameters.index(n)] for n in self.curve.returned]
+            )
+            *_, bends = differences.expand(
+                lambda raw: pull @ (self.curve.linked(self.X, np.array(raw)) - self.value),
+                self.raw[: self.count],
+                lambda: list(20 * self._differences[1]),
+            )
+            for (i, j), bend in bends.items():
+                total[i, j] = total[j, i] = total[i, j] + (bend if np.isfinite(bend) else 0)
+        return total
+
+    def jacobian_times(self, index: int, directions: Array) -> Array:
+        return self.jacobians[index].T @ directions

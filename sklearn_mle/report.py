@@ -1,0 +1,87 @@
+"""A table that prints in a terminal, renders in a notebook and converts to a data frame."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from ._extras import require
+
+_MOST_ROWS = 200
+
+
+class Report:
+    """A title, lines of facts, a table and notes. Missing numbers show as a dash.
+
+    Examples
+    --------
+    >>> print(Report("Speeds", ["in m/s"], {"name": ["walk"], "speed": [1.4]}))
+    Speeds
+    in m/s
+    <BLANKLINE>
+    name  speed
+    ----  -----
+    walk    1.4
+    """
+
+    def __init__(
+        self,
+        title: str,
+        header: Sequence[str],
+        columns: Mapping[str, Any],
+        notes: Sequence[str] = (),
+    ) -> None:
+        self.title, self.header, self.notes = title, list(header), list(notes)
+        self.columns = {name: np.asarray(values) for name, values in columns.items()}
+
+    def to_frame(self) -> Any:
+        """Return the table as a pandas data frame."""
+        return require("pandas", "pandas").DataFrame(self.columns)
+
+    def _shown(self) -> Mapping[str, Any]:
+        """Return the columns to display, which a subclass may condense."""
+        return self.columns
+
+    def _cells(self) -> list[tuple[list[str], bool]]:
+        """Return each column's heading and cells, and whether it is aligned to the left."""
+        cells = []
+        for name, column in self._shown().items():
+            values = np.asarray(column)
+            text = values.dtype.kind not in "fiu"
+            shown = [
+                str(v) if text else "-" if np.isnan(v) else f"{v:.5g}" for v in values[:_MOST_ROWS]
+            ]
+            if len(values):
+                cells.append(([name, *shown, *["..."] * (len(values) > _MOST_ROWS)], text))
+        return cells
+
+    def __repr__(self) -> str:
+        columns = []
+        for cells, left in self._cells():
+            width = max(map(len, cells))
+            cells.insert(1, "-" * width)
+            columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
+        table = ["  ".join(row).rstrip() for row in zip(*columns)]
+        notes = [textwrap.fill(note, 96, subsequent_indent="  ") for note in self.notes]
+        return "\n\n".join(
+            "\n".join(part) for part in ([self.title, *self.header], table, notes) if part
+        )
+
+    def _repr_html_(self) -> str:
+        def element(tag: str, text: str, left: bool = True) -> str:
+            # The classes keep notebooks from typesetting a name such as $x$.
+            return (
+                f'<{tag} class="tex2jax_ignore mathjax_ignore" '
+                f'style="text-align: {"left" if left else "right"}">{escape(text)}</{tag}>'
+            )
+
+        columns = [
+            [element("td" if row else "th", cell, left) for row, cell in enumerate(cells)]
+            for cells, left in self._cells()
+        ]
+        rows = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns))
+        header = "".join(element("div", line) for line in self.header)
+        notes = "".join(element("p", note) for note in self.notes)
+        return f"<div>{element('h4', self.title)}{header}<table>{rows}</table>{notes}</div>"
