@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._typing import Array, Limits, Matrix, Values
+from .._typing import Array, Eta, Limits, Matrix, Values
 from ..distributions import Distribution, Recorded
 from ..families import Family
 from ..families.links import LINKS
@@ -78,6 +78,16 @@ class Model:
         if response.complete:
             return distribution
         return Recorded(distribution, response.censoring, response.truncation)
+
+    def check_valid(self, eta: Eta) -> None:
+        """Refuse parameters that became NaN on the way to the family's own links."""
+        family = self.response.family
+        for name, link, values in zip(family.parameters, family.links, eta):
+            if np.isnan(values).any():
+                raise ValueError(
+                    f"{name} is not valid for {np.isnan(values).sum()} of these rows: the model, "
+                    f"with its {link} link, takes it outside the range that the family allows."
+                )
 
     def limited(self, eta: list[Values]) -> list[Values]:
         """Hold the parameters after the first within `limits`."""

@@ -72,12 +72,7 @@ class CoefficientModel(Model):
                 (i, j): values * (slopes[i] * slopes[j])
                 for (i, j), values in zip(pairs, rest[count - 1 :])
             }
-        for name, link, values in zip(family.parameters, family.links, eta):
-            if np.isnan(values).any():
-                raise ValueError(
-                    f"{name} is not valid for {np.isnan(values).sum()} of these rows: the model, "
-                    f"with its {link} link, takes it outside the range that the family allows."
-                )
+        self.check_valid(eta)
         if type(plain) is Normal:
             return self._student(eta, covariance)
         return Mixture(plain, *_quadrature(eta, covariance, plain.links))

@@ -119,6 +119,10 @@ class Rows:
         rows._transforms = (*self._transforms, transform)
         return rows
 
+    def whole(self) -> Block:
+        """Return local rows as one block, which includes those of zero weight."""
+        return reduce(lambda block, transform: transform(block), self._transforms, self._whole)
+
     def without_X(self) -> Self:
         """Return these rows for a pass that reads only y and the weights."""
         rows = copy(self)
