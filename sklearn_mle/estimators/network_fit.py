@@ -1,11 +1,196 @@
-"""Fit any family whose parameters are the outputs of neural networks."""
+"""Fit any family whose parameters are the outputs of neural networks.
 
+Each member holds out some rows, starts from a linear fit of the others, and learns what that fit
+misses. If the held-out rows show no real gain, the linear model is the answer: it knows the
+uncertainty of its coefficients, which on small data is worth more than flexibility.
+"""
+
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .._typing import Array
+from ..exceptions import NoMaximumWarning
+from ..families import Family
+from ..models.base import extrapolation_limits
+from ..models.coefficients import CoefficientModel
+from ..models.network import LinearFallback, NetworkModel
+from ..objective.batches import Batches, Split
+from ..objective.distinct import DistinctRows, distinct_rows
+from ..objective.rows import Block, Rows
+from ..objective.survey import survey
+from ..predictors.design import WIDE, dense
+from ..predictors.linear import LinearPredictor
+from ..predictors.network import Architecture, Encoding
+from ..solvers.minibatch import Descent, descend
 from .base import Fit
-from .linear_fit import Problem
+from .linear_fit import Problem, fit_linear
+
+#: With fewer distinct rows, too few could be held out to judge a network by.
+_FEWEST_ROWS = 40
+#: The linear starts and the scales of the inputs come from at most this many rows and values.
+_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
+#: The held-out log-likelihood that a member must gain, on average, for the networks to be kept.
+#: Picking the best of many checks gains a good part of this by chance.
+_LEAST_GAIN = 1.5
 
 
-def fit_network(problem: Problem, hidden: tuple[int, ...], n_networks: int, random_state: Any) -> Fit:
-    """Return the fitted ensemble."""
-    raise NotImplementedError("hidden_layer_sizes is not available yet.")
+def fit_network(
+    problem: Problem, hidden: tuple[int, ...], n_networks: int, random_state: Any
+) -> Fit:
+    """Return the fitted ensemble, with ``loss_curve_`` and ``n_networks_`` as its attributes."""
+    if not problem.data.rows.local:
+        raise TypeError(
+            "Networks draw rows at random, so they are not fitted on Dask input. Pass X.compute(), "
+            "or a memory map."
+        )
+    if not problem.fit_intercept:
+        raise ValueError("A network always has biases, so it needs fit_intercept=True.")
+    rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
+    rows, linear = distinct_rows(problem.data.rows), _linear_part(problem)
+    if len(rows) < _FEWEST_ROWS:
+        return _fall_back(linear, np.empty(0))
+
+    family, split = problem.data.response.recorded, Split.draw(len(rows), n_networks, rng)
+    size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(rows.low), _FEWEST_ROWS))
+    starts = [
+        _fit_start(linear, _sample(rows, split.training(i)[:size])) for i in range(n_networks)
+    ]
+    architecture = _architecture(problem, hidden, starts, rows, _sample(rows, split.order[:size]))
+
+    # More rows support more detail: longer training, larger batches and less weight decay.
+    n_steps = round(90 * len(rows) ** (1 / 3))
+    batch_size = int(np.clip(len(rows) ** 0.5, 128, 256))
+    decay = 0.15 * (1000 / len(rows)) ** 0.75
+    batches = Batches(family, architecture, rows, split, batch_size, rng)
+    layers = architecture.initial_layers(rng)
+    descent = descend(batches, layers, problem.max_iter or n_steps, decay, problem.progress)
+
+    curve, warning = descent.losses.mean(axis=1), _warning(starts, descent, n_steps)
+    gains = (descent.losses[0] - descent.losses.min(axis=0)) * split.held_out.shape[1]
+    if not _improved(gains):
+        return _fall_back(linear, curve, descent.n_steps)
+    if family.spread:
+        architecture = architecture.shifted(1, batches.calibration(descent.layers))
+    model = NetworkModel(
+        response=problem.data.response,
+        survey=problem.data.survey,
+        log_likelihood=np.nan,
+        converged=warning is None,
+        n_iter=descent.n_steps,
+        notes=(str(warning),) if warning else (),
+        architecture=architecture,
+        layers=descent.layers,
+    )
+    log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
+    limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
+    model = replace(model, log_likelihood=float(log_likelihood), limits=limits)
+    return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
+
+
+def _improved(gains: Array) -> bool:
+    return bool(gains.mean() > _LEAST_GAIN)
+
+
+def _linear_part(problem: Problem) -> Problem:
+    """Return the linear model that the networks start from and must improve on."""
+    # A ridge keeps the start sound where there are many columns, or the classes are separated.
+    strengths = [problem.strengths[0] or "auto", *problem.strengths[1:]]
+    too_wide = problem.data.rows.n_columns > WIDE
+    columns = [used[:0] if too_wide else used for used in problem.columns]
+    return replace(
+        problem,
+        columns=columns,
+        strengths=strengths,
+        method="marginal",
+        max_iter=None,
+        progress=bool,
+    )
+
+
+def _sample(rows: DistinctRows, chosen: Array) -> Block:
+    """Return rows in one layout, so that their sums do not depend on how X was stored."""
+    block = rows.take(chosen)
+    return block._replace(X=np.ascontiguousarray(dense(block.X), np.float64))
+
+
+def _fit_start(linear: Problem, block: Block) -> Fit:
+    data = linear.data
+    rows = Rows(block.X, block.y, block.weight, data.rows.epsilon, data.rows.n_jobs)
+    rows, described = survey(rows, data.response.recorded, data.survey.weighting)
+    return fit_linear(replace(linear, data=replace(data, rows=rows, survey=described)))
+
+
+def _skip(start: Fit) -> LinearPredictor:
+    """Return a linear fit's predictor, less the covariance that a network has no use for."""
+    assert isinstance(start.model, CoefficientModel)
+    return replace(start.model.predictor, transform=np.empty((0, 0)))
+
+
+def _fall_back(linear: Problem, curve: Array, n_steps: int = 1) -> Fit:
+    fit = fit_linear(linear)
+    note = "The data do not support more than a linear model, so that model is used."
+    model = LinearFallback(
+        response=fit.model.response,
+        survey=fit.model.survey,
+        log_likelihood=fit.model.log_likelihood,
+        converged=fit.model.converged,
+        n_iter=n_steps,
+        notes=(note, *fit.model.notes),
+        linear=fit.model,
+    )
+    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, fit.warning)
+
+
+def _architecture(
+    problem: Problem, hidden: tuple[int, ...], starts: list[Fit], rows: DistinctRows, sample: Block
+) -> Architecture:
+    outputs: dict[tuple[int, ...], list[int]] = {}
+    for parameter, columns in enumerate(problem.columns):
+        outputs.setdefault(tuple(columns), []).append(parameter)
+    return Architecture(
+        skips=[_skip(start) for start in starts],
+        encodings=[
+            Encoding.fit(sample.X, np.array(used, int), rows.low, rows.high) for used in outputs
+        ],
+        outputs=list(outputs.values()),
+        hidden_sizes=hidden,
+        units=_units(problem.data.response.recorded, sample.y, starts[0].model.eta(sample.X)),
+    )
+
+
+def _units(family: Family, y: Array, eta: list[Any]) -> Array:
+    """Return a natural step for each parameter: where it has units, the noise of a typical row."""
+    return np.array(
+        [
+            1.0 if link in ("log", "logit", "probit", "cloglog") else np.nanmedian(weight) ** -0.5
+            for link, weight in zip(family.links, family.information(y, eta))
+        ]
+    )
+
+
+def _warning(starts: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:
+    if all(isinstance(start.warning, NoMaximumWarning) for start in starts):
+        return starts[0].warning
+    if descent.n_steps < usual_steps and descent.improving:
+        return ConvergenceWarning(
+            f"The networks were still improving when they were stopped after {descent.n_steps} "
+            f"steps. With max_iter=None they take up to {usual_steps} on this data."
+        )
+    return None
+
+
+def _measure(model: NetworkModel, block: Block) -> tuple[float, Array]:
+    """Return a block's log-likelihood, and how far each parameter goes down and up."""
+    eta, family = model.members(block.X), model.response.recorded
+    density = np.logaddexp.reduce(family.log_density(block.y, eta)) - np.log(eta.shape[1])
+    extremes = np.column_stack([-eta.min(axis=(1, 2)), eta.max(axis=(1, 2))])
+    return block.weighted(density).sum(), extremes
+
+
+def _combine(left: tuple[float, Array], right: tuple[float, Array]) -> tuple[float, Array]:
+    return left[0] + right[0], np.maximum(left[1], right[1])

@@ -5,13 +5,15 @@ A layer is an array of shape (members, inputs + 1, outputs) whose last row is th
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, pairwise
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Matrix
+from .design import dense
+from .linear import LinearPredictor
 
 #: Takes a gradient in a network's outputs back to a gradient in each of its layers.
 Backward: TypeAlias = Callable[[Array], list[Array]]
@@ -88,13 +90,28 @@ class Encoding:
         return np.concatenate([values, *waves], axis=1, dtype=dtype)
 
 
+class Inputs(NamedTuple):
+    """Some rows, ready for the networks."""
+
+    #: For each network, of shape (rows, width), or (members, rows, width) once dealt.
+    encoded: list[Array]
+    #: The linear part of the result, of shape (parameters, members, rows).
+    linear: Array
+
+    def deal(self, rows: Array) -> "Inputs":
+        """Give each member its own rows, from positions of shape (members, batch)."""
+        members = np.arange(len(rows))[:, None]
+        return Inputs([values[rows] for values in self.encoded], self.linear[:, members, rows])
+
+
 @dataclass(frozen=True)
 class Architecture:
-    """One network for each distinct choice of columns.
+    """A fixed linear predictor per member, plus one network for each distinct choice of columns.
 
     Parameters on the same columns share hidden units, and none sees another's columns.
     """
 
+    skips: list[LinearPredictor]
     encodings: list[Encoding]
     #: The parameters that each network gives.
     outputs: list[list[int]]
@@ -102,13 +119,27 @@ class Architecture:
     #: What an output of one means for each parameter, on its link scale.
     units: Array
 
+    @property
+    def width(self) -> int:
+        """The number of values in one row's `Inputs`."""
+        return sum(encoding.width for encoding in self.encodings) + len(self.skips) * len(
+            self.units
+        )
+
+    def shifted(self, parameter: int, shifts: Array) -> "Architecture":
+        """Add a constant to one parameter of each member."""
+        skips = [replace(skip, base=skip.base.copy()) for skip in self.skips]
+        for skip, shift in zip(skips, shifts):
+            skip.base[skip.parts[parameter].start] += shift
+        return replace(self, skips=skips)
+
     def _hidden_sizes(self, encoding: Encoding) -> tuple[int, ...]:
         # With no inputs, a network is only its last bias.
         return self.hidden_sizes if encoding.width else ()
 
-    def initial_layers(self, n_members: int, rng: np.random.Generator) -> list[Layer]:
+    def initial_layers(self, rng: np.random.Generator) -> list[Layer]:
         """Draw the layers of every network in turn. They all begin by giving zero."""
-        layers = []
+        layers, n_members = [], len(self.skips)
         for encoding, outputs in zip(self.encodings, self.outputs):
             sizes = [encoding.width, *self._hidden_sizes(encoding)]
             for depth, (n_inputs, n_units) in enumerate(pairwise(sizes)):
@@ -122,18 +153,23 @@ class Architecture:
             layers.append(Layer(last, _OUTPUT_SPEED))
         return layers
 
-    def encode(self, block: Array, dtype: type = np.float64) -> list[Array]:
-        """Return each network's inputs for dense rows of X."""
-        return [encoding(block, dtype) for encoding in self.encodings]
+    def encode(self, X: Matrix, dtype: type = np.float64) -> Inputs:
+        """Prepare some rows of X."""
+        X = np.ascontiguousarray(dense(X), np.float64)
+        linear = np.empty((len(self.units), len(self.skips), len(X)))
+        for member, skip in enumerate(self.skips):
+            for parameter, values in enumerate(skip.at(X, skip.base).eta):
+                linear[parameter, member] = values
+        return Inputs([encoding(X, dtype) for encoding in self.encodings], linear)
 
-    def run(self, layers: Sequence[Array], inputs: Sequence[Array]) -> tuple[Array, Backward]:
+    def run(self, layers: Sequence[Array], inputs: Inputs) -> tuple[Array, Backward]:
         """Return link-scale values of shape (parameters, members, rows), and the way back.
 
         The way back takes a gradient of that shape, in multiples of ``units``.
         """
-        values = np.empty((len(self.units), len(layers[0]), inputs[0].shape[-2]))
+        values = np.empty(inputs.linear.shape)
         remaining, backwards = iter(layers), []
-        for encoding, outputs, own_inputs in zip(self.encodings, self.outputs, inputs):
+        for encoding, outputs, own_inputs in zip(self.encodings, self.outputs, inputs.encoded):
             own_layers = list(islice(remaining, len(self._hidden_sizes(encoding)) + 1))
             result, backward = _forward(own_layers, own_inputs)
             values[outputs] = result.transpose(2, 0, 1)
@@ -146,7 +182,7 @@ class Architecture:
                 for result in backward(np.ascontiguousarray(gradient[outputs].transpose(1, 2, 0)))
             ]
 
-        return values * self.units[:, None, None], backward_all
+        return inputs.linear + values * self.units[:, None, None], backward_all
 
 
 def _affine(values: Array, layer: Array) -> Array:

@@ -12,7 +12,7 @@ The strategy:
 Layers have the shape (members, inputs + 1, outputs), with the bias in the last row.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -52,6 +52,11 @@ class Descent(NamedTuple):
     #: The held-out losses, of shape (checks, members). The first row is the start.
     losses: Array
     n_steps: int
+
+    @property
+    def improving(self) -> bool:
+        """Whether most members did best at the last check."""
+        return bool(np.median(self.losses.argmin(axis=0)) == len(self.losses) - 1)
 
 
 class _RotatedAdam:
@@ -100,17 +105,24 @@ def _shrink_inputs(weights: Array, amount: float) -> None:
 
 
 def descend(
-    objective: BatchObjective, start: Sequence[Layer], n_steps: int, decay: float
+    objective: BatchObjective,
+    start: Sequence[Layer],
+    n_steps: int,
+    decay: float,
+    progress: Callable[[], bool],
 ) -> Descent:
-    """Train for ``n_steps``, or until no member has improved for a long while."""
+    """Train for ``n_steps``, or until no member has improved for a long while.
+
+    ``progress`` is called after each check of the held-out rows, and stops by returning True.
+    """
     layers, averages, best = ([layer.weights.copy() for layer in start] for _ in range(3))
     moments = [_RotatedAdam(layer) for layer in layers]
     losses = [objective.held_out_loss(layers)]
     checks = {-(-n_steps * check // _CHECKS) for check in range(1, _CHECKS + 1)}
     for step in range(1, n_steps + 1):
-        progress = (step - 1) / n_steps
-        size = _STEP_SIZE * min(step / _WARM_UP_STEPS, 1) * (1 - progress)
-        shrinkage = decay * _DECAY_RANGE ** (1 - 2 * progress)
+        done = (step - 1) / n_steps
+        size = _STEP_SIZE * min(step / _WARM_UP_STEPS, 1) * (1 - done)
+        shrinkage = decay * _DECAY_RANGE ** (1 - 2 * done)
         novelty = max(1 / _AVERAGED_STEPS, min(5 / step, 1))
         gradients = objective.gradient(layers)
         for layer, average, moment, gradient, (_, speed, optional) in zip(
@@ -126,6 +138,6 @@ def descend(
             age = len(losses) - 1 - np.argmin(losses, axis=0)
             for kept, average in zip(best, averages):
                 kept[age == 0] = average[age == 0]
-            if age.min() >= _PATIENCE:
+            if progress() or age.min() >= _PATIENCE:
                 break
     return Descent(best, np.array(losses), step)

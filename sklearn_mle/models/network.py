@@ -1,0 +1,69 @@
+"""A fitted ensemble of networks, whose predictive distribution is the mixture of its members'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array, Matrix, Values
+from ..distributions import Distribution, Mixture
+from ..families.links import LINKS
+from ..objective.rows import map_rows
+from ..predictors.network import Architecture
+from .base import Model
+
+#: Rows pass through the networks this many at a time, so that the hidden units stay in cache.
+_ROWS = 128
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkModel(Model):
+    """Its parameters and its mean are the averages of its members'."""
+
+    architecture: Architecture
+    layers: list[Array]
+
+    def members(self, X: Matrix) -> Array:
+        """Return link-scale values of shape (parameters, members, rows)."""
+        # In single precision, a row's prediction would depend on which rows came with it.
+        layers, architecture = (
+            [layer.astype(np.float64) for layer in self.layers],
+            self.architecture,
+        )
+        parts = (X[start : start + _ROWS] for start in range(0, X.shape[0], _ROWS))
+        return np.concatenate(
+            [architecture.run(layers, architecture.encode(part))[0] for part in parts], axis=-1
+        )
+
+    def eta(self, X: Matrix) -> list[Values]:
+        links = self.response.family.links
+        return [LINKS[link].apply(values) for link, values in zip(links, self.parameters(X))]
+
+    def predict(self, X: Matrix) -> Array:
+        return self.response.family.prediction(self.members(X)).mean(axis=0)
+
+    def parameters(self, X: Matrix) -> Array:
+        pairs = zip(self.response.family.links, self.members(X))
+        return np.array([LINKS[link].invert(eta).mean(axis=0) for link, eta in pairs])
+
+    def mixture(self, members: Array) -> Distribution:
+        """Return the predictive distribution, given the result of `members`."""
+        with np.errstate(all="ignore"):
+            family, eta = self.response.family.working(self.limited(list(members)))
+        self.check_valid([values.sum(axis=0) for values in eta])
+        return Mixture(family, eta)
+
+    def distribution(self, X: Matrix) -> Distribution:
+        return self.mixture(map_rows(self.members, X))
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearFallback(Model):
+    """The linear model, kept because the networks added nothing to it."""
+
+    linear: Model
+
+    def eta(self, X: Matrix) -> list[Values]:
+        return self.linear.eta(X)
+
+    def distribution(self, X: Matrix) -> Distribution:
+        return self.linear.distribution(X)
