@@ -24,7 +24,7 @@ class FoldScores:
     #: The weighted mean of each of `SCORES`, NaN where there is none, and the fit time.
     means: dict[str, float]
     #: The kind of distribution and the rows that it gives a probability, not a density.
-    measure: tuple[str, bytes]
+    measure: tuple[str, bytes] | None
     notes: list[str]
 
 
@@ -50,7 +50,7 @@ def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool)
 
 def _is_recorded(distribution: Distribution) -> bool:
     if isinstance(distribution, Transformed):
-        return distribution.linear and _is_recorded(distribution.underlying)
+        return bool(distribution.linear) and _is_recorded(distribution.underlying)
     return isinstance(distribution, Recorded)
 
 
@@ -69,11 +69,6 @@ def _score_rows(
         except ValueError as error:
             notes.append(str(error))
 
-    def crps() -> Array:
-        # A censored model clips y to its limits, but every model must answer for the same y.
-        reachable = np.clip(y, *distribution.ppf([0, 1]).T) if _is_recorded(distribution) else y
-        return distribution.crps(reachable) + np.abs(y - reachable)
-
     def intervals() -> Array:
         lower, upper = distribution.interval(coverage).T
         return np.array([(lower <= y) & (y <= upper), upper - lower])
@@ -83,7 +78,8 @@ def _score_rows(
     scores["squared_error"] = (y - mean) ** 2
     if distribution.kind == "discrete" and (y % 1).any():
         return scores, ["y is not whole, so a distribution of counts has no CRPS or interval."]
-    attempt(crps, "crps")
+    # A censored model's own method clips y to its limits, but all must answer for the same y.
+    attempt(lambda: Distribution.crps(distribution, y), "crps")
     attempt(intervals, "coverage", "width")
     return scores, notes
 
@@ -103,7 +99,12 @@ def score_fold(
         notes.append("Takes no weights, so it is fitted without them and scored with them.")
 
     if _has_distribution(fitted):
-        distribution = predict_dist(fitted, test.X, observed=True)
+        try:
+            distribution = predict_dist(fitted, test.X, observed=True)
+        except ValueError as error:
+            if test.y.ndim == 1:
+                means["squared_error"] = np.average((test.y - prediction) ** 2, weights=test.weight)
+            return FoldScores(means, None, [*notes, str(error)])
     else:
         distribution = _constant_width(model, train, prediction, forward)
         notes.append("Predicts only a mean, so has one width, from its out-of-fold residuals.")

@@ -53,7 +53,8 @@ def tabulate(
 
     if row["log_likelihood"] == -np.inf:
         notes.append("Calls some held-out rows impossible, so has no log-likelihood difference.")
-    if any(one.measure != other.measure for one, other in zip(folds, baseline)):
+    measures = [(one.measure, other.measure) for one, other in zip(folds, baseline)]
+    if any(one and other and one != other for one, other in measures):
         differences["log_likelihood"] = np.full(3, np.nan)
         notes.append(
             "The log-likelihood difference is withheld: this model and the baseline do not give "

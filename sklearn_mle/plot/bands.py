@@ -131,7 +131,7 @@ class PredictionBandDisplay(Display):
         if self.data is not None:
             _draw_records(ax, *self.data)
         label(ax, self.x_label, self.y_label)
-        ax.legend(frameon=False)
+        ax.legend(edgecolor="white", fontsize="small")
 
 
 def _draw_records(ax: Any, x: Array, y: Array) -> None:

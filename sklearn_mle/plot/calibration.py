@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from sklearn.utils import check_scalar
 
-from .._typing import Array
+from .._typing import Array, Values
 from ..comparison.folds import read_sample
 from ..compose import predict_dist
 from ..distributions import Transformed
@@ -49,7 +49,7 @@ def _group(value: Array, covered: Array, weight: Array, count: int) -> Groups:
     return Groups(*np.array(groups).T)
 
 
-def _chance(share: ArrayLike, size: ArrayLike) -> Array:
+def _chance(share: Values, size: Values) -> Array:
     """Return the range in which a true share is observed 95% of the time."""
     size = np.round(size)
     return np.array(stats.binom.interval(0.95, size, share)) / size
@@ -197,6 +197,7 @@ class CalibrationDisplay(Display):
         ax.bar(positions, high - low, 1, low, **_CHANCE)
         ax.plot(positions, groups.coverage, "o-", color="C0")
         ax.axhline(self.coverage, **REFERENCE)
-        ax.use_sticky_edges = False
+        least = min(low.min(), groups.coverage.min())
+        ax.set(xlim=(-0.5, len(positions) - 0.5), ylim=(least - 0.1, 1.02))
         ax.set_xticks(positions, [f"{value:.4g}" for value in groups.value])
-        label(ax, f"{name} (median of group)", f"Coverage of the {percent(self.coverage)} interval")
+        label(ax, f"{name} (median of group)", f"Share in {percent(self.coverage)} interval")

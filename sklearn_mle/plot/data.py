@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
 from ..compose import predict_dist
-from ..distributions import Distribution
+from ..distributions import Distribution, Recorded, Transformed
 from ..estimators.inputs import column_names, labels, select_columns
 
 
@@ -18,7 +18,7 @@ def read_feature(X: Any, feature: str | int) -> tuple[Array, str]:
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     is_frame = isinstance(frame, nw.DataFrame)
     names = column_names(frame.columns) if is_frame else None
-    table = frame if is_frame else sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+    table: Any = frame if is_frame else sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
     position = int(select_columns([feature], X, names, table.shape[1], "feature")[0])
     column, name = table[:, [position]], labels(names, [position])[0]
     values = column.to_numpy() if is_frame else column.toarray() if sparse.issparse(X) else column
@@ -47,7 +47,7 @@ def centre(estimator: Any, X: Any, distribution: Distribution | None = None) -> 
     """Return the middle of each row's prediction, and its name."""
     distribution = predict_dist(estimator, X) if distribution is None else distribution
     # The median always exists, but that of small counts hardly moves.
-    if distribution.kind == "continuous" or hasattr(distribution, "limits"):
+    if distribution.kind == "continuous" or isinstance(distribution, Recorded | Transformed):
         return distribution.median(), "median"
     return np.ravel(estimator.predict(X)), "mean"
 

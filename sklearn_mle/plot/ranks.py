@@ -61,7 +61,7 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
     """Return the ranks of some rows under a fitted model."""
     distribution, inner, sign = predict_dist(estimator, sample.X), unwrap(estimator), 1
     while isinstance(distribution, Transformed):
-        distribution, sign = distribution.underlying, sign * distribution.sign
+        sign, distribution = sign * distribution.sign, distribution.underlying
     response, y = inner.estimator.model_.response, inner.targets(sample.y)
     if (y.ndim == 2) != (response.censoring == "interval"):
         raise ValueError(

@@ -120,5 +120,5 @@ class ResidualDisplay(Display):
         ax.axhspan(*stats.norm.interval(0.95), color="0.88", lw=0, label="95% of rows")
         ax.axhline(0, **REFERENCE)
         ax.scatter(self.x, self.residuals, **_POINTS)
-        ax.legend(loc="upper right", frameon=False, fontsize="small")
+        ax.legend(loc="upper right", edgecolor="white", fontsize="small")
         label(ax, self.x_label, "Quantile residual")

@@ -1,0 +1,36 @@
+"""Draw the pictures in this folder: python docs/images/make.py"""
+
+from pathlib import Path
+
+import numpy as np
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline, make_union
+from sklearn.preprocessing import FunctionTransformer
+
+from sklearn_mle import (
+    DistributionalMLERegressor,
+    GaussianMLERegressor,
+    HeteroscedasticMLERegressor,
+    datasets,
+    plot,
+)
+
+X, y = datasets.load_engel(return_X_y=True, as_frame=True)
+X, y = X.set_axis(["Income (francs)"], axis=1), y.rename("Spending on food (francs)")
+constant = GaussianMLERegressor().fit(X, y)
+# The mean is linear in income, and sigma is a power of it.
+with_log = make_union("passthrough", FunctionTransformer(np.log))
+varying = make_pipeline(with_log, HeteroscedasticMLERegressor(loc_features=[0], scale_features=[1]))
+models = {
+    "LinearRegression": LinearRegression(),
+    "Student t": DistributionalMLERegressor("student_t"),
+    "varying sigma": varying,
+}
+displays = {
+    "engel": plot.PredictionBandDisplay.from_estimator(varying.fit(X, y), X, y),
+    "calibration": plot.CalibrationDisplay.from_estimator(constant, X, y),
+    "residuals": plot.ResidualDisplay.from_estimator(constant, X, y),
+    "comparison": plot.ComparisonDisplay.from_estimator(models, X, y, cv=10),
+}
+for name, display in displays.items():
+    display.figure_.savefig(Path(__file__).with_name(f"{name}.png"), dpi=90)

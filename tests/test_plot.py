@@ -1,0 +1,260 @@
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse, special, stats
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+
+from sklearn_mle import (
+    DistributionalMLERegressor,
+    GaussianMLERegressor,
+    HeteroscedasticMLERegressor,
+    plot,
+    summary,
+)
+from sklearn_mle.families import FAMILIES
+from sklearn_mle.inference import profile_interval
+
+plt.switch_backend("agg")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    plt.close("all")
+
+
+@pytest.fixture(scope="module")
+def axes():
+    """Axes to draw over, for tests of the numbers: making them is most of a plot's cost."""
+    return plt.Figure().subplots(1, 4)
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def data(random):
+    X = random.uniform(-1, 1, size=(600, 1))
+    return X, 2 * X[:, 0] + np.exp(X[:, 0]) * random.normal(size=600)
+
+
+def assert_calibrated(axes, model, X, y, **options):
+    calibration = plot.CalibrationDisplay.from_estimator(model, X, y, ax=axes, **options)
+    assert_allclose(calibration.observed, calibration.levels, atol=0.06)
+    assert_allclose(calibration.density, 1, atol=0.4)
+    assert_allclose(calibration.by_spread.coverage, 0.9, atol=0.09)
+    residuals = plot.ResidualDisplay.from_estimator(model, X, y, ax=axes[:2], **options).residuals
+    assert stats.kstest(residuals, "norm").pvalue > 0.01
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_looks_right_on_its_own_draws(name, data, random, axes):
+    X, family = data[0], FAMILIES[name]()
+    rough = special.expit(data[1] / 2)
+    if family.kind != "continuous":
+        rough = random.binomial(1 if name == "binomial" else 4, rough)
+    y = DistributionalMLERegressor(name).fit(X, rough).predict_dist(X).rvs(random_state=random)
+    model = DistributionalMLERegressor(name).fit(X, y)
+    assert_calibrated(axes, model, X, y)
+    bands = plot.PredictionBandDisplay.from_estimator(model, X, y, coverage=0.9, ax=axes[0])
+    assert_allclose(bands.intervals[0.9][::30], model.predict_interval(bands.x[::30, None]))
+
+
+@pytest.mark.parametrize("case", ["censored", "past the limits", "truncated", "intervals"])
+def test_incomplete_records_look_right(case, data, axes):
+    X, y = data
+    options = {"censoring": (-1, 2)}
+    if case == "censored":
+        y = np.clip(y, -1, 2)
+    elif case == "truncated":
+        X, y, options = X[y > -1.5], y[y > -1.5], {"truncation": (-1.5, None)}
+    elif case == "intervals":
+        y, options = np.floor(y)[:, None] + np.array([0, 1]), {"censoring": "interval"}
+        y[y[:, 0] >= 3] = 3, np.inf
+    model = DistributionalMLERegressor(features={"scale": "all"}, **options).fit(X, y)
+    assert_calibrated(axes, model, X, y)
+    bands = plot.PredictionBandDisplay.from_estimator(model, X, y, ax=axes[0])
+    assert (bands.intervals[0.9].max() == 2) == (options.get("censoring") == (-1, 2))
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson"])
+def test_weights_are_trials_or_exposures(family, data, random, axes):
+    X, size = data[0], random.integers(1, 30, 600)
+    mean = special.expit(X[:, 0])
+    y = (
+        random.binomial(size, mean) if family == "binomial" else random.poisson(size * mean)
+    ) / size
+    model = DistributionalMLERegressor(family).fit(X, y, size)
+    assert_calibrated(axes, model, X, y, sample_weight=size)
+    with pytest.raises(ValueError, match="trials or exposures"):
+        plot.ResidualDisplay.from_estimator(model, X, y)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_residuals_see_through_pipelines_and_target_transforms(sign, data, axes):
+    X, y = data
+    model = TransformedTargetRegressor(
+        make_pipeline(StandardScaler(), GaussianMLERegressor()),
+        func=lambda y: sign * np.log(y),
+        inverse_func=lambda values: np.exp(sign * values),
+    ).fit(X, np.exp(y))
+    display = plot.ResidualDisplay.from_estimator(model, X, np.exp(y), ax=axes[:2])
+    expected = special.ndtri(GaussianMLERegressor().fit(X, y).predict_dist(X).cdf(y))
+    assert_allclose(display.residuals, expected, atol=1e-6)
+    assert plot.CalibrationDisplay.from_estimator(model, X, np.exp(y), ax=axes).size == 600
+
+
+def test_far_residuals_keep_their_size_on_both_sides(data, axes):
+    model = GaussianMLERegressor().fit(*data)
+    y = model.intercept_ + np.array([-20, 20]) * model.scale_
+    low, high = plot.ResidualDisplay.from_estimator(model, [[0], [0]], y, ax=axes[:2]).residuals
+    assert high == pytest.approx(-low)
+    assert 15 < high < 20
+
+
+def test_a_wrong_sigma_shows_in_groups_though_overall_coverage_is_right(data, axes):
+    display = plot.CalibrationDisplay.from_estimator(
+        GaussianMLERegressor().fit(*data), *data, ax=axes
+    )
+    coverage = display.by_prediction.coverage
+    assert coverage.mean() == pytest.approx(0.9, abs=0.02)
+    assert coverage[0] > 0.98 > 0.75 > coverage[-1]
+
+
+def test_weights_count_rows_in_calibration(data, random, axes):
+    (X, y), weight = data, random.integers(0, 3, 600)
+    model, rows = GaussianMLERegressor().fit(X, y), np.repeat(np.arange(600), weight)
+    weighted = plot.CalibrationDisplay.from_estimator(model, X, y, sample_weight=weight, ax=axes)
+    repeated = plot.CalibrationDisplay.from_estimator(model, X[rows], y[rows], ax=axes)
+    assert_allclose(weighted.density, repeated.density)
+
+
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize(
+    "convert", [pd.DataFrame, pl.DataFrame, sparse.coo_array, np.ndarray.tolist]
+)
+def test_bands_take_any_container(convert, width, data, axes):
+    X, y = np.hstack([data[0] ** 2, data[0]])[:, -width:], data[1]
+    plain, given = (
+        plot.PredictionBandDisplay.from_estimator(
+            GaussianMLERegressor().fit(each, y), each, y, feature=-1, subsample=50, ax=axes[0]
+        )
+        for each in (X, convert(X))
+    )
+    assert given.joined == (width == 1)
+    assert len(given.data[0]) == 50
+    assert_allclose(given.x, plain.x)
+    assert_allclose(given.intervals[0.5], plain.intervals[0.5])
+
+
+@pytest.mark.parametrize(("codes", "x_label"), [("abc", "Predicted median"), ([1, 2, 5], "kind")])
+def test_bands_ask_only_for_categories_that_exist(codes, x_label, data):
+    X = pd.DataFrame({"kind": list(codes) * 200})
+    model = make_pipeline(OneHotEncoder(), GaussianMLERegressor()).fit(X, data[1])
+    display = plot.PredictionBandDisplay.from_estimator(model, X)
+    assert (len(np.unique(display.x)), display.ax_.get_xlabel()) == (3, x_label)
+
+
+def test_coefficients_are_those_of_the_summary(data):
+    model = HeteroscedasticMLERegressor(method="ml").fit(*data)
+    options = {"covariance": "HC1", "confidence": 0.8}
+    display = plot.CoefficientDisplay.from_estimator(model, *data, parameter="scale", **options)
+    row = summary(model, *data, **options).to_frame().iloc[-1]
+    (segment,) = display.ax_.collections[0].get_segments()
+    assert_allclose(segment[:, 0], [row.lower, row.upper])
+    assert len(plot.CoefficientDisplay.from_estimator(model, intercept=True).columns["term"]) == 4
+
+
+def test_profile_crosses_its_threshold_at_the_interval(data):
+    model = HeteroscedasticMLERegressor(method="ml").fit(*data)
+    display = plot.ProfileDisplay.from_estimator(model, *data, "x0", parameter="scale")
+    assert_allclose(display.interval, profile_interval(model, *data, "x0", parameter="scale"))
+    heights = np.interp(display.interval, display.values, display.deviance)
+    assert_allclose(heights, stats.chi2.ppf(0.95, 1), rtol=0.01)
+
+
+def test_comparison_marks_what_is_withheld(data, random):
+    X, y = data[0], random.poisson(np.exp(data[0][:, 0]))
+    models = {"linear": LinearRegression(), "poisson": DistributionalMLERegressor("poisson")}
+    display = plot.ComparisonDisplay.from_estimator(models, X, y, cv=3)
+    assert [[text.get_text() for text in ax.texts] for ax in display.ax_] == [
+        ["not comparable"],
+        [],
+        [],
+    ]
+
+
+def test_names_are_drawn_as_typed(data):
+    name = r"$\nonsense$ <b>x</b>"  # which fails to draw if it is read as mathematics
+    X, y = pd.DataFrame({name: data[0][:, 0]}), pd.Series(data[1], name=name)
+    model, (figure, ax) = GaussianMLERegressor().fit(X, y), plt.subplots(5)
+    plot.PredictionBandDisplay.from_estimator(model, X, y, ax=ax[0])
+    plot.ResidualDisplay.from_estimator(model, X, y, kind="scatter", feature=name, ax=ax[1])
+    plot.ProfileDisplay.from_estimator(model, X, y, name, ax=ax[2])
+    plot.CoefficientDisplay.from_estimator(model, ax=ax[3])
+    plot.ComparisonDisplay.from_estimator({name: model}, X, y, kind="r2", ax=ax[4])
+    figure.canvas.draw()
+    assert [each.get_xlabel() for each in ax[:3]] == [name] * 3
+    assert [each.get_yticklabels()[0].get_text() for each in ax[3:]] == [name] * 2
+
+
+def test_one_axes_is_divided_among_the_panels(data):
+    figure, ax = plt.subplots()
+    display = plot.ResidualDisplay.from_estimator(GaussianMLERegressor().fit(*data), *data, ax=ax)
+    assert (display.figure_, len(display.ax_), plt.get_fignums()) == (figure, 2, [figure.number])
+    with pytest.raises(ValueError, match="2 panels"):
+        display.plot([ax] * 3)
+
+
+@pytest.mark.parametrize(
+    ("display", "options", "message"),
+    [
+        (plot.PredictionBandDisplay, {"coverage": 90}, "coverage must be"),
+        (plot.PredictionBandDisplay, {"feature": 3}, "feature asks"),
+        (plot.CalibrationDisplay, {"kind": "qq"}, "kind must be"),
+        (plot.CalibrationDisplay, {"n_bins": 0}, "n_bins"),
+        (plot.ResidualDisplay, {"subsample": 0}, "subsample"),
+        (plot.CoefficientDisplay, {"parameter": "mean"}, "parameter must be"),
+    ],
+)
+def test_bad_arguments_are_named_and_leave_no_figure(display, options, message, data):
+    with pytest.raises(ValueError, match=message):
+        display.from_estimator(GaussianMLERegressor().fit(*data), *data, **options)
+    assert not plt.get_fignums()
+
+
+def test_missing_matplotlib_gets_the_install_command(data, monkeypatch):
+    monkeypatch.setitem(sys.modules, "matplotlib.pyplot", None)
+    with pytest.raises(ImportError, match=r"pip install 'sklearn-mle\[plot\]'"):
+        plot.CoefficientDisplay.from_estimator(GaussianMLERegressor().fit(*data))
+
+
+def test_import_loads_no_optional_package():
+    # scikit-learn may itself load pandas, so only what is added after it counts.
+    code = (
+        "import sys, sklearn.compose; before = set(sys.modules); import sklearn_mle; "
+        "sklearn_mle.plot.ProfileDisplay; "
+        "print({'matplotlib', 'dask', 'pandas'} & (set(sys.modules) - before))"
+    )
+    root = Path(__file__).parents[1]
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=root).strip() == b"set()"
+
+
+def test_the_price_example_beats_its_baseline_and_saves_its_figures(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "argv", ["price_model.py", str(tmp_path)])
+    names = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "price_model.py"))
+    assert list(names["comparison"].columns["verdict"]) == ["baseline", "better"]
+    assert len(list(tmp_path.glob("*.png"))) == 5
