@@ -8,8 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..exceptions import NoMaximumWarning
+from ..families import Family
 from ..families.floored import Floored
-from ..objective.likelihood import Likelihood
+from ..objective.likelihood import Likelihood, Point
 from ..objective.rows import Block
 from ..solvers.newton import Result
 
@@ -22,6 +23,11 @@ class Diagnosis(NamedTuple):
 
     warning: Warning | None
     notes: tuple[str, ...]
+
+
+def collapsed(family: Family, point: Point) -> bool:
+    """Return whether the noise of any row has reached its floor."""
+    return isinstance(family, Floored) and family.breach(point.ranges[0]).max() > -1
 
 
 def collapse(parameter: str, culprits: str) -> NoMaximumWarning:
@@ -63,7 +69,7 @@ def diagnose(
     """
     family, notes = likelihood.family, []
     warning: Warning | None = None
-    if isinstance(family, Floored) and family.breach(result.point.ranges[0]).max() > -1:
+    if collapsed(family, result.point):
         warning = collapse(family.parameters[1], blame(1, result.point.coefficients))
     elif result.converged and suspect:
         for index, (down, up) in enumerate(_movement(likelihood, result) / units[:, None]):

@@ -23,7 +23,7 @@ from ..solvers.marginal import Marginal, Ridge
 from ..solvers.newton import Prior, Result, Stopping, minimise
 from ..solvers.warm_start import subsample, warm_start
 from .base import Data, Fit
-from .diagnosis import Diagnosis, collapse, diagnose
+from .diagnosis import Diagnosis, collapse, collapsed, diagnose
 from .inputs import labels, listed
 from .limits import NO_RESIDUALS, TOO_WIDE, check_size
 from .start import Scales, best_start
@@ -165,6 +165,8 @@ class _LinearFit:
             diagnosis = Diagnosis(warning, (str(warning),))
         else:
             result = self._solve(likelihood, marginal, starts)
+            if collapsed(likelihood.family, result.point):
+                likelihood, result = self._escape(likelihood, family, marginal, result, starts[0])
             diagnosis = self._diagnose(likelihood, result)
 
         coefficients, value = result.point.coefficients.copy(), result.point.value
@@ -198,12 +200,40 @@ class _LinearFit:
             )
         return result._replace(n_iter=min(result.n_iter + passes, stopping.max_iter))
 
+    def _escape(
+        self,
+        likelihood: Likelihood,
+        family: Family,
+        marginal: Marginal,
+        stuck: Result,
+        start: Array,
+    ) -> tuple[Likelihood, Result]:
+        """Look for a true maximum where one wild value has driven the noise to its floor.
+
+        A wild y raises the floor, so go on below it. A wild x can be either fitted exactly or
+        written off as noisy, so start again with the noise's slopes reversed.
+        """
+        lower = replace(
+            self.scales, floor=max(1e-4 * self.scales.floor, 1e-12 * self.scales.spread)
+        )
+        deeper, mirrored = replace(likelihood, family=lower.floored(family)), start.copy()
+        slopes = slice(self.parts[1].start + 1, self.parts[1].stop)
+        mirrored[slopes] = -0.5 * stuck.point.coefficients[slopes]
+        for again in [stuck.point.coefficients, mirrored][not family.location :]:
+            attempt = self._marginal(deeper)
+            result = self._solve(deeper, attempt, [again])
+            if result.converged and not collapsed(deeper.family, result.point):
+                marginal.ridges = attempt.ridges
+                return deeper, result._replace(n_iter=stuck.n_iter + result.n_iter)
+        return likelihood, stuck
+
     def _diagnose(self, likelihood: Likelihood, result: Result) -> Diagnosis:
         family, scales = self.family, self.scales
         units = np.ones(len(self.parts))
         for index, link in enumerate(family.links):
             if link in ("identity", "inverse", "sqrt", "softplus"):
-                level = abs(result.point.coefficients[self.parts[index]][0]) if index else 0
+                level = np.abs(result.point.coefficients[self.parts[index]][:1]).sum()
+                level *= index > 0 or not family.location
                 units[index] = max(level, scales.spread if index == 0 or family.spread else 1)
         # No row of an orthonormal design is longer than the square root of the row count.
         reach = np.linalg.norm(

@@ -106,7 +106,7 @@ class Family:
         return self
 
     def smoothed(self) -> list["Family"]:
-        """Return ever closer smooth stand-ins, if the density has a kink."""
+        """Return smooth stand-ins, each ten times closer than the last, if there is a kink."""
         return []
 
     # Start values

@@ -33,7 +33,7 @@ def _probit_log_odds(eta: Values) -> Expansion:
 
 
 def _cloglog_log_odds(eta: Values) -> Expansion:
-    hazard = np.exp(eta)
+    hazard = np.exp(np.minimum(eta, 300))  # its square must not overflow
     slope = 1 / special.exprel(-hazard)
     log_yes = np.where(eta < -40, eta, log1mexp(-hazard))
     return log_yes + hazard, slope, slope * (1 - slope * np.exp(-hazard))

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse import csgraph
 
 from .._typing import Array
 from ..objective.moments import Moments
@@ -48,11 +49,23 @@ def orthonormal_basis(
 
 
 def _least_norm(dependence: Array, targets: Array) -> Array:
-    """Solve ``[I, dependence] @ x = targets``; sorting and pivoting keep each row's own digits."""
-    system = np.vstack([np.eye(len(dependence)), dependence.T])
-    order = np.argsort(-np.abs(system).max(axis=1, initial=0))
-    q, r, pivots = linalg.qr(system[order], mode="economic", pivoting=True)
-    return (q @ linalg.solve_triangular(r, targets[pivots], trans="T"))[np.argsort(order)]
+    """Return the least x with ``[I, dependence] @ x = targets``.
+
+    Unrelated sets of columns are solved apart, and sorting and pivoting keep each row's digits,
+    so that one column's large units do not swamp another's small ones.
+    """
+    count, links = len(dependence), sparse.csr_array(dependence)
+    graph = sparse.block_array([[None, links], [links.T, None]])
+    sets, labels = csgraph.connected_components(graph)
+    result = np.zeros((len(labels), targets.shape[1]))
+    for label in range(sets):
+        members = np.flatnonzero(labels == label)
+        tied, free = members[members < count], members[members >= count] - count
+        system = np.vstack([np.eye(len(tied)), dependence[tied][:, free].T])
+        order = np.argsort(-np.abs(system).max(axis=1, initial=0))
+        q, r, pivots = linalg.qr(system[order], mode="economic", pivoting=True)
+        result[members[order]] = q @ linalg.solve_triangular(r, targets[tied[pivots]], trans="T")
+    return result
 
 
 def standardised_basis(

@@ -77,8 +77,8 @@ class Marginal:
     parts: list[slice]
     ridges: list[Ridge]
     repeats: bool
-    #: The curvature of the last call: what the data say of each parameter alone.
-    information: Array | None = None
+    _calls: int = 0
+    _last: Prior | None = None
 
     def fixed(self) -> Prior:
         """Return the ridges as they stand."""
@@ -114,6 +114,18 @@ class Marginal:
         return self.fixed()._replace(tilt=tilt)
 
     def __call__(self, point: Point) -> Prior:
+        # A row of extreme leverage can make the adjustment swing for ever. Late changes are
+        # therefore damped more and more, and in the end the prior is held where it stands.
+        self._calls += 1
+        share = min(0.9 ** (self._calls - 25), 1)
+        if self._last is None or share > 0.02:
+            prior = self._choose(point)
+            if self._last is not None:
+                prior = prior._replace(tilt=share * prior.tilt + (1 - share) * self._last.tilt)
+            self._last = prior
+        return self._last
+
+    def _choose(self, point: Point) -> Prior:
         coefficients, first, predictor = (
             point.coefficients,
             self.parts[0],
@@ -132,5 +144,4 @@ class Marginal:
         for ridge in self.ridges:
             if ridge.automatic:
                 ridge.choose(coefficients, point.gradient + prior.tilt, information)
-        self.information = information
         return prior._replace(precision=self.fixed().precision)

@@ -74,13 +74,17 @@ def minimise(
     bounds: tuple[Array, Array] | None = None,
 ) -> Result:
     """Run `newton`; for a density with a kink, on each of its ever closer stand-ins in turn."""
-    n_iter = 0
+    n_iter, reached = 0, []
     for family in likelihood.family.smoothed() or [likelihood.family]:
         stage = replace(likelihood, family=family)
-        if (point := stage.evaluate(start)).value == np.inf:
+        point = stage.evaluate(start)
+        if point.value == np.inf:
             return Result(point, Prior(0 * start), 0 * start, False, max(n_iter, 1))
         result = newton(stage, point, prior, stopping, bounds)
         start, n_iter = result.point.coefficients, n_iter + result.n_iter
+        reached.append(start)
+        if len(reached) > 1:  # the optimum moves in proportion to the rounding, which falls tenfold
+            start = np.clip(start + (start - reached[-2]) / 10, *bounds or (None, np.inf))
     return result._replace(n_iter=n_iter)
 
 
@@ -109,7 +113,7 @@ def newton(
             if proposal is not None and (promised := model.gain(proposal)) > 0:
                 trial = likelihood.evaluate(point.coefficients + proposal)
                 gained = point.value - trial.value - current.change(point.coefficients, proposal)
-                rounding = 1e-14 * abs(point.value) + 10 * stopping.tol
+                rounding = 1e-14 * abs(point.value) + stopping.tol
                 if gained > 0.05 * promised - rounding and np.isfinite(trial.gradient).all():
                     break
             damping = max(4 * damping, 0.25)

@@ -1,0 +1,181 @@
+"""Curves against SciPy and against linear models."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import optimize, stats
+from sklearn.exceptions import ConvergenceWarning
+
+from sklearn_mle import CurveMLERegressor, DistributionalMLERegressor, GaussianMLERegressor
+from sklearn_mle.families import FAMILIES
+from sklearn_mle.families.links import LINKS
+
+from ..zoo import line, simulate
+
+TIME = np.linspace(0, 5, 60)[:, None]
+
+
+def decay(X, size, rate):
+    return size * np.exp(-rate * X[:, 0])
+
+
+def noisy(values, scale=0.1):
+    return values + scale * np.random.default_rng(0).normal(size=len(values))
+
+
+def errors(model):
+    return model.summary().columns["std_error"]
+
+
+@pytest.mark.parametrize("rows", [60, 50_000])
+def test_estimates_and_errors_are_curve_fits(rows):
+    X = np.linspace(0, 5, rows)[:, None]
+    y = noisy(decay(X, 3, 0.7))
+    model = CurveMLERegressor(decay).fit(X, y)
+    values, covariance = optimize.curve_fit(decay, X, y, xtol=1e-14, ftol=1e-14)
+    assert_allclose([model.params_["size"], model.params_["rate"]], values, 1e-7)
+    assert_allclose(errors(model), np.sqrt(covariance.diagonal()), 1e-5)
+
+
+@pytest.mark.parametrize("covariance", ["model", "HC3"])
+def test_a_line_is_linear_regression(covariance):
+    y, weight = noisy(line(TIME, 1, 2)), np.linspace(0, 2, 60)
+    curve = CurveMLERegressor(lambda X, a, b: a + b * X).fit(TIME, y, weight)
+    plain = GaussianMLERegressor().fit(TIME, y, weight)
+    ours, expected = (
+        model.summary(TIME, y, sample_weight=weight, covariance=covariance).to_frame().iloc[:, 2:]
+        for model in (curve, plain)
+    )
+    assert_allclose(ours, expected, 1e-6)
+    assert_allclose(curve.predict_interval(TIME), plain.predict_interval(TIME), 1e-8)
+    assert_allclose(curve.aic_, plain.aic_)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("censored", [False, True])
+def test_every_family_matches_its_linear_fit(name, censored):
+    X, y, _ = simulate(name, 400, 1)
+    options = {"family": name, "censoring": (None, np.quantile(y, 0.85)) if censored else None}
+    invert = LINKS[FAMILIES[name].links[0]].invert
+    curve = CurveMLERegressor(lambda X, a, b: invert(line(X, a, b)), **options).fit(X, y)
+    plain = DistributionalMLERegressor(method="ml", **options).fit(X, y)
+    assert_allclose(curve.log_likelihood_, plain.log_likelihood_, 1e-9)
+    assert_allclose(curve.predict(X), plain.predict(X), 1e-4)
+    if (name, censored) != ("normal", False):  # least squares divides by n - p
+        assert_allclose(errors(curve), errors(plain), 1e-3)
+        assert_allclose(curve.predict_interval(X[:5]), plain.predict_interval(X[:5]), 1e-3, 1e-4)
+
+
+def test_known_errors_come_from_a_column():
+    sigma = np.linspace(0.05, 0.5, 60)
+    X, y = np.c_[TIME, sigma], noisy(line(TIME, 1, 2), sigma)
+    model = CurveMLERegressor(lambda X, a, b: {"loc": line(X, a, b), "scale": X[:, 1]}).fit(X, y)
+    values, covariance = optimize.curve_fit(line, X, y, sigma=sigma, absolute_sigma=True)
+    assert_allclose(list(model.params_.values()), values, 1e-6)
+    assert_allclose(errors(model), np.sqrt(covariance.diagonal()), 1e-5)
+    assert_allclose(model.log_likelihood_, stats.norm.logpdf(y, line(X, *values), sigma).sum())
+
+
+def test_the_function_may_model_the_noise_too():
+    def model(X, a, b, share):
+        return {"loc": line(X, a, b), "scale": share * line(X, a, b)}
+
+    y = noisy(line(TIME, 1, 2), 0.1 * line(TIME, 1, 2))
+
+    def loss(values):
+        return -stats.norm.logpdf(y, **model(TIME, *values)).sum()
+
+    expected = optimize.minimize(loss, [1, 2, 0.1], method="Nelder-Mead", tol=1e-10).x
+    assert_allclose(list(CurveMLERegressor(model).fit(TIME, y).params_.values()), expected, 1e-6)
+
+
+def test_a_poisson_mean_of_exactly_zero_is_valid():
+    y = np.random.default_rng(0).poisson(4 * TIME[:, 0])
+    model = CurveMLERegressor(lambda X, rate: rate * X[:, 0], family="poisson").fit(TIME, y)
+    assert_allclose(model.params_["rate"], y.sum() / TIME.sum())
+    assert model.predict_interval([[0]]).tolist() == [[0, 0]]
+
+
+@pytest.mark.parametrize("family", ["normal", "logistic"])
+def test_a_bound_is_reported_and_can_be_left(family):
+    options = {"bounds": {"b": (0, 10)}, "family": family}
+    pressed = CurveMLERegressor(line, **options).fit(TIME, noisy(line(TIME, 1, -0.5)))
+    assert pressed.params_["b"] == 0
+    assert np.isfinite(errors(pressed)[:2]).tolist() == [True, False]
+    assert "At a bound" in repr(pressed.summary())
+    freed = CurveMLERegressor(line, p0={"b": 0}, **options).fit(TIME, noisy(line(TIME, 1, 2)))
+    assert_allclose(freed.params_["b"], 2, 0.02)
+
+
+def test_an_estimate_of_zero_has_its_analytic_error():
+    x = np.linspace(-1, 1, 21)[:, None]
+    y = 2 + 0.02 * x[:, 0] ** 3
+    model = CurveMLERegressor(lambda X, a, b: a + b * X[:, 0] ** 2).fit(x, y)
+    assert_allclose(errors(model), errors(GaussianMLERegressor().fit(x**2, y)), 1e-6)
+
+
+@pytest.mark.parametrize(("origin", "factor"), [(1.7e9, 1), (0, 1e-9), (0, 1e9)])
+def test_units_change_nothing(origin, factor):
+    def peak(X, height, centre, width):
+        return height * np.exp(-(((X[:, 0] - centre) / width) ** 2))
+
+    y = noisy(peak(TIME, 3, 2, 0.5))
+    plain = CurveMLERegressor(peak, p0=[2, 2.2, 0.7]).fit(TIME, y)
+    moved = CurveMLERegressor(peak, p0=[2 * factor, origin + 2.2, 0.7]).fit(
+        TIME + origin, y * factor
+    )
+    assert_allclose(moved.predict(TIME + origin) / factor, plain.predict(TIME), 0, 1e-5)
+    assert_allclose(errors(moved) / [factor, 1, 1], errors(plain), 1e-4)
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+def test_the_global_optimizer_finds_a_frequency_that_the_local_one_misses(family):
+    def wave(X, level, frequency):
+        return level * (1.5 + np.sin(frequency * X[:, 0]))
+
+    y = np.random.default_rng(0).poisson(wave(TIME, 30, 7))
+    model = CurveMLERegressor(wave, bounds={"level": (1, 100), "frequency": (0, 10)}, family=family)
+    assert abs(model.fit(TIME, y).params_["frequency"] - 7) > 1
+    model.set_params(optimizer="global", random_state=0)
+    assert_allclose(model.fit(TIME, y).params_["frequency"], 7, 0.01)
+
+
+def test_a_fit_that_is_no_unique_maximum_says_so():
+    y = noisy(decay(TIME, 3, 0.7))
+    with pytest.warns(ConvergenceWarning, match="'a', 'b' have no effect of their own"):
+        assert not CurveMLERegressor(lambda X, a, b: a * b * X[:, 0]).fit(TIME, y).converged_
+    with pytest.warns(ConvergenceWarning, match="not reached"):
+        assert not CurveMLERegressor(decay, p0=[50, -1], max_iter=1).fit(TIME, y).converged_
+
+
+def test_the_function_sees_all_rows_at_once():
+    X = np.linspace(0, 5, 100_000)[:, None]
+    model = CurveMLERegressor(lambda X, b: b * (X[:, 0] - X[:, 0].mean())).fit(X, X[:, 0] - 2.5)
+    assert_allclose(model.predict(X), X[:, 0] - 2.5, atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"bounds": [(0, 1), (0, 1)]}, "sequence is refused"),
+        ({"bounds": {"c": (0, 1)}}, "names among"),
+        ({"bounds": {"a": (2, 1)}}, "low below high"),
+        ({"bounds": {"a": (0, 1)}, "p0": {"a": 5}}, "outside its bounds"),
+        ({"p0": [1]}, "p0 must give"),
+        ({"optimizer": "global"}, "finite bounds"),
+        ({"model": lambda X, a: a * X + X[:, 0]}, r"X\[:, 0\]"),
+        ({"model": lambda X, a: np.log(-a) * X}, "NaN or infinity at the start"),
+        ({"model": lambda X, a: {"mean": a * X}}, "must return 'loc'"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        CurveMLERegressor(**{"model": line} | options).fit(TIME, TIME[:, 0])
+
+
+def test_dask_input_is_refused_and_not_loaded():
+    with pytest.raises(TypeError, match="no Dask input"):
+        CurveMLERegressor(line).fit(
+            da.from_array(TIME).map_blocks(pytest.fail, meta=TIME), TIME[:, 0]
+        )

@@ -1,0 +1,59 @@
+"""Likelihoods stay accurate where probabilities underflow."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import special, stats
+
+from sklearn_mle.families import Gamma, NegativeBinomial, Normal, Poisson, StudentT, Tweedie
+from sklearn_mle.families.observed import OPEN, Observed
+
+STANDARD = [np.float64(0), np.float64(0)]
+
+
+def test_a_value_censored_40_sigma_out_keeps_its_probability_and_gradient():
+    value, scores, _ = Observed(Normal(), (-np.inf, 40), OPEN).derivatives(
+        np.array([41.0]), STANDARD
+    )
+    hazard = np.exp(stats.norm.logpdf(40) - stats.norm.logsf(40))
+    assert_allclose(value, -804.608442, 1e-9)
+    assert_allclose(scores, [[hazard], [40 * hazard]], 1e-6)
+
+
+@pytest.mark.parametrize("bounds", [(30, 31), (-31, -30)])
+def test_an_interval_from_30_to_31_sigma(bounds):
+    value, scores, _ = Observed(Normal(), "interval", OPEN).derivatives(
+        np.array([bounds], float), STANDARD
+    )
+    assert_allclose(value, stats.norm.logsf(30), 1e-12)
+    assert_allclose(scores[0], np.sign(bounds[0]) * 30.03326, 1e-6)
+
+
+def test_gamma_and_poisson_tails_past_underflow():
+    # The gamma with shape 2 has the survival function (1 + x) exp(-x).
+    eta = [np.log(2), -np.log(2)]
+    assert_allclose(Gamma().tail(5000.0, eta, upper=True, log=True), np.log(5001) - 5000, 1e-12)
+    assert_allclose(Gamma().tail(1e-200, eta, log=True), 2 * np.log(1e-200) - np.log(2), 1e-10)
+    expected = special.logsumexp(stats.poisson.logpmf(np.arange(501, 900), 1))
+    assert_allclose(Poisson().tail(500.0, [0.0], upper=True, log=True), expected, 1e-12)
+
+
+def test_tweedie_is_finite_at_zero_and_a_million():
+    y = np.array([0, 1e6])
+    assert np.isfinite(Tweedie().log_density(y, STANDARD)).all()
+    # At its mean, the saddlepoint density is exact to about one part in the expected count.
+    saddlepoint = -0.5 * np.log(2 * np.pi * 1e6**1.5)
+    assert_allclose(Tweedie().log_density(y[1:], [np.log(1e6), 0.0]), saddlepoint, atol=1e-3)
+
+
+def test_families_reach_their_limits_without_cancellation():
+    y = np.arange(20.0)
+    assert_allclose(
+        NegativeBinomial().log_density(y, [1.5, -30.0]), stats.poisson.logpmf(y, np.exp(1.5)), 1e-10
+    )
+    assert_allclose(StudentT().log_density(y, [0.0, 0.0, 35.0]), stats.norm.logpdf(y), 1e-10)
+
+
+def test_student_quantiles_match_scipy_for_any_df():
+    df, q = np.geomspace(1, 1e9, 300), np.array([[1e-9], [0.05], [0.6], [0.999]])
+    assert_allclose(StudentT().quantile(q, [0.0, 0.0, np.log(df)]), stats.t.ppf(q, df), 1e-11)

@@ -1,0 +1,130 @@
+"""The coefficient table."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+from sklearn.compose import make_column_transformer
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from sklearn_mle import (
+    DistributionalMLERegressor,
+    GaussianMLERegressor,
+    HeteroscedasticMLERegressor,
+    summary,
+)
+
+from ..zoo import simulate
+
+
+@pytest.mark.parametrize(
+    ("name", "link", "family"),
+    [
+        ("poisson", "log", sm.families.Poisson()),
+        ("binomial", "logit", sm.families.Binomial()),
+        ("binomial", "probit", sm.families.Binomial(sm.families.links.Probit())),
+        ("gamma", "log", sm.families.Gamma(sm.families.links.Log())),
+    ],
+)
+@pytest.mark.parametrize("covariance", ["HC0", "cluster"])
+@pytest.mark.parametrize("rows", [300, 70_000])
+def test_robust_errors_match_statsmodels_glm(name, link, family, covariance, rows):
+    X, y, _ = simulate(name, rows)
+    options = {"groups": np.arange(rows) % 23} if covariance == "cluster" else {}
+    fit = sm.GLM(y, sm.add_constant(X), family).fit(
+        method="newton", tol=1e-12, cov_type=covariance, cov_kwds=options or None
+    )
+    model = DistributionalMLERegressor(name, links={"mean": link}).fit(X, y)
+    table = model.summary(X, y, covariance=covariance, **options).columns
+    assert_allclose(table["std_error"][:3], fit.bse, 1e-6)
+
+
+def test_binomial_trials_match_statsmodels():
+    generator = np.random.default_rng(0)
+    X, trials = generator.normal(size=(50, 2)), generator.integers(1, 30, 50)
+    successes = generator.binomial(trials, 0.4)
+    glm = sm.GLM(np.c_[successes, trials - successes], sm.add_constant(X), sm.families.Binomial())
+    model = DistributionalMLERegressor("binomial").fit(X, successes / trials, trials)
+    assert_allclose(model.summary().columns["std_error"], glm.fit().bse, 1e-6)
+    assert_allclose(model.log_likelihood_, glm.fit().llf)
+    robust = model.summary(X, successes / trials, sample_weight=trials, covariance="HC0")
+    assert_allclose(robust.columns["std_error"], glm.fit(cov_type="HC0").bse, 1e-6)
+
+
+@pytest.mark.parametrize("covariance", ["model", "HC0", "HC1", "HC3", "cluster"])
+@pytest.mark.parametrize(
+    "model", [GaussianMLERegressor(), HeteroscedasticMLERegressor(method="ml")]
+)
+def test_counted_rows_have_the_errors_of_repeated_rows(covariance, model):
+    X, y, _ = simulate("normal", 100)
+    counts, groups = np.arange(100) % 4, np.arange(100) // 7 if covariance == "cluster" else None
+    model.set_params(weighting="frequency").fit(X, y, counts)
+    ours = model.summary(X, y, sample_weight=counts, covariance=covariance, groups=groups)
+    X, y, groups = (v if v is None else v.repeat(counts, 0) for v in (X, y, groups))
+    expected = model.fit(X, y).summary(X, y, covariance=covariance, groups=groups)
+    assert_allclose(ours.columns["std_error"], expected.columns["std_error"], 1e-7)
+
+
+@pytest.mark.parametrize("kind", [GaussianMLERegressor, HeteroscedasticMLERegressor])
+def test_whole_weights_ask_which_weighting_is_meant(kind):
+    X, y, _ = simulate("normal", 100)
+    weight = np.random.default_rng(0).integers(1000, 5000, 100)
+    table = kind().fit(X, y, weight).summary()
+    assert "weighting='frequency'" in table.notes[0] and "weighting='relative'" in table.notes[0]
+    assert table.to_frame()[["std_error", "p_value", "lower"]].isna().all(axis=None)
+    expected = kind(weighting="frequency").fit(X, y, weight).summary().columns["estimate"]
+    assert_allclose(table.columns["estimate"], expected)
+
+
+def test_shrunk_and_bounded_terms_have_no_test():
+    X, y, _ = simulate("normal", 200)
+    table = HeteroscedasticMLERegressor().fit(X, y).summary().to_frame()
+    assert table.p_value.isna().tolist() == [False] * 4 + [True] * 2
+    assert table.lower.notna().all()
+    positive = GaussianMLERegressor(positive=True).fit(X, y).summary()
+    assert positive.to_frame().std_error.isna().tolist() == [False, False, True]
+    assert "At a bound" in repr(positive)
+
+
+def test_terms_are_named_through_a_search_and_a_pipeline():
+    X, y, _ = simulate("normal", 90)
+    frame = pd.DataFrame({"size": X[:, 0], "kind": list("abc") * 30})
+    encode = make_column_transformer(
+        (OneHotEncoder(drop="first"), ["kind"]),
+        remainder="passthrough",
+        verbose_feature_names_out=False,
+    )
+    search = GridSearchCV(make_pipeline(encode, GaussianMLERegressor()), {}).fit(frame, y)
+    table = summary(search, frame, y, covariance="HC1").to_frame()
+    assert table.term.tolist() == ["intercept", "kind_b", "kind_c", "size"]
+    assert " ".join(table) == "parameter term estimate std_error statistic p_value lower upper"
+
+
+def test_names_are_shown_as_typed():
+    X, y, _ = simulate("normal", 50)
+    table = (
+        HeteroscedasticMLERegressor().fit(pd.DataFrame(X, columns=["<b>x</b>", "$x$"]), y).summary()
+    )
+    assert "<b>" not in table._repr_html_()
+    assert "&lt;b&gt;x&lt;/b&gt;" in table._repr_html_()
+    assert "<b>x</b>" in repr(table)
+
+
+@pytest.mark.parametrize("change", ["X", "y", "order", "rows", "weights", "none"])
+def test_other_data_is_refused(change):
+    X, y, _ = simulate("normal", 100)
+    model = GaussianMLERegressor().fit(X, y)
+    arguments = {
+        "X": {"X": X * 1.1, "y": y},
+        "y": {"X": X, "y": y + 1e-6},
+        "order": {"X": X, "y": y[::-1]},
+        "rows": {"X": X[1:], "y": y[1:]},
+        "weights": {"X": X, "y": y, "sample_weight": 1 + np.arange(100) % 2},
+        "none": {},
+    }[change]
+    with pytest.raises(ValueError, match="training X and y"):
+        model.summary(covariance="HC0", **arguments)
+    assert model.summary(X[::-1], y[::-1], covariance="HC0").columns["std_error"].all()

@@ -1,0 +1,150 @@
+"""Predictive distributions, as they come out of models and wrappers."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import integrate, stats
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LinearRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import PowerTransformer, StandardScaler
+
+from sklearn_mle import DistributionalMLERegressor, GaussianMLERegressor, predict_dist
+from sklearn_mle.distributions import Mixture, Recorded
+from sklearn_mle.families import Normal, Poisson
+from sklearn_mle.metrics import log_likelihood_scorer, neg_crps_scorer
+
+from .zoo import estimator, simulate
+
+STANDARD = Mixture(Normal(), np.zeros((2, 1, 1)))
+OPEN = (-np.inf, np.inf)
+
+
+@pytest.mark.parametrize("name", ["normal", "gamma", "poisson", "student_t"])
+def test_slices_shapes_and_draws(name):
+    X, y, _ = simulate(name, 200)
+    whole = estimator(name).fit(X, y).predict_dist(X)
+    for rows in (slice(3, 9), [4, 2], y > 2, -1):
+        assert_allclose(whole[rows].cdf(y[rows]), np.atleast_1d(whole.cdf(y)[rows]))
+    assert (len(whole[5:5]), whole.rvs().shape, whole.cdf(1).shape) == (0, (200,), (200,))
+    draws = whole[:2].rvs(20_000, random_state=0)
+    assert_allclose(draws.mean(axis=1), whole[:2].mean(), atol=0.06)
+    assert_allclose(draws.std(axis=1), whole[:2].std(), 0.05)
+    assert_array_equal(draws, whole[:2].rvs(20_000, random_state=0))
+
+
+def test_many_rows_match_few():
+    X, y, _ = simulate("gamma", 70_000)
+    model = estimator("gamma").fit(X[:100], y[:100])
+    assert_allclose(model.predict_interval(X)[-5:], model.predict_interval(X[-5:]))
+
+
+@pytest.mark.parametrize("name", ["logistic", "sinh_arcsinh"])
+def test_a_mixture_has_the_variance_of_the_coefficients(name):
+    X, y, _ = simulate(name, 300)
+    model = estimator(name, method="ml").fit(X, y)
+    distribution, errors = (
+        model.predict_dist([[0, 0]]),
+        model.summary().to_frame().query("term == 'intercept'"),
+    )
+    spreads = [
+        np.sqrt(np.cov(eta[:, 0], aweights=distribution.weights, ddof=0))
+        for eta in distribution.eta
+    ]
+    assert_allclose(spreads, errors.std_error)
+
+
+def test_the_crps_of_a_normal_mixture_matches_integration():
+    mixture = Mixture(Normal(), [np.array([[-1.0], [0.5], [3]]), np.array([[0.0], [-1], [0.4]])])
+    below = integrate.quad(lambda x: mixture.cdf(x)[0] ** 2, -20, 0.7)[0]
+    above = integrate.quad(lambda x: mixture.sf(x)[0] ** 2, 0.7, 20)[0]
+    assert_allclose(mixture.crps(0.7), below + above)
+
+
+def test_the_crps_of_large_counts_approaches_the_normals():
+    counts = Mixture(Poisson(), [np.full((1, 1), np.log(1e8))])
+    assert_allclose(counts.crps(1e8 + 5e3), 1e4 * STANDARD.crps(0.5), 1e-3)
+
+
+def test_truncation_matches_scipy():
+    ours, truth = Recorded(STANDARD, OPEN, (-0.5, 2.0)), stats.truncnorm(-0.5, 2)
+    y = np.array([[-1, 0.3, 1.9, 3]])
+    assert_allclose(ours.logpdf(y), truth.logpdf(y))
+    assert_allclose(ours.cdf(y), truth.cdf(y))
+    assert_allclose(ours.ppf([0, 0.3, 1])[0], truth.ppf([0, 0.3, 1]))
+    assert_allclose([ours.mean()[0], ours.var()[0]], truth.stats(), 1e-6)
+
+
+def test_censoring_puts_masses_at_the_limits():
+    ours = Recorded(STANDARD, (0.0, np.inf), OPEN)
+    assert_allclose(ours.logpdf([[-3, 0, 1]])[0], [np.log(0.5), np.log(0.5), stats.norm.logpdf(1)])
+    assert_allclose(ours.interval(0.9)[0], [0, stats.norm.ppf(0.95)])
+    assert_allclose(ours.mean(), stats.norm.pdf(0), 1e-6)
+    assert_allclose(ours.crps(-2), integrate.quad(lambda x: stats.norm.sf(x) ** 2, 0, 9)[0], 1e-6)
+
+
+def test_censored_and_truncated_fits_recover_the_underlying_value():
+    X, y, _ = simulate("normal", 6000, second=0)
+    kept, bounds = y > 0.8, np.c_[np.floor(y), np.where(y > 2, np.inf, np.ceil(y))]
+    for options, features, target in [
+        ({"censoring": (0.5, 1.5)}, X, np.clip(y, 0.5, 1.5)),
+        ({"truncation": (0.8, None)}, X[kept], y[kept]),
+        ({"censoring": "interval"}, X, np.minimum(bounds, [2, np.inf])),
+    ]:
+        model = DistributionalMLERegressor(**options).fit(features, target)
+        assert_allclose([model.intercept_, *model.coef_], [1, 0.4, -0.2], atol=0.07)
+        assert_allclose(np.mean(np.abs(model.predict_dist(X).cdf(y) - 0.5) < 0.45), 0.9, atol=0.02)
+        score = log_likelihood_scorer(model, features, target)
+        assert_allclose(score, model.log_likelihood_ / len(target), 2e-3)
+
+
+def test_a_log_target_comes_back_in_the_users_units_through_any_nesting():
+    X, y, _ = simulate("lognormal", 80)
+    logged = TransformedTargetRegressor(GaussianMLERegressor(), func=np.log, inverse_func=np.exp)
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), "passthrough", logged), {}, scoring=log_likelihood_scorer
+    )
+    ours = predict_dist(FrozenEstimator(search.fit(X, y)), X)
+    inner = GaussianMLERegressor().fit(X, np.log(y)).predict_dist(X)
+    assert_allclose(ours.interval(), np.exp(inner.interval()))
+    assert_allclose(ours.cdf(y), inner.cdf(np.log(y)))
+    assert_allclose(ours.logpdf(y), inner.logpdf(np.log(y)) - np.log(y), 1e-8)
+    assert (ours.cdf(-1) == 0).all() and (ours.logpdf(0) == -np.inf).all()
+    for call in (ours.mean, ours.std, lambda: neg_crps_scorer(search, X, y)):
+        with pytest.raises(ValueError, match="nonlinear target transform"):
+            call()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"transformer": StandardScaler()}, {"func": np.negative, "inverse_func": np.negative}],
+)
+def test_a_linear_transform_changes_nothing(options):
+    X, y, _ = simulate("normal", 50)
+    ours = predict_dist(TransformedTargetRegressor(GaussianMLERegressor(), **options).fit(X, y), X)
+    expected = GaussianMLERegressor().fit(X, y).predict_dist(X)
+    for method in ("mean", "std", "interval"):
+        assert_allclose(getattr(ours, method)(), getattr(expected, method)())
+    for method in ("logpdf", "cdf", "crps"):
+        assert_allclose(getattr(ours, method)(y), getattr(expected, method)(y))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"func": np.sqrt, "inverse_func": np.square}, {"transformer": PowerTransformer("box-cox")}],
+)
+def test_quantiles_stop_at_the_edge_of_a_transforms_range(options):
+    X, _, _ = simulate("normal", 50)
+    y = np.random.default_rng(0).gamma(0.4, size=50)
+    model = TransformedTargetRegressor(GaussianMLERegressor(), **options).fit(X, y)
+    quantiles = predict_dist(model, X).ppf([1e-9, 1e-6, 0.5, 0.9])
+    assert (np.diff(quantiles) >= -1e-9).all()
+    assert_allclose(quantiles[:, 0], 0, atol=1e-9)
+
+
+def test_other_estimators_are_named():
+    X, y, _ = simulate("normal", 20)
+    with pytest.raises(TypeError, match="LinearRegression has no predictive distribution"):
+        predict_dist(LinearRegression().fit(X, y), X)
