@@ -34,9 +34,8 @@ from .linear_fit import Problem, fit_linear
 _FEWEST_ROWS = 40
 #: The linear starts and the scales of the inputs come from at most this many rows and values.
 _SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
-#: The held-out log-likelihood that a member must gain, on average, for the networks to be kept.
-#: Picking the best of many checks gains a good part of this by chance.
-_LEAST_GAIN = 1.5
+#: Later parameters move more slowly than the first, or the spread would collapse around a few rows.
+_LATER_PACE = 0.4
 
 
 def fit_network(
@@ -53,27 +52,30 @@ def fit_network(
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
     rows, linear = distinct_rows(problem.data.rows), _linear_part(problem)
     if len(rows) < _FEWEST_ROWS:
-        return _fall_back(linear, np.empty(0))
+        return _fall_back(linear, rows, np.empty(0))
 
     family, split = problem.data.response.recorded, Split.draw(len(rows), n_networks, rng)
-    size = min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(rows.low), _FEWEST_ROWS))
-    starts = [
-        _fit_start(linear, _sample(rows, split.training(i)[:size])) for i in range(n_networks)
-    ]
+    size = _sample_size(rows)
+    samples = [split.training(member)[:size].copy() for member in range(n_networks)]
+    rivals = starts = [_fit_sample(linear, _sample(rows, sample)) for sample in samples]
+    if any(len(used) for used in linear.columns[1:]):
+        # A spread with slopes would mostly describe where the linear mean is wrong.
+        plain = replace(linear, columns=[linear.columns[0], *(u[:0] for u in linear.columns[1:])])
+        starts = [_fit_sample(plain, _sample(rows, sample)) for sample in samples]
     architecture = _architecture(problem, hidden, starts, rows, _sample(rows, split.order[:size]))
 
     # More rows support more detail: longer training, larger batches and less weight decay.
     n_steps = round(90 * len(rows) ** (1 / 3))
-    batch_size = int(np.clip(len(rows) ** 0.5, 128, 256))
+    batch_size = min(int(np.clip(len(rows) ** 0.5, 128, 256)), len(rows) // 4)
     decay = 0.15 * (1000 / len(rows)) ** 0.75
     batches = Batches(family, architecture, rows, split, batch_size, rng)
     layers = architecture.initial_layers(rng)
     descent = descend(batches, layers, problem.max_iter or n_steps, decay, problem.progress)
 
-    curve, warning = descent.losses.mean(axis=1), _warning(starts, descent, n_steps)
-    gains = (descent.losses[0] - descent.losses.min(axis=0)) * split.held_out.shape[1]
-    if not _improved(gains):
-        return _fall_back(linear, curve, descent.n_steps)
+    curve, warning = descent.losses.mean(axis=1), _warning(rivals, descent, n_steps)
+    gain = np.mean(_rival_losses(rivals, batches) - descent.losses.min(axis=0))
+    if not gain > _chance_gain(split.held_out.shape[1]):
+        return _fall_back(linear, rows, curve, descent.n_steps, warning)
     if family.spread:
         architecture = architecture.shifted(1, batches.calibration(descent.layers))
     model = NetworkModel(
@@ -92,8 +94,18 @@ def fit_network(
     return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
 
 
-def _improved(gains: Array) -> bool:
-    return bool(gains.mean() > _LEAST_GAIN)
+def _rival_losses(rivals: list[Fit], batches: Batches) -> Array:
+    """Judge each member's linear fit as its network was judged."""
+    eta = []
+    for rival, held_out in zip(rivals, batches.held_out):
+        values = rival.model.limited(rival.model.eta(_sample(batches.rows, held_out).X))
+        eta.append(np.broadcast_arrays(*values, held_out)[:-1])
+    return batches.judge(np.stack(eta, axis=1))[1]
+
+
+def _chance_gain(n_held_out: int) -> float:
+    """Return the gain per row that picking the best check seldom reaches on linear data."""
+    return (1.5 + 15 / n_held_out) / n_held_out
 
 
 def _linear_part(problem: Problem) -> Problem:
@@ -112,16 +124,22 @@ def _linear_part(problem: Problem) -> Problem:
     )
 
 
+def _sample_size(rows: DistinctRows) -> int:
+    return min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(rows.low), _FEWEST_ROWS))
+
+
 def _sample(rows: DistinctRows, chosen: Array) -> Block:
     """Return rows in one layout, so that their sums do not depend on how X was stored."""
     block = rows.take(chosen)
     return block._replace(X=np.ascontiguousarray(dense(block.X), np.float64))
 
 
-def _fit_start(linear: Problem, block: Block) -> Fit:
+def _fit_sample(linear: Problem, block: Block) -> Fit:
     data = linear.data
     rows = Rows(block.X, block.y, block.weight, data.rows.epsilon, data.rows.n_jobs)
-    rows, described = survey(rows, data.response.recorded, data.survey.weighting)
+    # The weights have been rescaled already, if they were to be.
+    rows, described = survey(rows, data.response.recorded, "frequency")
+    described = replace(described, weighting=data.survey.weighting)
     return fit_linear(replace(linear, data=replace(data, rows=rows, survey=described)))
 
 
@@ -131,19 +149,28 @@ def _skip(start: Fit) -> LinearPredictor:
     return replace(start.model.predictor, transform=np.empty((0, 0)))
 
 
-def _fall_back(linear: Problem, curve: Array, n_steps: int = 1) -> Fit:
-    fit = fit_linear(linear)
+def _fall_back(
+    linear: Problem,
+    rows: DistinctRows,
+    curve: Array,
+    n_steps: int = 1,
+    warning: Warning | None = None,
+) -> Fit:
+    # Where a copy is cheap, fit the merged rows: then weights equal repeats to the last digit.
+    small = len(rows) <= _sample_size(rows)
+    fit = _fit_sample(linear, _sample(rows, np.arange(len(rows)))) if small else fit_linear(linear)
+    warning = fit.warning or warning
     note = "The data do not support more than a linear model, so that model is used."
     model = LinearFallback(
         response=fit.model.response,
-        survey=fit.model.survey,
+        survey=linear.data.survey,
         log_likelihood=fit.model.log_likelihood,
-        converged=fit.model.converged,
+        converged=warning is None,
         n_iter=n_steps,
         notes=(note, *fit.model.notes),
         linear=fit.model,
     )
-    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, fit.warning)
+    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, warning)
 
 
 def _architecture(
@@ -165,12 +192,11 @@ def _architecture(
 
 def _units(family: Family, y: Array, eta: list[Any]) -> Array:
     """Return a natural step for each parameter: where it has units, the noise of a typical row."""
-    return np.array(
-        [
-            1.0 if link in ("log", "logit", "probit", "cloglog") else np.nanmedian(weight) ** -0.5
-            for link, weight in zip(family.links, family.information(y, eta))
-        ]
+    first, *later = (
+        1.0 if link in ("log", "logit", "probit", "cloglog") else np.nanmedian(weight) ** -0.5
+        for link, weight in zip(family.links, family.information(y, eta))
     )
+    return np.append(first, np.multiply(_LATER_PACE, later))
 
 
 def _warning(starts: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:

@@ -20,7 +20,7 @@ _SCORE_GRID = 2.0**-10
 
 
 class Split(NamedTuple):
-    """The rows that each member trains on and is judged on. Members take turns along one shuffle."""
+    """The rows that each member trains on and holds out. They take turns along one shuffle."""
 
     order: Array
     #: Of shape (members, rows).
@@ -69,7 +69,7 @@ class Batches:
         self.family, self.architecture, self.rows = family, architecture, rows
         self.held_out = split.held_out
         self.members = np.arange(len(split.held_out))
-        self.size = min(batch_size, len(rows) - split.held_out.shape[1])
+        self.size = batch_size
         self.streams = [
             _draw_batches(split.training(member), rows.weight, self.size, rng)
             for member in range(len(self.members))
@@ -93,13 +93,14 @@ class Batches:
         rows = np.array([next(stream) for stream in self.streams])
         eta, backward = self.architecture.run(layers, self._inputs(rows))
         value, scores, _ = self.family.derivatives(self.rows.y[rows], eta, order=1)
-        for values, score, unit in zip(eta, scores, self.architecture.units):
-            values[:] = score * unit
+        pulls = np.empty(eta.shape)
+        for pull, score, unit in zip(pulls, scores, self.architecture.units):
+            pull[:] = score * unit
         # A row that a link has taken out of the family's range gives no direction.
-        scores = np.where(np.isfinite(value) & np.isfinite(eta), eta, 0)
+        pulls[~(np.isfinite(value) & np.isfinite(pulls))] = 0
         # At a standard length, a batch with an outlier counts for no more than any other.
-        typical = np.sqrt(np.square(scores).mean(axis=(0, 2), keepdims=True)) + 1e-300
-        rounded = np.rint(scores / (typical * _SCORE_GRID))
+        typical = np.sqrt(np.square(pulls).mean(axis=(0, 2), keepdims=True)) + 1e-300
+        rounded = np.rint(pulls / (typical * _SCORE_GRID))
         return backward((rounded * (-_SCORE_GRID / self.size**0.5)).astype(np.float32))
 
     def _eta(self, layers: Sequence[Array], rows: Array) -> Array:
@@ -112,7 +113,7 @@ class Batches:
         """Search for the shifts of the spread that minimise each of some losses."""
         least = np.nan_to_num(loss(eta), nan=np.inf, posinf=np.inf)
         shifts, trial = np.zeros(least.shape), eta.copy()
-        for step in 0.5 ** np.arange(7) if self.family.spread else ():
+        for step in 2.0 ** np.arange(1, -6, -1) if self.family.spread else ():
             for candidate in shifts + np.multiply.outer(
                 [-step, step], self.architecture.units[1:2]
             ):
@@ -121,18 +122,18 @@ class Batches:
                 shifts, least = np.where(losses < least, candidate, shifts), np.fmin(losses, least)
         return shifts, least
 
-    def _judge(self, layers: Sequence[Array]) -> tuple[Array, Array]:
+    def judge(self, eta: Array) -> tuple[Array, Array]:
+        """Return the members' best shifts and mean losses, from ``eta`` on their held-out rows."""
         y = self.rows.y[self.held_out]
 
         def loss(eta: Array) -> Array:
-            return -(self.shares * self.family.derivatives(y, eta, order=0).value).sum(axis=1)
+            return -(self.shares * self.family.log_density(y, eta)).sum(axis=1)
 
-        return self._best_shift(loss, self._eta(layers, self.held_out))
+        return self._best_shift(loss, eta)
 
     def held_out_loss(self, layers: Sequence[Array]) -> Array:
         """Return each member's mean loss on its held-out rows."""
-        constants = self.shares * self.family.constant(self.rows.y[self.held_out])
-        return self._judge(layers)[1] - constants.sum(axis=1)
+        return self.judge(self._eta(layers, self.held_out))[1]
 
     def calibration(self, layers: Sequence[Array]) -> Array:
         """Return what to add to each member's spread, so that the mixture suits new rows.
@@ -141,17 +142,18 @@ class Batches:
         would count again. No row is new to all the members, so the mixture is judged as it would
         be if it were centred on the member that had not seen the row.
         """
-        own, members = self._judge(layers)[0], self.members
+        members = self.members
         # Of shape (parameters, held out by, evaluated by, rows).
         eta = np.stack(
             [self._eta(layers, np.tile(rows, (len(members), 1))) for rows in self.held_out], axis=1
         )
+        own = self.judge(eta[:, members, members])[0]
         eta[1] += own[:, None]
         eta += (eta[:, members, members] - eta.mean(axis=2))[:, :, None]
         y = self.rows.y[self.held_out][:, None]
 
         def loss(eta: Array) -> Array:
-            mixed = special.logsumexp(self.family.derivatives(y, eta, order=0).value, axis=1)
+            mixed = special.logsumexp(self.family.log_density(y, eta), axis=1)
             return -np.array([(self.shares * mixed).sum()])
 
         return own + self._best_shift(loss, eta)[0]
