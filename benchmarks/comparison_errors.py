@@ -11,30 +11,19 @@ import sys
 from functools import partial
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import RepeatedKFold, ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 
 from sklearn_mle import GaussianMLERegressor, HeteroscedasticMLERegressor, compare_models
 
-
-def on_columns(columns):
-    return HeteroscedasticMLERegressor(loc_features=columns, scale_features=[])
+LEAST_SQUARES = GaussianMLERegressor()
 
 
-class OnColumns(RegressorMixin, BaseEstimator):
-    """A regressor on some of the columns: far quicker than a ColumnTransformer on small data."""
-
-    def __init__(self, model, columns):
-        self.model, self.columns = model, columns
-
-    def fit(self, X, y):
-        self.model_ = clone(self.model).fit(X[:, self.columns], y)
-        return self
-
-    def predict(self, X):
-        return self.model_.predict(X[:, self.columns])
+def on_columns(columns, model=LEAST_SQUARES):
+    return make_pipeline(FunctionTransformer(lambda X: X[:, columns]), model)
 
 
 def mirrored(random, slope, rows=200, make=on_columns, **options):
@@ -57,7 +46,7 @@ def against_least_squares(random, model, growth, **options):
     return compare_models({"a": LinearRegression(), "b": model}, X, y, **options)
 
 
-TREES = partial(OnColumns, DecisionTreeRegressor(min_samples_leaf=10, random_state=0))
+TREES = partial(on_columns, model=DecisionTreeRegressor(min_samples_leaf=10, random_state=0))
 REPEATED = RepeatedKFold(n_splits=5, n_repeats=3, random_state=0)
 VARYING = partial(against_least_squares, model=HeteroscedasticMLERegressor(), growth=0.7)
 CASES = {
@@ -92,4 +81,4 @@ def main(repeats):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 150)
