@@ -28,7 +28,8 @@ from ..predictors.linear import LinearPredictor
 from ..predictors.network import Architecture, Encoding
 from ..solvers.minibatch import Descent, descend
 from .base import Fit
-from .linear_fit import Problem, fit_linear
+from .linear_fit import fit_linear
+from .problem import Problem
 
 #: With fewer distinct rows, too few could be held out to judge a network by.
 _FEWEST_ROWS = 40
@@ -65,7 +66,7 @@ def fit_network(
     architecture = _architecture(problem, hidden, starts, rows, _sample(rows, split.order[:size]))
 
     # More rows support more detail: longer training, larger batches and less weight decay.
-    n_steps = round(90 * len(rows) ** (1 / 3))
+    n_steps = min(700 + len(rows) // 14, 10_000)
     batch_size = min(int(np.clip(len(rows) ** 0.5, 128, 256)), len(rows) // 4)
     decay = 0.15 * (1000 / len(rows)) ** 0.75
     batches = Batches(family, architecture, rows, split, batch_size, rng)

@@ -100,8 +100,10 @@ class Inputs(NamedTuple):
 
     def deal(self, rows: Array) -> "Inputs":
         """Give each member its own rows, from positions of shape (members, batch)."""
-        members = np.arange(len(rows))[:, None]
-        return Inputs([values[rows] for values in self.encoded], self.linear[:, members, rows])
+        n_parameters, n_members, n_rows = self.linear.shape
+        places = rows + n_rows * np.arange(n_members)[:, None]
+        linear = self.linear.reshape(n_parameters, -1).take(places, axis=1)
+        return Inputs([values.take(rows, axis=0) for values in self.encoded], linear)
 
 
 @dataclass(frozen=True)

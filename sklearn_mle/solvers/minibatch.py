@@ -29,7 +29,7 @@ _AVERAGED_STEPS = 30
 _DECAY_RANGE = 3.0
 #: The group-lasso penalty on a layer's optional inputs.
 _SPARSITY = 0.1
-_STEPS_PER_MOMENT, _STEPS_PER_BASIS = 4, 40
+_STEPS_PER_MOMENT, _STEPS_PER_BASIS = 4, 60
 #: An eigenbasis costs the cube of a layer's inputs, so wider layers take plain Adam steps.
 _MOST_ROTATED_INPUTS = 300
 _CHECKS, _PATIENCE = 20, 8
