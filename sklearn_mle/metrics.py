@@ -21,7 +21,7 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._typing import Array
 from .compose import predict_dist
-from .distributions import Distribution, Recorded
+from .distributions import Distribution
 from .distributions.base import check_level
 from .estimators.inputs import read_weight, read_y
 
@@ -40,12 +40,7 @@ def row_neg_crps(distribution: Distribution, y: Array) -> Array:
 
 def row_coverage(distribution: Distribution, y: Array, coverage: float) -> Array:
     """Return whether each row lies in its central interval."""
-    if y.ndim > 1:
-        raise ValueError("Coverage needs one exact value per row. Use log_likelihood_scorer.")
-    if isinstance(distribution, Recorded):
-        y = np.clip(y, *distribution.limits)
-    lower, upper = distribution.interval(coverage).T
-    return (lower <= y) & (y <= upper)
+    return distribution.covers(y, coverage)
 
 
 @dataclass(frozen=True, repr=False)

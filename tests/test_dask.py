@@ -64,7 +64,7 @@ def test_frames_keep_their_names_and_predictions_are_lazy():
     X, y, _ = simulate("poisson", 600)
     frame = pd.DataFrame({"a": X[:, 0], "b": pd.array(X[:, 1] > 0, "Int64"), "time": 2.0, "y": y})
     lazy = dd.from_pandas(frame, npartitions=4)
-    lazy, frame = lazy[lazy.index > 200], frame[frame.index > 200]
+    lazy, frame = lazy[lazy.a > -0.5], frame[frame.a > -0.5]
     model, names = DistributionalMLERegressor("poisson", exposure="time"), ["a", "b", "time"]
     expected = clone(model).fit(frame[names], frame.y)
     assert_same_fit(model.fit(lazy[names], lazy.y), expected)

@@ -13,8 +13,8 @@ from sklearn.preprocessing import PowerTransformer, StandardScaler
 
 from sklearn_mle import DistributionalMLERegressor, GaussianMLERegressor, predict_dist
 from sklearn_mle.distributions import Mixture, Recorded
-from sklearn_mle.families import Normal, Poisson
-from sklearn_mle.metrics import log_likelihood_scorer, neg_crps_scorer
+from sklearn_mle.families import FAMILIES, Normal, Poisson
+from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
 
 from .zoo import estimator, simulate
 
@@ -142,6 +142,21 @@ def test_quantiles_stop_at_the_edge_of_a_transforms_range(options):
     quantiles = predict_dist(model, X).ppf([1e-9, 1e-6, 0.5, 0.9])
     assert (np.diff(quantiles) >= -1e-9).all()
     assert_allclose(quantiles[:, 0], 0, atol=1e-9)
+
+
+def test_scorers_censor_y_through_a_target_transform():
+    X, y, _ = simulate("normal", 300)
+    model = DistributionalMLERegressor(censoring=(1, None))
+    doubled = TransformedTargetRegressor(model, func=lambda y: 2 * y, inverse_func=lambda y: y / 2)
+    plain = DistributionalMLERegressor(censoring=(0.5, None)).fit(X, y)
+    for scorer in (make_coverage_scorer(), neg_crps_scorer, log_likelihood_scorer):
+        assert_allclose(scorer(doubled.fit(X, y), X, y), scorer(plain, X, y), 1e-6)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_extreme_quantiles_are_the_ends_of_the_support(name):
+    X, y, _ = simulate(name, 100)
+    assert tuple(estimator(name).fit(X, y).predict_quantile(X, [0, 1])[0]) == FAMILIES[name].support
 
 
 def test_other_estimators_are_named():

@@ -61,6 +61,10 @@ class Distribution:
         """Mark the values at which `logpdf` is a log probability."""
         return self.kind == "discrete"
 
+    def _as_recorded(self, y: Array) -> Array:
+        """Move values that are past a censoring limit to that limit."""
+        return y
+
     def _crps(self, y: Array) -> Array:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return cdf**2 + above * (1 - 2 * cdf)
@@ -111,6 +115,11 @@ class Distribution:
         values = values[:, 0] if values.shape[1:] == (1,) else values.T
         return np.broadcast_to(values, (*values.shape[:-1], len(self)))
 
+    def _read_exact(self, y: ArrayLike, purpose: str) -> Array:
+        if (values := self._read(y)).ndim > 1:
+            raise ValueError(f"{purpose} needs one exact value per row. Use log_likelihood_scorer.")
+        return values
+
     def mean(self) -> Array:
         """Return the means, of shape (n,)."""
         median = self.median()
@@ -160,12 +169,21 @@ class Distribution:
         check_level(coverage)
         return self.ppf([(1 - coverage) / 2, (1 + coverage) / 2])
 
-    def crps(self, y: ArrayLike) -> Array:
-        """Return the continuous ranked probability score, in y's units. Lower is better."""
-        values = self._read(y)
-        if values.ndim > 1:
-            raise ValueError("CRPS needs one exact value per row. Use log_likelihood_scorer.")
-        return self._map(lambda block, y: block._crps(y), values)
+    def covers(self, y: ArrayLike, coverage: float = 0.9) -> Array:
+        """Return whether each y lies within its central interval."""
+        values = self._as_recorded(self._read_exact(y, "Coverage"))
+        lower, upper = self.interval(coverage).T
+        return (lower <= values) & (values <= upper)
+
+    def crps(self, y: ArrayLike, *, censor: bool = True) -> Array:
+        """Return the continuous ranked probability score, in y's units. Lower is better.
+
+        A y past a censoring limit counts as recorded at that limit, unless ``censor`` is False.
+        """
+        values = self._read_exact(y, "CRPS")
+        return self._map(
+            lambda block, y: block._crps(y), self._as_recorded(values) if censor else values
+        )
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> Array:
         """Return independent draws: of shape (n,), or (n, size) if ``size`` is given."""

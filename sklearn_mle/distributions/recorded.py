@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from .._typing import Array, Limits, Values
 from ..families.observed import OPEN, Censoring, record_bounds
@@ -74,5 +73,5 @@ class Recorded(Distribution):
         y = np.clip(self.underlying._ppf(level), *self.truncation)
         return np.clip(y, *self.limits)
 
-    def crps(self, y: ArrayLike) -> Array:
-        return super().crps(np.clip(np.asarray(y, dtype=float), *self.limits))
+    def _as_recorded(self, y: Array) -> Array:
+        return np.clip(y, *self.limits)

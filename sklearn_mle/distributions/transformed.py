@@ -72,6 +72,12 @@ class Transformed(Distribution):
     def _has_mass(self, y: Array) -> Values:
         return self.underlying._has_mass(self._forward(y))
 
+    def _as_recorded(self, y: Array) -> Array:
+        values = self._forward(y)
+        recorded = self.underlying._as_recorded(values)
+        at_limit = (recorded != values) | self.underlying._has_mass(values) & np.isfinite(values)
+        return np.where(at_limit, self._invert(recorded)[0], y)
+
     def _logpdf(self, y: Array) -> Array:
         values, step, slope = self._forward(y), 1e-5 * self.unit, self.slope
         if not self.linear:

@@ -13,8 +13,9 @@ from ..models.base import Response
 from ..models.coefficients import CoefficientModel
 from ..predictors.linear import Offset
 from .base import Data, Fit, MLERegressor
-from .linear_fit import Problem, fit_linear
+from .linear_fit import fit_linear
 from .network_fit import fit_network
+from .problem import Problem
 from .settings import by_parameter, read_response
 
 _COMMON = """method : {"marginal", "ml"}, default="marginal"
@@ -42,7 +43,7 @@ _COMMON = """method : {"marginal", "ml"}, default="marginal"
         The most iterations: 200 by default for a linear model.
     tol : float, optional
         A linear fit stops when its squared distance to the maximum, in standard errors, is below
-        this. By default 1e-9, and more past 1,000 rows.
+        this. By default 1e-9, and more past 100 rows.
     random_state : int or RandomState, optional
         Seeds the networks. Linear fits are deterministic.
     n_jobs : int, optional

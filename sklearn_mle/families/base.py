@@ -53,6 +53,8 @@ class Family:
     mean_is_first = False
     #: +1 if the noise grows with the second parameter and can vanish, -1 if it shrinks, else 0.
     spread = 0
+    #: The derivative of the first parameter's log information in the second, if that is constant.
+    sensitivity: float | None = None
     #: Whether weights are exposures or trials, so never rescaled unless the user asks.
     counts_weights = False
     #: Parameters that may run off to a simpler family: name -> (direction, that family).

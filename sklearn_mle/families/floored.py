@@ -25,7 +25,7 @@ class Floored(Wrapper):
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         terms, breach = self.family._expand(y, eta), self.breach(eta[1])
-        if not np.any(breach > 0):
+        if not np.count_nonzero(breach > 0):
             yield from terms
             return
         breach = np.maximum(breach, 0)

@@ -18,7 +18,7 @@ class LocationScale(Family):
     parameters: tuple[str, ...] = ("loc", "scale")
     links: tuple[str, ...] = ("identity", "log")
     location = mean_is_first = True
-    spread = 1
+    spread, sensitivity = 1, -2.0
     #: The standard distribution's variance, and its information on loc and log scale.
     unit_variance = 1.0
     unit_information = (1.0, 2.0)

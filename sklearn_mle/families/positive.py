@@ -27,7 +27,7 @@ class Gamma(Family):
     links = ("log", "log")
     support = (0.0, np.inf)
     mean_is_first = True
-    spread = 1
+    spread, sensitivity = 1, -1.0
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         shape, ratio = np.exp(-eta[1]), y * np.exp(-eta[0])
@@ -74,7 +74,7 @@ class InverseGaussian(Family):
     links = ("log", "log")
     support = (0.0, np.inf)
     mean_is_first = True
-    spread = 1
+    spread, sensitivity = 1, -1.0
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         ratio, precision = y * np.exp(-eta[0]), np.exp(-eta[1]) / y
@@ -117,7 +117,7 @@ class LogNormal(Family):
     parameters = ("loc", "scale")
     links = ("identity", "log")
     support = (0.0, np.inf)
-    spread = 1
+    spread, sensitivity = 1, -2.0
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         return Normal()._expand(np.log(y), eta)
@@ -163,7 +163,7 @@ class Weibull(Family):
     parameters = ("scale", "shape")
     links = ("log", "log")
     support = (0.0, np.inf)
-    spread = -1
+    spread, sensitivity = -1, 2.0
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         # Minus log y is Gumbel, with both parameters negated.

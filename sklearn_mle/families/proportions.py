@@ -30,13 +30,13 @@ class Binomial(Family):
     closed = mean_is_first = counts_weights = True
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        # One exponential serves all three, and never overflows.
-        size = np.abs(eta[0])
-        odds = np.exp(-size)
-        yield (y - 0.5) * eta[0] - 0.5 * size - np.log1p(odds)
-        likelier = 1 / (1 + odds)
-        yield [(y - 0.5) - np.copysign(likelier - 0.5, eta[0])]
-        yield {(0, 0): odds * likelier**2}
+        held = np.maximum(eta[0], -700.0)  # keeps the odds finite, and changes no digit
+        odds_against = np.exp(-held)
+        total = odds_against + 1
+        yield y * eta[0] - held - np.log(total)
+        mean = 1 / total
+        yield [y - mean]
+        yield {(0, 0): odds_against * mean * mean}
 
     def total_constant(self, y: Array, weight: Array | None) -> float:
         if weight is None:

@@ -20,6 +20,7 @@ class Relinked(Wrapper):
             check_link(link, parameter)
         self.links = tuple(links.get(*pair) for pair in zip(family.parameters, family.links))
         self.location = family.location and self.links[0] == "identity"
+        self.sensitivity = family.sensitivity if self.links[1:2] == family.links[1:2] else None
 
     def _convert(self, eta: Eta) -> list[Expansion]:
         return [convert(*arguments) for arguments in zip(eta, self.links, self.family.links)]

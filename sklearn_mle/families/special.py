@@ -24,6 +24,8 @@ def _series(x: Values, order: int) -> Values:
 
 def trigamma(x: Values) -> Values:
     """Return the second derivative of log gamma, several times faster than SciPy's."""
+    if np.size(x) < 200:
+        return special.zeta(2, x)
     far = x + 10
     near = sum(1 / np.square(x + step) for step in range(10))
     return near + (1 + 0.5 / far) / far + _series(far, 2)
@@ -38,7 +40,7 @@ def stirling(x: Values, order: int = 0) -> Values:
     else:
         direct = trigamma(x) - (1 + 0.5 / x) / x
     large = x > 50
-    return np.where(large, _series(x, order), direct) if np.any(large) else direct
+    return np.where(large, _series(x, order), direct) if np.count_nonzero(large) else direct
 
 
 def softplus(x: Values) -> Values:

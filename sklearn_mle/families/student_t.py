@@ -88,7 +88,7 @@ class StudentT(LocationScale):
         if few.any():
             df, q = np.broadcast_arrays(df, q)
             result[few] = special.stdtrit(df[few], q[few])
-        return result
+        return np.copysign(result, z)  # SciPy has the wrong infinity at q = 0
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return special.stdtr(np.exp(eta[2]), standardise(y, eta, upper))

@@ -9,8 +9,6 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from .base import Family
-from .positive import Gamma
-from .tails import log1mexp
 
 
 class Tweedie(Family):
@@ -33,7 +31,8 @@ class Tweedie(Family):
     support = (0.0, np.inf)
     kind = "mixed"
     closed = mean_is_first = True
-    spread = 1
+    spread, sensitivity = 1, -1.0
+    power: float
 
     def __init__(self, power: float = 1.5) -> None:
         if not isinstance(power, Real) or not 1 < power < 2:
@@ -55,15 +54,19 @@ class Tweedie(Family):
         """Return the expected number of amounts."""
         return np.exp((2 - self.power) * log_mean - log_dispersion) / (2 - self.power)
 
-    def _counts(self, y: Array, log_dispersion: Values, reach: int) -> tuple[Array, Array]:
+    def _counts(self, y: Array, log_dispersion: Values, widths: float) -> tuple[Array, Array]:
         """Return the numbers of amounts that could have made y, and the stride between them.
 
         The terms form a smooth bell, so a wide one is summed exactly by every few of its terms.
         """
-        peak = self._rate(np.log(y), log_dispersion)
-        stride = np.maximum(np.floor(np.sqrt(peak / (1 + self._shape)) / 1.3), 1)
-        first = np.maximum(np.round(peak) - reach * stride, 1)
-        return first + np.multiply.outer(np.arange(2 * reach + 4), stride), stride
+        peak = np.nan_to_num(self._rate(np.log(y), log_dispersion), posinf=0)
+        width = np.sqrt(peak / (1 + self._shape))
+        stride = np.maximum(np.floor(width / 1.3), 1)
+        reach = np.ceil(widths * width / stride)
+        below = np.minimum(reach, np.maximum(np.round(peak) - 1, 0) // stride)
+        first = np.maximum(np.round(peak) - below * stride, 1)
+        steps = np.arange(np.max(below + reach, initial=0) + 5 + 6 / (1 + self._shape))
+        return first + np.multiply.outer(steps, stride), stride
 
     def _log_factorials(self, counts: Array) -> Array:
         top = np.max(counts, initial=0)
@@ -76,7 +79,7 @@ class Tweedie(Family):
         y, log_dispersion = np.broadcast_arrays(y, log_dispersion)
         result, positive = np.zeros((3, *y.shape)), y > 0
         y, log_dispersion = y[positive], log_dispersion[positive]
-        counts, stride = self._counts(y, log_dispersion, 22)
+        counts, stride = self._counts(y, log_dispersion, 8.5)
         rate = self._shape * np.log(y / (self.power - 1)) - np.log(2 - self.power)
         terms = counts * (rate - (1 + self._shape) * log_dispersion) - self._log_factorials(counts)
         largest = terms.max(axis=0)
@@ -115,18 +118,23 @@ class Tweedie(Family):
     def variance(self, eta: Eta) -> Values:
         return np.exp(self.power * eta[0] + eta[1])
 
-    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         y, log_mean, log_dispersion = np.broadcast_arrays(y, *eta)
-        rate = self._rate(log_mean, log_dispersion)
-        counts, stride = self._counts(y, log_dispersion, int(22 * np.sqrt(1 + self._shape)))
-        log_mass = counts * np.log(rate) - rate - special.gammaln(counts + 1) + np.log(stride)
-        # Those counts cover the tail on y's side of the mean; the other is its complement.
         result, beyond = np.empty(y.shape), y > np.exp(log_mean)
+        # The likely counts cover the tail on y's side of the mean; the other is its complement.
         for side, rows in ((False, ~beyond), (True, beyond)):
-            total = [log_mean[rows] + np.log(counts[:, rows] / rate[rows])]
-            total.append(-np.log(counts[:, rows] * self._shape))
-            terms = log_mass[:, rows] + Gamma().tail(y[rows], total, side, log=True)
-            tail = np.logaddexp.reduce(terms, axis=0)
-            tail = tail if side else np.logaddexp(tail, -rate[rows])
-            result[rows] = tail if side == upper else log1mexp(tail)
+            rate = self._rate(log_mean[rows], log_dispersion[rows])
+            counts, stride = self._counts(
+                y[rows], log_dispersion[rows], 7 * np.sqrt(1 + self._shape)
+            )
+            mass = stride * np.exp(counts * np.log(rate) - rate - special.gammaln(counts + 1))
+            amounts = y[rows] * np.exp(-log_mean[rows]) * rate * self._shape
+            share = (special.gammaincc if side else special.gammainc)(counts * self._shape, amounts)
+            tail = np.einsum("ij,ij->j", mass, share) + (0 if side else np.exp(-rate))
+            result[rows] = tail if side == upper else 1 - tail
         return result
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        tail = super()._log_tail(y, eta, upper)
+        # The mass at zero is no part of the density that far tails are summed from.
+        return tail if upper else np.fmax(tail, -self._rate(eta[0], eta[1]))

@@ -9,7 +9,7 @@ from .base import Family
 
 _TRAITS = (
     *("name", "parameters", "links", "support", "closed", "kind", "location"),
-    *("mean_is_first", "spread", "counts_weights", "boundaries"),
+    *("mean_is_first", "spread", "sensitivity", "counts_weights", "boundaries"),
 )
 
 

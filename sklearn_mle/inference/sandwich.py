@@ -9,6 +9,7 @@ from .._typing import Array
 from ..models.coefficients import CoefficientModel
 from ..objective.likelihood import Likelihood
 from ..objective.rows import Block, Rows
+from ..solvers.linear_algebra import inverse_root
 
 
 def _group_codes(groups: Any, rows: Rows) -> Array:
@@ -37,10 +38,7 @@ def _by_group(codes: Array, values: Array) -> tuple[Array, Array]:
 def sandwich(
     model: CoefficientModel, likelihood: Likelihood, kind: str, groups: Any
 ) -> tuple[Array, float | None]:
-    """Return the covariance in coordinates where the model's is the identity, and any df.
-
-    In those coordinates the bread is the identity too, which leaves the scores' outer products.
-    """
+    """Return the covariance in coordinates where the model's is the identity, and any df."""
     family, predictor, survey = likelihood.family, model.predictor, model.survey
     repeats, root = survey.weighting == "frequency", predictor.transform
 
@@ -62,12 +60,20 @@ def sandwich(
             total[:, used] += change[..., used] * (factor * score)[:, None]
         return total
 
+    # The fit's own curvature is from just before its last step.
+    bread = np.eye(root.shape[1])
+    if not (model.residual_df or family.smoothed() or (model.status != "").any()):
+        inverse = inverse_root(likelihood.evaluate(np.zeros(len(bread))).curvature)
+        bread = inverse @ inverse.T
+
     count = survey.total if repeats else survey.n_rows
     constants = len(family.parameters) - 1
     residual_df = max(model.residual_df or count - model.effective_df + constants, 1)
     if kind != "cluster":
         meat = likelihood.rows.sum(lambda block: (values := scores(block)).T @ values)
-        return meat * (count / residual_df if kind == "HC1" else 1), model.residual_df
+        return bread @ meat @ bread * (
+            count / residual_df if kind == "HC1" else 1
+        ), model.residual_df
 
     rows = likelihood.rows.grouped(_group_codes(groups, likelihood.rows))
     partial_sums = rows.sum(lambda block: [_by_group(block.groups, scores(block))])
@@ -75,4 +81,4 @@ def sandwich(
     if len(totals) < 2:
         raise ValueError("covariance='cluster' needs at least two groups.")
     correction = len(totals) / (len(totals) - 1) * (count - 1) / residual_df
-    return totals.T @ totals * correction, len(totals) - 1.0
+    return bread @ totals.T @ totals @ bread * correction, len(totals) - 1.0

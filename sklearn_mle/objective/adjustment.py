@@ -27,8 +27,8 @@ class Adjustment(NamedTuple):
 
 def sensitivities(family: Family, y: Array, eta: Eta) -> list[Values]:
     """Return the derivative of the first parameter's log information in each other parameter."""
-    result = []
-    for index in range(1, len(eta)):
+    result: list[Values] = [] if family.sensitivity is None else [family.sensitivity]
+    for index in range(1 + len(result), len(eta)):
         step = 1e-3 * (1.0 if family.links[index] in ("log", "logit", "identity") else eta[index])
         if family.links[index] == "identity" and family.spread and index == 1:
             step = step * eta[index]

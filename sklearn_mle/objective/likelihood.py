@@ -34,6 +34,12 @@ class Likelihood:
     predictor: Predictor
     rows: Rows
 
+    def prepared(self) -> "Likelihood":
+        """Return the same likelihood, with small data converted once instead of in each pass."""
+        prepare = self.predictor.prepare
+        rows = self.rows.cached(lambda block: Block(prepare(block.X), block.y, block.weight))
+        return Likelihood(self.family, self.predictor, rows)
+
     def evaluate(self, coefficients: Array, order: int = 2) -> Point:
         """Return the value and its derivatives up to ``order``, in one pass."""
         family, predictor = self.family, self.predictor
@@ -58,7 +64,7 @@ class Likelihood:
             )
 
         total = self.rows.sum(sums, _combine)
-        value = -total[0] if np.isfinite(total[0]) else np.inf
+        value = -total[0] if abs(total[0]) < np.inf else np.inf
         if order == 0 or value == np.inf:
             return Point(coefficients, value)
         gradient = -predictor.gradient(total[1])

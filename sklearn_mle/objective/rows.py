@@ -69,6 +69,8 @@ class Rows:
 
     #: Whether rows may be drawn at will, which is not so on a cluster.
     local = True
+    #: Changes already made to a cached block, which a sample must make for itself.
+    _applied: tuple[Callable[[Block], Block], ...] = ()
 
     def __init__(
         self, X: Matrix, y: Array, weight: Array | None, epsilon: Values, n_jobs: int | None = None
@@ -123,11 +125,17 @@ class Rows:
         """Return local rows as one block, which includes those of zero weight."""
         return reduce(lambda block, transform: transform(block), self._transforms, self._whole)
 
+    def cached(self, transform: Callable[[Block], Block]) -> Self:
+        """Return these rows with a change made now, if they are one block, and else unchanged."""
+        if not self.local or len(self._blocks) > 1:
+            return self
+        rows = copy(self)
+        rows._blocks, rows._transforms, rows._applied = [self.sum(transform)], (), self._transforms
+        return rows
+
     def without_X(self) -> Self:
         """Return these rows for a pass that reads only y and the weights."""
-        rows = copy(self)
-        rows._blocks = [Block(None, block.y, block.weight) for block in self._blocks]
-        return rows
+        return self
 
     def grouped(self, groups: Array) -> Self:
         """Return these rows with a label each."""
@@ -141,5 +149,5 @@ class Rows:
         """Return a fixed random subset of the rows."""
         chosen = np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False))
         rows = Rows(*self._whole.take(chosen)[:3], self.epsilon, self.n_jobs)
-        rows._transforms = self._transforms
+        rows._transforms = self._applied + self._transforms
         return rows

@@ -31,6 +31,9 @@ class Predictor(Protocol):
     def raw(self, coefficients: Array) -> Array:
         """Return the raw coefficients for the solver's."""
 
+    def prepare(self, X: Matrix) -> Any:
+        """Return a form of a block that `at` evaluates faster, time after time."""
+
     def at(self, X: Matrix, raw: Array) -> Linearised:
         """Evaluate one block."""
 

@@ -115,6 +115,9 @@ class CurvePredictor:
     def raw(self, coefficients: Array) -> Array:
         return self.base + self.transform @ coefficients
 
+    def prepare(self, X: Matrix) -> Array:
+        return read_only(X)
+
     def at(self, X: Matrix, raw: Array) -> "CurveBlock":
         return CurveBlock(self, read_only(X), raw)
 

@@ -108,3 +108,24 @@ class Design:
         return Operator(
             lambda v: self.transposed_times(weight * self.times(v)), self.gram_diagonal(weight)
         )
+
+
+class StackedDesign(Design):
+    """``[1, X]`` written out column by column, which repays its copy if it is used many times."""
+
+    def __init__(self, X: Array) -> None:
+        self.columns = np.empty((X.shape[1] + 1, len(X)))
+        self.columns[0], self.columns[1:] = 1, X.T
+        super().__init__(self.columns[1:].T)
+
+    def times(self, coefficients: Array) -> Values:
+        return coefficients[0] if self.size == 1 else self.columns.T @ coefficients
+
+    def transposed_times(self, values: Array) -> Array:
+        return self.columns @ values
+
+    def gram(self, weight: Array | None, other: Any = None) -> Array:
+        other = other or self
+        if other is self and self.size > 12 and weight is not None and weight.min() >= 0:
+            return (half := self.columns * np.sqrt(weight)) @ half.T
+        return self.columns @ (other.columns if weight is None else other.columns * weight).T

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix, Values
-from .design import Design, Operator, dense, shift
+from .design import Design, Operator, StackedDesign, dense, shift
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,13 @@ class Offset:
                 "Drop the rows that had no exposure."
             )
         return np.log(values) if self.log else values
+
+
+class Prepared(NamedTuple):
+    """What a linear predictor takes from a block of X."""
+
+    designs: list[Design]
+    offsets: list[Array]
 
 
 def consecutive(sizes: list[int]) -> list[slice]:
@@ -101,13 +108,22 @@ class LinearPredictor:
             designs.append(design)
         return designs
 
+    def prepare(self, X: Matrix) -> "Prepared":
+        designs, offsets = self.designs(X), [offset.values(X) for offset in self.offsets]
+        if all(isinstance(design.X, np.ndarray) for design in designs):
+            distinct = {id(design.X): design.X for design in designs}
+            stacked = {key: StackedDesign(matrix) for key, matrix in distinct.items()}
+            designs = [stacked[id(design.X)] for design in designs]
+        return Prepared(designs, offsets)
+
     def raw(self, coefficients: Array) -> Array:
         return self.base + self.transform @ coefficients
 
-    def at(self, X: Matrix, raw: Array) -> "LinearBlock":
-        block = LinearBlock(self.designs(X), self.parts, raw, self.wide)
-        for offset in self.offsets:
-            block.eta[0] = block.eta[0] + offset.values(X)
+    def at(self, X: Any, raw: Array) -> "LinearBlock":
+        if not isinstance(X, Prepared):
+            X = Prepared(self.designs(X), [offset.values(X) for offset in self.offsets])
+        block = LinearBlock(X.designs, self.parts, raw, self.wide)
+        block.eta[0] = sum(X.offsets, start=block.eta[0])
         return block
 
     def gradient(self, total: Array) -> Array:

@@ -62,7 +62,7 @@ def factorise(
             + distance * distance[:, None]
         )
         root, order, rank, _ = lapack.dpstrf(products / deviation / deviation[:, None], tol=1e-9)
-        order, root = order - 1, np.triu(root[:rank])
+        order, root = order - 1, root[:rank] * ~np.tri(rank, len(order), -1, bool)
         inverse = lapack.dtrtri(root[:, :rank])[0]
         inflation, kept = np.einsum("ij,ij->i", inverse, inverse), order[:rank]
         condition = inflation @ (1 + (mean / deviation) ** 2)[kept]

@@ -30,6 +30,8 @@ def solve(matrix: Any, vector: Array, accuracy: float = 1e-3) -> Array | None:
 
 def plus_diagonal(matrix: Any, diagonal: Array) -> Any:
     """Return ``matrix + diag(diagonal)``."""
+    if not np.count_nonzero(diagonal):
+        return matrix
     if isinstance(matrix, Operator):
         return matrix + Operator(lambda v: diagonal * v, diagonal)
     return matrix + np.diag(diagonal)
@@ -45,4 +47,4 @@ def inverse_root(matrix: Array) -> Array:
     scale = np.sqrt(np.maximum(np.abs(matrix.diagonal()), 1e-100))
     values, vectors = np.linalg.eigh(np.nan_to_num(matrix / scale / scale[:, None]))
     root = vectors / np.sqrt(np.maximum(np.abs(values), 1e-14))
-    return np.linalg.qr(root.T, mode="r").T / scale[:, None]
+    return np.linalg.qr(root.T).R.T / scale[:, None]

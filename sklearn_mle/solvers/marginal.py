@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from .._typing import Array
-from ..objective.adjustment import adjust, sensitivities
+from ..objective.adjustment import adjust
 from ..objective.likelihood import Likelihood, Point
-from ..objective.rows import Block
 from ..predictors.linear import LinearPredictor
 from .linear_algebra import inverse_root
 from .newton import Prior
@@ -87,43 +86,27 @@ class Marginal:
             precision[ridge.part] = ridge.penalised * ridge.strength / ridge.unit**2
         return Prior(precision)
 
-    def uniform(self, coefficients: Array) -> Prior | None:
-        """Return the prior if it needs no leverages: their total is enough if rows are all alike."""
-        family, predictor, rows = (
-            self.likelihood.family,
-            self.likelihood.predictor,
-            self.likelihood.rows,
-        )
+    def without_leverages(self) -> Prior | None:
+        """Return the prior if it needs no pass over the data, as for a GLM's one dispersion."""
+        sensitivity, size = self.likelihood.family.sensitivity, self.parts[0].stop
         if len(self.parts) == 1:
             return None if any(ridge.automatic for ridge in self.ridges) else self.fixed()
-        if self.ridges or any(part.stop - part.start > 1 for part in self.parts[1:]):
+        if self.ridges or sensitivity is None or self.parts[-1].stop > size + 1:
             return None
-        if len(self.parts) > 2 or family.links[1] != "log" or not family.spread:
-            return None
-
-        def sensitivity(block: Block) -> Array:
-            eta = predictor.at(block.X, predictor.raw(coefficients)).eta
-            probes = [eta[0] + np.zeros((2, 1)), eta[1] + np.array([[0.0], [-1.0]])]
-            return sensitivities(family, block.y, probes)[0]
-
-        values = rows.first(sensitivity)
-        if np.ptp(values) > 1e-9:
-            return None
-        tilt = np.zeros(len(coefficients))
-        tilt[-1] = np.round(values.flat[0], 9) * self.parts[0].stop / 2
-        return self.fixed()._replace(tilt=tilt)
+        return Prior(np.zeros(size + 1), np.append(np.zeros(size), sensitivity * size / 2))
 
     def __call__(self, point: Point) -> Prior:
         # A row of extreme leverage can make the adjustment swing for ever. Late changes are
         # therefore damped more and more, and in the end the prior is held where it stands.
         self._calls += 1
         share = min(0.9 ** (self._calls - 25), 1)
-        if self._last is None or share > 0.02:
-            prior = self._choose(point)
-            if self._last is not None:
-                prior = prior._replace(tilt=share * prior.tilt + (1 - share) * self._last.tilt)
-            self._last = prior
-        return self._last
+        if self._last is not None and share < 0.02:
+            return self._last._replace(bend=None)
+        prior = self._choose(point)
+        if self._last is not None:
+            prior = prior._replace(tilt=share * prior.tilt + (1 - share) * self._last.tilt)
+        self._last = prior
+        return prior
 
     def _choose(self, point: Point) -> Prior:
         coefficients, first, predictor = (

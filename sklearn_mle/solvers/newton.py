@@ -51,7 +51,7 @@ class Stopping:
     ) -> "Stopping":
         """Choose a tolerance, if none is given, that stays above the rounding of ``total`` rows."""
         return cls(
-            1e-9 * max(total / 1e3, min(total, 1)) if tol is None else tol, max_iter, progress
+            1e-9 * max(total / 100, min(total, 1)) if tol is None else tol, max_iter, progress
         )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from .._typing import Array
 from ..objective.likelihood import Likelihood
+from ..objective.rows import Block
 from .linear_algebra import inverse_root
 from .newton import Prior, Stopping, newton
 
@@ -22,31 +23,66 @@ def subsample(likelihood: Likelihood, size: int) -> Likelihood:
     if not rows.local or 3 * length > rows.n_rows or rows.n_rows * size < 150_000:
         return likelihood
     sample = rows.sample(length)
-    return likelihood if sample.first(bool) is None else replace(likelihood, rows=sample)
+    return replace(likelihood, rows=sample).prepared() if sample.first(bool) else likelihood
+
+
+def _correction(sample: Likelihood, start: Array, orthonormal: list[slice | None]) -> Array | None:
+    """Return the map that gives the subsample's columns the correlations of the whole data.
+
+    Most of the error in the subsample's Hessian is in those. None means that it lacks a direction.
+    """
+    predictor = sample.predictor
+
+    def sums(block: Block) -> tuple[Array, float]:
+        weight = block.weighted(1.0)
+        weights = {(index, index): weight for index, part in enumerate(orthonormal) if part}
+        return predictor.at(block.X, predictor.raw(start)).curvature(weights, None), weight.sum()
+
+    gram, total = sample.rows.sum(sums)
+    gram, correction = predictor.curvature(gram / total), np.eye(len(start))
+    for part in filter(None, orthonormal):
+        values, vectors = np.linalg.eigh(gram[part, part])
+        if values.min(initial=1) < 0.02:
+            return None
+        correction[part, part] = vectors / np.sqrt(values) @ vectors.T
+    return correction
 
 
 def warm_start(
-    likelihood: Likelihood, sample: Likelihood, start: Array, prior: Prior, stopping: Stopping
+    likelihood: Likelihood,
+    sample: Likelihood,
+    start: Array,
+    prior: Prior,
+    stopping: Stopping,
+    orthonormal: list[slice | None],
 ) -> tuple[Array, int]:
-    """Return better coefficients than ``start``, and the number of full passes that they took."""
-    share = sample.rows.n_rows / likelihood.rows.n_rows
-    rough = newton(
-        sample, sample.evaluate(start), Prior(prior.precision * share), Stopping(0.5, max_iter=15)
+    """Return better coefficients than ``start``, and the number of full passes that they took.
+
+    ``orthonormal`` has the coefficients of each parameter whose columns are so on all the rows.
+    """
+    share, correction = (
+        sample.rows.n_rows / likelihood.rows.n_rows,
+        _correction(sample, start, orthonormal),
     )
+    if correction is None or (point := sample.evaluate(start)).value == np.inf:
+        return start, 0
+    rough = newton(sample, point, Prior(prior.precision * share), Stopping(0.5, max_iter=15))
     if not rough.converged:
         return start, 0
-    root = inverse_root(prior.curvature(rough.point.curvature / share))
+    root = inverse_root(prior.curvature(correction @ rough.point.curvature @ correction / share))
     point = likelihood.evaluate(rough.point.coefficients, order=1)
     if not point.value < np.inf:
         return start, 1
     # In these coordinates the subsample's Hessian is the identity.
-    gradient, history = prior.gradient(point) @ root, []  # type: ignore[var-annotated]
-    for passes in range(1, min(stopping.max_iter, 30)):
+    gradient, last = prior.gradient(point) @ root, 1e-300
+    history: list[tuple[Array, Array]] = []
+    for passes in range(1, min(stopping.max_iter, 30) + 1):
         direction = -_inverse_hessian_times(gradient, history)
         step, decrement = root @ direction, -gradient @ direction
-        # The subsample cuts the decrement about this much per pass; Newton's method does the rest.
-        if decrement * min(2 * len(step) / sample.rows.n_rows, 1) <= stopping.tol / 3:
+        # If this step gains as much as the last did, the pass that checks it can be the final one.
+        if decrement * min(decrement / last, 1) <= stopping.tol / 3:
             return point.coefficients + step, passes
+        last = decrement
         trial = likelihood.evaluate(point.coefficients + step, order=1)
         gained = point.value - trial.value - prior.change(point.coefficients, step)
         if not gained > -0.5 * decrement - 1e-13 * abs(point.value) or stopping.progress():

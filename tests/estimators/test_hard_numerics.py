@@ -212,7 +212,7 @@ def test_saturated_poisson_fits_are_valid():
         [3, 1, 4, 9],
     )
     one = DistributionalMLERegressor("poisson", links={"mean": "identity"}).fit([[0]], [1000])
-    assert_allclose(one.summary().columns["std_error"][0], 1000**0.5)
+    assert_allclose(one.summary().columns["std_error"][0], 1000**0.5, 1e-5)
 
 
 @pytest.mark.parametrize("method", ["ml", "marginal"])

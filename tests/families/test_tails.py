@@ -46,6 +46,23 @@ def test_tweedie_is_finite_at_zero_and_a_million():
     assert_allclose(Tweedie().log_density(y[1:], [np.log(1e6), 0.0]), saddlepoint, atol=1e-3)
 
 
+@pytest.mark.parametrize("power", [1.05, 1.3, 1.7, 1.95])
+@pytest.mark.parametrize("log_dispersion", [-6.0, -2.0, 1.5])
+def test_tweedie_matches_its_definition_for_any_power(power, log_dispersion):
+    family, eta, dispersion = Tweedie(power), [0.0, log_dispersion], np.exp(log_dispersion)
+    y, counts = (
+        np.exp(np.array([-1.5, -0.2, 0.1, 1]) * dispersion**0.5),
+        np.arange(1, 12_000)[:, None],
+    )
+    rate, shape = 1 / (dispersion * (2 - power)), (2 - power) / (power - 1)
+    mass, total = (
+        stats.poisson.pmf(counts, rate),
+        stats.gamma(counts * shape, 0, 1 / (rate * shape)),
+    )
+    assert_allclose(family.log_density(y, eta), np.log((mass * total.pdf(y)).sum(0)), 1e-8, 1e-8)
+    assert_allclose(family.tail(y, eta, upper=True), (mass * total.sf(y)).sum(0), 1e-8)
+
+
 def test_families_reach_their_limits_without_cancellation():
     y = np.arange(20.0)
     assert_allclose(

@@ -86,8 +86,15 @@ def test_curve_profiles_match_iminuit():
 
     X = np.linspace(0, 3, 12)[:, None]
     y = np.random.default_rng(0).poisson(decay(X, 8, 2))
+    upper = profile_interval(CurveMLERegressor(decay, family="poisson").fit(X, y), X, y, "life")[1]
+    # So few counts leave the profile too flat for iminuit, but the best size has a closed form.
+    shapes = [decay(X, 1, life) for life in (upper, 3.120616)]
+    held, best = (stats.poisson.logpmf(y, s * y.sum() / s.sum()).sum() for s in shapes)
+    assert_allclose(2 * (best - held), 3.841459, 1e-6)
+
+    y = np.random.default_rng(0).poisson(decay(X, 30, 2))
     model = CurveMLERegressor(decay, family="poisson").fit(X, y)
-    expected = minos(lambda b: -stats.poisson.logpmf(y, decay(X, *b)).sum(), [8, 2], 1)
+    expected = minos(lambda b: -stats.poisson.logpmf(y, decay(X, *b)).sum(), [30, 2], 1)
     assert_allclose(profile_interval(model, X, y, "life"), expected, 1e-3)
 
 
