@@ -29,7 +29,7 @@ from sklearn_mle.datasets import make_three_factors
 
 UCI = Path(__file__).resolve().parents[2] / "shared" / "data" / "uci"
 SETS = ["concrete", "energy", "kin8nm", "naval", "power", "protein", "wine-red", "yacht"]
-#: NGBoost takes minutes on the larger sets, so it is cut off at this multiple of the network's time.
+#: NGBoost takes minutes on the larger sets, so it is cut off at this multiple of our time.
 CUTOFF = 6
 
 network = partial(HeteroscedasticMLERegressor, hidden_layer_sizes=(64, 64))

@@ -77,8 +77,10 @@ def fit_network(
     gain = np.mean(_rival_losses(rivals, batches) - descent.losses.min(axis=0))
     if not gain > _chance_gain(split.held_out.shape[1]):
         return _fall_back(linear, rows, curve, descent.n_steps, warning)
+    wide_share = 0.0
     if family.spread:
-        architecture = architecture.shifted(1, batches.calibration(descent.layers))
+        shifts, wide_share = batches.calibration(descent.layers)
+        architecture = architecture.shifted(1, shifts)
     model = NetworkModel(
         response=problem.data.response,
         survey=problem.data.survey,
@@ -88,6 +90,8 @@ def fit_network(
         notes=(str(warning),) if warning else (),
         architecture=architecture,
         layers=descent.layers,
+        widening=batches.widening,
+        wide_share=wide_share,
     )
     log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
     limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
@@ -213,9 +217,10 @@ def _warning(starts: list[Fit], descent: Descent, usual_steps: int) -> Warning |
 
 def _measure(model: NetworkModel, block: Block) -> tuple[float, Array]:
     """Return a block's log-likelihood, and how far each parameter goes down and up."""
-    eta, family = model.members(block.X), model.response.recorded
-    density = np.logaddexp.reduce(family.log_density(block.y, eta)) - np.log(eta.shape[1])
-    extremes = np.column_stack([-eta.min(axis=(1, 2)), eta.max(axis=(1, 2))])
+    members, family = model.members(block.X), model.response.recorded
+    eta, weights = model.components(members)
+    density = np.logaddexp.reduce(family.log_density(block.y, eta) + np.log(weights)[:, None])
+    extremes = np.column_stack([-members.min(axis=(1, 2)), members.max(axis=(1, 2))])
     return block.weighted(density).sum(), extremes
 
 

@@ -21,6 +21,10 @@ class NetworkModel(Model):
 
     architecture: Architecture
     layers: list[Array]
+    #: Each member has a copy whose second parameter is moved by this much.
+    widening: float
+    #: The total weight of those copies in the mixture.
+    wide_share: float
 
     def members(self, X: Matrix) -> Array:
         """Return link-scale values of shape (parameters, members, rows)."""
@@ -45,15 +49,21 @@ class NetworkModel(Model):
         pairs = zip(self.response.family.links, self.members(X))
         return np.array([LINKS[link].invert(eta).mean(axis=0) for link, eta in pairs])
 
-    def mixture(self, members: Array) -> Distribution:
-        """Return the predictive distribution, given the result of `members`."""
-        with np.errstate(all="ignore"):
-            family, eta = self.response.family.working(self.limited(list(members)))
-        self.check_valid([values.sum(axis=0) for values in eta])
-        return Mixture(family, eta)
+    def components(self, members: Array) -> tuple[list[Array], Array]:
+        """Return the mixture's link-scale values and weights, given the result of `members`."""
+        eta, count = self.limited(list(members)), members.shape[1]
+        if not self.wide_share:
+            return eta, np.full(count, 1 / count)
+        eta = [np.vstack([values, values]) for values in eta]
+        eta[1][count:] += self.widening
+        return eta, np.repeat([1 - self.wide_share, self.wide_share], count) / count
 
     def distribution(self, X: Matrix) -> Distribution:
-        return self.mixture(map_rows(self.members, X))
+        with np.errstate(all="ignore"):
+            linked, weights = self.components(map_rows(self.members, X))
+            family, eta = self.response.family.working(linked)
+        self.check_valid([values.sum(axis=0) for values in eta])
+        return Mixture(family, eta, weights)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,10 @@
 """The negative log-likelihood of an ensemble of networks, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from .._typing import Array
 from ..families import Family
@@ -17,6 +17,18 @@ _MOST_CACHED = 8_000_000
 #: Scores are rounded to this share of their typical size. Training amplifies any difference, and
 #: this keeps out the rounding errors that come with a change of units.
 _SCORE_GRID = 2.0**-10
+#: How much a wide copy's spread exceeds its member's, and the most weight that the copies get.
+_WIDENING, _MOST_WIDE_SHARE = 4.0, 0.1
+
+
+def widening(family: Family) -> float:
+    """Return what a wide copy adds to the second parameter; zero if the family has no such copies.
+
+    A flexible spread is now and then far too small, and all the members err together. So each is
+    mixed with a wider copy of itself, where that leaves the mean alone.
+    """
+    suits = family.spread and family.mean_is_first and family.links[1] == "log"
+    return family.spread * np.log(_WIDENING) if suits else 0.0
 
 
 class Split(NamedTuple):
@@ -76,6 +88,9 @@ class Batches:
         ]
         weight = rows.weight[self.held_out]
         self.shares = weight / weight.sum(axis=1, keepdims=True)
+        self.widening = widening(family)
+        # However tame the held-out rows, the next one could be the first surprise.
+        self.least_wide_share = min(1 / min(self.held_out.size, len(rows)), _MOST_WIDE_SHARE)
         small = len(rows) * architecture.width <= _MOST_CACHED
         self.cached = self._encode(np.arange(len(rows))) if small else None
 
@@ -122,12 +137,19 @@ class Batches:
                 shifts, least = np.where(losses < least, candidate, shifts), np.fmin(losses, least)
         return shifts, least
 
+    def _log_density(self, y: Array, eta: Array, wide_share: float) -> Array:
+        plain = self.family.log_density(y, eta)
+        if not self.widening:
+            return plain
+        wide = self.family.log_density(y, [eta[0], eta[1] + self.widening, *eta[2:]])
+        return np.logaddexp(plain + np.log1p(-wide_share), wide + np.log(wide_share))
+
     def judge(self, eta: Array) -> tuple[Array, Array]:
         """Return the members' best shifts and mean losses, from ``eta`` on their held-out rows."""
         y = self.rows.y[self.held_out]
 
         def loss(eta: Array) -> Array:
-            return -(self.shares * self.family.log_density(y, eta)).sum(axis=1)
+            return -(self.shares * self._log_density(y, eta, self.least_wide_share)).sum(axis=1)
 
         return self._best_shift(loss, eta)
 
@@ -135,8 +157,8 @@ class Batches:
         """Return each member's mean loss on its held-out rows."""
         return self.judge(self._eta(layers, self.held_out))[1]
 
-    def calibration(self, layers: Sequence[Array]) -> Array:
-        """Return what to add to each member's spread, so that the mixture suits new rows.
+    def calibration(self, layers: Sequence[Array]) -> tuple[Array, float]:
+        """Return each member's shift and the wide copies' share, as suit the whole mixture.
 
         A member's own shift already covers its disagreement with the others, which the mixture
         would count again. No row is new to all the members, so the mixture is judged as it would
@@ -152,8 +174,11 @@ class Batches:
         eta += (eta[:, members, members] - eta.mean(axis=2))[:, :, None]
         y = self.rows.y[self.held_out][:, None]
 
-        def loss(eta: Array) -> Array:
-            mixed = special.logsumexp(self.family.log_density(y, eta), axis=1)
+        def loss(wide_share: float, eta: Array) -> Array:
+            mixed = np.logaddexp.reduce(self._log_density(y, eta, wide_share), axis=1)
             return -np.array([(self.shares * mixed).sum()])
 
-        return own + self._best_shift(loss, eta)[0]
+        shares = np.geomspace(self.least_wide_share, _MOST_WIDE_SHARE, 6) if self.widening else [0]
+        fits = {float(share): self._best_shift(partial(loss, share), eta) for share in shares}
+        best = min(fits, key=lambda share: fits[share][1][0])
+        return own + fits[best][0], best
