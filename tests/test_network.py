@@ -201,6 +201,13 @@ def test_exposure_scales_the_mean_exactly():
     assert model.predict(X).sum() == pytest.approx(counts.sum(), rel=0.03)
 
 
+def test_a_link_that_leaves_the_range_is_reported():
+    X, signal = wave(400)
+    counts = np.random.default_rng(0).poisson(5 * signal.clip(0))
+    with pytest.warns(ConvergenceWarning, match="leave the range"):
+        assert not distributional("poisson", links={"mean": "identity"}).fit(X, counts).converged_
+
+
 def test_an_interaction_is_learnt_from_a_table_of_counts():
     cells = np.array([[0, 0], [0, 1], [1, 0], [1, 1]])
     model = distributional("binomial", weighting="frequency").fit(

@@ -17,24 +17,18 @@ from .._typing import Array
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..models.base import extrapolation_limits
-from ..models.coefficients import CoefficientModel
-from ..models.network import LinearFallback, NetworkModel
+from ..models.network import NetworkModel
 from ..objective.batches import Batches, Split
 from ..objective.distinct import DistinctRows, distinct_rows
-from ..objective.rows import Block, Rows
-from ..objective.survey import survey
-from ..predictors.design import WIDE, dense
-from ..predictors.linear import LinearPredictor
+from ..objective.rows import Block
 from ..predictors.network import Architecture, Encoding
 from ..solvers.minibatch import Descent, descend
 from .base import Fit
-from .linear_fit import fit_linear
+from .network_linear import fall_back, linear_part, member_fits, rival_losses, skip_path
 from .problem import Problem
 
 #: With fewer distinct rows, too few could be held out to judge a network by.
 _FEWEST_ROWS = 40
-#: The linear starts and the scales of the inputs come from at most this many rows and values.
-_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
 #: Later parameters move more slowly than the first, or the spread would collapse around a few rows.
 _LATER_PACE = 0.4
 
@@ -51,19 +45,13 @@ def fit_network(
     if not problem.fit_intercept:
         raise ValueError("A network always has biases, so it needs fit_intercept=True.")
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
-    rows, linear = distinct_rows(problem.data.rows), _linear_part(problem)
+    rows, linear = distinct_rows(problem.data.rows), linear_part(problem)
     if len(rows) < _FEWEST_ROWS:
-        return _fall_back(linear, rows, np.empty(0))
+        return fall_back(linear, rows, np.empty(0))
 
     family, split = problem.data.response.recorded, Split.draw(len(rows), n_networks, rng)
-    size = _sample_size(rows)
-    samples = [split.training(member)[:size].copy() for member in range(n_networks)]
-    rivals = starts = [_fit_sample(linear, _sample(rows, sample)) for sample in samples]
-    if any(len(used) for used in linear.columns[1:]):
-        # A spread with slopes would mostly describe where the linear mean is wrong.
-        plain = replace(linear, columns=[linear.columns[0], *(u[:0] for u in linear.columns[1:])])
-        starts = [_fit_sample(plain, _sample(rows, sample)) for sample in samples]
-    architecture = _architecture(problem, hidden, starts, rows, _sample(rows, split.order[:size]))
+    starts, rivals = member_fits(linear, rows, split)
+    architecture = _architecture(problem, hidden, starts, rows, rows.sample(split.order))
 
     # More rows support more detail: longer training, larger batches and less weight decay.
     n_steps = min(700 + len(rows) // 14, 10_000)
@@ -74,10 +62,22 @@ def fit_network(
     descent = descend(batches, layers, problem.max_iter or n_steps, decay, problem.progress)
 
     curve, warning = descent.losses.mean(axis=1), _warning(rivals, descent, n_steps)
-    gain = np.mean(_rival_losses(rivals, batches) - descent.losses.min(axis=0))
+    gain = np.mean(rival_losses(rivals, batches) - descent.losses.min(axis=0))
     if not gain > _chance_gain(split.held_out.shape[1]):
-        return _fall_back(linear, rows, curve, descent.n_steps, warning)
-    wide_share = 0.0
+        return fall_back(linear, rows, curve, descent.n_steps, warning)
+    model = _model(problem, batches, descent)
+    if not np.isfinite(model.log_likelihood):
+        warning = ConvergenceWarning(
+            f"For some training rows the networks leave the range that the {family.name} family "
+            f"allows, under the links {family.links}. The family's default links cannot."
+        )
+    model = replace(model, converged=warning is None, notes=(str(warning),) if warning else ())
+    return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
+
+
+def _model(problem: Problem, batches: Batches, descent: Descent) -> NetworkModel:
+    """Calibrate the trained networks, and measure them on all the rows."""
+    family, architecture, wide_share = batches.family, batches.architecture, 0.0
     if family.spread:
         shifts, wide_share = batches.calibration(descent.layers)
         architecture = architecture.shifted(1, shifts)
@@ -85,9 +85,7 @@ def fit_network(
         response=problem.data.response,
         survey=problem.data.survey,
         log_likelihood=np.nan,
-        converged=warning is None,
         n_iter=descent.n_steps,
-        notes=(str(warning),) if warning else (),
         architecture=architecture,
         layers=descent.layers,
         widening=batches.widening,
@@ -95,87 +93,12 @@ def fit_network(
     )
     log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
     limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
-    model = replace(model, log_likelihood=float(log_likelihood), limits=limits)
-    return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
-
-
-def _rival_losses(rivals: list[Fit], batches: Batches) -> Array:
-    """Judge each member's linear fit as its network was judged."""
-    eta = []
-    for rival, held_out in zip(rivals, batches.held_out):
-        values = rival.model.limited(rival.model.eta(_sample(batches.rows, held_out).X))
-        eta.append(np.broadcast_arrays(*values, held_out)[:-1])
-    return batches.judge(np.stack(eta, axis=1))[1]
+    return replace(model, log_likelihood=float(log_likelihood), limits=limits)
 
 
 def _chance_gain(n_held_out: int) -> float:
     """Return the gain per row that picking the best check seldom reaches on linear data."""
     return (1.5 + 15 / n_held_out) / n_held_out
-
-
-def _linear_part(problem: Problem) -> Problem:
-    """Return the linear model that the networks start from and must improve on."""
-    # A ridge keeps the start sound where there are many columns, or the classes are separated.
-    strengths = [problem.strengths[0] or "auto", *problem.strengths[1:]]
-    too_wide = problem.data.rows.n_columns > WIDE
-    columns = [used[:0] if too_wide else used for used in problem.columns]
-    return replace(
-        problem,
-        columns=columns,
-        strengths=strengths,
-        method="marginal",
-        max_iter=None,
-        progress=bool,
-    )
-
-
-def _sample_size(rows: DistinctRows) -> int:
-    return min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(rows.low), _FEWEST_ROWS))
-
-
-def _sample(rows: DistinctRows, chosen: Array) -> Block:
-    """Return rows in one layout, so that their sums do not depend on how X was stored."""
-    block = rows.take(chosen)
-    return block._replace(X=np.ascontiguousarray(dense(block.X), np.float64))
-
-
-def _fit_sample(linear: Problem, block: Block) -> Fit:
-    data = linear.data
-    rows = Rows(block.X, block.y, block.weight, data.rows.epsilon, data.rows.n_jobs)
-    # The weights have been rescaled already, if they were to be.
-    rows, described = survey(rows, data.response.recorded, "frequency")
-    described = replace(described, weighting=data.survey.weighting)
-    return fit_linear(replace(linear, data=replace(data, rows=rows, survey=described)))
-
-
-def _skip(start: Fit) -> LinearPredictor:
-    """Return a linear fit's predictor, less the covariance that a network has no use for."""
-    assert isinstance(start.model, CoefficientModel)
-    return replace(start.model.predictor, transform=np.empty((0, 0)))
-
-
-def _fall_back(
-    linear: Problem,
-    rows: DistinctRows,
-    curve: Array,
-    n_steps: int = 1,
-    warning: Warning | None = None,
-) -> Fit:
-    # Where a copy is cheap, fit the merged rows: then weights equal repeats to the last digit.
-    small = len(rows) <= _sample_size(rows)
-    fit = _fit_sample(linear, _sample(rows, np.arange(len(rows)))) if small else fit_linear(linear)
-    warning = fit.warning or warning
-    note = "The data do not support more than a linear model, so that model is used."
-    model = LinearFallback(
-        response=fit.model.response,
-        survey=linear.data.survey,
-        log_likelihood=fit.model.log_likelihood,
-        converged=warning is None,
-        n_iter=n_steps,
-        notes=(note, *fit.model.notes),
-        linear=fit.model,
-    )
-    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, warning)
 
 
 def _architecture(
@@ -185,7 +108,7 @@ def _architecture(
     for parameter, columns in enumerate(problem.columns):
         outputs.setdefault(tuple(columns), []).append(parameter)
     return Architecture(
-        skips=[_skip(start) for start in starts],
+        skips=[skip_path(start) for start in starts],
         encodings=[
             Encoding.fit(sample.X, np.array(used, int), rows.low, rows.high) for used in outputs
         ],
@@ -204,9 +127,10 @@ def _units(family: Family, y: Array, eta: list[Any]) -> Array:
     return np.append(first, np.multiply(_LATER_PACE, later))
 
 
-def _warning(starts: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:
-    if all(isinstance(start.warning, NoMaximumWarning) for start in starts):
-        return starts[0].warning
+def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:
+    # Where the linear model has no maximum, a network that contains it has none either.
+    if all(isinstance(rival.warning, NoMaximumWarning) for rival in rivals):
+        return rivals[0].warning
     if descent.n_steps < usual_steps and descent.improving:
         return ConvergenceWarning(
             f"The networks were still improving when they were stopped after {descent.n_steps} "

@@ -15,6 +15,8 @@ from .rows import BLOCK_VALUES, Block, Rows
 
 #: Rows that stand for many records are cut into about this many pieces in all.
 _PIECES = 20_000
+#: The most rows and values in a sample, though it may always have as many rows as a batch.
+_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -32,9 +34,19 @@ class DistinctRows:
     def __len__(self) -> int:
         return len(self.positions)
 
-    def take(self, rows: Array) -> Block:
-        """Return some of the rows."""
-        return Block(self.X[self.positions[rows]], self.y[rows], self.weight[rows])
+    def dense(self, rows: Array) -> Block:
+        """Return some rows in one layout, so that their sums do not depend on how X was stored."""
+        X = np.ascontiguousarray(dense(self.X[self.positions[rows]]), np.float64)
+        return Block(X, self.y[rows], self.weight[rows])
+
+    @property
+    def sample_size(self) -> int:
+        """The most rows that are worth copying for a linear fit or a column's scale."""
+        return min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(self.low), 128))
+
+    def sample(self, shuffled: Array) -> Block:
+        """Return the first `sample_size` of some rows."""
+        return self.dense(shuffled[: self.sample_size])
 
 
 def _extremes(block: Block) -> Array:
