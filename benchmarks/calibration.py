@@ -134,10 +134,19 @@ def held_out(train, X, y):
 
 def real():
     heading(
-        "Data", "Cover: default", "textbook", "ondil",
-        "Log-likelihood: default", "Gaussian", "textbook", "ondil",
-        "R²: default", "LinearRegression", "Total: default", "LinearRegression",
-    )  # fmt: skip
+        "Data",
+        "Cover: default",
+        "textbook",
+        "ondil",
+        "Log-likelihood: default",
+        "Gaussian",
+        "textbook",
+        "ondil",
+        "R²: default",
+        "LinearRegression",
+        "Total: default",
+        "LinearRegression",
+    )
     for source in REAL:
         X, y = load(*source)
         folds = KFold(5, shuffle=True, random_state=0).split(X)
@@ -159,9 +168,14 @@ def inference():
         ("Gaussian, HC3, varying noise", "normal", GaussianMLERegressor(), "HC3"),
         ("Heteroscedastic, default", "normal", HeteroscedasticMLERegressor(), "model"),
         ("Heteroscedastic, ml", "normal", HeteroscedasticMLERegressor(method="ml"), "model"),
-        ("Gamma, default", "gamma", DistributionalMLERegressor("gamma", features={"dispersion": "all"}), "model"),
+        (
+            "Gamma, default",
+            "gamma",
+            DistributionalMLERegressor("gamma", features={"dispersion": "all"}),
+            "model",
+        ),
         ("Poisson", "poisson", DistributionalMLERegressor("poisson"), "model"),
-    ]:  # fmt: skip
+    ]:
         hits = []
         for seed in range(1000):
             generator = np.random.default_rng(seed)

@@ -33,9 +33,14 @@ def versus(peer, ours):
 def containers():
     sizes = (700, 30_000, 300_000)
     heading(
-        "Estimator (peer)", "Input", *(f"fit, {n:,}" for n in sizes), "weighted, 30,000",
-        "predict, 1", "700", "300,000",
-    )  # fmt: skip
+        "Estimator (peer)",
+        "Input",
+        *(f"fit, {n:,}" for n in sizes),
+        "weighted, 30,000",
+        "predict, 1",
+        "700",
+        "300,000",
+    )
     X, mean, spread, generator = design(sizes[-1], 14, seed=3)
     weight, names = generator.uniform(0.5, 2, len(X)), [f"x{index}" for index in range(14)]
     forms = {
@@ -47,14 +52,31 @@ def containers():
     poisson = PoissonRegressor(alpha=0, solver="newton-cholesky", tol=1e-6)
     logistic = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-6)
     for label, ours, peer, y in [
-        ("Gaussian (LinearRegression)", mle.GaussianMLERegressor(), LinearRegression(), generator.normal(mean)),
-        ("Poisson (PoissonRegressor)", mle.DistributionalMLERegressor("poisson"), poisson,
-         generator.poisson(np.exp(0.5 * mean))),
-        ("Binomial (LogisticRegression)", mle.DistributionalMLERegressor("binomial"), logistic,
-         generator.binomial(1, special.expit(mean))),
-        ("Heteroscedastic (ondil)", mle.HeteroscedasticMLERegressor(),
-         OnlineDistributionalRegression(Normal(), {0: "all", 1: "all"}), generator.normal(mean, np.exp(0.4 * spread))),
-    ]:  # fmt: skip
+        (
+            "Gaussian (LinearRegression)",
+            mle.GaussianMLERegressor(),
+            LinearRegression(),
+            generator.normal(mean),
+        ),
+        (
+            "Poisson (PoissonRegressor)",
+            mle.DistributionalMLERegressor("poisson"),
+            poisson,
+            generator.poisson(np.exp(0.5 * mean)),
+        ),
+        (
+            "Binomial (LogisticRegression)",
+            mle.DistributionalMLERegressor("binomial"),
+            logistic,
+            generator.binomial(1, special.expit(mean)),
+        ),
+        (
+            "Heteroscedastic (ondil)",
+            mle.HeteroscedasticMLERegressor(),
+            OnlineDistributionalRegression(Normal(), {0: "all", 1: "all"}),
+            generator.normal(mean, np.exp(0.4 * spread)),
+        ),
+    ]:
         for name, form in forms.items():
             if "ondil" in label and name == "sparse":
                 continue
@@ -96,9 +118,18 @@ COUNTS = {
 
 def families():
     heading(
-        "Family", "fit, 30,000", "growth at 10x rows", "predict, 30,000", "interval, 1", "30,000",
-        "quantile, 30,000", "scorer, 1", "30,000", "CRPS, 1,000", "summary",
-    )  # fmt: skip
+        "Family",
+        "fit, 30,000",
+        "growth at 10x rows",
+        "predict, 30,000",
+        "interval, 1",
+        "30,000",
+        "quantile, 30,000",
+        "scorer, 1",
+        "30,000",
+        "CRPS, 1,000",
+        "summary",
+    )
     X, first, second, generator = design(300_000, 7, seed=4)
     for name, sample in (SAMPLERS | COUNTS).items():
         y, usual = sample(generator, 0.5 * first, 0.3 * second), X[:30_000]
@@ -121,12 +152,22 @@ def families():
             )
 
         row(
-            name, duration(fit), f"{large / fit:.1f}x", cell(lambda: model.predict(usual)),
-            *(cell(lambda: model.predict_interval(r), lambda: plugged(r).interval(0.9)) for r in (X[:1], usual)),
+            name,
+            duration(fit),
+            f"{large / fit:.1f}x",
+            cell(lambda: model.predict(usual)),
+            *(
+                cell(lambda: model.predict_interval(r), lambda: plugged(r).interval(0.9))
+                for r in (X[:1], usual)
+            ),
             cell(lambda: model.predict_quantile(usual, 0.3), lambda: plugged(usual).ppf(0.3)),
-            *(cell(lambda: log_likelihood_scorer(model, r, y[: len(r)]), lambda: density(r)) for r in (X[:1], usual)),
-            cell(lambda: model.predict_dist(X[:1000]).crps(y[:1000])), cell(model.summary),
-        )  # fmt: skip
+            *(
+                cell(lambda: log_likelihood_scorer(model, r, y[: len(r)]), lambda: density(r))
+                for r in (X[:1], usual)
+            ),
+            cell(lambda: model.predict_dist(X[:1000]).crps(y[:1000])),
+            cell(model.summary),
+        )
 
 
 def workflows():
@@ -146,13 +187,43 @@ def workflows():
         mine, theirs = (make_pipeline(encode, model) for model in (ours, plain))
         grid = {"fit_intercept": [True, False]}
         for call, peer, *pair in [
-            ("fit on splines and one-hot columns", "LinearRegression", lambda: plain.fit(X, y), lambda: ours.fit(X, y)),
-            ("predict_interval", "statsmodels", lambda: ols.get_prediction(X).conf_int(obs=True), lambda: ours.predict_interval(X)),
-            ("fit and printed summary", "statsmodels", lambda: str(sm.OLS(y, padded).fit().summary()), lambda: str(ours.fit(X, y).summary())),
-            ("GridSearchCV", "LinearRegression", lambda: GridSearchCV(plain, grid).fit(X, y), lambda: GridSearchCV(ours, grid).fit(X, y)),
-            ("compare_models, one model", "cross_validate(LinearRegression)", lambda: cross_validate(plain, X, y), lambda: mle.compare_models({"a": ours}, X, y, cv=5)),
-            ("Pipeline.fit", "LinearRegression", lambda: theirs.fit(data, y), lambda: mine.fit(data, y)),
-        ]:  # fmt: skip
+            (
+                "fit on splines and one-hot columns",
+                "LinearRegression",
+                lambda: plain.fit(X, y),
+                lambda: ours.fit(X, y),
+            ),
+            (
+                "predict_interval",
+                "statsmodels",
+                lambda: ols.get_prediction(X).conf_int(obs=True),
+                lambda: ours.predict_interval(X),
+            ),
+            (
+                "fit and printed summary",
+                "statsmodels",
+                lambda: str(sm.OLS(y, padded).fit().summary()),
+                lambda: str(ours.fit(X, y).summary()),
+            ),
+            (
+                "GridSearchCV",
+                "LinearRegression",
+                lambda: GridSearchCV(plain, grid).fit(X, y),
+                lambda: GridSearchCV(ours, grid).fit(X, y),
+            ),
+            (
+                "compare_models, one model",
+                "cross_validate(LinearRegression)",
+                lambda: cross_validate(plain, X, y),
+                lambda: mle.compare_models({"a": ours}, X, y, cv=5),
+            ),
+            (
+                "Pipeline.fit",
+                "LinearRegression",
+                lambda: theirs.fit(data, y),
+                lambda: mine.fit(data, y),
+            ),
+        ]:
             results.setdefault((call, peer), []).append(versus(*pair))
     for key, cells in results.items():
         row(*key, *cells)

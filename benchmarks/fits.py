@@ -129,8 +129,12 @@ def glm():
     for family, sample, density in [
         ("poisson", lambda g, a: g.poisson(np.exp(a)), lambda y, a: y * a - np.exp(a)),
         ("gamma", lambda g, a: g.gamma(2, np.exp(a) / 2), lambda y, a: -2 * (a + y * np.exp(-a))),
-        ("binomial", lambda g, a: g.binomial(1, special.expit(a)), lambda y, a: y * a - np.logaddexp(0, a)),
-    ]:  # fmt: skip
+        (
+            "binomial",
+            lambda g, a: g.binomial(1, special.expit(a)),
+            lambda y, a: y * a - np.logaddexp(0, a),
+        ),
+    ]:
         for size in SHAPES[:-1]:
             X, signal, _, generator = design(*size)
             y = sample(generator, 0.3 + 0.6 * signal).astype(float)

@@ -26,11 +26,21 @@ def wide():
     X = sparse.csr_array((np.ones(len(columns)), columns, np.arange(0, len(columns) + 1, 4)))
     signal = 2 + X @ generator.normal(0, 0.2, X.shape[1])
     for name, y, ours, peer, density in [
-        ("Gaussian", generator.normal(signal), GaussianMLERegressor(), LinearRegression(),
-         lambda y, mean: -0.5 * (y - mean) ** 2),
-        ("Poisson", generator.poisson(np.exp(signal)), DistributionalMLERegressor("poisson"),
-         PoissonRegressor(alpha=0, max_iter=5000), lambda y, mean: y * np.log(mean) - mean),
-    ]:  # fmt: skip
+        (
+            "Gaussian",
+            generator.normal(signal),
+            GaussianMLERegressor(),
+            LinearRegression(),
+            lambda y, mean: -0.5 * (y - mean) ** 2,
+        ),
+        (
+            "Poisson",
+            generator.poisson(np.exp(signal)),
+            DistributionalMLERegressor("poisson"),
+            PoissonRegressor(alpha=0, max_iter=5000),
+            lambda y, mean: y * np.log(mean) - mean,
+        ),
+    ]:
         seconds, memory = timed_fit(ours, X, y), peak_bytes(lambda: ours.fit(X, y))
         for tol in (1e-4, 1e-6, 1e-8):
             theirs = timed_fit(peer.set_params(tol=tol), X, y)

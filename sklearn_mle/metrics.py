@@ -1,14 +1,4 @@
-"""Scorers that judge the whole predictive distribution, for searches and cross-validation.
-
-Examples
---------
->>> from sklearn.model_selection import cross_val_score
->>> from sklearn_mle import GaussianMLERegressor, datasets
->>> X, y = datasets.load_engel(return_X_y=True)
->>> scores = cross_val_score(GaussianMLERegressor(), X, y, scoring=log_likelihood_scorer)
->>> bool(-7 < scores.mean() < -6)
-True
-"""
+"""Scorers that judge the whole predictive distribution, for searches and cross-validation."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -45,7 +35,19 @@ def row_coverage(distribution: Distribution, y: Array, coverage: float) -> Array
 
 @dataclass(frozen=True, repr=False)
 class Scorer:
-    """The weighted mean of a per-row score. It asks for ``sample_weight`` when routing is on."""
+    """The weighted mean of a per-row score. It asks for ``sample_weight`` when routing is on.
+
+    Call it as ``scorer(estimator, X, y, sample_weight=None)``, or pass it as ``scoring``.
+
+    Examples
+    --------
+    >>> from sklearn.model_selection import cross_val_score
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True)
+    >>> scores = cross_val_score(GaussianMLERegressor(), X, y, scoring=log_likelihood_scorer)
+    >>> bool(-7 < scores.mean() < -6)
+    True
+    """
 
     name: str
     of_rows: Callable[[Distribution, Array], Array]
@@ -103,7 +105,7 @@ def make_coverage_scorer(coverage: float = 0.9) -> Scorer:
     >>> from sklearn_mle import GaussianMLERegressor, datasets
     >>> X, y = datasets.load_engel(return_X_y=True)
     >>> round(make_coverage_scorer(0.9)(GaussianMLERegressor().fit(X, y), X, y), 2)
-    0.93
+    0.94
     """
     check_level(coverage)
     return Scorer(f"make_coverage_scorer({coverage})", partial(row_coverage, coverage=coverage))

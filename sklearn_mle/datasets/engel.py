@@ -8,7 +8,8 @@ from sklearn.utils import Bunch
 
 from .._extras import require
 
-_DESCRIPTION = """Annual income and food expenditure, in Belgian francs, of 235 working-class households.
+_DESCRIPTION = """\
+Annual income and food expenditure, in Belgian francs, of 235 working-class households.
 
 Collected by Ernst Engel (1857), and used by Koenker and Bassett (1982), "Robust Tests of
 Heteroscedasticity Based on Regression Quantiles", Econometrica 50, 43-61. Public domain; taken from

@@ -1,6 +1,7 @@
 """Integrals of a distribution function, for moments and scores that have no closed form."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,7 +22,7 @@ _MOST_CELLS = 4000
 def integrate(
     distribution: "Distribution", integrand: Integrand, split: Array, tail: float
 ) -> tuple[Array, Array]:
-    """Integrate over all but ``tail`` of each end; also return the range's point nearest ``split``."""
+    """Integrate over all but each ``tail``; also return that range's nearest point to ``split``."""
     if distribution.kind == "discrete":
         low, high = distribution._ppf(np.array([[tail], [1 - tail]]))
         return _sum_cells(distribution, integrand, split, low, high), np.clip(split, low, high)
@@ -31,7 +32,7 @@ def integrate(
     edges = edges + np.zeros(len(split))
     nearest = np.clip(split, edges.min(axis=0), edges.max(axis=0))
     edges, total = np.sort(np.vstack([edges, nearest]), axis=0), np.zeros(len(split))
-    for left, right in zip(edges, edges[1:]):
+    for left, right in pairwise(edges):
         x = left + _NODES[:, None] * (right - left)
         total += _WEIGHTS @ integrand(x - split, distribution._tail(x), x > split) * (right - left)
     return total, nearest

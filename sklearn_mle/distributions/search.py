@@ -51,7 +51,7 @@ def _among_integers(
 def _by_newton(
     distribution: "Distribution", q: Array, guess: Array, support: Limits, upper: bool
 ) -> Array:
-    """Newton's method inside a bracket, on scales that make a distribution function nearly straight."""
+    """Newton's method in a bracket, on scales that make a distribution function almost straight."""
     link = LINKS[{(0.0, np.inf): "log", (0.0, 1.0): "logit"}.get(support, "identity")]
     result, target = np.nan_to_num(link.apply(guess), posinf=30, neginf=-700), special.ndtri(q)
     low, high, rows = np.full(len(q), -np.inf), np.full(len(q), np.inf), np.arange(len(q))

@@ -126,7 +126,7 @@ class CurveMLERegressor(MLERegressor):
             for each in parameters
             if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)
         }
-        given = self.bounds if self.p0 is None else self.p0
+        given: Any = self.bounds if self.p0 is None else self.p0
         for each in parameters:
             if each.kind == each.VAR_POSITIONAL and isinstance(given, Mapping):
                 named |= {name: None for name in given if name not in named}

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
@@ -12,29 +12,41 @@ from .._typing import Array
 from ..families import Normal
 from ..families.links import LINKS
 from ..families.observed import Observed
-from ..models.base import extrapolation_limits
 from ..models.curve import CurveModel
 from ..objective.likelihood import Likelihood
 from ..objective.rows import Block
 from ..predictors.curve import CurvePredictor, read_only
+from ..predictors.linear import block_diagonal
 from ..solvers.global_search import global_search
+from ..solvers.least_squares import normal_maximum
 from ..solvers.linear_algebra import inverse_root
 from ..solvers.newton import Prior, Stopping, minimise
 from ..solvers.nonlinear_squares import (
     Squares,
+    determined_root,
     levenberg_marquardt,
     polish,
     trust_region,
     undetermined,
 )
 from .base import Data, Fit
-from .diagnosis import diagnose, unconverged
+from .diagnosis import Diagnosis, diagnose, unconverged
 from .inputs import listed
 from .limits import NO_RESIDUALS
 from .start import Scales, best_start
 
 #: The rows on which the way to the optimum is found, before all of them are used.
 _SCOUT_ROWS = 4000
+
+
+class _Optimum(NamedTuple):
+    raw: Array
+    log_likelihood: float
+    n_iter: int
+    diagnosis: Diagnosis
+    #: A triangular factor of the expected information, and the observed one where that is used.
+    factor: Array
+    curvature: Array | None = None
 
 
 class CurveFit:
@@ -94,7 +106,7 @@ class CurveFit:
 
         def loss(values: Array) -> float:
             if self.plain:
-                return (errors := residuals(values)) @ errors
+                return float(np.sum(residuals(values) ** 2))
             return min(
                 self.likelihood.evaluate(c, order=0).value for c in self._with_constants(values)[0]
             )
@@ -131,97 +143,82 @@ class CurveFit:
 
     def run(self) -> Fit:
         """Return the fitted model."""
-        squares = self._least_squares()
         bounds = np.full((2, len(self.curve.transform)), np.inf) * [[-1], [1]]
         bounds[:, : self.count] = self.curve.bounds
-        solve = self._normal if self.plain else self._general
-        raw, information_root, warning, fields = solve(squares, bounds)
+        squares = self._least_squares()
+        optimum = self._normal(squares) if self.plain else self._general(squares, bounds)
+        raw, (warning, notes) = optimum.raw, optimum.diagnosis
 
         status = np.where((raw <= bounds[0]) | (raw >= bounds[1]), "bound", "").astype("U9")
         free = np.flatnonzero(status == "")
-        status[free[undetermined(information_root[:, free])]] = "aliased"
-        if not warning and (loose := np.flatnonzero(status[: self.count] == "aliased")).size:
+        status[free[undetermined(optimum.factor[:, free])]] = "aliased"
+        loose = [name for name, code in zip(self.curve.arguments, status) if code == "aliased"]
+        if loose and not warning:
             warning = ConvergenceWarning(
-                f"The fit has not reached a unique maximum: {listed([self.curve.arguments[i] for i in loose])} "
-                "have no effect of their own here. Give a better p0, use optimizer='global', or "
-                "remove a redundant parameter."
+                f"The fit has not reached a unique maximum: {listed(loose)} have no effect of "
+                "their own here. Give a better p0, use optimizer='global', or remove a redundant "
+                "parameter."
             )
-        lengths = np.maximum(np.linalg.norm(information_root[:, free], axis=0), 1e-300)
-        _, values, vectors = np.linalg.svd(information_root[:, free] / lengths, full_matrices=False)
-        kept = values > 1e-8
-        root = np.zeros((len(raw), kept.sum()))
-        root[free] = vectors[kept].T / values[kept] / lengths[:, None]
-        if (curvature := fields.pop("curvature", None)) is not None:
-            root = root @ inverse_root(root.T @ curvature @ root)
-        total, rank = self.data.survey.total, root.shape[1]
+            notes = (*notes, str(warning))
+        root = np.eye(len(raw))[:, free] @ determined_root(optimum.factor[:, free])
+        if optimum.curvature is not None:
+            root = root @ inverse_root(root.T @ optimum.curvature @ root)
+        residual_df = self.data.survey.total - root.shape[1] + 1
         if self.plain:
-            status[-1], residual_df = "absent", total - rank + 1
-            fields |= (
-                {"residual_df": residual_df} if residual_df > 0 else {"withheld": NO_RESIDUALS}
-            )
+            status[-1] = "absent"
         model = CurveModel(
             response=self.data.response,
             survey=self.data.survey,
+            log_likelihood=optimum.log_likelihood,
             converged=warning is None,
+            n_iter=optimum.n_iter,
+            notes=notes,
             predictor=replace(self.curve, base=raw, transform=root),
             status=status,
             bounds=bounds,
-            effective_df=float(rank),
-            **{"notes": (str(warning),) if warning else ()} | fields,
+            effective_df=float(root.shape[1]),
+            residual_df=residual_df if self.plain and residual_df > 0 else None,
+            withheld=NO_RESIDUALS if self.plain and residual_df <= 0 else None,
         )
         return Fit(model, {}, warning)
 
-    def _normal(self, squares: Squares, bounds: Array) -> tuple[Array, Array, Any, dict[str, Any]]:
+    def _normal(self, squares: Squares) -> _Optimum:
         total = self.data.survey.total
-        scale = max(np.sqrt(squares.total / total), 1e-16 * self.data.survey.typical)
-        root = np.zeros((self.count + 1,) * 2)
-        root[:-1, :-1], root[-1, -1] = squares.factor / scale, np.sqrt(2 * total)
-        log_likelihood = float(total * (Normal().log_density(scale, [0.0, np.log(scale)])))
-        warning = None if squares.converged else unconverged(squares.n_iter)
-        fields = {"log_likelihood": log_likelihood, "n_iter": squares.n_iter}
-        return np.append(squares.values, np.log(scale)), root, warning, fields
+        scale, log_likelihood = normal_maximum(squares.total, self.data.survey)
+        factor = block_diagonal([squares.factor / scale, np.sqrt([[2 * total]])])
+        diagnosis = Diagnosis.of(None if squares.converged else unconverged(squares.n_iter))
+        raw = np.append(squares.values, np.log(scale))
+        return _Optimum(raw, float(log_likelihood), squares.n_iter, diagnosis, factor)
 
-    def _general(self, squares: Squares, bounds: Array) -> tuple[Array, Array, Any, dict[str, Any]]:
+    def _general(self, squares: Squares, bounds: Array) -> _Optimum:
+        family, curve = self.family, self.curve
         starts, scales = self._with_constants(squares.values)
         start = best_start(self.likelihood, starts + self._with_constants(self.start)[0])
-        known = (
-            self.family.parameters[1:2] <= () or self.family.parameters[1] in self.curve.returned
-        )
+        constant_spread = family.spread and family.parameters[1] not in curve.returned
         likelihood = replace(
-            self.likelihood, family=self.family if known else scales.floored(self.family)
+            self.likelihood, family=scales.floored(family) if constant_spread else family
         )
         result = minimise(
             likelihood, start, Prior(0 * start), self.stopping, (bounds[0], bounds[1])
         )
-        raw, names = (
-            np.clip(result.point.coefficients, *bounds),
-            self.curve.terms(self.family.parameters, []),
-        )
+        raw = np.clip(result.point.coefficients, *bounds)
 
         def blame(index: int, direction: Array) -> str:
-            moved = np.argmax(np.abs(direction) / np.maximum(np.abs(raw), 1e-300))
-            returned = self.family.parameters[index] in self.curve.returned
-            return f"see {names[moved][1]!r}" if returned else "in every row"
+            if family.parameters[index] not in curve.returned:
+                return "in every row"
+            moves = np.abs(direction) / np.maximum(np.abs(raw), 1e-300)
+            return f"see {curve.arguments[np.argmax(moves[: self.count])]!r}"
 
-        units = np.ones(len(self.family.links))
-        units[0] = scales.spread if self.family.links[0] == "identity" else 1.0
-        diagnosis = diagnose(likelihood, result, units, True, blame)
-        linearised = self.curve.at(self.block.X, raw)
-        weights = self.family.information(self.block.y, linearised.eta)
-        parts = [m * np.sqrt(self.block.weighted(w)) for m, w in zip(linearised.jacobians, weights)]
-        fields: dict[str, Any] = {
-            "log_likelihood": self.likelihood.constant()
-            - self.likelihood.evaluate(raw, order=0).value,
-            "n_iter": result.n_iter,
-            "curvature": result.point.curvature
-            if result.converged and not self.family.smoothed()
-            else None,
-            "limits": extrapolation_limits(self.family, result.point.ranges, None),
-        }
-        fields |= {"notes": diagnosis.notes} if diagnosis.notes else {}
-        return (
+        units = np.ones(len(family.links))
+        units[0] = scales.spread if family.links[0] == "identity" else 1.0
+        linearised = curve.at(self.block.X, raw)
+        weights = map(self.block.weighted, family.information(self.block.y, linearised.eta))
+        stacked = np.hstack([m * np.sqrt(w) for m, w in zip(linearised.jacobians, weights)])
+        return _Optimum(
             raw,
-            np.linalg.qr(np.nan_to_num(np.hstack(parts).T), mode="r"),
-            diagnosis.warning,
-            fields,
+            self.likelihood.constant() - self.likelihood.evaluate(raw, order=0).value,
+            result.n_iter,
+            diagnose(likelihood, result, units, True, blame),
+            np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),
+            result.point.curvature if result.converged and not family.smoothed() else None,
         )

@@ -24,6 +24,11 @@ class Diagnosis(NamedTuple):
     warning: Warning | None
     notes: tuple[str, ...]
 
+    @classmethod
+    def of(cls, warning: Warning | None, *notes: str) -> "Diagnosis":
+        """Repeat the warning among the notes."""
+        return cls(warning, (*notes, str(warning)) if warning else notes)
+
 
 def collapsed(family: Family, point: Point) -> bool:
     """Return whether the noise of any row has reached its floor."""
@@ -92,4 +97,4 @@ def diagnose(
                 break
     elif not result.converged:
         warning = unconverged(result.n_iter)
-    return Diagnosis(warning, (*notes, str(warning)) if warning else tuple(notes))
+    return Diagnosis.of(warning, *notes)

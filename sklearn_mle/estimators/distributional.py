@@ -101,7 +101,7 @@ class _ParameterRegressor(MLERegressor):
         for name, part, used in zip(names, predictor.parts, columns):
             slopes[name][used] = raw[part][1:]
         intercepts = {name: float(raw[part.start]) for name, part in zip(names, predictor.parts)}
-        alpha, scale_alpha, *_ = *fit.attributes["alphas_"].values(), 0.0
+        alpha, scale_alpha = [*fit.attributes["alphas_"].values(), 0.0][:2]
         first = {"coef_": slopes[names[0]], "intercept_": intercepts[names[0]]}
         strengths = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
         return replace(fit, attributes=first | strengths | self._coefficients(slopes, intercepts))

@@ -9,13 +9,12 @@ from sklearn.base import MultiOutputMixin
 
 from .._typing import Array, Matrix
 from ..families import Normal
-from ..families.special import HALF_LOG_2PI
 from ..models.base import Model, Response
 from ..models.coefficients import CoefficientModel
 from ..objective.moments import Moments, measure
 from ..objective.rows import map_rows
 from ..predictors.linear import LinearPredictor, block_diagonal
-from ..solvers.least_squares import LeastSquares, least_squares, positive_columns
+from ..solvers.least_squares import LeastSquares, least_squares, normal_maximum, positive_columns
 from . import inputs
 from .base import Data, Fit, MLERegressor
 from .limits import NO_RESIDUALS, TOO_WIDE, check_size
@@ -106,10 +105,8 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         raw[:, 0] = (raw[:, 0] - raw[:, 1:] @ moments.origin) * intercept
         raw = raw.reshape(*shape, -1).astype(np.float32 if data.single else np.float64, copy=False)
 
-        # Data that is fitted exactly still has its rounding, so the likelihood stays finite.
         squares = np.array([each.residual_squares for each in solutions]).reshape(shape)
-        scale = np.maximum(np.sqrt(squares / moments.total), 1e-16 * data.survey.typical)
-        log_likelihood = -moments.total * (np.log(scale) + HALF_LOG_2PI + 0.5)
+        scale, log_likelihood = normal_maximum(squares, data.survey)
         attributes = {
             "coef_": np.ascontiguousarray(raw[..., 1:]),
             "intercept_": raw[..., 0][()] if intercept else 0.0,

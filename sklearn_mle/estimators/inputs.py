@@ -10,7 +10,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._typing import Array, Matrix, Values
 
-_EPSILON = {False: np.finfo(np.float64).eps, True: np.finfo(np.float32).eps}
+_EPSILON = {False: 2.0**-52, True: 2.0**-23}  # by whether the type is float32
 
 
 class Table(NamedTuple):
@@ -58,6 +58,9 @@ def _read_frame(X: Any) -> Table:
         )
     single = np.array([dtype == nw.Float32 for dtype in schema.values()])
     dtype = np.float32 if single.all() else np.float64
+    if frame.implementation.is_polars() and len(frame) and nw.Object not in schema.values():
+        values = X.to_numpy().astype(dtype, copy=False)  # missing values become NaN
+        return Table(values, column_names(list(schema)), _precision(single))
     values = check_array(
         X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
     )
@@ -77,13 +80,14 @@ def read_X(X: Any) -> Table:
     """Return X as a numeric matrix. NaN is left to show in the sums that read it."""
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size:
         return Table(np.asarray(X))
+    if type(X) is sparse.csr_array and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape):
+        return Table(X)
     if nw.dependencies.is_into_dataframe(X):
         return _read_frame(X)
     _refuse_masked(X, "X")
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if sparse.issparse(X):
-        X = sparse.csr_array(X)
-        return Table(X if X.has_canonical_format else X.tocoo().tocsr())
+        return Table(sparse.csr_array(X))
     if X.dtype.kind in "Mm":
         raise ValueError("X holds dates or durations. Turn them into numbers first.")
     return Table(X.astype(np.float64) if X.dtype.kind == "O" else X)
@@ -103,7 +107,7 @@ def _read_numbers(values: Any, name: str) -> Array:
 
 
 def read_y(y: Any, n_rows: int, columns: int | None) -> Array:
-    """Return y in float64, with no second axis (``columns=1``), two columns, or any (None)."""
+    """Return y in float64: 1-D (``columns=1``), with two columns, or with any number (None)."""
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = _read_numbers(y.toarray() if sparse.issparse(y) else y, "y")
@@ -149,7 +153,7 @@ def non_finite_error(names: Array | None, columns: Any) -> ValueError:
 
 def check_finite(X: Matrix, names: Array | None) -> None:
     """Refuse X if it holds NaN or infinity."""
-    if X.dtype.kind == "f":
+    if X.dtype.kind == "f" and (isinstance(X, np.ndarray) or not np.isfinite(X.data).all()):
         with np.errstate(all="ignore"):
             sums = np.zeros(X.shape[0], X.dtype) @ X
         if not np.isfinite(sums).all():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import dask
@@ -46,7 +47,7 @@ def _aligned(pieces: list[Any], lengths: list[int], ends: Array, name: str) -> l
     if own[-1] != ends[-1]:
         raise ValueError(f"X has {ends[-1]} rows, but {name} has {own[-1]}.")
     result = []
-    for start, stop in zip(ends, ends[1:]):  # noqa: RUF007
+    for start, stop in pairwise(ends):
         used = np.flatnonzero((own[:-1] < stop) & (own[1:] > start))
         cuts = [slice(max(start - own[index], 0), stop - own[index]) for index in used]
         result.append(
@@ -93,7 +94,7 @@ def _predict_chunk(method: Callable[[Any], Array], shape: tuple[int, ...], chunk
 def map_lazily(
     estimator: Any, method: Callable[[Any], Array], X: Any, shape: tuple[int, ...]
 ) -> Any:
-    """Return a Dask array of ``method`` on each chunk of X; ``shape`` is that of one row's result."""
+    """Return a Dask array of ``method`` on each chunk of X; ``shape`` is one row's result's."""
     estimator._table(_example(X))
     predict = dask.delayed(partial(_predict_chunk, method, shape), pure=False)
     return da.concatenate(

@@ -63,7 +63,7 @@ class _LinearFit:
             start = self.starts[0]
             result = Result(self.likelihood.evaluate(start), Prior(0 * start), 0 * start, False, 1)
             warning = collapse(family.parameters[1], "that is every row: y has no noise")
-            diagnosis = Diagnosis(warning, (str(warning),))
+            diagnosis = Diagnosis.of(warning)
         else:
             result = self._solve(scales, ridges, self.starts)
             if collapsed(scales.floored(family), result.point):
@@ -76,7 +76,7 @@ class _LinearFit:
     def _solve(self, scales: Scales, ridges: list[Ridge], starts: list[Array]) -> Result:
         problem, wide = self.problem, self.coordinates.predictor.wide
         likelihood = replace(self.likelihood, family=scales.floored(self.family))
-        marginal = Marginal(likelihood, self.parts, ridges, self.survey.weighting != "relative")
+        marginal = Marginal(likelihood, self.parts, ridges, self.survey)
         fixed = marginal.fixed() if problem.method == "ml" or wide else marginal.without_leverages()
         limit = problem.max_iter or 200
         stopping = Stopping.of(self.survey.total, problem.tol, limit, problem.progress)

@@ -8,8 +8,8 @@ from .._typing import Values
 HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 
 # Stirling's series: the remainder is the sum of _SERIES[k] / x ** _POWERS[k].
-_SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188, -691 / 360360])
-_POWERS = np.arange(1, 12, 2)
+_SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
+_POWERS = np.arange(1, 10, 2)
 _DERIVED = (_SERIES, -_SERIES * _POWERS, _SERIES * _POWERS * (_POWERS + 1))
 
 
@@ -33,14 +33,18 @@ def trigamma(x: Values) -> Values:
 
 def stirling(x: Values, order: int = 0) -> Values:
     """Return log gamma(x) less Stirling's approximation, or a derivative of that remainder."""
+    large = np.count_nonzero(x > 50)
+    if large == np.size(x):
+        return _series(x, order)
     if order == 0:
         direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI
     elif order == 1:
         direct = special.digamma(x) - np.log(x) + 0.5 / x
     else:
         direct = trigamma(x) - (1 + 0.5 / x) / x
-    large = x > 50
-    return np.where(large, _series(x, order), direct) if np.count_nonzero(large) else direct
+    if large:
+        direct[x > 50] = _series(x[x > 50], order)
+    return direct
 
 
 def softplus(x: Values) -> Values:

@@ -182,7 +182,8 @@ def profile_likelihood(
     if values is None:
         ends = [profile.crossing(side, special.chdtri(1, 1e-3)) for side in (-1, 1)]
         open_ends = profile.estimate + profile.unit * np.array([-10, 10])
-        values = np.linspace(*np.sort(np.where(np.isfinite(ends), ends, open_ends)), 41)
+        lower, upper = np.sort(np.where(np.isfinite(ends), ends, open_ends))
+        values = np.linspace(lower, upper, 41)
     values = np.atleast_1d(np.asarray(values, dtype=float))
     distances, deviance = (values - profile.estimate) / profile.unit, np.empty(len(values))
     held = np.clip(distances, *profile.bounds[:, profile.place])

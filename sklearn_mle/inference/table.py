@@ -104,7 +104,7 @@ def summary(
     >>> model = GaussianMLERegressor().fit(X, y)
     >>> summary(model, X, y, covariance="HC3").to_frame()[["term", "std_error"]].round(3)
             term  std_error
-    0  intercept     59.599
+    0  intercept     59.955
     1     income      0.066
     """
     check_level(confidence, "confidence")

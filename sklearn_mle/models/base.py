@@ -37,7 +37,7 @@ class Response:
 
 @dataclass(frozen=True, kw_only=True)
 class Model:
-    """A fitted model. Its methods take one block of validated rows, and put rows on the last axis."""
+    """A fitted model. Its methods take a block of validated rows, and return rows last."""
 
     response: Response
     survey: Survey
@@ -96,7 +96,7 @@ class Model:
 
 
 def extrapolation_limits(family: Family, ranges: Array, factor: float | None) -> list[Limits]:
-    """Widen the fitted link-scale range of each positive parameter after the first by ``factor``."""
+    """Widen the link-scale range of each positive parameter after the first by ``factor``."""
     if factor is None or not len(ranges):
         return [OPEN] * len(ranges)
     with np.errstate(all="ignore"):

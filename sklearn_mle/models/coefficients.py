@@ -78,9 +78,9 @@ class CoefficientModel(Model):
         return Mixture(plain, *_quadrature(eta, covariance, plain.links))
 
     def _student(self, eta: tuple[Array, ...], covariance: dict[tuple[int, int], Array]) -> Mixture:
-        scale = np.hypot(np.exp(eta[1]), np.sqrt(covariance[0, 0])) * self.inflation
+        log_scale = 0.5 * np.log((np.exp(2 * eta[1]) + covariance[0, 0]) * self.inflation**2)
         df = self.residual_df or 0.5 / np.clip(covariance[1, 1], 1e-15, _MOST_VARIANCE)
-        return Mixture(StudentT(), [np.atleast_2d(v) for v in (eta[0], np.log(scale), np.log(df))])
+        return Mixture(StudentT(), [np.atleast_2d(v) for v in (eta[0], log_scale, np.log(df))])
 
 
 def _nodes(count: int) -> tuple[Array, Array]:

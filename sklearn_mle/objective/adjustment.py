@@ -15,13 +15,14 @@ from ..families.differences import moved
 from ..predictors.linear import LinearPredictor
 from .likelihood import Likelihood
 from .rows import Block
+from .survey import Survey
 
 
 class Adjustment(NamedTuple):
     """The cost's gradient and approximate curvature, and the information that it leaves."""
 
     tilt: Array
-    bend: Array
+    bend: Array | None
     information: Array
 
 
@@ -38,35 +39,41 @@ def sensitivities(family: Family, y: Array, eta: Eta) -> list[Values]:
     return result
 
 
-def adjust(likelihood: Likelihood, coefficients: Array, root: Array, repeats: bool) -> Adjustment:
-    """Sum the adjustment, given a root of the first parameter's covariance in raw coordinates.
-
-    ``repeats`` says that a weight counts rows, which share their leverage between them.
-    """
+def adjust(likelihood: Likelihood, coefficients: Array, root: Array, survey: Survey) -> Adjustment:
+    """Sum the adjustment, given a root of the first parameter's raw covariance."""
+    # A weight that counts rows shares their leverage between them.
+    repeats = survey.weighting != "relative"
     family, predictor = likelihood.family, likelihood.predictor
     assert isinstance(predictor, LinearPredictor)
     raw = predictor.raw(coefficients)
+
+    # With a few hundred rows per coefficient, the cost's curvature is lost in the likelihood's.
+    bends = root.shape[1] > 0.003 * survey.total
 
     def sums(block: Block) -> tuple[Any, ...]:
         linearised = predictor.at(block.X, raw)
         first, *others = family.information(block.y, linearised.eta)
         spread, weight = linearised.jacobian_times(0, root), block.weighted(1.0)
-        whole = weight * first * np.einsum("...j,...j->...", spread, spread)
-        own = np.minimum(whole / np.maximum(weight, 1) if repeats else whole, 1)
-        left = weight * (1 - own)
-        halves = [s / 2 for s in sensitivities(family, block.y, linearised.eta)]
-        unshared = whole * (1 - own)
-        rows = np.column_stack([whole if repeats else weight * own, left, unshared])
-        pairs = [(i, j) for j in range(len(others)) for i in range(j + 1)]
+        leverage = weight * first * np.einsum("...j,...j->...", spread, spread)
+        own = np.minimum(leverage / np.maximum(weight, 1) if repeats else leverage, 1)
+        rest, halves = 1 - own, [s / 2 for s in sensitivities(family, block.y, linearised.eta)]
+        left, unshared = weight * rest, leverage * rest
+        rows = np.array([leverage if repeats else weight * own, left, unshared])
+        gradients = [
+            design.transposed_times((rows * half).T)
+            for design, half in zip(linearised.designs[1:], halves)
+        ]
+        bend = {
+            (i + 1, j + 1): 2 * unshared * halves[i] * halves[j]
+            for j in range(len(others) * bends)
+            for i in range(j + 1)
+        }
+        information = {(i, i): left * rest * value for i, value in enumerate(others, 1)}
         return (
-            linearised.gradient([0 * rows] + [(rows.T * half).T for half in halves]),
-            np.append(rows.sum(axis=0), whole.sum()),
-            linearised.curvature(
-                {(i + 1, j + 1): 2 * unshared * halves[i] * halves[j] for i, j in pairs}
-            ),
-            linearised.curvature(
-                {(i, i): left * (1 - own) * value for i, value in enumerate(others, 1)}
-            ),
+            np.vstack([np.zeros((linearised.designs[0].size, 3)), *gradients]),
+            np.append(rows.sum(axis=1), leverage.sum()),
+            linearised.curvature(bend),
+            linearised.curvature(information),
         )
 
     gradients, totals, bend, information = likelihood.rows.sum(sums)
@@ -74,6 +81,7 @@ def adjust(likelihood: Likelihood, coefficients: Array, root: Array, repeats: bo
     # Relative weights spend a row's weight, not one count, where it is fitted exactly. The rest is
     # spread so that the total is the number of coefficients, as in weighted least squares.
     tilt = spent + left * (totals[3] - totals[0]) / max(totals[1], 1e-8)
-    # Leverage moves between rows but keeps its total; taking that as rank one is exact for constants.
-    bend = predictor.curvature(bend) - 2 * np.outer(unshared, unshared) / max(totals[2], 1e-8)
-    return Adjustment(tilt, bend, predictor.curvature(information))
+    if bends:
+        # Leverage moves between rows and keeps its total. As rank one, that is exact for constants.
+        bend = predictor.curvature(bend) - 2 * np.outer(unshared, unshared) / max(totals[2], 1e-8)
+    return Adjustment(tilt, bend if bends else None, predictor.curvature(information))

@@ -33,7 +33,19 @@ class Block(NamedTuple):
 
     def take(self, rows: Any) -> "Block":
         """Return some of the rows."""
-        return Block._make(part if part is None else part[rows] for part in self)
+        return Block._make(part if part is None else take_rows(part, rows) for part in self)
+
+
+def take_rows(X: Matrix, rows: Any) -> Matrix:
+    """Return ``X[rows]``; a run of sparse rows is cut out without SciPy's search of each one."""
+    if isinstance(X, np.ndarray) or not isinstance(rows, slice):
+        return X[rows]
+    start, stop, _ = rows.indices(X.shape[0])
+    entries = slice(X.indptr[start], X.indptr[stop])
+    pointers = X.indptr[start : stop + 1] - entries.start
+    return sparse.csr_array(
+        (X.data[entries], X.indices[entries], pointers), (stop - start, X.shape[1])
+    )
 
 
 def add(left: Any, right: Any) -> Any:
@@ -49,7 +61,7 @@ def block_slices(X: Matrix) -> list[slice]:
     if not sparse.issparse(X):
         length = min(max(BLOCK_VALUES // n_columns, 2000), 32_000)
     else:  # a narrow sparse block may be multiplied into a dense one
-        length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 32_000)
+        length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
     if n_rows <= length:
         return [slice(0, n_rows)]
     length = -(-n_rows // (2 * -(-n_rows // (2 * length))))
@@ -61,7 +73,9 @@ def map_rows(function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None 
     slices = block_slices(X)
     if len(slices) == 1:
         return function(X)
-    return np.concatenate(list(ordered_map(lambda rows: function(X[rows]), slices, n_jobs)), -1)
+    return np.concatenate(
+        list(ordered_map(lambda rows: function(take_rows(X, rows)), slices, n_jobs)), -1
+    )
 
 
 class Rows:

@@ -13,8 +13,8 @@ from .rows import Block, Rows
 
 AMBIGUOUS_WEIGHTS = (
     "Standard errors and tests are withheld, because whole weights above 1 can mean two things. "
-    "Refit with weighting='frequency' if each counts repeated rows, or with weighting='relative' if "
-    "they only say how much each row matters."
+    "Refit with weighting='frequency' if each counts repeated rows, or with weighting='relative' "
+    "if they only say how much each row matters."
 )
 
 

@@ -30,8 +30,8 @@ def call_curve(
         if output.shape != (len(X),):
             if output.shape not in ((), (len(X), 1)):
                 raise ValueError(
-                    f"The model must return one value per row, of shape ({len(X)},), but {name!r} "
-                    f"has shape {output.shape}. X is 2-D: its first column is X[:, 0]."
+                    f"The model must return one value per row, of shape ({len(X)},), but "
+                    f"{name!r} has shape {output.shape}. X is 2-D: its first column is X[:, 0]."
                 )
             output = np.broadcast_to(output.ravel(), len(X))
         named[name] = output
@@ -41,7 +41,7 @@ def call_curve(
 def jacobian(
     function: Callable[[Array], Array], at: Array, value: Array, bounds: Array
 ) -> tuple[Array, Array]:
-    """Return a vector function's derivatives, one row per coefficient, and the steps that gave them.
+    """Return a vector function's derivatives, one row per coefficient, and their steps.
 
     Each step is fitted to the function and not to the coefficient's size, which may be zero or a
     Unix time: long enough to rise above rounding, and short enough that the function is straight.
@@ -83,7 +83,7 @@ def jacobian(
 
 @dataclass(frozen=True)
 class CurvePredictor:
-    """Raw coefficients are the function's arguments, then a constant for each parameter it omits."""
+    """Raw coefficients are the function's arguments, then constants for what it omits."""
 
     function: Callable[..., Any]
     arguments: tuple[str, ...]

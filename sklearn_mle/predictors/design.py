@@ -44,7 +44,7 @@ def shift(X: Matrix, origin: Array) -> Matrix:
     Only columns far from zero have an origin. They are dense already, so sparse X stays sparse.
     """
     if not isinstance(X, np.ndarray):
-        if X.shape[1] > WIDE or 10 * X.nnz < X.shape[0] * X.shape[1]:
+        if X.shape[1] > WIDE or 10 * X.nnz + 30_000 < X.shape[0] * X.shape[1]:
             X = X.astype(np.float64, copy=False)
             if origin.any():
                 X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
@@ -100,7 +100,7 @@ class Design:
 
     def gram_diagonal(self, weight: Array) -> Array:
         """Return the diagonal of `gram`."""
-        squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.power(2)
+        squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.multiply(self.X)
         return Design(squares).transposed_times(weight)
 
     def gram_operator(self, weight: Array) -> Operator:

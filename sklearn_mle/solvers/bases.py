@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.sparse import csgraph
 
 from .._typing import Array
 from ..objective.moments import Moments
@@ -49,23 +48,17 @@ def orthonormal_basis(
 
 
 def _least_norm(dependence: Array, targets: Array) -> Array:
-    """Return the least x with ``[I, dependence] @ x = targets``.
-
-    Unrelated sets of columns are solved apart, and sorting and pivoting keep each row's digits,
-    so that one column's large units do not swamp another's small ones.
-    """
-    count, links = len(dependence), sparse.csr_array(dependence)
-    graph = sparse.block_array([[None, links], [links.T, None]])
-    sets, labels = csgraph.connected_components(graph)
-    result = np.zeros((len(labels), targets.shape[1]))
-    for label in range(sets):
-        members = np.flatnonzero(labels == label)
-        tied, free = members[members < count], members[members >= count] - count
-        system = np.vstack([np.eye(len(tied)), dependence[tied][:, free].T])
-        order = np.argsort(-np.abs(system).max(axis=1, initial=0))
+    """Return the least x with ``[I, dependence] @ x = targets``."""
+    identity = np.eye(len(dependence))
+    if np.abs(dependence).max(initial=0) < 100:
+        free = dependence.T @ np.linalg.solve(identity + dependence @ dependence.T, targets)
+    else:  # the columns' units are far apart, and sorting and pivoting keep each one's digits
+        system = np.vstack([identity, dependence.T])
+        order = np.argsort(-np.abs(system).max(axis=1))
         q, r, pivots = linalg.qr(system[order], mode="economic", pivoting=True)
-        result[members[order]] = q @ linalg.solve_triangular(r, targets[tied[pivots]], trans="T")
-    return result
+        solution = q @ linalg.solve_triangular(r, targets[pivots], trans="T")
+        free = solution[np.argsort(order)][len(identity) :]
+    return np.vstack([targets - dependence @ free, free])
 
 
 def standardised_basis(

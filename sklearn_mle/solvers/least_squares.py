@@ -6,8 +6,10 @@ import numpy as np
 from scipy import optimize, sparse
 
 from .._typing import Array, Values
+from ..families.special import HALF_LOG_2PI
 from ..objective.moments import Moments
 from ..objective.rows import Block, Rows
+from ..objective.survey import Survey
 from ..predictors.design import WIDE, Operator
 from ..predictors.linear import Basis, LinearPredictor
 from .bases import orthonormal_basis, standardised_basis
@@ -27,7 +29,7 @@ class LeastSquares:
 
     def of_target(self, index: tuple[int, ...]) -> "LeastSquares":
         """Return the solution for one of the targets."""
-        coefficients = self.coefficients[:, *index]
+        coefficients = self.coefficients.T[index]
         return LeastSquares(self.basis, coefficients, self.residual_squares[index], self.factor)
 
 
@@ -94,6 +96,15 @@ def _iterate(gram: Operator, vector: Array) -> Array:
     solution = solve(gram, vector, accuracy=1e-10)
     assert solution is not None  # a Gram matrix has no negative curvature
     return solution
+
+
+def normal_maximum(residual_squares: Values, survey: Survey) -> tuple[Values, Values]:
+    """Return the normal family's best scale and its log-likelihood.
+
+    Data that is fitted exactly still has its rounding, so both stay finite.
+    """
+    scale = np.maximum(np.sqrt(residual_squares / survey.total), 1e-16 * survey.typical)
+    return scale, -survey.total * (np.log(scale) + HALF_LOG_2PI + 0.5)
 
 
 def positive_columns(solution: LeastSquares, slopes: Array) -> Array:

@@ -7,6 +7,7 @@ import numpy as np
 from .._typing import Array
 from ..objective.adjustment import adjust
 from ..objective.likelihood import Likelihood, Point
+from ..objective.survey import Survey
 from ..predictors.linear import LinearPredictor
 from .linear_algebra import inverse_root
 from .newton import Prior
@@ -56,7 +57,8 @@ def _best_strength(information: Array, squared_scores: Array) -> float:
     size = information.mean()
     grid = np.linspace(np.log(min(1e-3, size)), np.log(1e6 * size), 64)
     total = information + np.exp(grid)[:, None]
-    best = np.argmax((squared_scores / total - np.log(total)).sum(axis=1) + len(information) * grid)
+    evidence = (squared_scores / total - np.log(total)).sum(axis=1) + len(information) * grid
+    best = int(np.argmax(evidence))
     position, low, high = grid[best], grid[max(best - 1, 0)], grid[min(best + 1, 63)]
     for _ in range(4):
         strength = np.exp(position)
@@ -75,7 +77,7 @@ class Marginal:
     likelihood: Likelihood
     parts: list[slice]
     ridges: list[Ridge]
-    repeats: bool
+    survey: Survey
     _calls: int = 0
     _last: Prior | None = None
 
@@ -120,7 +122,7 @@ class Marginal:
         if len(self.parts) > 1:
             root = inverse_root(prior.curvature(information)[first, first])
             adjustment = adjust(
-                self.likelihood, coefficients, predictor.transform[:, first] @ root, self.repeats
+                self.likelihood, coefficients, predictor.transform[:, first] @ root, self.survey
             )
             information = information + adjustment.information
             prior = prior._replace(tilt=adjustment.tilt, bend=adjustment.bend)

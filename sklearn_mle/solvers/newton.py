@@ -83,6 +83,8 @@ def minimise(
         result = newton(stage, point, prior, stopping, bounds)
         start, n_iter = result.point.coefficients, n_iter + result.n_iter
         reached.append(start)
+        if len(reached) == 3:  # what is left to move is too little to change the prior
+            prior = result.prior._replace(bend=None)
         if len(reached) > 1:  # the optimum moves in proportion to the rounding, which falls tenfold
             start = np.clip(start + (start - reached[-2]) / 10, *bounds or (None, np.inf))
     return result._replace(n_iter=n_iter)
@@ -97,6 +99,8 @@ def newton(
 ) -> Result:
     """Minimise from ``point``. A callable prior is chosen afresh at each iteration."""
     damping, step = 0.0, np.zeros_like(point.coefficients)
+    # Noise in the value must not block a good step, but near a kink slack lets steps circle.
+    slack = 0.0 if likelihood.family.smoothed() else stopping.tol
     for iteration in range(1, stopping.max_iter + 1):
         current = prior if isinstance(prior, Prior) else prior(point)
         model = _QuadraticModel(likelihood, point, current, bounds)
@@ -113,7 +117,7 @@ def newton(
             if proposal is not None and (promised := model.gain(proposal)) > 0:
                 trial = likelihood.evaluate(point.coefficients + proposal)
                 gained = point.value - trial.value - current.change(point.coefficients, proposal)
-                rounding = 1e-14 * abs(point.value) + stopping.tol
+                rounding = 1e-14 * abs(point.value) + slack
                 if gained > 0.05 * promised - rounding and np.isfinite(trial.gradient).all():
                     break
             damping = max(4 * damping, 0.25)

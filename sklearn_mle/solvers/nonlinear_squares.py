@@ -107,7 +107,19 @@ def _bounded_step(factor: Array, projection: Array, room: Array) -> Array:
     return step
 
 
+def _directions(factor: Array) -> tuple[Array, Array, Array]:
+    """Return the column lengths, and the SVD without units, less the directions with no effect."""
+    lengths = np.maximum(np.linalg.norm(factor, axis=0), 1e-300)
+    _, values, vectors = np.linalg.svd(factor / lengths, full_matrices=False)
+    return lengths, values[values > 1e-8], vectors[values > 1e-8]
+
+
 def undetermined(factor: Array) -> Array:
     """Mark the columns of a Jacobian's factor that have no effect of their own."""
-    _, values, vectors = np.linalg.svd(factor / np.maximum(np.linalg.norm(factor, axis=0), 1e-300))
-    return np.linalg.norm(vectors[np.sum(values > 1e-8) :], axis=0) > 1e-3
+    return np.sum(_directions(factor)[2] ** 2, axis=0) < 1 - 1e-6
+
+
+def determined_root(factor: Array) -> Array:
+    """Return a root of the inverse of ``factor.T @ factor``, in the directions where it has one."""
+    lengths, values, vectors = _directions(factor)
+    return vectors.T / values / lengths[:, None]

@@ -268,6 +268,12 @@ def test_the_extrapolation_limit_can_be_lifted():
     )
 
 
+def test_laplace_reaches_its_kink_on_many_rows():
+    X, y, _ = simulate("laplace", 100_000, 7)
+    residuals = y - estimator("laplace", method="ml").fit(X, y).predict(X)
+    assert np.sum(np.abs(residuals) < 1e-6) >= 8  # the optimum passes through a row per coefficient
+
+
 def test_stopping_early_is_reported():
     with pytest.warns(ConvergenceWarning, match="not reached a maximum"):
         model = HeteroscedasticMLERegressor(max_iter=1).fit(*simulate("normal", 300)[:2])
