@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn.linear_model import LinearRegression, PoissonRegressor
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from sklearn_mle import (
@@ -54,20 +53,12 @@ def one_hot(rows, levels):
     )
 
 
-@pytest.mark.parametrize(
-    ("model", "peer"),
-    [
-        (GaussianMLERegressor(), LinearRegression(tol=1e-12)),
-        (
-            DistributionalMLERegressor("poisson"),
-            PoissonRegressor(alpha=0, tol=1e-10, max_iter=5000),
-        ),
-    ],
-)
-def test_wide_sparse_data_forms_no_square_matrix(model, peer):
+@pytest.mark.parametrize("model", [GaussianMLERegressor(), DistributionalMLERegressor("poisson")])
+def test_wide_sparse_data_forms_no_square_matrix(model):
     X, y = one_hot(60_000, 3000)
     assert peak_bytes(lambda: model.fit(X, y)) < 8 * 6000**2 / 10
-    assert_allclose(model.predict(X), peer.fit(X, y).predict(X), 1e-4)
+    # At either maximum, each category's fitted total is its observed one.
+    assert_allclose(X.T @ model.predict(X), X.T @ y, 1e-8)
     assert "withheld" in repr(model.summary())
     with pytest.raises(ValueError, match="2,000 columns"):
         model.predict_interval(X)

@@ -14,8 +14,13 @@ def _apply(function: Any, values: Values) -> Array:
     result = np.array(values, dtype=float)
     finite = np.isfinite(result)
     if finite.any():
-        with np.errstate(all="ignore"):
-            result[finite] = np.asarray(function(result[finite][:, None])).ravel()
+        try:
+            with np.errstate(all="ignore"):
+                result[finite] = np.asarray(function(result[finite][:, None])).ravel()
+        except ValueError:  # Box-Cox refuses all its input if any is not positive
+            if (result[finite] > 0).all():
+                raise
+            return _apply(function, np.where(result > 0, result, np.nan))
     return result
 
 

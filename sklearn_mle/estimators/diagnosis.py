@@ -12,7 +12,11 @@ from ..families import Family
 from ..families.floored import Floored
 from ..objective.likelihood import Likelihood, Point
 from ..objective.rows import Block
+from ..solvers.linear_algebra import solve
 from ..solvers.newton import Result
+
+#: A parameter that a last step moves by less than this share of its unit has settled.
+_STILL = 0.02
 
 #: Takes a parameter's index and a direction in the coefficients, and marks the terms behind it.
 Blame = Callable[[int, Array], str]
@@ -52,16 +56,32 @@ def unconverged(n_iter: int) -> ConvergenceWarning:
     )
 
 
-def _movement(likelihood: Likelihood, result: Result) -> Array:
-    """Return how far the last step moved any row down and up, for each parameter."""
-    predictor, coefficients = likelihood.predictor, result.point.coefficients
-    now, before = predictor.raw(coefficients), predictor.raw(coefficients - result.step)
+def _movement(likelihood: Likelihood, coefficients: Array, step: Array) -> Array:
+    """Return how far a step moves any row down and up, for each parameter."""
+    predictor = likelihood.predictor
+    now, before = predictor.raw(coefficients), predictor.raw(coefficients - step)
 
     def extremes(block: Block) -> Array:
         moves = map(np.subtract, predictor.at(block.X, now).eta, predictor.at(block.X, before).eta)
         return np.array([(-move.min(), move.max()) for move in moves])
 
     return likelihood.rows.sum(extremes, np.maximum)
+
+
+def _lasting_movement(likelihood: Likelihood, result: Result, units: Array) -> Array:
+    """Return the last step's movement, or the next step's if that is less.
+
+    A step towards a maximum can be long for a row with a wild x, but the next is far shorter.
+    """
+    coefficients, prior = result.point.coefficients, result.prior
+    movement = _movement(likelihood, coefficients, result.step) / units[:, None]
+    if movement.max() < _STILL or (point := likelihood.evaluate(coefficients)).value == np.inf:
+        return movement
+    gradient = prior.gradient(point) + (0 if prior.bend is None else prior.bend @ result.step)
+    if (step := solve(prior.curvature(point.curvature), -gradient)) is None:
+        return movement
+    again = _movement(likelihood, coefficients, step) / units[:, None]
+    return np.where(again > 0.1 * movement, np.minimum(movement, again), 0)
 
 
 def diagnose(
@@ -77,9 +97,9 @@ def diagnose(
     if collapsed(family, result.point):
         warning = collapse(family.parameters[1], blame(1, result.point.coefficients))
     elif result.converged and suspect:
-        for index, (down, up) in enumerate(_movement(likelihood, result) / units[:, None]):
+        for index, (down, up) in enumerate(_lasting_movement(likelihood, result, units)):
             name = family.parameters[index]
-            if max(down, up) < 0.02:
+            if max(down, up) < _STILL:
                 continue
             culprits = blame(index, result.step)
             if name in family.boundaries and (up > down) == (family.boundaries[name][0] > 0):

@@ -117,7 +117,7 @@ def read_y(y: Any, n_rows: int, columns: int | None) -> Array:
         y = column_or_1d(y, warn=True)
     if y.ndim not in (1, 2) or len(y) != n_rows or 0 in y.shape[1:]:
         raise ValueError(
-            f"Found inconsistent numbers of samples: X has {n_rows} rows, but y has shape {y.shape}."
+            f"Inconsistent numbers of samples: X has {n_rows} rows, but y has shape {y.shape}."
         )
     return y
 

@@ -84,11 +84,11 @@ class StudentT(LocationScale):
         )
         series = (terms[0] + (terms[1] + (terms[2] + terms[3] / df) / df) / df) / df
         result = np.array(z * (1 + series))
-        few = df < 100 * (s + 1)
+        few = (df < 100 * (s + 1)) & (s < np.inf)
         if few.any():
             df, q = np.broadcast_arrays(df, q)
             result[few] = special.stdtrit(df[few], q[few])
-        return np.copysign(result, z)  # SciPy has the wrong infinity at q = 0
+        return result
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return special.stdtr(np.exp(eta[2]), standardise(y, eta, upper))

@@ -107,7 +107,7 @@ def newton(
         full = model.step(0.0)
         # Where there is no curvature at all in some direction, the gradient alone decides.
         last = full if full is not None else model.step(1e-6)
-        if last is not None and 2 * model.gain(last) <= stopping.tol and model.unclipped:
+        if last is not None and abs(model.gradient @ last) <= stopping.tol and model.unclipped:
             stopping.progress()
             step = step if full is None else full
             return Result(_extrapolate(point, last), current, step, True, iteration)

@@ -79,7 +79,9 @@ def polish(
         step = _bounded_step(factor, projection, bounds - values)
         gain, variance = np.sum((factor @ step) ** 2), total / len(target)
         converged = gain <= max(tol, 1e-6) * variance + 100 * rounding
-        settled = gain <= tol * variance + rounding or (np.abs(step) <= 1e-9 * np.abs(values)).all()
+        settled = gain <= tol * variance + rounding or (
+            converged and (np.abs(step) <= 1e-9 * np.abs(values)).all()
+        )
         trial = np.clip(values + step, *bounds)
         trial = np.where(step <= bounds[0] - values, bounds[0], trial)
         trial = np.where(step >= bounds[1] - values, bounds[1], trial)

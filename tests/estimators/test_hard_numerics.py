@@ -270,8 +270,21 @@ def test_the_extrapolation_limit_can_be_lifted():
 
 def test_laplace_reaches_its_kink_on_many_rows():
     X, y, _ = simulate("laplace", 100_000, 7)
-    residuals = y - estimator("laplace", method="ml").fit(X, y).predict(X)
-    assert np.sum(np.abs(residuals) < 1e-6) >= 8  # the optimum passes through a row per coefficient
+    loc, scale = estimator("laplace", method="ml").fit(X, y).predict_parameters(X).values()
+    # At the optimum the pulls of the rows balance, but for the eight that it passes through.
+    pulls = X * (np.sign(y - loc) / scale)[:, None]
+    passed = np.argsort(np.abs(y - loc) / scale)[:8]
+    assert (np.abs(pulls.sum(axis=0)) <= 2 * np.abs(X / scale[:, None])[passed].sum(axis=0)).all()
+
+
+@pytest.mark.parametrize("wild", [1e5, 1e7])
+def test_a_wild_x_is_not_mistaken_for_separation(wild):
+    X, y, _ = simulate("binomial", 50_000)
+    X[5, 0], y[5] = wild, 1
+    model = DistributionalMLERegressor("binomial").fit(X, y)
+    assert_allclose(
+        model.coef_, DistributionalMLERegressor("binomial").fit(X[6:], y[6:]).coef_, atol=1e-3
+    )
 
 
 def test_stopping_early_is_reported():
