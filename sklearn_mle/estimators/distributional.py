@@ -40,7 +40,7 @@ _COMMON = """method : {"marginal", "ml"}, default="marginal"
         Predictive distributions keep positive parameters after the first within this factor of
         their range on the training rows.
     max_iter : int, optional
-        The most iterations: 200 by default for a linear model.
+        The most iterations: by default 200 for a linear model, and sized to the data for networks.
     tol : float, optional
         A linear fit stops when its squared distance to the maximum, in standard errors, is below
         this. By default 1e-9, and more past 100 rows.
@@ -125,6 +125,8 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
     alpha_, scale_alpha_ : float
         The strengths of the penalties that were used.
     log_likelihood_, effective_df_, aic_, bic_ : float
+    loss_curve_, n_networks_
+        Of networks: the held-out loss in training, and their number, 0 if a linear model won.
     converged_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
@@ -213,6 +215,8 @@ class DistributionalMLERegressor(_ParameterRegressor):
     alpha_, scale_alpha_ : float
         The penalty strengths of the first and second parameters.
     log_likelihood_, effective_df_, aic_, bic_ : float
+    loss_curve_, n_networks_
+        Of networks: the held-out loss in training, and their number, 0 if a linear model won.
     converged_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
