@@ -11,6 +11,7 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.compose import make_column_selector
 
 from sklearn_mle import (
     DistributionalMLERegressor,
@@ -81,6 +82,8 @@ def test_frames_keep_their_names_and_predictions_are_lazy():
         m.summary(d[names], d.y, covariance="HC3") for m, d in ((model, lazy), (expected, frame))
     ]
     assert_allclose(*(table.columns["std_error"] for table in robust))
+    chosen = HeteroscedasticMLERegressor(scale_features=make_column_selector("a"))
+    assert (chosen.fit(lazy[names], lazy.y).scale_coef_ != 0).tolist() == [True, False, False]
     with pytest.raises(ValueError, match="same order"):
         model.predict(lazy[names[::-1]])
     with pytest.raises(TypeError, match="predict_interval"):

@@ -9,7 +9,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PowerTransformer, StandardScaler
+from sklearn.preprocessing import PowerTransformer, QuantileTransformer, StandardScaler
 
 from sklearn_mle import DistributionalMLERegressor, GaussianMLERegressor, predict_dist
 from sklearn_mle.distributions import Mixture, Recorded
@@ -157,6 +157,29 @@ def test_scorers_censor_y_through_a_target_transform():
 def test_the_extreme_quantiles_are_the_ends_of_the_support(name):
     X, y, _ = simulate(name, 100)
     assert tuple(estimator(name).fit(X, y).predict_quantile(X, [0, 1])[0]) == FAMILIES[name].support
+
+
+def test_a_transform_with_jumps_has_no_density():
+    X, y, _ = simulate("poisson", 100)
+    model = TransformedTargetRegressor(
+        GaussianMLERegressor(), transformer=QuantileTransformer(n_quantiles=50)
+    )
+    with pytest.raises(ValueError, match="no density"):
+        log_likelihood_scorer(model.fit(X, y), X, y)
+
+
+@pytest.mark.parametrize("name", ["logistic", "gamma", "weibull", "poisson", "negative_binomial"])
+def test_an_uncertain_mean_gives_one_hump_and_not_a_row_of_spikes(name):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(30, 1))
+    model = DistributionalMLERegressor(name).fit(X, generator.normal(1e4, 150, 30).round())
+    far = model.predict_dist([[40]])
+    density = far.logpdf(np.linspace(*far.interval(0.99)[0], 200).round()[None])[0]
+    assert np.count_nonzero(np.diff(np.sign(np.diff(density)))) == 1
+    spread = (
+        40 * model.summary().columns["std_error"][1] * (1 if name == "logistic" else far.mean())
+    )
+    assert_allclose(far.std(), spread, 0.1)
 
 
 def test_other_estimators_are_named():

@@ -89,8 +89,14 @@ class Transformed(Distribution):
             up, down = (
                 _apply(self.transformer.inverse_transform, values + s) for s in (step, -step)
             )
-            slope = (up - down) / (2 * step)
+            slope = np.where(np.abs(up - down) > 1e-15 * np.abs(y), (up - down) / (2 * step), 0)
         jacobian = np.where(self.underlying._has_mass(values), 0, np.log(np.abs(slope)))
+        if (np.isfinite(values) & (jacobian == -np.inf)).any():
+            raise ValueError(
+                "The target's transform jumps at some y, as a QuantileTransformer does at ties and "
+                "at the ends of its range, so there is no density or log-likelihood. Use a smooth "
+                "transform, such as a log or a PowerTransformer."
+            )
         return np.where(np.isinf(values), -np.inf, self.underlying._logpdf(values) - jacobian)
 
     def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:

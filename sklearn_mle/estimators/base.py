@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -95,8 +96,9 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
     def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
         columns = 2 if response.censoring == "interval" else self._target_columns
         rows, names = self._rows(X, y, weight, columns)
+        given = getattr(X, "_meta_nonempty", X)  # a Dask frame's stand-in in memory
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
-        return Data(*survey(rows, response.recorded, weighting), response, names, X, single)
+        return Data(*survey(rows, response.recorded, weighting), response, names, given, single)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this raises, the estimator is left as it was.
@@ -115,14 +117,21 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         check_settings(self)
         data = self._read(X, y, sample_weight, self._response(), self.weighting)
         tiny = data.rows.n_rows * data.rows.n_columns < 4000  # BLAS starts no threads for these
+        with nullcontext() if tiny else single_threaded_blas():
+            attributes = self._with_progress(partial(self._attributes, data), X, y, sample_weight)
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | attributes
+        return self
+
+    def _attributes(self, data: Data, progress: Callable[[], bool]) -> dict[str, Any]:
+        """Fit, warn, and return the fitted attributes."""
         try:
-            with nullcontext() if tiny else single_threaded_blas(), np.errstate(all="ignore"):
-                fit = self._with_progress(lambda progress: self._fit(data, progress))
+            with np.errstate(all="ignore"):
+                fit = self._fit(data, progress)
         except NonFiniteColumnsError as error:
             raise inputs.non_finite_error(data.names, error.args[0]) from None
         if fit.warning:
-            warnings.warn(fit.warning, stacklevel=2)
-
+            warnings.warn(fit.warning, stacklevel=4)
         model = fit.model
         attributes = {
             "model_": model,
@@ -138,9 +147,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
             deviance = -2 * fit.attributes.get("log_likelihood_", model.log_likelihood)
             attributes["effective_df_"], attributes["aic_"] = count, deviance + 2 * count
             attributes["bic_"] = deviance + np.log(data.survey.total) * count
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
-        self.__dict__ = kept | attributes | fit.attributes
-        return self
+        return attributes | fit.attributes
 
     def _fitted(self) -> Model:
         if "model_" not in vars(self):

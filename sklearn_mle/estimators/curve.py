@@ -46,7 +46,7 @@ class CurveMLERegressor(MLERegressor):
     censoring, truncation, weighting
         As for `DistributionalMLERegressor`.
     max_iter : int, optional
-        The most iterations of each local stage; 2,000 by default.
+        The most iterations of each local stage; 300 by default.
     tol : float, optional
         The squared distance to the maximum, in standard errors, that counts as converged.
     random_state : int or RandomState, optional
@@ -183,7 +183,7 @@ class CurveMLERegressor(MLERegressor):
         curve = CurvePredictor(
             self.model, tuple(defaults), family.parameters, family.links, returned, bounds, identity
         )
-        stopping = Stopping.of(data.survey.total, self.tol, self.max_iter or 2000, progress)
+        stopping = Stopping.of(data.survey.total, self.tol, self.max_iter or 300, progress)
         fitter = CurveFit(data, curve, start, stopping)
         if self.optimizer == "global":
             seed = check_random_state(self.random_state).randint(2**31)

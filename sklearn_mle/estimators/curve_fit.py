@@ -57,6 +57,7 @@ class CurveFit:
         self.family, self.count = data.response.recorded, len(start)
         self.block = block = data.rows.first(lambda block: block, count=data.rows.n_rows)
         self.likelihood = Likelihood(self.family, curve, data.rows)
+        self.unbounded: list[int] = []
         self.plain = type(self.family) is Normal and curve.returned == ("loc",)
         self.link = LINKS[self.family.links[0]]
         self.rough = self.family.rough(block.y, data.survey.typical)
@@ -133,7 +134,7 @@ class CurveFit:
                 attempts.append(finish(reached))
                 if attempts[0].converged and not undetermined(attempts[0].factor).any():
                     return attempts[0]
-        attempts.append(finish(trust_region(residuals, start, bounds, most)))
+        attempts.append(finish(trust_region(residuals, start, bounds, 7 * most)))
         if not attempts[-1].converged and len(target) > 2 * _SCOUT_ROWS:
             nearest = attempts[-1].values
             attempts.append(
@@ -152,6 +153,7 @@ class CurveFit:
         status = np.where((raw <= bounds[0]) | (raw >= bounds[1]), "bound", "").astype("U9")
         free = np.flatnonzero(status == "")
         status[free[undetermined(optimum.factor[:, free])]] = "aliased"
+        status[self.unbounded] = "unbounded"
         loose = [name for name, code in zip(self.curve.arguments, status) if code == "aliased"]
         if loose and not warning:
             warning = ConvergenceWarning(
@@ -186,7 +188,7 @@ class CurveFit:
         total = self.data.survey.total
         scale, log_likelihood = normal_maximum(squares.total, self.data.survey)
         factor = block_diagonal([squares.factor / scale, np.sqrt([[2 * total]])])
-        diagnosis = Diagnosis.of(None if squares.converged else unconverged(squares.n_iter))
+        diagnosis = Diagnosis.of(None if squares.converged else unconverged(squares.n_iter, "loc"))
         raw = np.append(squares.values, np.log(scale))
         return _Optimum(raw, float(log_likelihood), squares.n_iter, diagnosis, factor)
 
@@ -204,7 +206,8 @@ class CurveFit:
         raw = np.clip(result.point.coefficients, *bounds)
 
         def blame(index: int, direction: Array) -> str:
-            if family.parameters[index] not in curve.returned:
+            if (name := family.parameters[index]) not in curve.returned:
+                self.unbounded.append(curve.terms(family.parameters, []).index((name, "intercept")))
                 return "in every row"
             moves = np.abs(direction) / np.maximum(np.abs(raw), 1e-300)
             return f"see {curve.arguments[np.argmax(moves[: self.count])]!r}"
@@ -214,11 +217,12 @@ class CurveFit:
         linearised = curve.at(self.block.X, raw)
         weights = map(self.block.weighted, family.information(self.block.y, linearised.eta))
         stacked = np.hstack([m * np.sqrt(w) for m, w in zip(linearised.jacobians, weights)])
+        kinked = family.smoothed() or not result.converged
         return _Optimum(
             raw,
             self.likelihood.constant() - self.likelihood.evaluate(raw, order=0).value,
             result.n_iter,
             diagnose(likelihood, result, units, True, blame),
             np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),
-            result.point.curvature if result.converged and not family.smoothed() else None,
+            likelihood.expected_curvature(raw) if kinked else result.point.curvature,
         )

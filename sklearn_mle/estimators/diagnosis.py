@@ -12,7 +12,7 @@ from ..families import Family
 from ..families.floored import Floored
 from ..objective.likelihood import Likelihood, Point
 from ..objective.rows import Block
-from ..solvers.linear_algebra import solve
+from ..solvers.linear_algebra import inverse_root, plus_diagonal, solve
 from ..solvers.newton import Result
 
 #: A parameter that a last step moves by less than this share of its unit has settled.
@@ -48,12 +48,43 @@ def collapse(parameter: str, culprits: str) -> NoMaximumWarning:
     )
 
 
-def unconverged(n_iter: int) -> ConvergenceWarning:
+def unconverged(n_iter: int, parameter: str) -> ConvergenceWarning:
     """Return the warning for a fit that stopped short."""
     return ConvergenceWarning(
-        f"The fit has not reached a maximum after {n_iter} iterations. Raise max_iter if that was "
-        "the limit; otherwise check that the family, links and start values suit the data."
+        f"The fit has not reached a maximum after {n_iter} iterations: {parameter!r} is still "
+        "moving. Raise max_iter if you lowered it. Otherwise there may be no finite maximum, so try "
+        "a simpler family, fewer features, the default links, a penalty, or for a curve, bounds "
+        "or other start values."
     )
+
+
+def _runaway(parameter: str, culprits: str) -> NoMaximumWarning:
+    return NoMaximumWarning(
+        f"The likelihood has no finite maximum: {parameter!r} runs to its limit for some rows "
+        f"({culprits}), as with perfect separation, or a group that is all zeros or all censored. "
+        "Drop or merge those columns, set a penalty (alpha=1), or give a curve bounds that keep it "
+        "inside the family's range."
+    )
+
+
+def _uninformed(likelihood: Likelihood, result: Result) -> Array | None:
+    """Return a direction in which only rows that are certain to be censored move, if any."""
+    if not isinstance(result.point.curvature, np.ndarray):
+        return None
+    whole, left = (
+        plus_diagonal(
+            likelihood.information(result.point.coefficients, retained=r), result.prior.precision
+        )
+        for r in (False, True)
+    )
+    root = inverse_root(whole)
+    # Where the values have run so far that even this is lost, the fit's own direction will do.
+    if not whole.diagonal()[0] > 1e-250:
+        return result.point.coefficients
+    if not np.isfinite(root).all():
+        return None
+    shares, directions = np.linalg.eigh(root.T @ (whole - left) @ root)
+    return root @ directions[:, -1] if shares[-1] > 1 - 1e-9 else None
 
 
 def _movement(likelihood: Likelihood, coefficients: Array, step: Array) -> Array:
@@ -96,25 +127,23 @@ def diagnose(
     warning: Warning | None = None
     if collapsed(family, result.point):
         warning = collapse(family.parameters[1], blame(1, result.point.coefficients))
-    elif result.converged and suspect:
+    elif family.censored and (direction := _uninformed(likelihood, result)) is not None:
+        warning = _runaway(family.parameters[0], blame(0, direction))
+    elif not result.converged:
+        movement = _movement(likelihood, result.point.coefficients, result.step) / units[:, None]
+        warning = unconverged(result.n_iter, family.parameters[np.argmax(movement.max(axis=1))])
+    elif suspect:
         for index, (down, up) in enumerate(_lasting_movement(likelihood, result, units)):
             name = family.parameters[index]
             if max(down, up) < _STILL:
                 continue
             culprits = blame(index, result.step)
-            if name in family.boundaries and (up > down) == (family.boundaries[name][0] > 0):
-                simpler = family.boundaries[name][1]
-                notes.append(
-                    f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}."
-                )
-            else:
-                warning = NoMaximumWarning(
-                    f"The likelihood has no finite maximum: {name!r} runs to its limit for some "
-                    f"rows ({culprits}), as with perfect separation or a group of all zeros. "
-                    "Predictions are usable, but those coefficients are arbitrary. Drop or merge "
-                    "the columns, or set a penalty such as alpha=1."
-                )
+            side, simpler = family.boundaries.get(name, (0, ""))
+            # At the boundary itself, the direction of a step is rounding error.
+            if not side or (
+                side != np.sign(up - down) and (side * result.point.ranges[index - 1]).min() < 10
+            ):
+                warning = _runaway(name, culprits)
                 break
-    elif not result.converged:
-        warning = unconverged(result.n_iter)
+            notes.append(f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}.")
     return Diagnosis.of(warning, *notes)

@@ -10,6 +10,11 @@ NO_RESIDUALS = (
     "There are no residual degrees of freedom: the model has a coefficient for every row, so "
     "nothing is left to measure the noise. Use more rows, fewer columns or a penalty (alpha)."
 )
+TOO_FEW_ROWS = (
+    "The likelihood has no maximum: with a coefficient for every row, the data cannot tell noise "
+    "from signal, and the noise shrinks towards zero. Intervals then rest on the penalty alone. Use "
+    "more rows, fewer columns, or a larger alpha."
+)
 TOO_WIDE = (
     f"Past {WIDE:,} columns of sparse or short data no columns-squared matrix is formed, so "
     "standard errors, intervals, rank, AIC and BIC are withheld. predict_parameters still works."

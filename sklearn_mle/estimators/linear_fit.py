@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..exceptions import NoMaximumWarning
 from ..families import FAMILIES
 from ..families.wrapper import Wrapper
 from ..models.base import extrapolation_limits
@@ -21,7 +22,7 @@ from ..solvers.warm_start import subsample, warm_start
 from .base import Fit
 from .diagnosis import Diagnosis, collapse, collapsed, diagnose
 from .inputs import labels, listed
-from .limits import NO_RESIDUALS, TOO_WIDE
+from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .problem import Coordinates, Problem
 from .start import Scales, best_start
 
@@ -49,6 +50,10 @@ class _LinearFit:
             for start in self.starts:
                 start[0] -= self.origin
         self.family = family
+        # Far outside a truncation limit the likelihood is flat, so it cannot be integrated.
+        self.integrates = (
+            problem.method == "marginal" and len(self.parts) > 1 and not family.truncated
+        )
         self.likelihood = Likelihood(family, coordinates.predictor, rows).prepared()
         self.status = [
             np.where(basis.aliased, "aliased", "shrunk" if strength else "").astype("U9")
@@ -66,9 +71,14 @@ class _LinearFit:
             diagnosis = Diagnosis.of(warning)
         else:
             result = self._solve(scales, ridges, self.starts)
+            if self.integrates and family.censored and not result.converged:  # nor, at times, this
+                self.integrates, ridges = False, self.coordinates.ridges()
+                result = self._solve(scales, ridges, self.starts)
             if collapsed(scales.floored(family), result.point):
                 scales, ridges, result = self._escape(result) or (scales, ridges, result)
             diagnosis = self._diagnose(scales, result)
+            if diagnosis.warning and family.spread and self.parts[0].stop >= self.survey.n_rows:
+                diagnosis = Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
         chosen = {ridge.part.start: float(ridge.strength) for ridge in ridges}
         alphas = {n: chosen.get(part.start, 0.0) for n, part in zip(family.parameters, self.parts)}
         return Fit(self._model(result, diagnosis), {"alphas_": alphas}, diagnosis.warning)
@@ -76,7 +86,7 @@ class _LinearFit:
     def _solve(self, scales: Scales, ridges: list[Ridge], starts: list[Array]) -> Result:
         problem, wide = self.problem, self.coordinates.predictor.wide
         likelihood = replace(self.likelihood, family=scales.floored(self.family))
-        marginal = Marginal(likelihood, self.parts, ridges, self.survey)
+        marginal = Marginal(likelihood, self.parts, ridges, self.survey, self.integrates)
         fixed = marginal.fixed() if problem.method == "ml" or wide else marginal.without_leverages()
         limit = problem.max_iter or 200
         stopping = Stopping.of(self.survey.total, problem.tol, limit, problem.progress)
@@ -142,7 +152,7 @@ class _LinearFit:
         prior, curvature = result.prior, result.point.curvature
         if self.family.smoothed() or not result.converged:  # the observed curvature says nothing
             prior = Prior(prior.precision)
-            curvature = self.likelihood.information(result.point.coefficients)
+            curvature = self.likelihood.expected_curvature(result.point.coefficients)
         root = inverse_root(prior.curvature(curvature))
         return root, float(len(root) - prior.precision @ np.einsum("ij,ij->i", root, root))
 
@@ -162,7 +172,7 @@ class _LinearFit:
         )
         if not problem.fit_intercept:
             self.status[0][0] = "absent"
-        integrated = problem.method == "marginal" and len(self.parts) > 1 and root is not None
+        integrated = self.integrates and root is not None
         saturated = family.spread and not strengths[0] and self.survey.total <= self.parts[0].stop
         return CoefficientModel(
             response=problem.data.response,

@@ -5,26 +5,28 @@ from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
+#: Fits, calling its argument after each iteration to ask whether to stop; returns the attributes.
+Work = Callable[[Callable[[], bool]], dict[str, Any]]
+
 
 class ProgressMixin(CallbackSupportMixin):
     """Gives an estimator ``set_callbacks``."""
 
-    def _with_progress(self, work: Callable[[Callable[[], bool]], Any]) -> Any:
-        """Run ``work(progress)``; each call of ``progress`` ends an iteration, and may say stop."""
-        # Reporting to nobody would be a tenth of a small fit.
-        return self._report(work) if "callback" in "".join(vars(self)) else work(bool)
+    def _with_progress(self, work: Work, X: Any, y: Any, weight: Any) -> dict[str, Any]:
+        if "callback" not in "".join(vars(self)):  # telling nobody would be a tenth of a small fit
+            return work(bool)
+        metadata = {} if weight is None else {"sample_weight": weight}
+        return self._report(work, {"estimator": self, "X": X, "y": y, "metadata": metadata})
 
     @with_callbacks
-    def _report(self, work: Callable[[Callable[[], bool]], Any]) -> Any:
+    def _report(self, work: Work, details: dict[str, Any]) -> dict[str, Any]:
         root = self._init_callback_context(max_subtasks=None)
-        root.call_on_fit_task_begin(estimator=self)
+        root.call_on_fit_task_begin(**details)
 
         def progress() -> bool:
             iteration = root.subcontext(task_name="iteration")
-            return iteration.call_on_fit_task_begin(estimator=self).call_on_fit_task_end(
-                estimator=self
-            )
+            return iteration.call_on_fit_task_begin(**details).call_on_fit_task_end(**details)
 
-        result = work(progress)
-        root.call_on_fit_task_end(estimator=self)
-        return result
+        attributes = work(progress)
+        root.call_on_fit_task_end(**details, reconstruction_attributes=attributes)
+        return attributes

@@ -55,6 +55,10 @@ class Family:
     spread = 0
     #: The derivative of the first parameter's log information in the second, if that is constant.
     sensitivity: float | None = None
+    #: Whether `widened` works even though the noise cannot vanish.
+    widens = False
+    #: Whether some values are censored, and whether some are never recorded.
+    censored = truncated = False
     #: Whether weights are exposures or trials, so never rescaled unless the user asks.
     counts_weights = False
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
@@ -98,6 +102,10 @@ class Family:
         """Return a non-negative curvature per parameter: the expected one, where it is known."""
         raise NotImplementedError
 
+    def retained(self, y: Array, eta: Eta) -> Values:
+        """Return about how much of each row's information is left by censoring, from 0 to 1."""
+        return 1.0
+
     def outside(self, y: Array) -> Array:
         """Mark the values that the family cannot produce."""
         low, high = self.support
@@ -126,6 +134,11 @@ class Family:
     def working(self, eta: Eta) -> tuple["Family", Eta]:
         """Return the plain family behind any wrappers, and ``eta`` on its links."""
         return self, eta
+
+    def widened(self, eta: Eta, variance: Values) -> tuple["Family", Eta]:
+        """Return a distribution with the extra noise of that variance in the first parameter."""
+        growth = np.log1p(variance * self.information(eta[0], eta)[0])
+        return self, [eta[0], eta[1] - growth / (self.sensitivity or -self.spread), *eta[2:]]
 
     def mean(self, eta: Eta) -> Values:
         """Return the mean of y."""

@@ -49,6 +49,9 @@ class Poisson(_Counts):
     def variance(self, eta: Eta) -> Values:
         return np.exp(eta[0])
 
+    def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
+        return NegativeBinomial(), [eta[0], np.log(np.maximum(variance, 1e-30))]
+
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return (special.pdtrc if upper else special.pdtr)(y, np.exp(eta[0]))
 
@@ -66,6 +69,7 @@ class NegativeBinomial(_Counts):
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     mean_is_first = True
+    widens = True
     boundaries = {"dispersion": (-1, "poisson")}
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
@@ -102,14 +106,18 @@ class NegativeBinomial(_Counts):
     def variance(self, eta: Eta) -> Values:
         return np.exp(eta[0]) + np.exp(2 * eta[0] + eta[1])
 
+    def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
+        return self, [eta[0], np.log(np.exp(eta[1]) * (1 + variance) + variance)]
+
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
-        size, odds = np.exp(-eta[1]), eta[0] + eta[1]
+        # Near the Poisson limit the chance of a success would round to 1, so this uses a failure's.
+        arguments = np.broadcast_arrays(y + 1, np.exp(-eta[1]), special.expit(eta[0] + eta[1]))
+        above = np.array(special.betainc(*arguments))
         if upper:
-            return special.betainc(y + 1, size, special.expit(odds))
-        # Near the Poisson limit the success probability would round to 1.
-        if np.any(odds < -12):
-            return special.betaincc(y + 1, size, special.expit(odds))
-        return special.betainc(size, y + 1, special.expit(-odds))
+            return above
+        below, small = np.array(1 - above), above > 0.9999  # the direct form is far slower
+        below[small] = special.betaincc(*(values[small] for values in arguments))
+        return below
 
 
 class ZeroInflatedPoisson(_Counts):

@@ -110,7 +110,11 @@ class CustomFamily(Family):
             )
             change = np.abs(up - down) / (2 + 2 * np.abs(value)) + np.sqrt(np.abs(up + down))
             factor = np.nan_to_num(np.clip(differences.STEP / change, 1e-3, 1e3), nan=1e-3)
-            step, previous = np.clip(step * factor, 1e-13 * size, largest), step
+            # A row where the density is flat for now would take a step far too long to trust.
+            longest = (
+                min(10 * np.quantile(step * factor, 0.25), largest) if factor.size else largest
+            )
+            step, previous = np.maximum(np.minimum(step * factor, longest), 1e-13 * size), step
             if np.all((step < 30 * previous) & (previous < 30 * step)):
                 break
         return step

@@ -33,6 +33,7 @@ class Observed(Wrapper):
     def __init__(self, family: Family, censoring: Censoring, truncation: Limits) -> None:
         super().__init__(family)
         self.censoring, self.truncation = censoring, truncation
+        self.censored, self.truncated = censoring != OPEN, truncation != OPEN
 
     def _log_mass(self, lower: Values, upper: Values, eta: Eta) -> Values:
         family, eta = self.family.working(eta)
@@ -74,7 +75,7 @@ class Observed(Wrapper):
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         lower, upper = record_bounds(y, self.censoring, self.truncation)
         records = self._expand_records(lower, upper, eta)
-        if self.truncation == OPEN:
+        if not self.truncated:
             yield from records
             return
         kept = self._expand_mass(*self.truncation, self._inside(lower, upper), eta)
@@ -104,6 +105,15 @@ class Observed(Wrapper):
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return self.family.information(self.representative(y), eta)
+
+    def retained(self, y: Array, eta: Eta) -> Values:
+        # A record that the model finds certain says nothing of where in its range the value lies.
+        lower, upper = record_bounds(y, self.censoring, self.truncation)
+        return np.where(lower == upper, 1.0, np.fmin(self.log_density(y, eta) ** 2, 1))
+
+    def smoothed(self) -> list[Family]:
+        # A coarse stand-in's density would not match the exact share that truncation keeps.
+        return super().smoothed()[2 * self.truncated :]
 
     def outside(self, y: Array) -> Array:
         lower, upper = record_bounds(y, self.censoring, self.truncation)

@@ -9,7 +9,15 @@ from .base import Family
 
 _TRAITS = (
     *("name", "parameters", "links", "support", "closed", "kind", "location"),
-    *("mean_is_first", "spread", "sensitivity", "counts_weights", "boundaries"),
+    *(
+        "mean_is_first",
+        "spread",
+        "sensitivity",
+        "counts_weights",
+        "boundaries",
+        "censored",
+        "truncated",
+    ),
 )
 
 
@@ -40,6 +48,9 @@ class Wrapper(Family):
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return self.family.information(y, eta)
+
+    def retained(self, y: Array, eta: Eta) -> Values:
+        return self.family.retained(y, eta)
 
     def outside(self, y: Array) -> Array:
         return self.family.outside(y)

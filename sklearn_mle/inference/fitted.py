@@ -59,6 +59,7 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     ):
         raise ValueError(
             "This is not the data that the model was fitted to. Pass the training X and y, and the "
-            "same sample_weight if there was one."
+            "same sample_weight if there was one. If you did, a pipeline step such as "
+            "TargetEncoder gave fit other values than it gives now: fit the last step by itself."
         )
     return likelihood

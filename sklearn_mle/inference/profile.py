@@ -1,6 +1,7 @@
 """Profile likelihoods: one coefficient is held, and the others are fitted again."""
 
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from scipy import optimize, special
 
 from .._typing import Array
 from ..distributions.base import check_level
-from ..estimators.inputs import listed
+from ..estimators.inputs import labels, listed
 from ..solvers.newton import Prior, Stopping, minimise
 from .fitted import find_testable, terms, training_likelihood
 
@@ -18,7 +19,7 @@ class _Profile:
     """The profile deviance of one coefficient, whose value is ``estimate + unit * distance``."""
 
     def __init__(
-        self, estimator: Any, X: Any, y: Any, term: str, parameter: Any, weight: Any
+        self, estimator: Any, X: Any, y: Any, term: str | int, parameter: Any, weight: Any
     ) -> None:
         inner, model = find_testable(estimator)
         if (model.status == "shrunk").any():
@@ -26,6 +27,8 @@ class _Profile:
                 "A penalised fit has no profile. Refit with method='ml' and no penalty."
             )
         known = terms(inner, model)
+        if isinstance(term, Integral) and 0 <= int(term) < inner.estimator.n_features_in_:
+            term = labels(inner.names(), [term])[0]
         matches = [
             index
             for index, (owner, name) in enumerate(known)
@@ -106,7 +109,7 @@ def profile_interval(
     estimator: Any,
     X: Any,
     y: ArrayLike,
-    term: str,
+    term: str | int,
     *,
     parameter: str | None = None,
     confidence: float = 0.95,
@@ -122,7 +125,7 @@ def profile_interval(
         Unpenalised; it may be wrapped.
     X, y, sample_weight
         The training data.
-    term : str
+    term : str or int
         A column, "intercept" or a curve's parameter, as `summary` names it.
     parameter : str, optional
         The family parameter that the term belongs to. By default, the first that has it.
@@ -151,7 +154,7 @@ def profile_likelihood(
     estimator: Any,
     X: Any,
     y: ArrayLike,
-    term: str,
+    term: str | int,
     *,
     parameter: str | None = None,
     values: ArrayLike | None = None,

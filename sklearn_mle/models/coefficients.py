@@ -5,17 +5,13 @@ from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .._typing import Array, Matrix, Values
-from ..distributions import Distribution, Mixture
-from ..families import Normal, StudentT
+from ..distributions import Distribution
+from ..families import Normal
 from ..families.links import convert
 from .base import Model
-
-#: The largest variance of a later parameter that a predictive distribution allows for. For log
-#: sigma it means 2.5 degrees of freedom.
-_MOST_VARIANCE = 0.2
+from .quadrature import mixture, student
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,46 +68,11 @@ class CoefficientModel(Model):
                 (i, j): values * (slopes[i] * slopes[j])
                 for (i, j), values in zip(pairs, rest[count - 1 :])
             }
-        self.check_valid(eta)
-        if type(plain) is Normal:
-            return self._student(eta, covariance)
-        return Mixture(plain, *_quadrature(eta, covariance, plain.links))
-
-    def _student(self, eta: tuple[Array, ...], covariance: dict[tuple[int, int], Array]) -> Mixture:
-        log_scale = 0.5 * np.log((np.exp(2 * eta[1]) + covariance[0, 0]) * self.inflation**2)
-        df = self.residual_df or 0.5 / np.clip(covariance[1, 1], 1e-15, _MOST_VARIANCE)
-        return Mixture(StudentT(), [np.atleast_2d(v) for v in (eta[0], log_scale, np.log(df))])
-
-
-def _nodes(count: int) -> tuple[Array, Array]:
-    """Return a few points and weights with a standard normal's first moments, the centre first."""
-    if count == 1:
-        nodes, weights = special.roots_hermitenorm(5)
-        return np.roll(nodes, 3)[:, None], np.roll(weights, 3) / weights.sum()
-    if count == 2:
-        angles = np.arange(6) * np.pi / 3 + np.pi / 12
-        ring = 2 * np.column_stack([np.cos(angles), np.sin(angles)])
-        return np.vstack([[0, 0], ring]), np.append(0.5, np.full(6, 1 / 12))
-    axes = np.sqrt(count) * np.eye(count)
-    return np.vstack([axes, -axes])[::-1], np.full(2 * count, 0.5 / count)
-
-
-def _quadrature(
-    eta: tuple[Array, ...], covariance: dict[tuple[int, int], Array], links: tuple[str, ...]
-) -> tuple[list[Array], Array]:
-    """Place a mixture's components so that they have each row's covariance of the parameters."""
-    count = len(eta)
-    nodes, weights = _nodes(count)
-    root: dict[tuple[int, int], Array] = {}
-    components = []
-    # Cholesky's steps, last parameter first, so that constant parameters stay shared by the rows.
-    for i in reversed(range(count)):
-        for j in reversed(range(i, count)):
-            rest = covariance[i, j] - sum(root[i, k] * root[j, k] for k in range(j + 1, count))
-            root[i, j] = np.sqrt(np.maximum(rest, 0)) if i == j else rest / (root[j, j] + 1e-300)
-        # Past these variances a normal approximation on the link scale has no meaning.
-        most = np.inf if links[i] == "identity" and i < 2 else _MOST_VARIANCE if i else 2.0
-        shrink = np.sqrt(np.minimum(most / np.maximum(covariance[i, i], 1e-100), 1))
-        spread = sum(nodes[:, [j]] * root[i, j] for j in range(i, count))
-        components.append(eta[i] + shrink * spread)
-    return components[::-1], weights
+        # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
+        self.check_valid(
+            [np.where(np.isfinite(s), values, np.nan) for values, s in zip(eta, slopes)]
+        )
+        with np.errstate(all="ignore"):
+            if type(plain) is Normal:
+                return student(eta, covariance, self.inflation, self.residual_df)
+            return mixture(plain, eta, covariance)

@@ -1,14 +1,17 @@
 """The negative log-likelihood of a family and a predictor."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Eta, Values
 from ..families import Family
 from ..predictors.base import Predictor
 from .rows import Block, Rows, add
+
+Weigh = Callable[[Array, Eta], dict[tuple[int, int], Values]]
 
 
 class Point(NamedTuple):
@@ -73,18 +76,46 @@ class Likelihood:
         ranges = total[3].reshape(-1, 2) * (-1, 1)
         return Point(coefficients, value, gradient, predictor.curvature(total[2]), ranges)
 
-    def information(self, coefficients: Array, count: int | None = None) -> Any:
-        """Return the information of each parameter alone, or of the first ``count`` of them."""
-        family, predictor = self.family, self.predictor
-        raw = predictor.raw(coefficients)
+    def _weighted_sum(self, coefficients: Array, weigh: Weigh) -> Any:
+        """Return the matrix that per-row weights of pairs of parameters give the coefficients."""
+        predictor, raw = self.predictor, self.predictor.raw(coefficients)
 
         def sums(block: Block) -> Any:
             linearised = predictor.at(block.X, raw)
-            weights = family.information(block.y, linearised.eta)[:count]
-            diagonal = {(i, i): block.weighted(weight) for i, weight in enumerate(weights)}
-            return linearised.curvature(diagonal, None)
+            weights = weigh(block.y, linearised.eta)
+            return linearised.curvature(
+                {key: block.weighted(w) for key, w in weights.items()}, None
+            )
 
         return predictor.curvature(self.rows.sum(sums))
+
+    def information(
+        self, coefficients: Array, count: int | None = None, retained: bool = False
+    ) -> Any:
+        """Return the information of each parameter alone, or of the first ``count`` of them.
+
+        It is that of uncensored values, unless only the share ``retained`` is asked for.
+        """
+        family = self.family
+
+        def weigh(y: Array, eta: Eta) -> dict[tuple[int, int], Values]:
+            first, *others = family.information(y, eta)[:count]
+            weights = [first * family.retained(y, eta) if retained else first, *others]
+            return {(i, i): weight for i, weight in enumerate(weights)}
+
+        return self._weighted_sum(coefficients, weigh)
+
+    def expected_curvature(self, coefficients: Array) -> Any:
+        """Return what stands in for the observed curvature where that says nothing, as at a kink."""
+        family = self.family
+        if not (family.censored or family.truncated):
+            return self.information(coefficients)
+
+        def weigh(y: Array, eta: Eta) -> dict[tuple[int, int], Values]:
+            scores = family.derivatives(y, eta, 1).score
+            return {(i, j): scores[i] * scores[j] for j in range(len(eta)) for i in range(j + 1)}
+
+        return self._weighted_sum(coefficients, weigh)
 
     def constant(self) -> float:
         """Return what the log-likelihood has beyond minus `Point.value`."""

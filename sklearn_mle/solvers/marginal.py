@@ -78,6 +78,8 @@ class Marginal:
     parts: list[slice]
     ridges: list[Ridge]
     survey: Survey
+    #: False leaves only the ridges, for a likelihood whose integral is infinite.
+    integrates: bool
     _calls: int = 0
     _last: Prior | None = None
 
@@ -91,7 +93,7 @@ class Marginal:
     def without_leverages(self) -> Prior | None:
         """Return the prior if it needs no pass over the data, as for a GLM's one dispersion."""
         sensitivity, size = self.likelihood.family.sensitivity, self.parts[0].stop
-        if len(self.parts) == 1:
+        if len(self.parts) == 1 or not self.integrates:
             return None if any(ridge.automatic for ridge in self.ridges) else self.fixed()
         if self.ridges or sensitivity is None or self.parts[-1].stop > size + 1:
             return None
@@ -125,7 +127,10 @@ class Marginal:
                 self.likelihood, coefficients, predictor.transform[:, first] @ root, self.survey
             )
             information = information + adjustment.information
-            prior = prior._replace(tilt=adjustment.tilt, bend=adjustment.bend)
+            if self.integrates:
+                prior = prior._replace(tilt=adjustment.tilt, bend=adjustment.bend)
+        if not np.isfinite(information).all() or not np.isfinite(prior.tilt).all():
+            return self._last or self.fixed()
         for ridge in self.ridges:
             if ridge.automatic:
                 ridge.choose(coefficients, point.gradient + prior.tilt, information)

@@ -105,8 +105,8 @@ def newton(
         current = prior if isinstance(prior, Prior) else prior(point)
         model = _QuadraticModel(likelihood, point, current, bounds)
         full = model.step(0.0)
-        # Where there is no curvature at all in some direction, the gradient alone decides.
-        last = full if full is not None else model.step(1e-6)
+        # Where some direction has no curvature, the gradient decides, in the information's units.
+        last = model.step(1.0) if full is None and model.step(1e-6) is not None else full
         if last is not None and abs(model.gradient @ last) <= stopping.tol and model.unclipped:
             stopping.progress()
             step = step if full is None else full
@@ -123,6 +123,8 @@ def newton(
             damping = max(4 * damping, 0.25)
         else:
             return Result(point, current, step, False, iteration)
+        if promised < 1e-3 * stopping.tol and damping <= 1:  # the curvature is all but singular
+            return Result(trial, current, step, True, iteration)
         if gained > 0.5 * promised - rounding:
             damping = damping / 8 if damping > 0.02 else 0.0
         point, step = trial, proposal

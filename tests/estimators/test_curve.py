@@ -149,6 +149,12 @@ def test_a_fit_that_is_no_unique_maximum_says_so():
         assert not CurveMLERegressor(decay, p0=[50, -1], max_iter=1).fit(TIME, y).converged_
 
 
+def test_a_constant_at_its_boundary_has_no_error():
+    y = line(TIME, 1, 2) + np.random.default_rng(0).uniform(-1, 1, 60)
+    model = CurveMLERegressor(line, family="student_t").fit(TIME, y)
+    assert np.isfinite(errors(model)).tolist() == [True, True, True, False]
+
+
 def test_the_function_sees_all_rows_at_once():
     X = np.linspace(0, 5, 100_000)[:, None]
     model = CurveMLERegressor(lambda X, b: b * (X[:, 0] - X[:, 0].mean())).fit(X, X[:, 0] - 2.5)

@@ -199,11 +199,53 @@ def test_separation_is_named(link):
     assert DistributionalMLERegressor("binomial", alpha=1).fit(X, X.group > 0).converged_
 
 
-def test_a_wholly_censored_group_is_named():
-    X, y, _ = simulate("normal", 200)
-    X = named(np.c_[X, np.arange(200) < 10])
+@pytest.mark.parametrize("name", ["normal", "laplace", "logistic", "student_t", "weibull", "gamma"])
+def test_a_wholly_censored_group_is_named(name):
+    X, y, _ = simulate(name, 200)
+    X, model = (
+        named(np.c_[X, np.arange(200) < 10]),
+        DistributionalMLERegressor(name, censoring=(None, 4)),
+    )
     with pytest.warns(NoMaximumWarning, match="columns 'group'\\)"):
-        DistributionalMLERegressor(censoring=(0, None)).fit(X, y * (1 - X.group))
+        model.fit(X, np.where(X.group, 4, y))
+    assert np.isfinite(errors(model)).tolist() == [True, True, False]
+    with pytest.warns(NoMaximumWarning):
+        model.fit(X, np.full(200, 4))
+
+
+@pytest.mark.parametrize("name", ["normal", "laplace", "logistic", "sinh_arcsinh", "weibull"])
+@pytest.mark.parametrize("seed", range(3))
+def test_truncated_fits_reach_the_maximum_near_the_truth(name, seed):
+    X, y, eta = simulate(name, 1500, seed=seed, second=0)
+    limits = {"truncation": (np.quantile(y, 0.2), None), "censoring": (None, np.quantile(y, 0.9))}
+    kept = y >= limits["truncation"][0]
+    model = DistributionalMLERegressor(name, **limits).fit(X[kept], y[kept])
+    truth = model.model_.response.recorded.log_density(y[kept], [values[kept] for values in eta])
+    assert 0 < model.log_likelihood_ - truth.sum() < 10
+    assert (np.abs(model.coef_ - [0.4, -0.2]) < 3.5 * errors(model)).all()
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_laplace_converges_where_its_maximum_is_not_unique(seed):
+    X, y, _ = simulate("laplace", 120, seed=seed)
+    X = np.eye(4)[np.arange(120) % 4]
+    fitted = estimator("laplace").fit(X, y).predict(X)
+    assert_allclose([np.mean(y[k::4] < fitted[k]) for k in range(4)], 0.5, atol=0.034)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_counts_in_the_millions_reach_the_poisson_boundary_without_a_warning(seed):
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y = np.random.default_rng(seed + 5).poisson(1e6 * np.exp(0.1 * X[:, 0]))
+    assert_allclose(
+        DistributionalMLERegressor("negative_binomial").fit(X, y).coef_, [0.1, 0], atol=1e-3
+    )
+
+
+def test_more_penalised_columns_than_rows_name_the_cause():
+    X, y, _ = simulate("normal", 30, 60)
+    with pytest.warns(NoMaximumWarning, match="cannot tell noise from signal"):
+        HeteroscedasticMLERegressor(alpha=1).fit(X, y)
 
 
 def test_saturated_poisson_fits_are_valid():

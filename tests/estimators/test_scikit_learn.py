@@ -11,7 +11,7 @@ import sklearn
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.base import clone
-from sklearn.callback import ProgressBar
+from sklearn.callback import ProgressBar, ScoringMonitor
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
@@ -163,6 +163,13 @@ def test_callbacks_see_each_iteration(capsys):
     model = HeteroscedasticMLERegressor().set_callbacks(watcher, ProgressBar()).fit(X, y)
     assert watcher.tasks == ["iteration"] * model.n_iter_ + ["fit"]
     assert "HeteroscedasticMLERegressor" in capsys.readouterr().out
+
+
+def test_a_scoring_monitor_gets_the_finished_model():
+    X, y, _ = simulate("normal", 100)
+    monitor = ScoringMonitor(scoring="r2")
+    model = HeteroscedasticMLERegressor().set_callbacks(monitor).fit(X, y)
+    assert monitor.get_logs().data[-1]["r2"] == model.score(X, y)
 
 
 def test_an_interrupted_fit_leaves_no_model():

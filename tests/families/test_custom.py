@@ -56,6 +56,13 @@ def test_scipy_families_match_the_built_in_ones(name, distribution, links, censo
     assert_allclose(ours.predict_interval(X[:9]), known.predict_interval(X[:9]), 1e-4)
 
 
+def test_a_density_that_is_flat_in_some_rows_still_converges():
+    y = stats.skewnorm.rvs(4, size=300, random_state=0)
+    family = ScipyFamily(stats.skewnorm, {"loc": "identity", "scale": "log", "a": "identity"})
+    model = Regressor(family, method="ml").fit(np.zeros((300, 1)), y)
+    assert_allclose(model.log_likelihood_, stats.skewnorm.logpdf(y, *stats.skewnorm.fit(y)).sum())
+
+
 def test_a_density_alone_is_enough_to_cross_validate_and_intervals_ask_for_more():
     X, y, _ = simulate("normal", 200)
     model = Regressor(CustomFamily(normal_logpdf, LINKS))
