@@ -119,7 +119,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         tiny = data.rows.n_rows * data.rows.n_columns < 4000  # BLAS starts no threads for these
         with nullcontext() if tiny else single_threaded_blas():
             attributes = self._with_progress(partial(self._attributes, data), X, y, sample_weight)
-        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        kept = {name: value for name, value in vars(self).items() if name[-1] != "_"}
         self.__dict__ = kept | attributes
         return self
 

@@ -68,14 +68,16 @@ class CurveFit:
                 if isinstance(self.family, Observed)
                 else block.y
             )
-        weight = block.weighted(1.0)
+        weight = block.weight
         if self.family.location and "scale" in curve.returned:
             scale = curve.outputs(read_only(block.X), start)["scale"]
-            weight = weight / scale**2 if (scale > 0).all() else weight
-        self.squares = Block(read_only(block.X), target, np.sqrt(weight))
+            weight = block.weighted(scale**-2) if (scale > 0).all() else weight
+        self.squares = Block(
+            read_only(block.X), target, weight if weight is None else np.sqrt(weight)
+        )
 
     def _weighted(self, rows: Block, values: Array) -> Array:
-        return self.curve.outputs(rows.X, values)[self.family.parameters[0]] * rows.weight
+        return rows.weighted(self.curve.outputs(rows.X, values)[self.family.parameters[0]])
 
     def _scout(self) -> Callable[[Array], Array]:
         """Return the residuals of enough rows to find the way."""

@@ -52,9 +52,9 @@ def unconverged(n_iter: int, parameter: str) -> ConvergenceWarning:
     """Return the warning for a fit that stopped short."""
     return ConvergenceWarning(
         f"The fit has not reached a maximum after {n_iter} iterations: {parameter!r} is still "
-        "moving. Raise max_iter if you lowered it. Otherwise there may be no finite maximum, so try "
-        "a simpler family, fewer features, the default links, a penalty, or for a curve, bounds "
-        "or other start values."
+        "moving. Raise max_iter if you lowered it. Otherwise there may be no finite maximum, so "
+        "try a simpler family, fewer features, the default links, a penalty, or for a curve, "
+        "bounds or other start values."
     )
 
 

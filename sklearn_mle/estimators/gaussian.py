@@ -146,7 +146,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             moments.origin,
             [basis.columns, basis.columns[:0]],
             block_diagonal(roots),
-            np.append(basis.transform @ solution.coefficients, np.log(scale)),
+            np.concatenate([basis.transform @ solution.coefficients, [np.log(scale)]]),
         )
         status = np.zeros(len(predictor.base), "U9")
         status[:-1][basis.aliased] = "bound" if self.positive else "aliased"

@@ -12,8 +12,8 @@ NO_RESIDUALS = (
 )
 TOO_FEW_ROWS = (
     "The likelihood has no maximum: with a coefficient for every row, the data cannot tell noise "
-    "from signal, and the noise shrinks towards zero. Intervals then rest on the penalty alone. Use "
-    "more rows, fewer columns, or a larger alpha."
+    "from signal, and the noise shrinks towards zero. Intervals then rest on the penalty alone. "
+    "Use more rows, fewer columns, or a larger alpha."
 )
 TOO_WIDE = (
     f"Past {WIDE:,} columns of sparse or short data no columns-squared matrix is formed, so "

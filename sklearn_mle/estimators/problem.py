@@ -97,7 +97,9 @@ class Coordinates:
             level = np.append(1, self.moments.mean[basis.columns]) @ basis.transform * scales.centre
         firsts = [(level, scales.spread)]
         if not self.strengths[0]:
-            firsts.insert(0, (self.squares.coefficients, scales.noise))
+            fitted = self.squares.coefficients.copy()
+            fitted[: int(self.problem.fit_intercept)] += self.family.bias(scales.noise)
+            firsts.insert(0, (fitted, scales.noise))
         starts, intercepts = [], [part.start for part in self.parts[1:]]
         for first, noise in firsts:
             for others in self.family.starts(scales.centre, noise):

@@ -59,6 +59,8 @@ class Family:
     widens = False
     #: Whether some values are censored, and whether some are never recorded.
     censored = truncated = False
+    #: The variance of y, on the first link's scale, times the first parameter's information.
+    inefficiency = 1.0
     #: Whether weights are exposures or trials, so never rescaled unless the user asks.
     counts_weights = False
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
@@ -125,6 +127,10 @@ class Family:
         """Guess the first parameter of each row from its y alone, given the mean size of y."""
         return LINKS[self.links[0]].apply(y)
 
+    def bias(self, noise: float) -> float:
+        """Return how far `rough` falls below the first parameter, given its residual deviation."""
+        return 0.0
+
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         """Propose the other parameters, from the mean and residual deviation of `rough`."""
         return [[]]
@@ -137,8 +143,12 @@ class Family:
 
     def widened(self, eta: Eta, variance: Values) -> tuple["Family", Eta]:
         """Return a distribution with the extra noise of that variance in the first parameter."""
-        growth = np.log1p(variance * self.information(eta[0], eta)[0])
-        return self, [eta[0], eta[1] - growth / (self.sensitivity or -self.spread), *eta[2:]]
+        growth = np.log1p(variance * self.information(eta[0], eta)[0] / self.inefficiency)
+        wider = [eta[0], eta[1] - growth / (self.sensitivity or -self.spread), *eta[2:]]
+        if not self.mean_is_first and (self.location or self.links[0] == "log"):
+            link = LINKS[self.links[0]].apply
+            wider[0] = eta[0] + link(self.mean(eta)) - link(self.mean(wider))
+        return self, wider
 
     def mean(self, eta: Eta) -> Values:
         """Return the mean of y."""

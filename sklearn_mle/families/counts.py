@@ -50,7 +50,7 @@ class Poisson(_Counts):
         return np.exp(eta[0])
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
-        return NegativeBinomial(), [eta[0], np.log(np.maximum(variance, 1e-30))]
+        return NegativeBinomial(), [eta[0] + variance / 2, np.log(np.expm1(variance) + 1e-30)]
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return (special.pdtrc if upper else special.pdtr)(y, np.exp(eta[0]))

@@ -121,7 +121,7 @@ class Laplace(LocationScale):
     """
 
     name = "laplace"
-    unit_variance = 2.0
+    unit_variance = inefficiency = 2.0
     unit_information = (1.0, 1.0)
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
@@ -170,7 +170,7 @@ class Logistic(LocationScale):
     """
 
     name = "logistic"
-    unit_variance = np.pi**2 / 3
+    unit_variance, inefficiency = np.pi**2 / 3, np.pi**2 / 9
     unit_information = (1 / 3, (np.pi**2 + 3) / 9)
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
@@ -201,7 +201,7 @@ class Gumbel(LocationScale):
 
     name = "gumbel"
     mean_is_first = False
-    unit_variance = np.pi**2 / 6
+    unit_variance = inefficiency = np.pi**2 / 6
     unit_information = (1.0, (1 - np.euler_gamma) ** 2 + np.pi**2 / 6)
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:

@@ -47,7 +47,11 @@ class Gamma(Family):
         return [shape, 0.5 + shape**2 * stirling(shape, 2)]
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
-        return [[np.log(noise**2 / np.sqrt(1 + noise**2))]]
+        return [[np.log(2 * noise**2 / (1 + np.sqrt(1 + 2 * noise**2)))]]
+
+    def bias(self, noise: float) -> float:
+        shape = np.exp(-self.starts(0.0, noise)[0][0])
+        return 0.5 / shape - stirling(shape, 1)
 
     def variance(self, eta: Eta) -> Values:
         return np.exp(2 * eta[0] + eta[1])
@@ -164,6 +168,7 @@ class Weibull(Family):
     links = ("log", "log")
     support = (0.0, np.inf)
     spread, sensitivity = -1, 2.0
+    inefficiency = Gumbel.inefficiency
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         # Minus log y is Gumbel, with both parameters negated.

@@ -70,7 +70,7 @@ def sandwich(
     constants = len(family.parameters) - 1
     residual_df = max(model.residual_df or count - model.effective_df + constants, 1)
     if kind != "cluster":
-        meat = likelihood.rows.sum(lambda block: (values := scores(block)).T @ values)
+        meat = likelihood.rows.sum(lambda block: (values := scores(block)).T.dot(values))
         return bread @ meat @ bread * (
             count / residual_df if kind == "HC1" else 1
         ), model.residual_df

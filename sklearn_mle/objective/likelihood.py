@@ -106,7 +106,7 @@ class Likelihood:
         return self._weighted_sum(coefficients, weigh)
 
     def expected_curvature(self, coefficients: Array) -> Any:
-        """Return what stands in for the observed curvature where that says nothing, as at a kink."""
+        """Return a stand-in for the observed curvature where that says nothing, as at a kink."""
         family = self.family
         if not (family.censored or family.truncated):
             return self.information(coefficients)

@@ -39,15 +39,15 @@ class Moments:
 def _origins(block: Block) -> tuple[Array, Array]:
     """Choose a data row as the origin of the columns that lie far from zero, for their spread."""
     X = dense(block.X).astype(np.float64, copy=False)
-    far = np.abs(X[0]) > 4 * np.abs(X - X[0]).max(axis=0)
-    return np.where(far, X[0], 0.0), block.y[0]
+    first, distances = X[0], (X - X[0]).T
+    return first * (first * first > np.vecdot(distances, distances) * (64 / len(X))), block.y[0]
 
 
 def _sums(origin: Array, target_origin: Array, implicit: bool, block: Block) -> tuple[Any, ...]:
     design, y = Design(shift(block.X, origin)), block.y - target_origin
     weighted = y if block.weight is None else (y.T * block.weight).T
     gram = design.gram_operator(block.weighted(1.0)) if implicit else design.gram(block.weight)
-    return gram, design.transposed_times(weighted), np.einsum("i...,i...->...", weighted, y)
+    return gram, design.transposed_times(weighted), np.vecdot(weighted.T, y.T)
 
 
 def measure(rows: Rows) -> Moments:

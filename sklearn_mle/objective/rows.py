@@ -33,7 +33,7 @@ class Block(NamedTuple):
 
     def take(self, rows: Any) -> "Block":
         """Return some of the rows."""
-        return Block._make(part if part is None else take_rows(part, rows) for part in self)
+        return Block._make([part if part is None else take_rows(part, rows) for part in self])
 
 
 def take_rows(X: Matrix, rows: Any) -> Matrix:
@@ -149,7 +149,11 @@ class Rows:
 
     def without_X(self) -> Self:
         """Return these rows for a pass that reads only y and the weights."""
-        return self
+        if len(self._blocks) == 1:
+            return self
+        rows = copy(self)
+        rows.n_jobs = 1  # starting threads would take longer
+        return rows
 
     def grouped(self, groups: Array) -> Self:
         """Return these rows with a label each."""

@@ -56,8 +56,8 @@ def _checked_targets(family: Family, y: Array) -> Array:
                 "y has a lower bound above its upper bound. Its columns are lower, upper."
             )
     finite = family.representative(y) if isinstance(family, Observed) and y.ndim == 2 else y
-    if not np.isfinite(finite).all():
-        raise ValueError("Input y contains NaN or infinity. Drop those rows.")
+    if not abs(np.vdot(finite, finite)) < np.inf:
+        raise ValueError("Input y contains NaN, infinity or values too large to square. Drop them.")
     if (isinstance(family, Observed) or not family.location) and (bad := family.outside(y)).any():
         low, high = family.support
         allowed = f"[{low:g}, {high:g}]" if family.closed else f"({low:g}, {high:g})"
@@ -93,7 +93,7 @@ def survey(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Survey]:
     sums = rows.without_X().sum(partial(_sums, family))
     if sums is None:
         raise ValueError("There are no rows to fit: every sample_weight is zero, or X is empty.")
-    n_rows, total, fractional, above_one = sums[:4]
+    n_rows, total, fractional, above_one = sums[:4].tolist()
     fingerprint, ambiguous = sums[4:] / total, False
     if weighting == "auto":
         weighting = "given" if family.counts_weights else "relative" if fractional else "frequency"

@@ -53,6 +53,16 @@ def ordered_map(
         threads = share if n_jobs is None else effective_n_jobs(n_jobs)
         if threads == 1:
             yield from map(function, items)
-        else:
-            with ThreadPoolExecutor(threads) as executor:
-                yield from executor.map(function, items)
+            return
+        # The caller takes its share of the items, since waking a thread costs as much as a block.
+        executor = ThreadPoolExecutor(threads - 1)
+        try:
+            waiting = {
+                index: executor.submit(function, item)
+                for index, item in enumerate(items)
+                if index % threads
+            }
+            for index, item in enumerate(items):
+                yield waiting.pop(index).result() if index % threads else function(item)
+        finally:
+            executor.shutdown(cancel_futures=True)

@@ -38,6 +38,13 @@ def dense(X: Matrix) -> Array:
     return X if isinstance(X, np.ndarray) else X.toarray()
 
 
+def product(left: Matrix, right: Matrix) -> Array:
+    """Return ``left @ right`` as an array; ``@`` would hold the GIL when the result is small."""
+    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+        return left.dot(right)
+    return dense(left @ right)
+
+
 def shift(X: Matrix, origin: Array) -> Matrix:
     """Return ``X - origin`` in float64, without a copy where that changes nothing.
 
@@ -50,7 +57,9 @@ def shift(X: Matrix, origin: Array) -> Matrix:
                 X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
             return X
         X = X.toarray()
-    return X - origin if origin.any() else X.astype(np.float64, copy=False)
+    if origin.any():
+        return X - origin
+    return X.astype(np.float64, copy=not (X.flags.c_contiguous or X.flags.f_contiguous))
 
 
 def _scale_rows(X: Matrix, factors: Array) -> Matrix:
@@ -79,7 +88,7 @@ class Design:
         result = np.empty((self.size, *values.shape[1:]))
         result[0] = values.sum(axis=0)
         if self.size > 1:
-            result[1:] = self.X.T @ values
+            result[1:] = product(self.X.T, values)
         return result
 
     def gram(self, weight: Array | None, other: "Design | None" = None) -> Array:
@@ -95,7 +104,7 @@ class Design:
                 left = right = _scale_rows(left, np.sqrt(weight))  # BLAS then does half the work
             elif weight is not None:
                 right = _scale_rows(right, weight)
-            result[1:, 1:] = dense(left.T @ right)
+            result[1:, 1:] = product(left.T, right)
         return result
 
     def gram_diagonal(self, weight: Array) -> Array:

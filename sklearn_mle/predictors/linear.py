@@ -197,10 +197,10 @@ def block_diagonal(blocks: list[Matrix]) -> Matrix:
         return blocks[0]
     if not all(isinstance(block, np.ndarray) for block in blocks):
         return sparse.csr_array(sparse.block_diag(blocks))
-    rows, columns = (consecutive([block.shape[axis] for block in blocks]) for axis in (0, 1))
-    result = np.zeros(
-        (rows[-1].stop, columns[-1].stop)
-    )  # scipy's block_diag costs 100 microseconds
-    for block, *place in zip(blocks, rows, columns):
-        result[tuple(place)] = block
+    # SciPy's own function would be a third of a small fit.
+    heights, widths = zip(*(block.shape for block in blocks))
+    result, row, column = np.zeros((sum(heights), sum(widths))), 0, 0
+    for block, height, width in zip(blocks, heights, widths):
+        result[row : row + height, column : column + width] = block
+        row, column = row + height, column + width
     return result

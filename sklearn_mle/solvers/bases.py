@@ -22,7 +22,7 @@ def orthonormal_basis(
     They span only what the data determine. Along dependent columns they give the slopes of least
     norm in the user's units, as ``LinearRegression`` does.
     """
-    rank, places = len(factor.root), np.searchsorted(columns, factor.columns) + 1
+    rank, places = len(factor.root), columns.searchsorted(factor.columns) + 1
     transform = np.zeros((len(columns) + 1, rank + intercept))
     slopes, aliased = transform[:, intercept:], np.ones(len(columns) + 1, bool)
     slopes[places[:rank]] = factor.inverse / factor.deviation[:rank, None]

@@ -62,9 +62,10 @@ def factorise(
             + distance * distance[:, None]
         )
         root, order, rank, _ = lapack.dpstrf(products / deviation / deviation[:, None], tol=1e-9)
-        order, root = order - 1, root[:rank] * ~np.tri(rank, len(order), -1, bool)
+        order, places = order - 1, np.arange(len(order))
+        root = root[:rank] * (places[:rank, None] <= places)  # LAPACK leaves the lower half dirty
         inverse = lapack.dtrtri(root[:, :rank])[0]
-        inflation, kept = np.einsum("ij,ij->i", inverse, inverse), order[:rank]
+        inflation, kept = np.vecdot(inverse, inverse), order[:rank]
         condition = inflation @ (1 + (mean / deviation) ** 2)[kept]
         factor = Factor(columns[order], root, inverse, deviation[order], noise[order], condition)
         if (

@@ -79,9 +79,10 @@ def polish(
         step = _bounded_step(factor, projection, bounds - values)
         gain, variance = np.sum((factor @ step) ** 2), total / len(target)
         converged = gain <= max(tol, 1e-6) * variance + 100 * rounding
-        settled = gain <= tol * variance + rounding or (
-            converged and (np.abs(step) <= 1e-9 * np.abs(values)).all()
-        )
+        # What this step will leave, if it gains at the rate of the last.
+        left = gain * min(gain / previous, 1) if previous < np.inf else gain
+        close = gain <= 1e-10 * total and left <= tol * variance
+        converged, settled = converged or close, close or gain <= tol * variance + rounding
         trial = np.clip(values + step, *bounds)
         trial = np.where(step <= bounds[0] - values, bounds[0], trial)
         trial = np.where(step >= bounds[1] - values, bounds[1], trial)
