@@ -18,7 +18,7 @@ from ..predictors.linear import block_diagonal
 from ..solvers.linear_algebra import inverse_root
 from ..solvers.marginal import Marginal, Ridge
 from ..solvers.newton import Prior, Result, Stopping, minimise
-from ..solvers.warm_start import subsample, warm_start
+from ..solvers.warm_start import start_with_many_coefficients, subsample, warm_start
 from .base import Fit
 from .diagnosis import Diagnosis, collapse, collapsed, diagnose
 from .inputs import labels, listed
@@ -91,21 +91,25 @@ class _LinearFit:
         limit = problem.max_iter or 200
         stopping = Stopping.of(self.survey.total, problem.tol, limit, problem.progress)
 
-        sample = likelihood
-        if not wide and not self.family.smoothed():
-            sample = subsample(likelihood, len(starts[0]))
+        quick = likelihood.rows.local and not wide and not self.family.smoothed()
+        sample = subsample(likelihood, len(starts[0])) if quick else likelihood
         # On a family's own links, least squares is the better start unless it overflows.
         trusted = type(self.family) is FAMILIES.get(self.family.name)
         start, passes = starts[0] if trusted else best_start(sample, starts), 0
+        prior: Prior | Marginal = fixed or marginal
         if sample is not likelihood:
-            prior = fixed or marginal.fixed()
             bases = zip(self.coordinates.bases, self.parts)
             orthonormal = [part if basis.penalised is None else None for basis, part in bases]
-            start, passes = warm_start(likelihood, sample, start, prior, stopping, orthonormal)
-        result = minimise(likelihood, start, fixed or marginal, stopping)
+            start, passes = warm_start(
+                likelihood, sample, start, fixed or marginal.fixed(), stopping, orthonormal
+            )
+        elif quick and 150 <= len(start) < self.survey.n_rows / 5:
+            start, prior, passes = start_with_many_coefficients(likelihood, start, prior, stopping)
+        result = minimise(likelihood, start, prior, stopping)
         if result.point.value == np.inf:
-            start = best_start(likelihood, starts + self.starts)
-            result = minimise(likelihood, start, fixed or marginal, stopping)
+            result = minimise(
+                likelihood, best_start(likelihood, starts + self.starts), prior, stopping
+            )
         return result._replace(n_iter=min(result.n_iter + passes, limit))
 
     def _escape(self, stuck: Result) -> tuple[Scales, list[Ridge], Result] | None:

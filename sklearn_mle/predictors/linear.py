@@ -135,6 +135,13 @@ class LinearPredictor:
             # The diagonal only preconditions, so its cross terms can go.
             diagonal = transform.power(2).T @ total.diagonal()
             return Operator(lambda v: transform.T @ (total @ (transform @ v)), diagonal)
+        if len(total) > 100:  # often only one parameter has any curvature
+            used = np.flatnonzero(total.any(axis=0))
+            transform, total = transform[used], total[used][:, used]
+            moved = np.flatnonzero(transform.any(axis=0))
+            result, transform = np.zeros((transform.shape[1],) * 2), transform[:, moved]
+            result[np.ix_(moved, moved)] = transform.T @ total @ transform
+            return result
         return transform.T @ total @ transform
 
     def in_user_units(self, raw: Array) -> Array:

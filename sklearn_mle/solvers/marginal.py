@@ -1,6 +1,7 @@
 """The marginal likelihood, as a prior that Newton's method chooses afresh at each iteration."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -80,6 +81,8 @@ class Marginal:
     survey: Survey
     #: False leaves only the ridges, for a likelihood whose integral is infinite.
     integrates: bool
+    #: What the data said of each parameter alone, when the prior was last chosen.
+    information: Any = None
     _calls: int = 0
     _last: Prior | None = None
 
@@ -129,6 +132,7 @@ class Marginal:
             information = information + adjustment.information
             if self.integrates:
                 prior = prior._replace(tilt=adjustment.tilt, bend=adjustment.bend)
+        self.information = information
         if not np.isfinite(information).all() or not np.isfinite(prior.tilt).all():
             return self._last or self.fixed()
         for ridge in self.ridges:

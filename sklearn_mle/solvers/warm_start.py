@@ -12,7 +12,8 @@ import numpy as np
 from .._typing import Array
 from ..objective.likelihood import Likelihood
 from ..objective.rows import Block
-from .linear_algebra import inverse_root
+from .linear_algebra import inverse_root, plus_diagonal
+from .marginal import Marginal
 from .newton import Prior, Stopping, newton
 
 
@@ -20,7 +21,7 @@ def subsample(likelihood: Likelihood, size: int) -> Likelihood:
     """Return the likelihood of a subsample for ``size`` coefficients, if that would save time."""
     rows = likelihood.rows
     length = max(10 * size, min(100 * size, rows.n_rows // 12), rows.n_rows // 50, 2000)
-    if not rows.local or 3 * length > rows.n_rows or rows.n_rows * size < 150_000:
+    if 3 * length > rows.n_rows or rows.n_rows * size < 150_000:
         return likelihood
     sample = rows.sample(length)
     return replace(likelihood, rows=sample).prepared() if sample.first(bool) else likelihood
@@ -70,29 +71,66 @@ def warm_start(
     if not rough.converged:
         return start, 0
     root = inverse_root(prior.curvature(correction @ rough.point.curvature @ correction / share))
-    point = likelihood.evaluate(rough.point.coefficients, order=1)
-    if not point.value < np.inf:
-        return start, 1
-    # In these coordinates the subsample's Hessian is the identity.
+    reached, passes, _ = _descend(likelihood, rough.point.coefficients, prior, root, stopping, 30)
+    return start if reached is None else reached, passes
+
+
+def start_with_many_coefficients(
+    likelihood: Likelihood, start: Array, prior: Prior | Marginal, stopping: Stopping
+) -> tuple[Array, Prior | Marginal, int]:
+    """Return better coefficients and the passes taken, with the prior if that has settled.
+
+    With too many coefficients for a subsample, the information stands in for the Hessian. Choosing
+    the prior costs as much as a Hessian, so it is held once it moves them by 3% of a standard error.
+    """
+    passes = 0
+    for _ in range(8):
+        if (point := likelihood.evaluate(start, order=1)).value == np.inf:
+            break
+        if isinstance(prior, Prior):
+            current, information = prior, likelihood.information(start)
+        else:
+            current, information = prior(point), prior.information
+        root = inverse_root(plus_diagonal(information, current.precision))
+        settled = current is prior or np.sum((current.gradient(point) @ root) ** 2) < 1e-3 * len(
+            start
+        )
+        loose = stopping if settled else replace(stopping, tol=1e-4 * len(start))
+        reached, count, converged = _descend(likelihood, start, current, root, loose, 80)
+        start, passes = start if reached is None else reached, passes + count
+        if settled or not converged:
+            return start, current if converged else prior, passes
+    return start, prior, passes
+
+
+def _descend(
+    likelihood: Likelihood, start: Array, prior: Prior, root: Array, stopping: Stopping, most: int
+) -> tuple[Array | None, int, bool]:
+    """Run BFGS from the inverse Hessian ``root @ root.T``; None means that the start is invalid."""
+    if (point := likelihood.evaluate(start, order=1)).value == np.inf:
+        return None, 1, False
     gradient, last = prior.gradient(point) @ root, 1e-300
     history: list[tuple[Array, Array]] = []
-    for passes in range(1, min(stopping.max_iter, 30) + 1):
+    for passes in range(1, min(stopping.max_iter, most) + 1):
         direction = -_inverse_hessian_times(gradient, history)
-        step, decrement = root @ direction, -gradient @ direction
+        decrement = -gradient @ direction
         # If this step gains as much as the last did, the pass that checks it can be the final one.
         if decrement * min(decrement / last, 1) <= stopping.tol / 3:
-            return point.coefficients + step, passes
-        last = decrement
-        trial = likelihood.evaluate(point.coefficients + step, order=1)
-        gained = point.value - trial.value - prior.change(point.coefficients, step)
-        if not gained > -0.5 * decrement - 1e-13 * abs(point.value) or stopping.progress():
+            return point.coefficients + root @ direction, passes, True
+        for length in 0.3 ** np.arange(8):
+            step = root @ direction * length
+            trial = likelihood.evaluate(point.coefficients + step, order=1)
+            gained = point.value - trial.value - prior.change(point.coefficients, step)
+            if gained > -1e-13 * abs(point.value):
+                break
+        else:
             break
-        previous, gradient, point = gradient, prior.gradient(trial) @ root, trial
+        previous, gradient, point, last = gradient, prior.gradient(trial) @ root, trial, decrement
         if direction @ (gradient - previous) > 0:
-            history.append((direction, gradient - previous))
-    if likelihood.evaluate(start, order=0).value < point.value:
-        return start, passes
-    return point.coefficients, passes
+            history.append((direction * length, gradient - previous))
+        if stopping.progress():
+            break
+    return point.coefficients, passes, False
 
 
 def _inverse_hessian_times(vector: Array, history: list[tuple[Array, Array]]) -> Array:

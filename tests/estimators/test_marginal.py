@@ -1,5 +1,6 @@
 """What the default method computes, and that its intervals cover."""
 
+import dask.array as da
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -85,6 +86,15 @@ def test_intervals_cover_and_constant_noise_costs_little(rows, columns, seeds, s
         losses.append(np.mean(plain.logpdf(y[rows:]) - model.logpdf(y[rows:])))
     assert 0.87 <= np.mean(covered) <= 0.93
     assert np.mean(losses) <= (0 if slope else 0.03)
+
+
+@pytest.mark.parametrize(("method", "tolerance"), [("ml", 1e-5), ("marginal", 0.02)])
+def test_many_coefficients_reach_the_fit_of_plain_newton_steps(method, tolerance):
+    X, y, _ = simulate("normal", 1500, 80)
+    quick = HeteroscedasticMLERegressor(method=method).fit(X, y).summary().to_frame()
+    plain = HeteroscedasticMLERegressor(method=method).fit(da.from_array(X), y).summary().to_frame()
+    assert_allclose((quick.estimate - plain.estimate) / plain.std_error, 0, atol=tolerance)
+    assert_allclose(quick.std_error, plain.std_error, tolerance)
 
 
 def test_categories_of_two_rows_are_covered():
