@@ -11,10 +11,10 @@ warnings.simplefilter("ignore")
 
 
 def seconds(call, budget=1.5):
-    """Return the best time of the runs that fit in the budget; a quick call is warmed up first."""
+    """Return the best time of the runs that fit in the budget, and of three if they are quick."""
     time.sleep(0.12)  # lets the previous call's BLAS threads stop spinning
     times = []
-    while sum(times) < budget and len(times) < 200:
+    while (sum(times) < budget and len(times) < 200) or (len(times) < 3 and sum(times) < 1):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -51,7 +51,8 @@ def duration(value):
 
 
 def ratio(peer, ours):
-    return f"{peer / ours:.1f}x" if peer < 30 * ours else f"{peer / ours:.0f}x"
+    digits = 2 if peer < ours else 1 if peer < 10 * ours else 0
+    return f"{peer / ours:.{digits}f}x"
 
 
 def shape(rows, columns):

@@ -1,6 +1,5 @@
 """Large and wide data. Sections: wide, cluster."""
 
-import pickle
 import time
 
 import dask
@@ -50,7 +49,7 @@ def wide():
         row(name, *cells, f"{tol:g}" + f", still {gap:.2g} lower" * bool(gap >= 0.01))
 
 
-ROWS, COLUMNS, CHUNK, WORKER_BYTES = 22_000_000, 20, 200_000, 580e6
+ROWS, COLUMNS, CHUNK, WORKER_BYTES = 30_000_000, 20, 100_000, 800e6
 
 
 def chunk(index):
@@ -67,7 +66,7 @@ def cluster():
     data = da.concatenate([da.from_delayed(part, (CHUNK, COLUMNS + 2), float) for part in parts])
     X, y = data[:, :-1], data[:, -1]
     print(f"\n{X[:, 1:].nbytes / 1e9:.1f} GB on two workers of {WORKER_BYTES / 1e9:.2f} GB each")
-    heading("Poisson fit", "Time", "Passes", "Log-likelihood below ours", "Results sent per pass")
+    heading("Poisson fit", "Time", "Passes", "Log-likelihood below ours", "Sums made per pass")
     options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with (
         LocalCluster(n_workers=2, memory_limit=WORKER_BYTES, silence_logs=50, **options) as workers,
@@ -76,7 +75,6 @@ def cluster():
 
         def ours():
             model = DistributionalMLERegressor("poisson").fit(X[:, 1:], y)
-            print(f"(the pickled model is {len(pickle.dumps(model))} bytes)")
             return np.append(model.intercept_, model.coef_)
 
         best = None
@@ -84,7 +82,7 @@ def cluster():
             ("sklearn_mle", ours),
             (
                 "dask-glm, Newton",
-                lambda: algorithms.newton(X, y, family=families.Poisson, tol=1e-5),
+                lambda: algorithms.newton(X, y, family=families.Poisson, tol=1e-5, normalize=False),
             ),
         ]:
             with get_task_stream() as stream:
@@ -94,10 +92,10 @@ def cluster():
             eta = X @ np.asarray(coefficients)
             value = (y * eta - da.exp(eta)).sum().compute()
             best = value if best is None else best
-            passes = sum(str(task["key"]).startswith("chunk") for task in stream.data) / len(parts)
+            passes = sum("chunk" in str(task["key"]) for task in stream.data) / len(parts)
             sent = sum(t["nbytes"] for t in stream.data if str(t["key"]).startswith("_run"))
             cells = (
-                f"{passes:.0f}",
+                f"{passes:.1f}",
                 f"{best - value:.1g}",
                 f"{sent / passes / 1e3:.0f} kB" if sent else "-",
             )

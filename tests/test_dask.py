@@ -26,11 +26,11 @@ from .zoo import estimator, simulate
 WEIGHT = np.r_[np.zeros(100), np.random.default_rng(0).uniform(0.5, 2, 500)]
 
 
-def assert_same_fit(ours, expected):
+def assert_same_fit(ours, expected, tolerance=1e-6):
     assert_allclose(ours.log_likelihood_, expected.log_likelihood_, 1e-9)
     for column in ("estimate", "std_error"):
         assert_allclose(
-            ours.summary().columns[column], expected.summary().columns[column], 1e-6, 1e-8
+            ours.summary().columns[column], expected.summary().columns[column], tolerance, 1e-8
         )
 
 
@@ -88,6 +88,16 @@ def test_frames_keep_their_names_and_predictions_are_lazy():
         model.predict(lazy[names[::-1]])
     with pytest.raises(TypeError, match="predict_interval"):
         model.predict_dist(lazy[names])
+
+
+@pytest.mark.parametrize("name", ["normal", "poisson", "binomial"])
+def test_many_chunks_sorted_by_y_give_the_same_fit(name):
+    X, y, _ = simulate(name, 60_000, 3)
+    X, y = X[np.argsort(y)], np.sort(y)
+    lazy = da.from_array(X, (5000, 3)), da.from_array(y, 5000)
+    assert_same_fit(
+        estimator(name, method="ml").fit(*lazy), estimator(name, method="ml").fit(X, y), 1e-5
+    )
 
 
 def test_bad_chunks_are_named():

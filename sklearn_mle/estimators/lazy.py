@@ -37,7 +37,7 @@ def _example(X: Any) -> Any:
     return np.zeros((1, X.shape[1]), X.dtype)
 
 
-def _join(parts: list[Any], cuts: list[slice]) -> Array:
+def _join(cuts: list[slice], *parts: Any) -> Array:
     return np.concatenate([np.asarray(part)[cut] for part, cut in zip(parts, cuts)])
 
 
@@ -50,9 +50,7 @@ def _aligned(pieces: list[Any], lengths: list[int], ends: Array, name: str) -> l
     for start, stop in pairwise(ends):
         used = np.flatnonzero((own[:-1] < stop) & (own[1:] > start))
         cuts = [slice(max(start - own[index], 0), stop - own[index]) for index in used]
-        result.append(
-            dask.delayed(partial(_join, cuts=cuts), pure=False)([pieces[i] for i in used])
-        )
+        result.append(dask.delayed(partial(_join, cuts), pure=False)(*(pieces[i] for i in used)))
     return result
 
 

@@ -91,7 +91,7 @@ class _LinearFit:
         limit = problem.max_iter or 200
         stopping = Stopping.of(self.survey.total, problem.tol, limit, problem.progress)
 
-        quick = likelihood.rows.local and not wide and not self.family.smoothed()
+        quick = not wide and not self.family.smoothed()
         sample = subsample(likelihood, len(starts[0])) if quick else likelihood
         # On a family's own links, least squares is the better start unless it overflows.
         trusted = type(self.family) is FAMILIES.get(self.family.name)
@@ -103,7 +103,7 @@ class _LinearFit:
             start, passes = warm_start(
                 likelihood, sample, start, fixed or marginal.fixed(), stopping, orthonormal
             )
-        elif quick and 150 <= len(start) < self.survey.n_rows / 5:
+        elif quick and likelihood.rows.local and 150 <= len(start) < self.survey.n_rows / 5:
             start, prior, passes = start_with_many_coefficients(likelihood, start, prior, stopping)
         result = minimise(likelihood, start, prior, stopping)
         if result.point.value == np.inf:

@@ -1,6 +1,7 @@
 """Families that users write."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import product
 from typing import Any
 
@@ -102,29 +103,37 @@ class CustomFamily(Family):
         """Find each row's difference step from how much it changes that row's log density."""
         size, has_units = np.abs(eta[index]), self.links[index] not in ("log", "logit")
         largest = np.inf if has_units else 4 * differences.STEP
-        step = differences.STEP * (size + (size == 0) if has_units else 1.0)
+        step = differences.STEP * ((size.mean() or 1.0) if has_units and size.size else 1.0)
         for _ in range(8):
             up, down = (
                 self._log_density(y, differences.moved(eta, {index: move})) - value
                 for move in (step, -step)
             )
             change = np.abs(up - down) / (2 + 2 * np.abs(value)) + np.sqrt(np.abs(up + down))
-            factor = np.nan_to_num(np.clip(differences.STEP / change, 1e-3, 1e3), nan=1e-3)
+            factor = np.fmax(np.minimum(differences.STEP / change, 1e3), 1e-3)
             # A row where the density is flat for now would take a step far too long to trust.
-            longest = (
-                min(10 * np.quantile(step * factor, 0.25), largest) if factor.size else largest
-            )
+            wanted = np.sort(step * factor, axis=None)
+            longest = min(10 * wanted[len(wanted) // 4], largest) if wanted.size else largest
             step, previous = np.maximum(np.minimum(step * factor, longest), 1e-13 * size), step
             if np.all((step < 30 * previous) & (previous < 30 * step)):
                 break
         return step
 
-    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        def steps() -> list[Values]:
-            value = self._log_density(y, eta)
-            return [self._step(y, eta, value, index) for index in range(len(eta))]
+    def _steps(self, y: Array, eta: Eta) -> list[Values]:
+        """Return one step per parameter if a few rows agree on it, and else one for each row."""
+        y, *eta = np.broadcast_arrays(y, *eta)
+        few = [values.flat[:: y.size // 100 + 1] for values in (y, *eta)]
+        value, steps = self._log_density(few[0], few[1:]), []
+        for index in range(len(eta)):
+            step = np.sort(self._step(few[0], few[1:], value, index), axis=None)
+            if y.size and step[-1] < 300 * step[0] and step[0] > 1e-12 * np.abs(eta[index]).max():
+                steps.append(step[len(step) // 4])
+            else:
+                steps.append(self._step(y, eta, self._log_density(y, eta), index))
+        return steps
 
-        return differences.expand(lambda eta: self._log_density(y, eta), eta, steps)
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        return differences.expand(partial(self._log_density, y), eta, lambda: self._steps(y, eta))
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         # Two estimates of the same quantity, which vanish in different places.

@@ -48,6 +48,13 @@ class DaskRows(Rows):
         results = (task.compute() for task in self._tasks(lambda rows: rows.first(function, count)))
         return next((result for result in results if result is not None), None)
 
+    def sample(self, size: int) -> Self:
+        """Return whole chunks, evenly spaced, since no rows may travel."""
+        rows = self.map(lambda block: block)
+        rows._chunks = self._chunks[:: self.n_rows // size]
+        rows.n_rows = self.n_rows * len(rows._chunks) // len(self._chunks)
+        return rows
+
     def without_X(self) -> Self:
         rows = self.map(lambda block: block)
         rows._chunks = [(None, y, weight) for _, y, weight in self._chunks]

@@ -23,7 +23,8 @@ def subsample(likelihood: Likelihood, size: int) -> Likelihood:
     length = max(10 * size, min(100 * size, rows.n_rows // 12), rows.n_rows // 50, 2000)
     if 3 * length > rows.n_rows or rows.n_rows * size < 150_000:
         return likelihood
-    sample = rows.sample(length)
+    if 3 * (sample := rows.sample(length)).n_rows > rows.n_rows:
+        return likelihood
     return replace(likelihood, rows=sample).prepared() if sample.first(bool) else likelihood
 
 
@@ -70,6 +71,8 @@ def warm_start(
     rough = newton(sample, point, Prior(prior.precision * share), Stopping(0.5, max_iter=15))
     if not rough.converged:
         return start, 0
+    if not likelihood.rows.local:  # reading the chunks is the cost, so a Hessian comes cheap
+        return rough.point.coefficients, 0
     root = inverse_root(prior.curvature(correction @ rough.point.curvature @ correction / share))
     reached, passes, _ = _descend(likelihood, rough.point.coefficients, prior, root, stopping, 30)
     return start if reached is None else reached, passes
