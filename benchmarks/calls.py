@@ -27,6 +27,7 @@ BUDGET = 0.15
 
 
 def versus(peer, ours):
+    peer()  # ondil compiles on its first call with each layout of X
     return ratio(seconds(peer, BUDGET), seconds(ours, BUDGET))
 
 

@@ -58,9 +58,10 @@ def _score_rows(
     distribution: Distribution, prediction: Array, y: Array, coverage: float
 ) -> tuple[dict[str, Array], list[str]]:
     """Return the scores that exist for each row, and the reasons why others do not."""
-    scores = {"log_likelihood": distribution.logpdf(y)}
     if y.ndim == 2:
-        return scores, ["y is intervals, which only the log-likelihood can score."]
+        note = "y is intervals, which only the log-likelihood can score."
+        return {"log_likelihood": distribution.logpdf(y)}, [note]
+    scores: dict[str, Array] = {}
     notes = []
 
     def attempt(score: Callable[[], Array], *names: str) -> None:
@@ -73,13 +74,14 @@ def _score_rows(
         lower, upper = distribution.interval(coverage).T
         return np.array([(lower <= y) & (y <= upper), upper - lower])
 
+    attempt(lambda: distribution.logpdf(y), "log_likelihood")
     # A censored or truncated model predicts the underlying value, but y is the recorded one.
     mean = distribution.mean() if _is_recorded(distribution) else prediction
     scores["squared_error"] = (y - mean) ** 2
     if distribution.kind == "discrete" and (y % 1).any():
         return scores, ["y is not whole, so a distribution of counts has no CRPS or interval."]
-    # A censored model's own method clips y to its limits, but all must answer for the same y.
-    attempt(lambda: Distribution.crps(distribution, y), "crps")
+    # Whatever their censoring limits, all models must answer for the same y.
+    attempt(lambda: distribution.crps(y, censor=False), "crps")
     attempt(intervals, "coverage", "width")
     return scores, notes
 

@@ -10,7 +10,7 @@ from .._typing import Array
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.floored import Floored
-from ..objective.likelihood import Likelihood, Point
+from ..objective.likelihood import Likelihood, Point, extent
 from ..objective.rows import Block
 from ..solvers.linear_algebra import inverse_root, plus_diagonal, solve
 from ..solvers.newton import Result
@@ -94,7 +94,7 @@ def _movement(likelihood: Likelihood, coefficients: Array, step: Array) -> Array
 
     def extremes(block: Block) -> Array:
         moves = map(np.subtract, predictor.at(block.X, now).eta, predictor.at(block.X, before).eta)
-        return np.array([(-move.min(), move.max()) for move in moves])
+        return np.array([extent(move) for move in moves])
 
     return likelihood.rows.sum(extremes, np.maximum)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from ..exceptions import NoMaximumWarning
-from ..families import FAMILIES
+from ..families import FAMILIES, Family
 from ..families.wrapper import Wrapper
 from ..models.base import extrapolation_limits
 from ..models.coefficients import CoefficientModel
@@ -24,7 +24,7 @@ from .diagnosis import Diagnosis, collapse, collapsed, diagnose
 from .inputs import labels, listed
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .problem import Coordinates, Problem
-from .start import Scales, best_start
+from .start import best_start
 
 
 def fit_linear(problem: Problem) -> Fit:
@@ -70,22 +70,23 @@ class _LinearFit:
             warning = collapse(family.parameters[1], "that is every row: y has no noise")
             diagnosis = Diagnosis.of(warning)
         else:
-            result = self._solve(scales, ridges, self.starts)
+            floored = scales.floored(family)
+            result = self._solve(floored, ridges, self.starts)
             if self.integrates and family.censored and not result.converged:  # nor, at times, this
                 self.integrates, ridges = False, self.coordinates.ridges()
-                result = self._solve(scales, ridges, self.starts)
-            if collapsed(scales.floored(family), result.point):
-                scales, ridges, result = self._escape(result) or (scales, ridges, result)
-            diagnosis = self._diagnose(scales, result)
+                result = self._solve(floored, ridges, self.starts)
+            if collapsed(floored, result.point):
+                floored, ridges, result = self._escape(result) or (floored, ridges, result)
+            diagnosis = self._diagnose(floored, result)
             if diagnosis.warning and family.spread and self.parts[0].stop >= self.survey.n_rows:
                 diagnosis = Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
         chosen = {ridge.part.start: float(ridge.strength) for ridge in ridges}
         alphas = {n: chosen.get(part.start, 0.0) for n, part in zip(family.parameters, self.parts)}
         return Fit(self._model(result, diagnosis), {"alphas_": alphas}, diagnosis.warning)
 
-    def _solve(self, scales: Scales, ridges: list[Ridge], starts: list[Array]) -> Result:
+    def _solve(self, floored: Family, ridges: list[Ridge], starts: list[Array]) -> Result:
         problem, wide = self.problem, self.coordinates.predictor.wide
-        likelihood = replace(self.likelihood, family=scales.floored(self.family))
+        likelihood = replace(self.likelihood, family=floored)
         marginal = Marginal(likelihood, self.parts, ridges, self.survey, self.integrates)
         fixed = marginal.fixed() if problem.method == "ml" or wide else marginal.without_leverages()
         limit = problem.max_iter or 200
@@ -112,25 +113,28 @@ class _LinearFit:
             )
         return result._replace(n_iter=min(result.n_iter + passes, limit))
 
-    def _escape(self, stuck: Result) -> tuple[Scales, list[Ridge], Result] | None:
+    def _escape(self, stuck: Result) -> tuple[Family, list[Ridge], Result] | None:
         """Look for a true maximum where one wild value has driven the noise to its floor.
 
         A wild y raises the floor, so go on below it. A wild x can be either fitted exactly or
         written off as noisy, so start again with the noise's slopes reversed.
         """
         floor = max(1e-4 * self.scales.floor, 1e-12 * self.scales.spread)
-        scales, mirrored = replace(self.scales, floor=floor), self.starts[0].copy()
+        floored, mirrored = (
+            replace(self.scales, floor=floor).floored(self.family),
+            self.starts[0].copy(),
+        )
         slopes = slice(self.parts[1].start + 1, self.parts[1].stop)
         mirrored[slopes] = -0.5 * stuck.point.coefficients[slopes]
         for start in [stuck.point.coefficients, mirrored] if self.family.location else [mirrored]:
             ridges = self.coordinates.ridges()
-            result = self._solve(scales, ridges, [start])
-            if result.converged and not collapsed(scales.floored(self.family), result.point):
-                return scales, ridges, result._replace(n_iter=stuck.n_iter + result.n_iter)
+            result = self._solve(floored, ridges, [start])
+            if result.converged and not collapsed(floored, result.point):
+                return floored, ridges, result._replace(n_iter=stuck.n_iter + result.n_iter)
         return None
 
-    def _diagnose(self, scales: Scales, result: Result) -> Diagnosis:
-        family, units, reach = self.family, np.ones(len(self.parts)), 0.0
+    def _diagnose(self, family: Family, result: Result) -> Diagnosis:
+        scales, units, reach = self.scales, np.ones(len(self.parts)), 0.0
         for index, (link, part) in enumerate(zip(family.links, self.parts)):
             if index == 0 and family.location:
                 units[0] = scales.spread
@@ -140,7 +144,7 @@ class _LinearFit:
             reach += result.step[part] @ result.step[part] / units[index] ** 2
         # No row of an orthonormal design is longer than the square root of the row count.
         suspect = np.sqrt(reach * self.survey.n_rows) > 0.02
-        likelihood = replace(self.likelihood, family=scales.floored(family))
+        likelihood = replace(self.likelihood, family=family)
         return diagnose(likelihood, result, units, suspect, self._blame)
 
     def _blame(self, index: int, direction: Array) -> str:
@@ -176,12 +180,13 @@ class _LinearFit:
         )
         if not problem.fit_intercept:
             self.status[0][0] = "absent"
+        constant = self.survey.constant
         integrated = self.integrates and root is not None
         saturated = family.spread and not strengths[0] and self.survey.total <= self.parts[0].stop
         return CoefficientModel(
             response=problem.data.response,
             survey=self.survey,
-            log_likelihood=self.likelihood.constant() - value,
+            log_likelihood=(self.likelihood.constant() if constant is None else constant) - value,
             converged=diagnosis.warning is None,
             n_iter=result.n_iter,
             notes=diagnosis.notes,

@@ -67,6 +67,8 @@ def fit_network(
         return fall_back(linear, rows, curve, descent.n_steps, warning)
     model = _model(problem, batches, descent)
     if not np.isfinite(model.log_likelihood):
+        if isinstance(warning, NoMaximumWarning):  # there is no noise to learn
+            return fall_back(linear, rows, curve, descent.n_steps, warning)
         warning = ConvergenceWarning(
             f"For some training rows the networks leave the range that the {family.name} family "
             f"allows, under the links {family.links}. The family's default links cannot."

@@ -24,7 +24,7 @@ def _series(x: Values, order: int) -> Values:
 
 def trigamma(x: Values) -> Values:
     """Return the second derivative of log gamma, several times faster than SciPy's."""
-    if np.size(x) < 200:
+    if x.size < 200:
         return special.zeta(2, x)
     far = x + 10
     near = sum(1 / np.square(x + step) for step in range(10))
@@ -33,8 +33,8 @@ def trigamma(x: Values) -> Values:
 
 def stirling(x: Values, order: int = 0) -> Values:
     """Return log gamma(x) less Stirling's approximation, or a derivative of that remainder."""
-    large = np.count_nonzero(x > 50)
-    if large == np.size(x):
+    large, size = (np.count_nonzero(x > 50), x.size) if x.ndim else (x > 50, 1)
+    if large == size:
         return _series(x, order)
     if order == 0:
         direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from copy import copy
+from operator import attrgetter
 from typing import Any, Self
 
 from .._typing import Array, Eta, Values
@@ -26,8 +27,7 @@ class Wrapper(Family):
 
     def __init__(self, family: Family) -> None:
         self.family = family
-        for trait in _TRAITS:
-            setattr(self, trait, getattr(family, trait))
+        vars(self).update(zip(_TRAITS, attrgetter(*_TRAITS)(family)))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.family!r})"

@@ -25,6 +25,11 @@ class Point(NamedTuple):
     ranges: Any = None
 
 
+def extent(values: Values) -> tuple[float, float]:
+    """Return minus the least value and the greatest, so that blocks combine by their maximum."""
+    return (-values.min(), values.max()) if values.ndim else (-values, values)
+
+
 def _combine(left: tuple[Any, ...], right: tuple[Any, ...]) -> tuple[Any, ...]:
     return *add(left[:3], right[:3]), *map(np.maximum, left[3:], right[3:])
 
@@ -58,7 +63,7 @@ class Likelihood:
             if order == 1:
                 return value, linearised.gradient(scores)
             weights = {key: block.weighted(weight) for key, weight in curvature.items()}
-            extremes = np.array([(-eta.min(), eta.max()) for eta in linearised.eta[1:]])
+            extremes = np.array([extent(eta) for eta in linearised.eta[1:]])
             return (
                 value,
                 linearised.gradient(scores),

@@ -57,16 +57,15 @@ def jacobian(
             for count in (side - 1, side, side + 1):
                 moved[index] = x + count * step
                 points.append(function(moved) if count else value)
-            rise = points[2] - points[0]
-            bend = rise - 2 * (points[1] - points[0])
+            rise, bend = points[2] - points[0], points[0] - points[1]
+            bend += bend
+            bend += rise
             change, curve = np.sqrt(rise @ rise), np.sqrt(bend @ bend)
             if not np.isfinite(change + curve):
                 step = longest = step * 1e-3
                 continue
-            result[index], steps[index] = (
-                (rise / 2 - side * bend if side else rise / 2) / step,
-                step,
-            )
+            np.multiply(rise - 2 * side * bend if side else rise, 0.5 / step, out=result[index])
+            steps[index] = step
             lost, bent = (rounding + 1e-300) / (change + 1e-300), curve / (change + 1e-300)
             if bent > 1e-4 and bent**2 > 100 * lost:
                 step = longest = step * max(1e-5 / bent, (lost / bent**2) ** (1 / 3), 1e-4)

@@ -83,8 +83,8 @@ def start_with_many_coefficients(
 ) -> tuple[Array, Prior | Marginal, int]:
     """Return better coefficients and the passes taken, with the prior if that has settled.
 
-    With too many coefficients for a subsample, the information stands in for the Hessian. Choosing
-    the prior costs as much as a Hessian, so it is held once it moves them by 3% of a standard error.
+    With too many coefficients for a subsample, the information stands in for the Hessian. A prior
+    costs as much as a Hessian to choose, so it is held once it moves them 3% of a standard error.
     """
     passes = 0
     for _ in range(8):
