@@ -55,7 +55,7 @@ class CurveFit:
     def __init__(self, data: Data, curve: CurvePredictor, start: Array, stopping: Stopping) -> None:
         self.data, self.curve, self.start, self.stopping = data, curve, start, stopping
         self.family, self.count = data.response.recorded, len(start)
-        self.block = block = data.rows.first(lambda block: block, count=data.rows.n_rows)
+        self.block = block = data.rows.sum(lambda block: block)  # they are undivided
         self.likelihood = Likelihood(self.family, curve, data.rows)
         self.unbounded: list[int] = []
         self.plain = type(self.family) is Normal and curve.returned == ("loc",)

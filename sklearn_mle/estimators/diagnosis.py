@@ -16,7 +16,7 @@ from ..solvers.linear_algebra import inverse_root, plus_diagonal, solve
 from ..solvers.newton import Result
 
 #: A parameter that a last step moves by less than this share of its unit has settled.
-_STILL = 0.02
+STILL = 0.02
 
 #: Takes a parameter's index and a direction in the coefficients, and marks the terms behind it.
 Blame = Callable[[int, Array], str]
@@ -106,7 +106,7 @@ def _lasting_movement(likelihood: Likelihood, result: Result, units: Array) -> A
     """
     coefficients, prior = result.point.coefficients, result.prior
     movement = _movement(likelihood, coefficients, result.step) / units[:, None]
-    if movement.max() < _STILL or (point := likelihood.evaluate(coefficients)).value == np.inf:
+    if movement.max() < STILL or (point := likelihood.evaluate(coefficients)).value == np.inf:
         return movement
     gradient = prior.gradient(point) + (0 if prior.bend is None else prior.bend @ result.step)
     if (step := solve(prior.curvature(point.curvature), -gradient)) is None:
@@ -135,7 +135,7 @@ def diagnose(
     elif suspect:
         for index, (down, up) in enumerate(_lasting_movement(likelihood, result, units)):
             name = family.parameters[index]
-            if max(down, up) < _STILL:
+            if max(down, up) < STILL:
                 continue
             culprits = blame(index, result.step)
             side, simpler = family.boundaries.get(name, (0, ""))

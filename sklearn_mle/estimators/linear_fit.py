@@ -20,7 +20,7 @@ from ..solvers.marginal import Marginal, Ridge
 from ..solvers.newton import Prior, Result, Stopping, minimise
 from ..solvers.warm_start import start_with_many_coefficients, subsample, warm_start
 from .base import Fit
-from .diagnosis import Diagnosis, collapse, collapsed, diagnose
+from .diagnosis import STILL, Diagnosis, collapse, collapsed, diagnose
 from .inputs import labels, listed
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .problem import Coordinates, Problem
@@ -72,7 +72,8 @@ class _LinearFit:
         else:
             floored = scales.floored(family)
             result = self._solve(floored, ridges, self.starts)
-            if self.integrates and family.censored and not result.converged:  # nor, at times, this
+            # Heavy censoring can make the integral infinite too, which only the attempt shows.
+            if self.integrates and family.censored and not result.converged:
                 self.integrates, ridges = False, self.coordinates.ridges()
                 result = self._solve(floored, ridges, self.starts)
             if collapsed(floored, result.point):
@@ -143,7 +144,7 @@ class _LinearFit:
                 units[index] = max(level, scales.spread if index == 0 or family.spread else 1)
             reach += result.step[part] @ result.step[part] / units[index] ** 2
         # No row of an orthonormal design is longer than the square root of the row count.
-        suspect = np.sqrt(reach * self.survey.n_rows) > 0.02
+        suspect = np.sqrt(reach * self.survey.n_rows) > STILL
         likelihood = replace(self.likelihood, family=family)
         return diagnose(likelihood, result, units, suspect, self._blame)
 

@@ -137,6 +137,11 @@ class Family:
 
     # The distribution
 
+    @property
+    def plain(self) -> "Family":
+        """The family behind any wrappers."""
+        return self
+
     def working(self, eta: Eta) -> tuple["Family", Eta]:
         """Return the plain family behind any wrappers, and ``eta`` on its links."""
         return self, eta

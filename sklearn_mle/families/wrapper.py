@@ -67,6 +67,10 @@ class Wrapper(Family):
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         return self.family.starts(centre, noise)
 
+    @property
+    def plain(self) -> Family:
+        return self.family.plain
+
     def working(self, eta: Eta) -> tuple[Family, Eta]:
         return self.family.working(eta)
 

@@ -99,10 +99,8 @@ def extrapolation_limits(family: Family, ranges: Array, factor: float | None) ->
     """Widen the link-scale range of each positive parameter after the first by ``factor``."""
     if factor is None or not len(ranges):
         return [OPEN] * len(ranges)
-    with np.errstate(all="ignore"):
-        plain = family.working([np.float64(0.5)] * len(family.links))[0]
     limits = []
-    for name, own, fitted in zip(family.links[1:], plain.links[1:], ranges):
+    for name, own, fitted in zip(family.links[1:], family.plain.links[1:], ranges):
         if "log" not in (name, own):
             limits.append(OPEN)
         else:

@@ -53,10 +53,9 @@ class CoefficientModel(Model):
         if self.withheld:
             raise ValueError(f"There is no predictive distribution. {self.withheld}")
         family, count = self.response.family, len(self.response.family.parameters)
-        pairs = list(combinations_with_replacement(range(count), 2))
+        plain, pairs = family.plain, list(combinations_with_replacement(range(count), 2))
+        pairs = [(0, 0), (1, 1)] if type(plain) is Normal else pairs
         with np.errstate(all="ignore"):
-            plain = family.working([np.float64(0.5)] * count)[0]
-            pairs = [(0, 0), (1, 1)] if type(plain) is Normal else pairs
             moments = self.map(lambda block: self._moments(pairs, block), X)
             # Rows that agree share their values, and the special functions of them.
             rest = [

@@ -44,8 +44,8 @@ class DaskRows(Rows):
             tasks = [join(*tasks[start : start + 8]) for start in range(0, len(tasks), 8)]
         return tasks[0].compute() if tasks else None
 
-    def first(self, function: Callable[[Block], Any], count: int = 32) -> Any:
-        results = (task.compute() for task in self._tasks(lambda rows: rows.first(function, count)))
+    def first(self, function: Callable[[Block], Any]) -> Any:
+        results = (task.compute() for task in self._tasks(lambda rows: rows.first(function)))
         return next((result for result in results if result is not None), None)
 
     def sample(self, size: int) -> Self:

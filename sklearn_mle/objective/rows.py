@@ -121,10 +121,10 @@ class Rows:
             present = (result for result in mapped if result is not None)
             return reduce(combine, present, next(present, None))
 
-    def first(self, function: Callable[[Block], Any], count: int = 32) -> Any:
+    def first(self, function: Callable[[Block], Any]) -> Any:
         """Return a function of the first few rows."""
         for block in self._blocks:
-            rows = slice(count) if block.weight is None else np.flatnonzero(block.weight)[:count]
+            rows = slice(32) if block.weight is None else np.flatnonzero(block.weight)[:32]
             if (result := self._apply(function, block.take(rows))) is not None:
                 return result
         return None

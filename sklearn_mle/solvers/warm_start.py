@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
-from ..objective.likelihood import Likelihood
+from ..objective.likelihood import Likelihood, Point
 from ..objective.rows import Block
 from .linear_algebra import inverse_root, plus_diagonal
 from .marginal import Marginal
@@ -74,8 +74,9 @@ def warm_start(
     if not likelihood.rows.local:  # reading the chunks is the cost, so a Hessian comes cheap
         return rough.point.coefficients, 0
     root = inverse_root(prior.curvature(correction @ rough.point.curvature @ correction / share))
-    reached, passes, _ = _descend(likelihood, rough.point.coefficients, prior, root, stopping, 30)
-    return start if reached is None else reached, passes
+    if (point := likelihood.evaluate(rough.point.coefficients, order=1)).value == np.inf:
+        return start, 1
+    return _descend(likelihood, point, prior, root, stopping, 30)[:2]
 
 
 def start_with_many_coefficients(
@@ -99,19 +100,17 @@ def start_with_many_coefficients(
             start
         )
         loose = stopping if settled else replace(stopping, tol=1e-4 * len(start))
-        reached, count, converged = _descend(likelihood, start, current, root, loose, 80)
-        start, passes = start if reached is None else reached, passes + count
+        start, count, converged = _descend(likelihood, point, current, root, loose, 80)
+        passes += count
         if settled or not converged:
             return start, current if converged else prior, passes
     return start, prior, passes
 
 
 def _descend(
-    likelihood: Likelihood, start: Array, prior: Prior, root: Array, stopping: Stopping, most: int
-) -> tuple[Array | None, int, bool]:
-    """Run BFGS from the inverse Hessian ``root @ root.T``; None means that the start is invalid."""
-    if (point := likelihood.evaluate(start, order=1)).value == np.inf:
-        return None, 1, False
+    likelihood: Likelihood, point: Point, prior: Prior, root: Array, stopping: Stopping, most: int
+) -> tuple[Array, int, bool]:
+    """Run BFGS from ``point`` and the inverse Hessian ``root @ root.T``."""
     gradient, last = prior.gradient(point) @ root, 1e-300
     history: list[tuple[Array, Array]] = []
     for passes in range(1, min(stopping.max_iter, most) + 1):
