@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, Self
+from time import perf_counter
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._typing import Array, Values
-from ..objective.threads import ordered_map
+from ..objective.threads import even_slices, ordered_map
 from .integration import integrate
 
 
@@ -39,13 +40,15 @@ class Distribution:
 
     #: "continuous", "discrete", or "mixed" for a density with point masses.
     kind: str
+    #: Threads for many rows; by default, the BLAS thread limit in force.
+    n_jobs: int | None = None
 
     # Subclasses write these. Their arrays have the rows on the last axis.
 
     def __len__(self) -> int:
         raise NotImplementedError
 
-    def _take(self, rows: Any) -> Self:
+    def _take(self, rows: Any) -> "Distribution":
         raise NotImplementedError
 
     def _logpdf(self, y: Array) -> Array:
@@ -82,16 +85,20 @@ class Distribution:
 
     # The public methods
 
-    def __getitem__(self, rows: Any) -> Self:
+    def __getitem__(self, rows: Any) -> "Distribution":
         if not isinstance(rows, slice):
             rows = np.atleast_1d(np.arange(len(self))[rows])
-        return self._take(rows)
+        return self._take(rows)._on_threads(self.n_jobs)
+
+    def _on_threads(self, n_jobs: int | None) -> "Distribution":
+        self.n_jobs = n_jobs
+        return self
 
     def __repr__(self) -> str:
         return f"<{self.kind} predictive distribution of {len(self)} rows>"
 
-    def _map(self, function: Callable[[Self, Array], Array], values: Array) -> Array:
-        """Apply a method to blocks of rows, on threads."""
+    def _map(self, function: Callable[["Distribution", Array], Array], values: Array) -> Array:
+        """Apply a method to blocks of rows: on threads, if a first few show that it is slow."""
 
         def of_block(rows: slice) -> Array:
             block = self._take(rows)
@@ -99,9 +106,13 @@ class Distribution:
                 result = function(block, values[..., rows] if values.shape[-1] > 1 else values)
             return result + np.zeros(len(block))
 
-        length = max(8192 * values.shape[-1] // max(values.size, 1), 256)
-        blocks = [slice(start, start + length) for start in range(0, len(self) or 1, length)]
-        return np.concatenate(list(ordered_map(of_block, blocks)), axis=-1).T
+        length = max(16_000 * values.shape[-1] // max(values.size, 1), 256)
+        if len(self) <= length // 8:
+            return of_block(slice(None)).T
+        began, first = perf_counter(), of_block(slice(length // 16))
+        n_jobs = 1 if perf_counter() - began < 2.5e-4 else self.n_jobs
+        rest = ordered_map(of_block, even_slices(length // 16, len(self), length), n_jobs)
+        return np.concatenate([first, *rest], axis=-1).T
 
     def _read(self, y: ArrayLike) -> Array:
         values = np.asarray(y, dtype=float)
@@ -181,8 +192,9 @@ class Distribution:
         A y past a censoring limit counts as recorded at that limit, unless ``censor`` is False.
         """
         values = self._read_exact(y, "CRPS")
-        return self._map(
-            lambda block, y: block._crps(y), self._as_recorded(values) if censor else values
+        values = self._as_recorded(values) if censor else values
+        return np.where(
+            np.isinf(values), np.inf, self._map(lambda block, y: block._crps(y), values)
         )
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> Array:

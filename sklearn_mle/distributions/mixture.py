@@ -45,10 +45,10 @@ class Mixture(Distribution):
     def _average(self, values: Array, log: bool = False) -> Array:
         if len(self.weights) == 1:
             return values[..., 0, :]
-        if not log:
-            return self.weights @ values
-        largest = np.nan_to_num(values.max(axis=-2), neginf=0)
-        return largest + np.log(self.weights @ np.exp(values - largest[..., None, :]))
+        if not log:  # BLAS would round a row differently for its place among the others
+            return np.einsum("k,...kn->...n", self.weights, values)
+        largest = values.max(axis=-2, initial=-1e300)
+        return largest + np.log(self._average(np.exp(values - largest[..., None, :])))
 
     def _logpdf(self, y: Array) -> Array:
         density = self._average(self.family.log_density(y[..., None, :], self.eta), log=True)

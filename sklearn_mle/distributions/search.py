@@ -7,6 +7,7 @@ from scipy import special
 
 from .._typing import Array, Limits
 from ..families.links import LINKS
+from ..families.special import HALF_LOG_2PI
 
 if TYPE_CHECKING:
     from .base import Distribution
@@ -21,9 +22,11 @@ def search_quantiles(
     if distribution.kind != "continuous" and support[0] > -np.inf:
         least = distribution._tail(support[0])  # type: ignore[assignment]
     search = _among_integers if distribution.kind == "discrete" else _by_newton
-    # Each half is searched in its own tail, where probabilities keep their digits.
+    # High levels are searched in the upper tail, where their probabilities keep their digits.
     for upper in (False, True):
-        rows = np.flatnonzero((q > least) & (q < 1) & ((q > 0.5) == upper))
+        rows = np.flatnonzero((q > least) & (q < 1) & ((q > 0.999) == upper))
+        if rows.size == len(q):
+            return search(distribution, q, guess, support, upper)
         if rows.size:
             result[rows] = search(distribution._take(rows), q[rows], guess[rows], support, upper)
     return result
@@ -53,27 +56,34 @@ def _by_newton(
 ) -> Array:
     """Newton's method in a bracket, on scales that make a distribution function almost straight."""
     link = LINKS[{(0.0, np.inf): "log", (0.0, 1.0): "logit"}.get(support, "identity")]
-    result, target = np.nan_to_num(link.apply(guess), posinf=30, neginf=-700), special.ndtri(q)
-    low, high, rows = np.full(len(q), -np.inf), np.full(len(q), np.inf), np.arange(len(q))
+    result, target = link.apply(guess) + 0.0, special.ndtri(q)
+    if not np.isfinite(result).all():
+        result = np.nan_to_num(result, posinf=30, neginf=-700)
+    x, rows = result.copy(), np.arange(len(q))
+    low, high = np.full(len(q), -np.inf), np.full(len(q), np.inf)
     for iteration in range(300):
-        block, x = distribution._take(rows), result[rows]
         y = link.invert(x)
-        z = special.ndtri(np.minimum(block._tail(y, upper), 1)) * (-1 if upper else 1)
-        error = z - target[rows]
-        high[rows], low[rows] = (
-            np.where(error > 0, x, high[rows]),
-            np.where(error > 0, low[rows], x),
-        )
-        below, above = low[rows], high[rows]
-        slope = np.exp(block._logpdf(y) + z * z / 2) * np.sqrt(2 * np.pi) * link.slopes(x, y)[0]
-        proposal, reach = x - error / slope, 1e-3 * 4.0**iteration * (np.abs(x) + (x == 0))
-        fallback = np.where(above == np.inf, x + reach, np.maximum((below + above) / 2, x - reach))
-        fallback = np.where(
-            (error <= 0) & (above < np.inf), np.minimum(fallback, x + reach), fallback
-        )
-        trusted = (proposal >= below) & (proposal <= above) & (iteration < 8 or iteration % 2 == 1)
-        result[rows] = np.where(trusted, proposal, fallback)
-        found = trusted & (np.abs(error) < 3e-6) | (above - below <= 1e-15 * np.abs(x))
-        if not (rows := rows[~found]).size:
+        z = special.ndtri(np.minimum(distribution._tail(y, upper), 1))
+        error = (-z if upper else z) - target
+        low, high = np.where(error > 0, (low, x), (x, high))
+        log_slope = distribution._logpdf(y) + 0.5 * z * z + HALF_LOG_2PI
+        proposal = x - error / (np.exp(log_slope) * link.slopes(x, y)[0])
+        trusted = (proposal >= low) & (proposal <= high) & (iteration < 8 or iteration % 2 == 1)
+        found = trusted & (np.abs(error) < 2e-5)  # the step that follows squares the error
+        if not trusted.all():
+            found |= high - low <= 1e-15 * np.abs(x)
+            proposal = np.where(trusted, proposal, _bisect(x, low, high, 1e-3 * 4.0**iteration))
+        result[rows] = x = proposal
+        if found.all():
             break
+        if found.any():
+            left = np.flatnonzero(~found)
+            distribution = distribution._take(left)
+            x, target, low, high, rows = (values[left] for values in (x, target, low, high, rows))
     return link.invert(result)
+
+
+def _bisect(x: Array, low: Array, high: Array, reach: float) -> Array:
+    """Return the middle of a bracket with x at one end, but go at most ``reach`` times x's size."""
+    furthest = reach * (np.abs(x) + (x == 0))
+    return np.clip((low + high) / 2, x - furthest, x + furthest)

@@ -39,6 +39,7 @@ class Transformed(Distribution):
 
     def __init__(self, underlying: Distribution, transformer: Any) -> None:
         self.underlying, self.transformer, self.kind = underlying, transformer, underlying.kind
+        self.n_jobs = underlying.n_jobs
         probes = underlying[:: len(underlying) // 50 + 1].ppf(
             [1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3]
         )

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
@@ -22,7 +21,7 @@ from ..models.coefficients import CoefficientModel
 from ..objective.moments import NonFiniteColumnsError
 from ..objective.rows import Rows
 from ..objective.survey import Survey, survey
-from ..objective.threads import single_threaded_blas
+from ..objective.threads import quiet_blas
 from . import inputs
 from .progress import ProgressMixin
 from .settings import check_settings
@@ -77,6 +76,10 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         raise NotImplementedError
 
+    @property
+    def _n_jobs(self) -> int | None:
+        return getattr(self, "n_jobs", None)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -89,9 +92,9 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
 
             return read_lazy(X, y, weight, columns)
         table = inputs.read_X(X)
-        n_rows, n_jobs = table.values.shape[0], getattr(self, "n_jobs", None)
+        n_rows = table.values.shape[0]
         targets, weights = inputs.read_y(y, n_rows, columns), inputs.read_weight(weight, n_rows)
-        return Rows(table.values, targets, weights, table.epsilon, n_jobs), table.names
+        return Rows(table.values, targets, weights, table.epsilon, self._n_jobs), table.names
 
     def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
         columns = 2 if response.censoring == "interval" else self._target_columns
@@ -116,8 +119,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         """
         check_settings(self)
         data = self._read(X, y, sample_weight, self._response(), self.weighting)
-        tiny = data.rows.n_rows * data.rows.n_columns < 4000  # BLAS starts no threads for these
-        with nullcontext() if tiny else single_threaded_blas():
+        with quiet_blas(data.rows.n_rows * data.rows.n_columns):
             attributes = self._with_progress(partial(self._attributes, data), X, y, sample_weight)
         kept = {name: value for name, value in vars(self).items() if name[-1] != "_"}
         self.__dict__ = kept | attributes
@@ -200,7 +202,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
             with np.errstate(all="ignore"):
                 return function(block)
 
-        return self.model_.map(of_block, table.values, getattr(self, "n_jobs", None))
+        return self.model_.map(of_block, table.values, self._n_jobs)
 
     def _mean(self, X: Any) -> Array:
         return self._map(self._fitted().predict, X)
@@ -253,9 +255,12 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         sklearn_mle.distributions.Distribution
         """
         table, model = self._table(X), self._single_model()
-        inputs.check_finite(table.values, table.names)
-        distribution = model.distribution(table.values)
-        return model.recorded(distribution) if observed else distribution
+        with quiet_blas(table.values.size):
+            inputs.check_finite(table.values, table.names)
+            distribution = model.distribution(table.values, self._n_jobs)
+        return (model.recorded(distribution) if observed else distribution)._on_threads(
+            self._n_jobs
+        )
 
     def predict_quantile(self, X: Any, q: ArrayLike) -> Array:
         """Return predictive quantiles: (n_samples,) for one level, (n_samples, m) for m levels."""

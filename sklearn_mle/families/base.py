@@ -1,7 +1,8 @@
 """What a family is: a log density per row, and its derivatives. Families never see X.
 
 To add one, subclass `Family`, name its parameters and their links, and write `_expand`,
-`information`, `mean`, `variance`, `_tail` and the start values. `positive.Gamma` is a short model.
+`information`, `_tail` or `_log_tail`, and `starts` for any parameters after the first. The rest
+have defaults; `mean` is the first parameter unless you write it. `positive.Gamma` is a short model.
 
 Every method takes ``eta``, the parameters on the link scale. Each entry broadcasts against y, so a
 constant parameter is a single number and costs nothing per row.
@@ -104,6 +105,10 @@ class Family:
         """Return a non-negative curvature per parameter: the expected one, where it is known."""
         raise NotImplementedError
 
+    def first_information(self, y: Array, eta: Eta) -> Values:
+        """Return the first of those. A family writes this if the others are slow."""
+        return self.information(y, eta)[0]
+
     def retained(self, y: Array, eta: Eta) -> Values:
         """Return about how much of each row's information is left by censoring, from 0 to 1."""
         return 1.0
@@ -146,10 +151,14 @@ class Family:
         """Return the plain family behind any wrappers, and ``eta`` on its links."""
         return self, eta
 
+    def noisier(self, eta: Eta, growth: Values) -> Eta:
+        """Return the parameters that add ``growth`` to the log of the noise's variance."""
+        return [eta[0], eta[1] - growth / (self.sensitivity or -self.spread), *eta[2:]]
+
     def widened(self, eta: Eta, variance: Values) -> tuple["Family", Eta]:
         """Return a distribution with the extra noise of that variance in the first parameter."""
-        growth = np.log1p(variance * self.information(eta[0], eta)[0] / self.inefficiency)
-        wider = [eta[0], eta[1] - growth / (self.sensitivity or -self.spread), *eta[2:]]
+        share = variance * self.first_information(eta[0], eta) / self.inefficiency
+        wider = list(self.noisier(eta, np.log1p(share)))
         if not self.mean_is_first and (self.location or self.links[0] == "log"):
             link = LINKS[self.links[0]].apply
             wider[0] = eta[0] + link(self.mean(eta)) - link(self.mean(wider))
@@ -175,8 +184,22 @@ class Family:
         """Return the CRPS if it has a closed form; None has it found by integration."""
         return None
 
+    def _crps_by_parts(self, y: Array, eta: Eta, pull: Values, half_gap: Values) -> Values:
+        """Return the CRPS from half the mean distance of two draws, and from ``pull``.
+
+        That is the factor by which the density at y gives the mean of ``(mean - Y) * (Y <= y)``.
+        """
+        at = np.floor(y) if self.kind == "discrete" else y
+        shortfall = np.where(self.outside(at), 0, pull * np.exp(self.log_density(at, eta)))
+        return (y - self.mean(eta)) * (2 * self.tail(y, eta) - 1) + 2 * shortfall - half_gap
+
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         """`tail` inside the support. A family writes this, `_log_tail`, or both."""
+        if type(self)._log_tail is Family._log_tail:
+            raise NotImplementedError(
+                f"Intervals, CRPS and censoring need a distribution function: give {self!r} a "
+                "_tail or _log_tail method."
+            )
         return np.exp(self._log_tail(y, eta, upper))
 
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:

@@ -10,6 +10,13 @@ from .._typing import Array, Eta, Values
 from .base import Family
 from .special import softplus, stirling
 
+# The midpoint rule in w for an even function of t = sinh(sinh(w)).
+_STEPS = 0.17 * (np.arange(20) + 0.5)
+_SQUARES, _WEIGHTS = (
+    np.sinh(np.sinh(_STEPS)) ** 2,
+    0.17 * np.cosh(np.sinh(_STEPS)) * np.cosh(_STEPS),
+)
+
 
 class _Counts(Family):
     support = (0.0, np.inf)
@@ -108,6 +115,18 @@ class NegativeBinomial(_Counts):
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         return self, [eta[0], np.log(np.exp(eta[1]) * (1 + variance) + variance)]
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        mean, dispersion, variance = np.exp(eta[0]), np.exp(eta[1]), self.variance(eta)
+        # The gap between two draws is a hypergeometric function, which SciPy cannot evaluate near
+        # the Poisson limit. This is Euler's integral for it, over the tangent t of an angle.
+        unit, total = 1 / (1 + variance * (1 + dispersion)), 0.0
+        rate, power = 4 * variance * dispersion, -1 - 1 / dispersion
+        for square, weight in zip(_SQUARES, _WEIGHTS):
+            secant = 1 + (tangent := unit * square)  # both squared
+            total += weight * np.exp(power * np.log1p(rate * tangent / secant)) / secant**2
+        half_gap = 4 / np.pi * variance * np.sqrt(unit) * total
+        return self._crps_by_parts(y, eta, mean * (1 + dispersion * np.floor(y)), half_gap)
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         # Near the Poisson limit the chance of a success would round to 1, so this uses a failure's.

@@ -23,6 +23,9 @@ class Floored(Wrapper):
         """Return how far the second parameter is past the limit; negative when it is not."""
         return self.spread * (self.limit - second)
 
+    def first_information(self, y: Array, eta: Eta) -> Values:
+        return self.family.first_information(y, eta)
+
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         terms, breach = self.family._expand(y, eta), self.breach(eta[1])
         if not np.count_nonzero(breach > 0):

@@ -219,6 +219,11 @@ class Gumbel(LocationScale):
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return extreme_value_log_tail(standardise(y, eta, True), upper)
 
+    def crps(self, y: Array, eta: Eta) -> Values:
+        z = standardise(y, eta)
+        excess = np.where(z > 40, z - np.euler_gamma, special.exp1(np.exp(-z)))  # E max(z - Z, 0)
+        return np.exp(eta[1]) * (2 * excess - z + np.euler_gamma - np.log(2))
+
 
 def extreme_value_log_tail(t: Values, complement: bool) -> Values:
     """Return the log of exp(-exp(t)), or of one minus it."""

@@ -8,7 +8,7 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from .base import Family
-from .location_scale import Gumbel, Normal, extreme_value_log_tail
+from .location_scale import Gumbel, Normal, extreme_value_log_tail, standardise
 from .special import HALF_LOG_2PI, stirling
 from .tails import log1mexp
 
@@ -43,8 +43,11 @@ class Gamma(Family):
         return -np.log(y) - HALF_LOG_2PI
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
-        shape = np.exp(-eta[1])
+        shape = self.first_information(y, eta)
         return [shape, 0.5 + shape**2 * stirling(shape, 2)]
+
+    def first_information(self, y: Array, eta: Eta) -> Values:
+        return np.exp(-eta[1])
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         return [[np.log(2 * noise**2 / (1 + np.sqrt(1 + 2 * noise**2)))]]
@@ -58,6 +61,11 @@ class Gamma(Family):
 
     def quantile(self, q: Values, eta: Eta) -> Values:
         return special.gammaincinv(np.exp(-eta[1]), q) * np.exp(eta[0] + eta[1])
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        scale = np.exp(eta[0] + eta[1])
+        half_gap = scale * special.poch(np.exp(-eta[1]), 0.5) / np.sqrt(np.pi)
+        return self._crps_by_parts(y, eta, scale * y, half_gap)
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         function = special.gammaincc if upper else special.gammainc
@@ -147,6 +155,11 @@ class LogNormal(Family):
     def quantile(self, q: Values, eta: Eta) -> Values:
         return np.exp(Normal().quantile(q, eta))
 
+    def crps(self, y: Array, eta: Eta) -> Values:
+        scale, z = np.exp(eta[1]), standardise(np.log(np.maximum(y, 0)), eta)
+        share = special.ndtr(-scale / np.sqrt(2)) - special.ndtr(z - scale)
+        return y * special.erf(z / np.sqrt(2)) + 2 * self.mean(eta) * share
+
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return Normal()._tail(np.log(y), eta, upper)
 
@@ -198,6 +211,12 @@ class Weibull(Family):
 
     def quantile(self, q: Values, eta: Eta) -> Values:
         return np.exp(eta[0] + np.log(-np.log1p(-q)) * np.exp(-eta[1]))
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        power = np.exp(-eta[1])
+        hazard = np.exp((np.log(np.maximum(y, 0)) - eta[0]) / power)
+        share = np.exp2(-power) - 2 * special.gammainc(1 + power, hazard)
+        return y * (1 - 2 * np.exp(-hazard)) + self.mean(eta) * share
 
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return extreme_value_log_tail(np.exp(eta[1]) * (np.log(y) - eta[0]), not upper)

@@ -58,6 +58,20 @@ class Binomial(Family):
     def variance(self, eta: Eta) -> Values:
         return special.expit(eta[0]) * special.expit(-eta[0])
 
+    def pooled(self, log_odds: Array, weights: Array) -> Array:
+        """Return the log odds of the weighted mean of some probabilities, along the first axis."""
+        held = log_odds.clip(-700, 700)
+        odds = np.exp(held)
+        against = 1 / (1 + odds)
+        return np.log(weights @ (odds * against) / (weights @ against)) + (log_odds - held)[0]
+
+    def quantile(self, q: Values, eta: Eta) -> Values:
+        return (special.logit(q) > -eta[0]) * 1.0
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        mean, inside = special.expit(eta[0]), y.clip(0, 1)
+        return inside * (1 - mean) ** 2 + (1 - inside) * mean**2 + np.abs(y - inside)
+
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return -softplus(-eta[0] if upper else eta[0]) + np.zeros_like(y)
 
@@ -119,6 +133,16 @@ class Beta(Family):
 
     def quantile(self, q: Values, eta: Eta) -> Values:
         return special.betaincinv(*self._shapes(eta), q)
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        (a, b), precision = self._shapes(eta), np.exp(eta[1])
+        half_gap = (
+            special.poch(a, 0.5)
+            * special.poch(b, 0.5)
+            / special.poch(precision, 0.5)
+            / np.sqrt(np.pi)
+        )
+        return self._crps_by_parts(y, eta, y * (1 - y) / precision, half_gap / precision)
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         a, b = self._shapes(eta)

@@ -13,12 +13,29 @@ from .special import HALF_LOG_2PI, stirling
 
 def _normaliser(df: Values, order: int = 0) -> Values:
     """Return the log normalising constant less the normal's, or its derivative in df."""
+    if order == 0 and df.min(initial=np.inf) > 300:  # as in most normal fits' predictions
+        inverse = 1 / df
+        return inverse * (inverse * inverse * (1 / 24 - inverse * inverse / 20) - 0.25)
     remainder = (stirling((df + 1) / 2, order) - stirling(df / 2, order)) / 2**order
     if order == 0:
         return remainder + 0.5 * (df * np.log1p(1 / df) - 1)
     if order == 1:
         return remainder + 0.5 * (np.log1p(1 / df) - 1 / (df + 1))
     return remainder - 0.5 / (df * (df + 1) ** 2)
+
+
+def _cdf(z: Array, df: Array) -> Array:
+    """Return the distribution function: for large df, by Hill's (1970) map to a normal deviate."""
+    ratio = z * z / df
+    exact = ~((df > 200) & (ratio < 0.1))  # elsewhere the map keeps 13 digits
+    if exact.all():
+        return special.stdtr(df, z)
+    s, b = (df - 0.5) * np.log1p(ratio), 48 * (df - 0.5) ** 2
+    series = s + 3 - (((0.4 * s + 3.3) * s + 24) * s + 85.5) / (0.8 * s * s + 100 + b)
+    result = special.ndtr(np.copysign(np.sqrt(s), z) * (1 + series / b))
+    if exact.any():
+        result[exact] = special.stdtr(*(v[exact] for v in np.broadcast_arrays(df, z)))
+    return result
 
 
 class StudentT(LocationScale):
@@ -75,15 +92,15 @@ class StudentT(LocationScale):
     def _standard_quantile(self, q: Values, *shape: Values) -> Values:
         # Fisher's expansion is exact to rounding for large df, and far quicker than inversion.
         z, df = special.ndtri(q), np.exp(shape[0])
-        s = z * z
+        s, inverse = z * z, 1 / df
         terms = (
             (s + 1) / 4,
             ((5 * s + 16) * s + 3) / 96,
             (((3 * s + 19) * s + 17) * s - 15) / 384,
             ((((79 * s + 776) * s + 1482) * s - 1920) * s - 945) / 92160,
         )
-        series = (terms[0] + (terms[1] + (terms[2] + terms[3] / df) / df) / df) / df
-        result = np.array(z * (1 + series))
+        series = terms[0] + (terms[1] + (terms[2] + terms[3] * inverse) * inverse) * inverse
+        result = np.asarray(z + z * inverse * series)
         few = (df < 100 * (s + 1)) & (s < np.inf)
         if few.any():
             df, q = np.broadcast_arrays(df, q)
@@ -91,12 +108,15 @@ class StudentT(LocationScale):
         return result
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
-        return special.stdtr(np.exp(eta[2]), standardise(y, eta, upper))
+        return _cdf(standardise(y, eta, upper), np.exp(eta[2]))
 
     def crps(self, y: Array, eta: Eta) -> Values:
         z, df = standardise(y, eta), np.exp(eta[2])
-        peak = np.exp(_normaliser(df) - HALF_LOG_2PI)
-        density = peak * np.exp(-0.5 * (df + 1) * np.log1p(z * z / df))
-        distance = z * (2 * special.stdtr(df, z) - 1) + 2 * density * (df + z * z) / (df - 1)
-        half_gap = 2 * df**1.5 * peak**2 * special.beta(0.5, df - 0.5) / (df - 1)
-        return np.where(df > 0.5, np.exp(eta[1]) * (distance - half_gap), np.inf)
+        df = np.where(np.abs(df - 1) < 1e-8, 1 + 1e-8, df)  # two poles cancel there
+        normaliser = _normaliser(df)
+        # Each of the last two terms is a multiple of the peak of the density.
+        shortfall = np.exp(0.5 * (1 - df) * np.log1p(z * z / df))
+        half_gap = np.sqrt(df / (2 * df - 1)) * np.exp(normaliser - _normaliser(2 * df - 1))
+        factor = 2 * df / (df - 1) * np.exp(normaliser - HALF_LOG_2PI)
+        standard = z * (2 * _cdf(z, df) - 1) + factor * (shortfall - half_gap)
+        return np.where(df > 0.5, np.exp(eta[1]) * standard, np.inf)

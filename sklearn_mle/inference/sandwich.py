@@ -51,7 +51,7 @@ def sandwich(
         spread = linearised.jacobian_times(0, root)
         if kind == "HC3":
             leverage = np.einsum("...j,...j->...", spread, spread)
-            leverage = leverage * family.information(block.y, linearised.eta)[0]
+            leverage = leverage * family.first_information(block.y, linearised.eta)
             factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), 1e-8)
         total = spread * (factor * first)[:, None]
         for index, score in enumerate(others, 1):

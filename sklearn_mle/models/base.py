@@ -13,6 +13,9 @@ from ..families.observed import OPEN, Censoring, Observed
 from ..objective.rows import map_rows
 from ..objective.survey import Survey
 
+#: Takes a block of rows, and returns values with the rows on the last axis.
+Method = Callable[[Matrix], Array]
+
 
 @dataclass(frozen=True)
 class Response:
@@ -53,15 +56,15 @@ class Model:
         """Return each parameter on the link scale."""
         raise NotImplementedError
 
-    def distribution(self, X: Matrix) -> Distribution:
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         """Return the predictive distribution of the underlying value, for any number of rows."""
         raise NotImplementedError
 
     def map(
-        self, function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None = None
+        self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
     ) -> Array:
-        """Apply one of these methods to any number of rows."""
-        return map_rows(function, X, n_jobs)
+        """Apply one of these methods to any number of rows, or to the given ones among them."""
+        return map_rows(method, X if rows is None else X[rows], n_jobs)
 
     def predict(self, X: Matrix) -> Array:
         """Return the mean of y at the fitted parameters."""

@@ -1,7 +1,7 @@
 """A model with coefficients whose uncertainty is normal: linear, or a curve."""
 
 from dataclasses import dataclass
-from itertools import combinations_with_replacement
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from ..distributions import Distribution
 from ..families import Normal
 from ..families.links import convert
 from .base import Model
-from .quadrature import mixture, student
+from .quadrature import Covariance, predictive, select, student
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,39 +39,54 @@ class CoefficientModel(Model):
     def eta(self, X: Matrix) -> list[Values]:
         return self.predictor.at(X, self.predictor.base).eta
 
-    def _moments(self, pairs: list[tuple[int, int]], X: Matrix) -> Array:
-        """Return each parameter, and then the covariance of each pair of them."""
+    def _moments(self, X: Matrix) -> Array:
+        """Return each parameter, and then the variance of each."""
+        block, root = self.predictor.at(X, self.predictor.base), self.predictor.transform
+        variances = [block.variance(index, root) for index in range(len(block.eta))]
+        return _stacked([*block.eta, *variances], X)
+
+    def _covariances(self, X: Matrix) -> Array:
+        """Return the covariance of each pair of parameters."""
         block, root = self.predictor.at(X, self.predictor.base), self.predictor.transform
         spreads = [block.jacobian_times(index, root) for index in range(len(block.eta))]
-        covariances = [np.einsum("...j,...j->...", spreads[i], spreads[j]) for i, j in pairs]
-        result = np.empty((len(spreads) + len(pairs), X.shape[0]))
-        for row, values in zip(result, [*block.eta, *covariances]):
-            row[:] = values
-        return result
+        return _stacked([np.einsum("...j,...j->...", *two) for two in combinations(spreads, 2)], X)
 
-    def distribution(self, X: Matrix) -> Distribution:
+    @np.errstate(all="ignore")
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         if self.withheld:
             raise ValueError(f"There is no predictive distribution. {self.withheld}")
         family, count = self.response.family, len(self.response.family.parameters)
-        plain, pairs = family.plain, list(combinations_with_replacement(range(count), 2))
-        pairs = [(0, 0), (1, 1)] if type(plain) is Normal else pairs
-        with np.errstate(all="ignore"):
-            moments = self.map(lambda block: self._moments(pairs, block), X)
-            # Rows that agree share their values, and the special functions of them.
-            rest = [
-                row[:1] if row[0] == row[-1] and np.ptp(row) == 0 else row for row in moments[1:]
-            ]
-            limited = self.limited([moments[0], *rest[: count - 1]])
-            eta, slopes, _ = zip(*map(convert, limited, family.links, plain.links))
-            covariance = {
-                (i, j): values * (slopes[i] * slopes[j])
-                for (i, j), values in zip(pairs, rest[count - 1 :])
-            }
+        first, *rest = self.map(self._moments, X, n_jobs)
+        rest = list(map(_shared, rest))
+        limited = self.limited([first, *rest[: count - 1]])
+        eta, slopes, _ = zip(*map(convert, limited, family.links, family.plain.links))
         # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
         self.check_valid(
-            [np.where(np.isfinite(s), values, np.nan) for values, s in zip(eta, slopes)]
+            [values + 0 * s if np.ndim(s) else values for values, s in zip(eta, slopes)]
         )
-        with np.errstate(all="ignore"):
-            if type(plain) is Normal:
-                return student(eta, covariance, self.inflation, self.residual_df)
-            return mixture(plain, eta, covariance)
+        variances = [v * s**2 if np.ndim(s) else v for v, s in zip(rest[count - 1 :], slopes)]
+        if type(family.plain) is Normal:
+            return student(eta, variances, self.inflation, self.residual_df)
+
+        def covariances(rows: Array | None) -> Covariance:
+            if count == 1:
+                return {}
+            found = self.map(self._covariances, X, n_jobs, rows)
+            return {
+                (i, j): _shared(values) * select(slopes[i] * slopes[j], rows)
+                for (i, j), values in zip(combinations(range(count), 2), found)
+            }
+
+        return predictive(family.plain, eta, variances, covariances)
+
+
+def _stacked(quantities: list[Values], X: Matrix) -> Array:
+    result = np.empty((len(quantities), X.shape[0]))
+    for row, values in zip(result, quantities):
+        row[:] = values
+    return result
+
+
+def _shared(values: Array) -> Array:
+    """Return one value if all rows agree on it, so that they share its special functions."""
+    return values[:1] if values[0] == values[-1] and (values == values[0]).all() else values

@@ -1,12 +1,12 @@
 """A fitted curve."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._typing import Array, Matrix
 from ..predictors.curve import read_only
+from .base import Method
 from .coefficients import CoefficientModel
 
 
@@ -15,10 +15,10 @@ class CurveModel(CoefficientModel):
     """Reports the function's own values, even where a link could not take them."""
 
     def map(
-        self, function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None = None
+        self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
     ) -> Array:
         # A user's function need be neither row by row nor safe on threads.
-        return function(X)
+        return method(X) if rows is None else method(X)[..., rows]
 
     def parameters(self, X: Matrix) -> Array:
         values, outputs = (

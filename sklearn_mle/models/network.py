@@ -7,7 +7,6 @@ import numpy as np
 from .._typing import Array, Matrix, Values
 from ..distributions import Distribution, Mixture
 from ..families.links import LINKS
-from ..objective.rows import map_rows
 from ..predictors.network import Architecture
 from .base import Model
 
@@ -58,9 +57,9 @@ class NetworkModel(Model):
         eta[1][count:] += self.widening
         return eta, np.repeat([1 - self.wide_share, self.wide_share], count) / count
 
-    def distribution(self, X: Matrix) -> Distribution:
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         with np.errstate(all="ignore"):
-            linked, weights = self.components(map_rows(self.members, X))
+            linked, weights = self.components(self.map(self.members, X, n_jobs))
             family, eta = self.response.family.working(linked)
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta, weights)
@@ -75,5 +74,5 @@ class LinearFallback(Model):
     def eta(self, X: Matrix) -> list[Values]:
         return self.linear.eta(X)
 
-    def distribution(self, X: Matrix) -> Distribution:
-        return self.linear.distribution(X)
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
+        return self.linear.distribution(X, n_jobs)

@@ -33,7 +33,7 @@ def sensitivities(family: Family, y: Array, eta: Eta) -> list[Values]:
         step = 1e-3 * (1.0 if family.links[index] in ("log", "logit", "identity") else eta[index])
         if family.links[index] == "identity" and family.spread and index == 1:
             step = step * eta[index]
-        up, down = (family.information(y, moved(eta, {index: s}))[0] for s in (step, -step))
+        up, down = (family.first_information(y, moved(eta, {index: s})) for s in (step, -step))
         slope = np.log(up / down) / (2 * step)
         result.append(np.where(np.isfinite(slope), slope, 0.0))
     return result
@@ -53,8 +53,8 @@ def adjust(likelihood: Likelihood, coefficients: Array, root: Array, survey: Sur
     def sums(block: Block) -> tuple[Any, ...]:
         linearised = predictor.at(block.X, raw)
         first, *others = family.information(block.y, linearised.eta)
-        spread, weight = linearised.jacobian_times(0, root), block.weighted(1.0)
-        leverage = weight * first * np.einsum("...j,...j->...", spread, spread)
+        weight = block.weighted(1.0)
+        leverage = weight * first * linearised.variance(0, root)
         own = np.minimum(leverage / np.maximum(weight, 1) if repeats else leverage, 1)
         rest, halves = 1 - own, [s / 2 for s in sensitivities(family, block.y, linearised.eta)]
         left, unshared = weight * rest, leverage * rest

@@ -94,21 +94,24 @@ class Likelihood:
 
         return predictor.curvature(self.rows.sum(sums))
 
-    def information(
-        self, coefficients: Array, count: int | None = None, retained: bool = False
-    ) -> Any:
-        """Return the information of each parameter alone, or of the first ``count`` of them.
+    def information(self, coefficients: Array, retained: bool = False) -> Any:
+        """Return the information of each parameter alone.
 
         It is that of uncensored values, unless only the share ``retained`` is asked for.
         """
         family = self.family
 
         def weigh(y: Array, eta: Eta) -> dict[tuple[int, int], Values]:
-            first, *others = family.information(y, eta)[:count]
+            first, *others = family.information(y, eta)
             weights = [first * family.retained(y, eta) if retained else first, *others]
             return {(i, i): weight for i, weight in enumerate(weights)}
 
         return self._weighted_sum(coefficients, weigh)
+
+    def first_information(self, coefficients: Array) -> Any:
+        """Return `information` with zeros for the parameters after the first."""
+        first = self.family.first_information
+        return self._weighted_sum(coefficients, lambda y, eta: {(0, 0): first(y, eta)})
 
     def expected_curvature(self, coefficients: Array) -> Any:
         """Return a stand-in for the observed curvature where that says nothing, as at a kink."""

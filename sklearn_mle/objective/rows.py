@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .._typing import Array, Matrix, Values
 from ..predictors.design import WIDE
-from .threads import ordered_map
+from .threads import even_slices, ordered_map
 
 #: Values in a block: few enough to stay in cache, and enough to hide Python's overhead.
 BLOCK_VALUES = 400_000
@@ -62,10 +62,7 @@ def block_slices(X: Matrix) -> list[slice]:
         length = min(max(BLOCK_VALUES // n_columns, 2000), 32_000)
     else:  # a narrow sparse block may be multiplied into a dense one
         length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
-    if n_rows <= length:
-        return [slice(0, n_rows)]
-    length = -(-n_rows // (2 * -(-n_rows // (2 * length))))
-    return [slice(start, start + length) for start in range(0, n_rows, length)]
+    return [slice(0, n_rows)] if n_rows <= length else even_slices(0, n_rows, length)
 
 
 def map_rows(function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None = None) -> Array:

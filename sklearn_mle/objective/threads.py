@@ -6,22 +6,27 @@ single hold on it, and divide between them the threads that BLAS had been allowe
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Lock, get_ident
 from typing import Any
 
 from joblib import effective_n_jobs
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import LibController, ThreadpoolController
 
 _lock = Lock()
 _holders: list[int] = []
-_hold: dict[str, Any] = {}
+_allowed: list[int] = []
 
 
 @cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
+def _blas() -> list[LibController]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+def _limit(threads: list[int]) -> None:
+    for library, count in zip(_blas(), threads):
+        library.set_num_threads(count)
 
 
 @contextmanager
@@ -29,17 +34,28 @@ def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the caller's share of the threads that it had."""
     with _lock:
         if not _holders:
-            limits = [library.num_threads for library in _blas().lib_controllers]
-            _hold.update(threads=min(limits, default=1), limiter=_blas().limit(limits=1))
+            _allowed[:] = [library.num_threads for library in _blas()]
+            _limit([1] * len(_allowed))
         _holders.append(get_ident())
-        share = max(_hold["threads"] // len(set(_holders)), 1)
+        share = max(min(_allowed, default=1) // len(set(_holders)), 1)
     try:
         yield share
     finally:
         with _lock:
             _holders.remove(get_ident())
             if not _holders:
-                _hold["limiter"].restore_original_limits()
+                _limit(_allowed)
+
+
+def quiet_blas(values: int) -> AbstractContextManager[Any]:
+    """Hold BLAS for work on so many values. Its idle threads would spin, and slow ours."""
+    return nullcontext() if values < 4000 else single_threaded_blas()  # it starts none for so few
+
+
+def even_slices(start: int, stop: int, most: int) -> list[slice]:
+    """Cut a range into an even number of equal parts, none longer than ``most``."""
+    length = -(-(stop - start) // (2 * -(-(stop - start) // (2 * most))))
+    return [slice(first, first + length) for first in range(start, stop, length)]
 
 
 def ordered_map(

@@ -191,3 +191,6 @@ class CurveBlock:
 
     def jacobian_times(self, index: int, directions: Array) -> Array:
         return self.jacobians[index].T @ directions
+
+    def variance(self, index: int, root: Array) -> Values:
+        return np.square(root.T @ self.jacobians[index]).sum(axis=0)

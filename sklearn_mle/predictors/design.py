@@ -79,7 +79,10 @@ class Design:
         """Return ``[1, X] @ coefficients``; without columns, one value for all the rows."""
         if self.size == 1:
             return coefficients[0]
-        result = self.X @ coefficients[1:]
+        if coefficients.ndim == 2 and isinstance(self.X, np.ndarray):
+            result = (coefficients[1:].T @ self.X.T).T  # in long columns, which NumPy runs faster
+        else:
+            result = self.X @ coefficients[1:]
         result += coefficients[0]
         return result
 
@@ -128,7 +131,7 @@ class StackedDesign(Design):
         super().__init__(self.columns[1:].T)
 
     def times(self, coefficients: Array) -> Values:
-        return coefficients[0] if self.size == 1 else self.columns.T @ coefficients
+        return coefficients[0] if self.size == 1 else (coefficients.T @ self.columns).T
 
     def transposed_times(self, values: Array) -> Array:
         return self.columns @ values

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import lapack
 
 from .._typing import Array, Matrix, Values
 from .design import Design, Operator, StackedDesign, dense, shift
@@ -196,6 +197,14 @@ class LinearBlock:
 
     def jacobian_times(self, index: int, directions: Array) -> Array:
         return self.designs[index].times(directions[self.parts[index]])
+
+    def variance(self, index: int, root: Array) -> Values:
+        design, root = self.designs[index], root[self.parts[index]]
+        if 1 < design.size < root.shape[1] < design.X.shape[0] / 20 - 50:
+            # The same covariance, from no more columns than this parameter has coefficients.
+            root = np.tril(lapack.dgeqrf(root.T)[0].T[:, : design.size])
+        spread = design.times(root)
+        return np.einsum("...j,...j->...", spread, spread)
 
 
 def block_diagonal(blocks: list[Matrix]) -> Matrix:

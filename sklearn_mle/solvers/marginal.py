@@ -122,7 +122,7 @@ class Marginal:
             self.likelihood.predictor,
         )
         assert isinstance(predictor, LinearPredictor)
-        information = self.likelihood.information(coefficients, count=1)
+        information = self.likelihood.first_information(coefficients)
         prior = self.fixed()
         if len(self.parts) > 1:
             root = inverse_root(prior.curvature(information)[first, first])

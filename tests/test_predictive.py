@@ -1,0 +1,130 @@
+"""How the uncertainty of the coefficients enters each row's distribution."""
+
+import pickle
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special, stats
+
+from sklearn_mle import CurveMLERegressor
+from sklearn_mle.distributions import Mixture
+from sklearn_mle.distributions.patched import Patched
+from sklearn_mle.families import FAMILIES
+from sklearn_mle.families.links import LINKS
+
+from .zoo import estimator, oracle, simulate
+
+WIDENING = [name for name, family in FAMILIES.items() if family.spread or family.widens]
+#: From the middle of the data to well outside it.
+RAY = np.linspace(0, 8, 400)[:, None] * [0.8, 0.3]
+
+
+def fitted(name, **options):
+    X, y, _ = simulate(name, 12_000)
+    return estimator(name, **options).fit(X, y)
+
+
+@pytest.mark.parametrize("name", WIDENING)
+def test_probabilities_match_an_average_over_draws_of_the_coefficients(name):
+    model, X = fitted(name), RAY[::40]
+    ours, predictor = model.predict_dist(X), model.model_.predictor
+    assert isinstance(ours, Mixture if name == "normal" else Patched)
+    draws = stats.qmc.MultivariateNormalQMC(np.zeros(len(predictor.base)), rng=0).random(64)
+    draws = np.vstack([draws, -draws]) @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / 64)).T
+    y = ours.ppf([0.01, 0.05, 0.3, 0.5, 0.7, 0.95, 0.99])
+    shares = [oracle(name, predictor.at(X, predictor.raw(draw)).eta).cdf(y.T) for draw in draws]
+    assert_allclose(ours.cdf(y), np.mean(shares, axis=0).T, 0, 1e-3)
+
+
+@pytest.mark.parametrize("name", ["logistic", "gumbel", "weibull", "gamma"])
+def test_quantiles_do_not_jump_where_the_mixture_takes_over(name):
+    model = fitted(name)
+    eta = map(
+        lambda link, values: LINKS[link].apply(values),
+        FAMILIES[name].links,
+        model.predict_parameters(RAY).values(),
+    )
+    levels = oracle(name, list(eta)).cdf(model.predict_quantile(RAY, [0.05, 0.5, 0.95]).T)
+    assert (levels[0] < 0.05).all() and (levels[2] > 0.95).all()
+    assert np.abs(np.diff(levels, 2)).max() < 1e-5
+
+
+@pytest.mark.parametrize("name", ["logistic", "tweedie", "negative_binomial"])
+@pytest.mark.parametrize("observed", [False, True])
+def test_a_row_does_not_depend_on_its_company(name, observed):
+    model, X = fitted(name, censoring=(None, 9)), np.tile(RAY[::-10], (60, 1))
+    whole, rows = pickle.loads(pickle.dumps(model.predict_dist(X, observed))), [2399, 0, 41, 78, 0]
+    y = np.arange(len(X)) % 4.0
+
+    def answers(distribution, y):
+        at_y = [getattr(distribution, method)(y) for method in ("logpdf", "cdf", "sf")]
+        return np.column_stack([*at_y, distribution.interval()])
+
+    def integrals(distribution, y):
+        return np.column_stack([distribution.crps(y), distribution.mean(), distribution.std()])
+
+    alone = [(model.predict_dist(X[[row]], observed), y[[row]]) for row in rows]
+    expected = np.vstack([answers(*pair) for pair in alone])
+    assert_allclose(answers(whole, y)[rows], expected, 1e-9)
+    assert_allclose(answers(whole[rows], y[rows]), expected, 1e-9)
+    assert_allclose(answers(whole[::-1], y[::-1])[::-1], answers(whole, y), 1e-9)
+    expected = np.vstack([integrals(*pair) for pair in alone])
+    assert_allclose(integrals(whole[rows], y[rows]), expected, 1e-7)
+
+
+def test_a_curve_sees_all_the_rows_even_if_few_are_uncertain():
+    X, y, _ = simulate("logistic", 6000)
+    sizes = []
+
+    def line(X, a, b):
+        sizes.append(len(X))
+        return a + b * X[:, 0]
+
+    model = CurveMLERegressor(line, family="logistic").fit(X, y)
+    sizes.clear()
+    assert isinstance(model.predict_dist(RAY), Patched)
+    assert set(sizes) == {len(RAY)}
+
+
+def test_an_uncertain_probability_is_averaged():
+    X, y, _ = simulate("binomial", 60)
+    model = estimator("binomial").fit(X, y)
+    centre, error = model.intercept_, model.summary().columns["std_error"][0]
+    expected = stats.norm(centre, error).expect(special.expit)
+    assert_allclose(model.predict_dist([[0, 0]]).mean(), expected, 1e-6)
+    assert_array_equal(model.predict_dist([[1e4, 0], [-1e4, 0]]).mean().round(12), [1, 0])
+
+
+@pytest.mark.parametrize(
+    ("name", "means", "seconds"),
+    [
+        ("gumbel", [0], [-3, 2]),
+        ("lognormal", [-3, 5], [-8, -1, 0.3]),
+        ("gamma", [-3, 9], [-20, -6, 0, 1]),
+        ("weibull", [-3, 9], [-0.5, 0, 6]),
+        ("beta", [-1, 0, 1], [1.5, 4, 15]),
+        ("negative_binomial", [-5, 0, 3], [-60, -12, -3, 0, 2]),
+        ("binomial", [-9, 0.4], [None]),
+    ],
+)
+def test_closed_form_crps_matches_integration_across_parameters(name, means, seconds):
+    for eta in [(first, second) for first in means for second in seconds]:
+        eta = [np.full((2, 6), float(value)) for value in eta if value is not None]
+        single, doubled = (Mixture(FAMILIES[name](), [v[:n] for v in eta]) for n in (1, 2))
+        y = np.append(single[0].ppf([1e-4, 0.3, 0.8, 1 - 1e-4]), [0, -2])
+        assert_allclose(single.crps(y), doubled.crps(y), 1e-4)
+        assert (single.crps(np.inf) == np.inf).all()
+
+
+def test_students_t_keeps_its_digits_at_any_degrees_of_freedom():
+    df, z = np.geomspace(0.6, 1e12, 60), np.r_[-np.geomspace(1e-3, 35, 30), 0, 2]
+    ours = Mixture(FAMILIES["student_t"](), [0 * df[None], 0 * df[None], np.log(df)[None]])
+    y = np.tile(z, (len(df), 1))
+    assert_allclose(ours.cdf(y), special.stdtr(df[:, None], y), 1e-11)
+    assert_allclose(ours[15:25].logpdf(y[15:25]), stats.t.logpdf(z, df[15:25, None]), 1e-10)
+
+
+def test_the_crps_of_a_cauchy_is_finite():
+    cauchy = Mixture(FAMILIES["student_t"](), np.zeros((3, 1, 1)))
+    assert_allclose(cauchy.crps(0), np.log(4) / np.pi, 1e-6)
