@@ -10,11 +10,11 @@ import numpy as np
 warnings.simplefilter("ignore")
 
 
-def seconds(call, budget=1.5):
+def seconds(call, budget=1.5, pause=0.12):
     """Return the best time of the runs that fit in the budget, and of three if they are quick."""
-    time.sleep(0.12)  # lets the previous call's BLAS threads stop spinning
+    time.sleep(pause)  # lets the previous call's BLAS threads stop spinning
     times = []
-    while (sum(times) < budget and len(times) < 200) or (len(times) < 3 and sum(times) < 1):
+    while (sum(times) < budget and len(times) < 200) or (len(times) < 3 and sum(times) < 0.3):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
