@@ -20,6 +20,18 @@ from tweedie import tweedie
 import sklearn_mle as mle
 
 
+def identity_link(X, y):
+    return linear_model.LinearRegression().fit(X, y).predict
+
+
+def log_link(X, y):
+    return linear_model.PoissonRegressor().fit(X, np.abs(y)).predict
+
+
+def logit_link(X, y):
+    return linear_model.LogisticRegression().fit(X, np.arange(len(y)) % 2).predict_proba
+
+
 class Case(NamedTuple):
     model: Any
     #: Draws y from a generator and two link-scale signals.
@@ -29,8 +41,8 @@ class Case(NamedTuple):
     #: The model's parameters plugged into SciPy, and into a closed-form CRPS.
     plugged: Callable | None = None
     crps: Callable | None = None
-    #: A scikit-learn model whose prediction is the same arithmetic.
-    predictor: Any = linear_model.LinearRegression()
+    #: Takes X and y, and returns a peer's prediction that is the same arithmetic as ours.
+    predictor: Callable = identity_link
 
 
 def dense(X):
@@ -71,6 +83,11 @@ def saturation(X, top, rate, slope):
 def fit_lmfit(X, y, weight):
     weights = None if weight is None else np.sqrt(weight)
     return lmfit.Model(saturation).fit(y, X=dense(X), weights=weights, top=1, rate=1, slope=1)
+
+
+def lmfit_curve(X, y):
+    fit = fit_lmfit(X, y, None)
+    return lambda new: fit.eval(X=dense(new))
 
 
 def family(name, *peers, sample=None):
@@ -124,35 +141,35 @@ CASES = dict(
             [ondil("LogNormal")],
             lambda loc, scale: stats.lognorm(scale, 0, np.exp(loc)),
             rules.crps_lognormal,
-            POISSON,
+            log_link,
         ),
         family(
             "gamma",
             powers("gamma", 2),
             lambda mean, phi: stats.gamma(1 / phi, 0, mean * phi),
             lambda y, mean, phi: rules.crps_gamma(y, 1 / phi, scale=mean * phi),
-            POISSON,
+            log_link,
         ),
         family(
             "inverse_gaussian",
             powers("inverse.gaussian", 3),
             lambda mean, phi: stats.invgauss(mean * phi, 0, 1 / phi),
             None,
-            POISSON,
+            log_link,
         ),
         family(
             "weibull",
             [ondil("Weibull")],
             lambda scale, shape: stats.weibull_min(shape, 0, scale),
             None,
-            POISSON,
+            log_link,
         ),
         family(
             "tweedie",
             powers("tweedie (1.5)", 1.5),
             lambda mean, phi: tweedie(1.5, mean, phi),
             None,
-            POISSON,
+            log_link,
             sample=lambda g, a, b: g.gamma(g.poisson(2 * np.exp(a / 2)), np.exp(a / 2) / 2),
         ),
         family(
@@ -160,7 +177,7 @@ CASES = dict(
             glms("poisson", POISSON),
             stats.poisson,
             rules.crps_poisson,
-            POISSON,
+            log_link,
             sample=lambda g, a, b: g.poisson(np.exp(1 + a)),
         ),
         family(
@@ -168,7 +185,7 @@ CASES = dict(
             [statsmodels(sm.NegativeBinomial, disp=0, maxiter=500)],
             lambda mean, phi: stats.nbinom(1 / phi, 1 / (1 + phi * mean)),
             lambda y, mean, phi: rules.crps_negbinom(y, 1 / phi, mu=mean),
-            POISSON,
+            log_link,
             sample=lambda g, a, b: g.poisson(g.gamma(2.5, np.exp(a))),
         ),
         family(
@@ -176,7 +193,7 @@ CASES = dict(
             [statsmodels(sm.ZeroInflatedPoisson, disp=0, maxiter=500)],
             sm.distributions.zipoisson,
             None,
-            POISSON,
+            log_link,
             sample=lambda g, a, b: g.poisson(np.exp(1 + a)) * (g.logistic(b) < 1),
         ),
         family(
@@ -184,7 +201,7 @@ CASES = dict(
             glms("binomial", LOGISTIC),
             stats.bernoulli,
             lambda y, mean: rules.brier_score(y, mean),
-            LOGISTIC,
+            logit_link,
             sample=lambda g, a, b: g.binomial(1, special.expit(a)),
         ),
         family(
@@ -192,7 +209,7 @@ CASES = dict(
             [statsmodels(BetaModel, disp=0, maxiter=500)],
             lambda mean, phi: stats.beta(mean * phi, (1 - mean) * phi),
             lambda y, mean, phi: rules.crps_beta(y, mean * phi, (1 - mean) * phi),
-            LOGISTIC,
+            logit_link,
         ),
         (
             "Curve",
@@ -201,6 +218,7 @@ CASES = dict(
                 lambda g, a, b: g.normal(a, 0.3),
                 [fit_lmfit],
                 *NORMAL,
+                lmfit_curve,
             ),
         ),
         (
@@ -210,7 +228,7 @@ CASES = dict(
                 lambda g, a, b: g.normal(np.sin(4 * a), 0.3 * np.exp(b)),
                 [MLPRegressor(early_stopping=True, **NETWORK).fit],
                 *NORMAL,
-                MLPRegressor(max_iter=1, **NETWORK),
+                lambda X, y: MLPRegressor(max_iter=1, **NETWORK).fit(X, y).predict,
             ),
         ),
     ]

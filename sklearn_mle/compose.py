@@ -38,12 +38,16 @@ class Unwrapped(NamedTuple):
         names = None
         for step in self.steps:
             names = getattr(step, "feature_names_in_", names)
-            names = (
-                step.get_feature_names_out(names)
-                if hasattr(step, "get_feature_names_out")
-                else None
-            )
+            try:
+                names = step.get_feature_names_out(names)
+            except AttributeError:  # the step cannot name its columns, or one of its parts cannot
+                names = None
         return getattr(self.estimator, "feature_names_in_", names)
+
+
+def is_search(estimator: Any) -> bool:
+    """Return whether this is a search over another estimator's parameters."""
+    return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
 
 
 def unwrap(estimator: Any) -> Unwrapped:
@@ -59,7 +63,7 @@ def unwrap(estimator: Any) -> Unwrapped:
             check_is_fitted(estimator)
             target_steps.append(estimator.transformer_)
             estimator = estimator.regressor_
-        elif hasattr(estimator, "refit") and hasattr(estimator, "estimator"):
+        elif is_search(estimator):
             check_is_fitted(estimator)
             if not estimator.refit:
                 raise ValueError("This search kept no model. Run it with refit=True.")

@@ -13,7 +13,7 @@ from ._typing import Array
 from .compose import predict_dist
 from .distributions import Distribution
 from .distributions.base import check_level
-from .estimators.inputs import read_weight, read_y
+from .estimators.inputs import read_scored
 
 __all__ = ["log_likelihood_scorer", "make_coverage_scorer", "neg_crps_scorer"]
 
@@ -60,14 +60,12 @@ class Scorer:
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         distribution = predict_dist(estimator, X, observed=True)
-        targets = read_y(y, len(distribution), None)
-        scores = self.of_rows(distribution, targets[:, 0] if targets.shape[1:] == (1,) else targets)
+        targets, weight = read_scored(y, sample_weight, len(distribution))
+        scores = self.of_rows(distribution, targets)
         if scores.ndim > 1:
             raise ValueError(f"y must have one value per row, got shape {targets.shape}.")
-        if (weight := read_weight(sample_weight, len(scores))) is None:
+        if weight is None:
             return float(scores.mean())
-        if not (weight.min() >= 0 and 0 < weight.sum() < np.inf):
-            raise ValueError("sample_weight must be finite and not negative, and not all zero.")
         return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
 
     def set_score_request(self, *, sample_weight: bool | str | None) -> "Scorer":

@@ -1,5 +1,7 @@
 """Predictive distributions, as they come out of models and wrappers."""
 
+import threading
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -186,3 +188,39 @@ def test_other_estimators_are_named():
     X, y, _ = simulate("normal", 20)
     with pytest.raises(TypeError, match="LinearRegression has no predictive distribution"):
         predict_dist(LinearRegression().fit(X, y), X)
+
+
+@pytest.mark.parametrize("limits", [(9, np.inf), (40, 41), (-np.inf, -45), (5, 6)])
+def test_quantiles_of_a_far_truncated_tail(limits):
+    q, rows = [0, 0.05, 0.5, 0.9999, 1], Mixture(Normal(), [np.array([[0.0, 4]]), np.zeros((1, 1))])
+    expected = [stats.truncnorm(*np.subtract(limits, loc), loc).ppf(q) for loc in (0, 4)]
+    assert_allclose(Recorded(rows, OPEN, limits).ppf(q), expected, 1e-8)
+
+
+def test_quantiles_of_far_truncated_counts():
+    ours = Recorded(Mixture(Poisson(), [np.full((1, 1), np.log(50))]), OPEN, (129.5, np.inf))
+    mass, q = stats.poisson.pmf(np.arange(130, 200), 50), [0.1, 0.7, 0.99]
+    assert_array_equal(ours.ppf(q)[0], 130 + np.searchsorted(mass.cumsum() / mass.sum(), q))
+
+
+def test_a_decreasing_transform_keeps_a_mass_in_the_cdf():
+    X, y, _ = simulate("poisson", 100)
+    options = {"func": np.negative, "inverse_func": np.negative}
+    ours = predict_dist(TransformedTargetRegressor(estimator("poisson"), **options).fit(X, -y), X)
+    assert_allclose(ours.cdf(-y), estimator("poisson").fit(X, y).predict_dist(X).sf(y - 1))
+
+
+def test_transformed_bounds_are_refused_by_name():
+    X, y, _ = simulate("gamma", 100)
+    model = DistributionalMLERegressor(censoring="interval")
+    logged = TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+    with pytest.raises(ValueError, match="transform the bounds yourself"):
+        predict_dist(logged.fit(X, np.c_[y, y + 1]), X)
+
+
+def test_one_job_starts_no_threads(monkeypatch):
+    X, y, _ = simulate("gamma", 70_000)
+    model = estimator("gamma", n_jobs=1).fit(X[:5000], y[:5000])
+    monkeypatch.setattr(threading.Thread, "start", lambda self: pytest.fail("started a thread"))
+    assert np.isfinite(model.predict_interval(X)).all()
+    assert np.isfinite(model.predict_dist(X)[1:].cdf(1)).all()

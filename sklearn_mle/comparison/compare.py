@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..distributions.base import check_level
+from ..sample import Sample, read_sample
 from .differences import Pooling
-from .folds import Sample, Split, look_forward, outer_splits, read_sample
+from .folds import Split, look_forward, outer_splits
 from .result import Comparison
 from .scores import FoldScores, score_fold
 from .table import tabulate

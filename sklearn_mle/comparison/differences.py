@@ -6,7 +6,8 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
-from .folds import Sample, Split
+from ..sample import Sample
+from .folds import Split
 
 
 class Pooling(NamedTuple):

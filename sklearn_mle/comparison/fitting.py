@@ -9,7 +9,8 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
-from .folds import Sample
+from ..compose import is_search
+from ..sample import Sample
 
 
 def _addresses(model: Any, prefix: str = "") -> dict[str, str]:
@@ -19,7 +20,7 @@ def _addresses(model: Any, prefix: str = "") -> dict[str, str]:
         return _addresses(last, f"{prefix}{name}__")
     if isinstance(model, TransformedTargetRegressor) and model.regressor is not None:
         return _addresses(model.regressor, prefix)
-    if hasattr(model, "refit") and hasattr(model, "estimator"):
+    if is_search(model):
         grouped = get_routing_for_object(model.cv).consumes("split", ["groups"])
         return _addresses(model.estimator, prefix) | {name: prefix + name for name in grouped}
     parameters = signature(model.fit).parameters

@@ -11,8 +11,9 @@ from .._typing import Array
 from ..compose import predict_dist, unwrap
 from ..distributions import Distribution, Mixture, Recorded, Transformed
 from ..families import StudentT
+from ..sample import Sample, effective_size
 from .fitting import fit_copy, takes_weights
-from .folds import Sample, Split, inner_splits
+from .folds import Split, inner_splits
 
 SCORES = ("squared_error", "log_likelihood", "crps", "coverage", "width")
 
@@ -44,7 +45,7 @@ def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool)
     rounding = 1e-16 * (np.abs(train.y).mean() or 1.0)
     scale = max(np.sqrt(np.average(residual**2, weights=weight)), rounding)
     # The spread is itself an estimate, which Student's t allows for.
-    df = max(weight.sum() ** 2 / (weight @ weight), 2.5)
+    df = max(effective_size(weight), 2.5)
     return Mixture(StudentT(), [np.atleast_2d(v) for v in (prediction, np.log(scale), np.log(df))])
 
 

@@ -20,6 +20,12 @@ def check_level(level: float, name: str = "coverage") -> None:
         raise ValueError(f"{name} must be between 0 and 1, such as 0.9 for 90%; got {level!r}.")
 
 
+def central_levels(coverage: float) -> list[float]:
+    """Return the levels of the two quantiles that bound a central interval."""
+    check_level(coverage)
+    return [(1 - coverage) / 2, (1 + coverage) / 2]
+
+
 class Distribution:
     """One distribution of y per row. It has a length, slices and pickles.
 
@@ -98,7 +104,7 @@ class Distribution:
         return f"<{self.kind} predictive distribution of {len(self)} rows>"
 
     def _map(self, function: Callable[["Distribution", Array], Array], values: Array) -> Array:
-        """Apply a method to blocks of rows: on threads, if a first few show that it is slow."""
+        """Apply a method to blocks of rows: on threads, if they are many or it proves slow."""
 
         def of_block(rows: slice) -> Array:
             block = self._take(rows)
@@ -106,12 +112,13 @@ class Distribution:
                 result = function(block, values[..., rows] if values.shape[-1] > 1 else values)
             return result + np.zeros(len(block))
 
-        length = max(16_000 * values.shape[-1] // max(values.size, 1), 256)
-        if len(self) <= length // 8:
+        length = max(24_000 * values.shape[-1] // max(values.size, 1), 256)
+        if len(self) <= length // 12:
             return of_block(slice(None)).T
-        began, first = perf_counter(), of_block(slice(length // 16))
-        n_jobs = 1 if perf_counter() - began < 2.5e-4 else self.n_jobs
-        rest = ordered_map(of_block, even_slices(length // 16, len(self), length), n_jobs)
+        began, first = perf_counter(), of_block(slice(length // 24))
+        slow = perf_counter() - began > 2.5e-4 or len(self) > 3 * length
+        blocks = even_slices(length // 24, len(self), length)
+        rest = ordered_map(of_block, blocks, self.n_jobs if slow else 1)
         return np.concatenate([first, *rest], axis=-1).T
 
     def _read(self, y: ArrayLike) -> Array:
@@ -177,8 +184,7 @@ class Distribution:
 
     def interval(self, coverage: float = 0.9) -> Array:
         """Return central intervals, of shape (n, 2). Discrete ones cover at least ``coverage``."""
-        check_level(coverage)
-        return self.ppf([(1 - coverage) / 2, (1 + coverage) / 2])
+        return self.ppf(central_levels(coverage))
 
     def covers(self, y: ArrayLike, coverage: float = 0.9) -> Array:
         """Return whether each y lies within its central interval."""

@@ -8,6 +8,7 @@ from .._typing import Array, Limits, Values
 from ..families.observed import OPEN, Censoring, record_bounds
 from ..families.tails import just_below, log_between
 from .base import Distribution
+from .search import search_quantiles
 
 
 class Recorded(Distribution):
@@ -69,9 +70,26 @@ class Recorded(Distribution):
     def _ppf(self, q: Values) -> Array:
         low, high = self._kept()
         below, kept = self.underlying._tail(low), np.exp(self._log_share(low, high))
-        level = np.minimum(below + q * kept, np.where(q < 1, 1 - 1e-16, 1))
+        level = np.where(q < 1, np.minimum(below + q * kept, 1 - 1e-16), 1)
         y = np.clip(self.underlying._ppf(level), *self.truncation)
+        # Where truncation keeps only a far tail, those levels have lost their digits.
+        lost = (kept < 1e-6 * below + 1e-290) & (q > 0) & (q < 1)
+        if lost.any():
+            rows, levels = np.nonzero(lost)[-1], np.broadcast_to(q, y.shape)[lost]
+            y[lost] = self._far_quantiles(rows, levels, below[rows] > 0.5)
         return np.clip(y, *self.limits)
+
+    def _far_quantiles(self, rows: Array, q: Array, upper: Array) -> Array:
+        """Search from near the limit, where the density falls almost exponentially."""
+        truncated, (low, high) = (
+            Recorded(self.underlying._take(rows), OPEN, self.truncation),
+            self.truncation,
+        )
+        if self.kind == "discrete":
+            low, high = np.ceil(low), np.floor(high)
+        edge = np.where(upper, low, high)
+        reach = np.minimum(np.exp(-truncated._logpdf(edge)), high - low) / 2
+        return search_quantiles(truncated, q, edge + np.where(upper, reach, -reach), (low, high))
 
     def _as_recorded(self, y: Array) -> Array:
         return np.clip(y, *self.limits)

@@ -17,7 +17,7 @@ def search_quantiles(
     distribution: "Distribution", q: Array, guess: Array, support: Limits
 ) -> Array:
     """Return the least y with ``cdf(y) >= q``, for one level and one first guess per row."""
-    result = np.where(q < 1, *support)
+    result = np.where(q < 1, *map(float, support))
     least = 0.0
     if distribution.kind != "continuous" and support[0] > -np.inf:
         least = distribution._tail(support[0])  # type: ignore[assignment]

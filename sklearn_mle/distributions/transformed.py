@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array, Values
+from ..families.tails import just_below
 from .base import Distribution
 
 
@@ -38,6 +39,12 @@ class Transformed(Distribution):
     """
 
     def __init__(self, underlying: Distribution, transformer: Any) -> None:
+        if getattr(transformer, "n_features_in_", 1) > 1:
+            raise ValueError(
+                "The target transform was fitted to two columns, so it has no single scale. For "
+                "censoring='interval', transform the bounds yourself, or use a family such as "
+                "'lognormal'."
+            )
         self.underlying, self.transformer, self.kind = underlying, transformer, underlying.kind
         self.n_jobs = underlying.n_jobs
         probes = underlying[:: len(underlying) // 50 + 1].ppf(
@@ -101,7 +108,8 @@ class Transformed(Distribution):
         return np.where(np.isinf(values), -np.inf, self.underlying._logpdf(values) - jacobian)
 
     def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
-        return self.underlying._tail(self._forward(y), upper == (self.sign > 0), log)
+        values = self._forward(y) if self.sign > 0 else just_below(self._forward(y), self.kind)
+        return self.underlying._tail(values, upper == (self.sign > 0), log)
 
     def _ppf(self, q: Values) -> Array:
         values = self.underlying._ppf(q if self.sign > 0 else 1 - q) + np.zeros(len(self))

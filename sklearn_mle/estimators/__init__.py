@@ -1,1 +1,1 @@
-"""Validate, name the parts and publish attributes: the only layer that knows scikit-learn."""
+"""Validate, name the parts, run a fit and publish its attributes as scikit-learn expects."""

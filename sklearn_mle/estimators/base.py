@@ -15,7 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from .._typing import Array, Matrix
 from ..distributions import Distribution
-from ..distributions.base import check_level
+from ..distributions.base import central_levels
 from ..models.base import Model, Response
 from ..models.coefficients import CoefficientModel
 from ..objective.moments import NonFiniteColumnsError
@@ -23,6 +23,7 @@ from ..objective.rows import Rows
 from ..objective.survey import Survey, survey
 from ..objective.threads import quiet_blas
 from . import inputs
+from .columns import listed, select_columns
 from .progress import ProgressMixin
 from .settings import check_settings
 
@@ -45,9 +46,7 @@ class Data:
 
     def columns(self, selection: Any, argument: str) -> Array:
         """Return the positions of the columns that an argument selects."""
-        return inputs.select_columns(
-            selection, self.given, self.names, self.rows.n_columns, argument
-        )
+        return select_columns(selection, self.given, self.names, self.rows.n_columns, argument)
 
 
 @dataclass(frozen=True)
@@ -145,10 +144,8 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         if data.names is not None:
             attributes["feature_names_in_"] = data.names
         if isinstance(model, CoefficientModel):
-            count = model.effective_df
-            deviance = -2 * fit.attributes.get("log_likelihood_", model.log_likelihood)
-            attributes["effective_df_"], attributes["aic_"] = count, deviance + 2 * count
-            attributes["bic_"] = deviance + np.log(data.survey.total) * count
+            aic, bic = model.criteria(fit.attributes.get("log_likelihood_", model.log_likelihood))
+            attributes |= {"effective_df_": model.effective_df, "aic_": aic, "bic_": bic}
         return attributes | fit.attributes
 
     def _fitted(self) -> Model:
@@ -172,9 +169,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         except ValueError as error:
             if fitted is None:
                 raise
-            raise ValueError(
-                f"{error}\nThe fitted columns are {inputs.listed(list(fitted))}."
-            ) from None
+            raise ValueError(f"{error}\nThe fitted columns are {listed(list(fitted))}.") from None
 
     def _table(self, X: Any) -> inputs.Table:
         self._fitted()
@@ -237,7 +232,16 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         return self._map(model.parameters, X).T
 
     def predict_parameters(self, X: Any) -> dict[str, Array]:
-        """Return the fitted formula of each parameter, as a dict of name to (n_samples,) array."""
+        """Return the fitted formula of each of the family's parameters.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+
+        Returns
+        -------
+        dict of str to ndarray of shape (n_samples,)
+        """
         values = self._parameters(X)
         return {name: values[:, i] for i, name in enumerate(self.model_.response.family.parameters)}
 
@@ -263,15 +267,36 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         )
 
     def predict_quantile(self, X: Any, q: ArrayLike) -> Array:
-        """Return predictive quantiles: (n_samples,) for one level, (n_samples, m) for m levels."""
+        """Return quantiles of the predictive distribution.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        q : float or list of float
+            Levels between 0 and 1.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,) for one level, or (n_samples, len(q))
+        """
         if inputs.is_lazy(X):
             return self._lazily(lambda block: self.predict_quantile(block, q), X, np.shape(q))
         return self.predict_dist(X).ppf(q)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
-        """Return central prediction intervals, of shape (n_samples, 2)."""
-        check_level(coverage)
-        return self.predict_quantile(X, [(1 - coverage) / 2, (1 + coverage) / 2])
+        """Return central prediction intervals.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        coverage : float, default=0.9
+            The share of new values that an interval holds; at least that share, for counts.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, 2)
+        """
+        return self.predict_quantile(X, central_levels(coverage))
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², which judges the mean alone. Tune the noise by ``log_likelihood_scorer``."""

@@ -1,8 +1,9 @@
 """Fit a curve: by least squares first, and then by the family's likelihood if that differs."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -24,14 +25,12 @@ from ..solvers.newton import Prior, Stopping, minimise
 from ..solvers.nonlinear_squares import (
     Squares,
     determined_root,
-    levenberg_marquardt,
-    polish,
-    trust_region,
+    fit_squares,
     undetermined,
 )
 from .base import Data, Fit
+from .columns import listed
 from .diagnosis import Diagnosis, diagnose, unconverged
-from .inputs import listed
 from .limits import NO_RESIDUALS
 from .start import Scales, best_start
 
@@ -79,11 +78,16 @@ class CurveFit:
     def _weighted(self, rows: Block, values: Array) -> Array:
         return rows.weighted(self.curve.outputs(rows.X, values)[self.family.parameters[0]])
 
+    @cached_property
     def _scout(self) -> Callable[[Array], Array]:
-        """Return the residuals of enough rows to find the way."""
+        """The residuals of enough rows to find the way: all, unless the function is row by row."""
         rows, length = self.squares, len(self.squares.y)
         if length > 2 * _SCOUT_ROWS:
-            rows = rows.take(np.sort(np.random.default_rng(0).choice(length, _SCOUT_ROWS, False)))
+            chosen = np.sort(np.random.default_rng(0).choice(length, _SCOUT_ROWS, False))
+            expected, few = self._weighted(rows, self.start)[chosen], rows.take(chosen)
+            with suppress(Exception):  # it has just worked on all the rows, so it needs them all
+                if np.allclose(self._weighted(few, self.start), expected, 1e-9, 0, equal_nan=True):
+                    rows = few
         target = rows.weighted(rows.y)
         return lambda values: self._weighted(rows, values) - target
 
@@ -105,7 +109,7 @@ class CurveFit:
 
     def search_globally(self, generator: np.random.Generator) -> None:
         """Replace the start by the best point inside the bounds."""
-        residuals = self._scout()
+        residuals = self._scout
 
         def loss(values: Array) -> float:
             if self.plain:
@@ -118,7 +122,7 @@ class CurveFit:
         self.start = global_search(loss, residuals, bounds, self.start, generator, progress)
 
     def _least_squares(self) -> Squares:
-        bounds, start, most = self.curve.bounds, self.start, self.stopping.max_iter
+        bounds, start = self.curve.bounds, self.start
         function, target = (
             partial(self._weighted, self.squares),
             self.squares.weighted(self.squares.y),
@@ -128,21 +132,7 @@ class CurveFit:
                 "The model returns NaN or infinity at the start values "
                 f"{dict(zip(self.curve.arguments, start.tolist()))}. Give a p0 where it is finite."
             )
-        tol, residuals, attempts = self.stopping.tol * 1e-5, self._scout(), []
-        finish = partial(polish, function, target, bounds=bounds, tol=tol, most=min(most, 50))
-        if len(target) >= self.count and (bounds[0] < bounds[1]).all():
-            reached = levenberg_marquardt(residuals, start, min(most, 100) * (self.count + 1))
-            if ((bounds[0] <= reached) & (reached <= bounds[1])).all():
-                attempts.append(finish(reached))
-                if attempts[0].converged and not undetermined(attempts[0].factor).any():
-                    return attempts[0]
-        attempts.append(finish(trust_region(residuals, start, bounds, 7 * most)))
-        if not attempts[-1].converged and len(target) > 2 * _SCOUT_ROWS:
-            nearest = attempts[-1].values
-            attempts.append(
-                finish(trust_region(lambda v: function(v) - target, nearest, bounds, most))
-            )
-        return min(attempts, key=lambda squares: squares.total * (1 - 1e-9 * squares.converged))
+        return fit_squares(function, target, self._scout, start, bounds, self.stopping)
 
     def run(self) -> Fit:
         """Return the fitted model."""
@@ -222,7 +212,7 @@ class CurveFit:
         kinked = family.smoothed() or not result.converged
         return _Optimum(
             raw,
-            self.likelihood.constant() - self.likelihood.evaluate(raw, order=0).value,
+            self.data.survey.constant - self.likelihood.evaluate(raw, order=0).value,
             result.n_iter,
             diagnose(likelihood, result, units, True, blame),
             np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),

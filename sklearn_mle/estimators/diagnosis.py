@@ -44,7 +44,8 @@ def collapse(parameter: str, culprits: str) -> NoMaximumWarning:
     return NoMaximumWarning(
         f"The likelihood has no maximum: some rows are fitted exactly, so their noise collapses "
         f"({culprits}). {parameter!r} is held at a limit set by the spread of y. Drop such columns "
-        f"from the features of {parameter!r}, merge rare categories, or use method='marginal'."
+        f"from the features of {parameter!r}, or merge rare categories. It is common under "
+        "method='ml', and rare under method='marginal'."
     )
 
 

@@ -9,10 +9,12 @@ from sklearn.utils import Tags
 
 from .._typing import Array
 from ..families import FAMILIES, Family, Normal
+from ..families.links import LINKS
 from ..models.base import Response
 from ..models.coefficients import CoefficientModel
 from ..predictors.linear import Offset
 from .base import Data, Fit, MLERegressor
+from .inputs import linear_values
 from .linear_fit import fit_linear
 from .network_fit import fit_network
 from .problem import Problem
@@ -63,6 +65,8 @@ class _ParameterRegressor(MLERegressor):
     max_iter: int | None
     tol: float | None
     random_state: Any
+    coef_: Array
+    intercept_: float
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -75,6 +79,24 @@ class _ParameterRegressor(MLERegressor):
         self, slopes: dict[str, Array], intercepts: dict[str, float]
     ) -> dict[str, Any]:
         raise NotImplementedError
+
+    def _mean(self, X: Any) -> Array:
+        # One product with the whole of X is quickest, but only blocks can be shifted to an origin.
+        model = self._fitted()
+        if not isinstance(model, CoefficientModel) or model.predictor.origin.any():
+            return super()._mean(X)
+        family, predictor, table = model.response.family, model.predictor, self._table(X)
+        first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
+        for offset in predictor.offsets:
+            first += offset.values(table.values)
+        with np.errstate(all="ignore"):
+            if family.mean_is_first:
+                return LINKS[family.links[0]].invert(first)
+            others = [
+                linear_values(table, slopes, intercept, self._n_jobs) if slopes.any() else intercept
+                for intercept, slopes in predictor.by_column(self.n_features_in_)[1:]
+            ]
+            return family.prediction([first, *others])
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         columns, offsets = self._columns(data)
@@ -95,12 +117,10 @@ class _ParameterRegressor(MLERegressor):
         fit = fit_linear(problem)
         assert isinstance(fit.model, CoefficientModel)
         predictor, names = fit.model.predictor, data.response.family.parameters
-        raw = predictor.in_user_units(predictor.base)
-        raw[0] *= self.fit_intercept
-        slopes = {name: np.zeros(data.rows.n_columns) for name in names}
-        for name, part, used in zip(names, predictor.parts, columns):
-            slopes[name][used] = raw[part][1:]
-        intercepts = {name: float(raw[part.start]) for name, part in zip(names, predictor.parts)}
+        lines = dict(zip(names, predictor.by_column(data.rows.n_columns)))
+        slopes = {name: line[1] for name, line in lines.items()}
+        intercepts = {name: float(line[0]) for name, line in lines.items()}
+        intercepts[names[0]] *= bool(self.fit_intercept)
         alpha, scale_alpha = [*fit.attributes["alphas_"].values(), 0.0][:2]
         first = {"coef_": slopes[names[0]], "intercept_": intercepts[names[0]]}
         strengths = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}

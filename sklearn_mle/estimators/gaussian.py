@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 from sklearn.base import MultiOutputMixin
 
-from .._typing import Array, Matrix
+from .._typing import Array
 from ..families import Normal
 from ..models.base import Model, Response
 from ..models.coefficients import CoefficientModel
 from ..objective.moments import Moments, measure
-from ..objective.rows import map_rows
 from ..predictors.linear import LinearPredictor, block_diagonal
 from ..solvers.least_squares import LeastSquares, least_squares, normal_maximum, positive_columns
 from . import inputs
@@ -187,15 +186,4 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         return model
 
     def _mean(self, X: Any) -> Array:
-        table = self._table(X)
-
-        def of_block(block: Matrix) -> Array:
-            with np.errstate(all="ignore"):
-                mean = block @ self.coef_.T + self.intercept_
-                if not np.isfinite(mean.sum()):  # which is far quicker than a scan of X
-                    inputs.check_finite(block, table.names)
-            return mean.T
-
-        if table.values.dtype == self.coef_.dtype or not isinstance(table.values, np.ndarray):
-            return of_block(table.values).T
-        return map_rows(of_block, table.values, self.n_jobs).T
+        return inputs.linear_values(self._table(X), self.coef_, self.intercept_, self.n_jobs)

@@ -1,6 +1,5 @@
 """Turn what users pass into arrays, without copying those that are arrays already."""
 
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -9,6 +8,8 @@ from scipy import sparse
 from sklearn.utils import check_array, column_or_1d
 
 from .._typing import Array, Matrix, Values
+from ..objective.rows import map_rows
+from .columns import labels, listed
 
 _EPSILON = {False: 2.0**-52, True: 2.0**-23}  # by whether the type is float32
 
@@ -30,7 +31,7 @@ class Table(NamedTuple):
 
 def is_lazy(X: Any) -> bool:
     """Return whether X is a Dask collection."""
-    return hasattr(X, "__dask_graph__")
+    return hasattr(type(X), "__dask_graph__")
 
 
 def column_names(columns: Any) -> Array | None:
@@ -42,12 +43,19 @@ def column_names(columns: Any) -> Array | None:
 
 
 def _read_frame(X: Any) -> Table:
+    # Plain numbers are read through the frame's own library, which takes half as long.
     if nw.dependencies.is_pandas_dataframe(X):
         dtypes = X.dtypes.tolist()
         if X.size and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
             single = np.array([dtype == np.float32 for dtype in dtypes])
             values = X.to_numpy(np.float32 if single.all() else np.float64)
             return Table(values, column_names(X.columns.tolist()), _precision(single))
+    elif nw.dependencies.is_polars_dataframe(X):
+        kinds = [type(dtype).__name__ for dtype in X.dtypes]
+        if len(X) and all(kind.startswith(("Float", "Int", "UInt", "Bool")) for kind in kinds):
+            single = np.array([kind == "Float32" for kind in kinds])
+            values = X.to_numpy().astype(np.float32 if single.all() else np.float64, copy=False)
+            return Table(values, column_names(X.columns), _precision(single))  # nulls are NaN
     frame = nw.from_native(X, eager_only=True)
     schema = frame.schema
     others = (nw.Boolean, nw.Object, nw.Unknown)
@@ -58,9 +66,6 @@ def _read_frame(X: Any) -> Table:
         )
     single = np.array([dtype == nw.Float32 for dtype in schema.values()])
     dtype = np.float32 if single.all() else np.float64
-    if frame.implementation.is_polars() and len(frame) and nw.Object not in schema.values():
-        values = X.to_numpy().astype(dtype, copy=False)  # missing values become NaN
-        return Table(values, column_names(list(schema)), _precision(single))
     values = check_array(
         X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
     )
@@ -132,15 +137,12 @@ def read_weight(weight: Any, n_rows: int) -> Array | None:
     return weight if weight.ndim else np.full(n_rows, weight)
 
 
-def labels(names: Array | None, columns: Any) -> list[str]:
-    """Return the names of some columns, or x0, x1, ... if there are none."""
-    return [f"x{column}" if names is None else str(names[column]) for column in columns]
-
-
-def listed(items: list[str]) -> str:
-    """Quote the first few items, for a message."""
-    more = f" and {len(items) - 8} more" if len(items) > 8 else ""
-    return ", ".join(map(repr, items[:8])) + more
+def read_scored(y: Any, weight: Any, n_rows: int) -> tuple[Array, Array | None]:
+    """Return the y and the weights by which predictions are judged."""
+    y, weight = read_y(y, n_rows, None), read_weight(weight, n_rows)
+    if weight is not None and not (weight.min() >= 0 and 0 < weight.sum() < np.inf):
+        raise ValueError("sample_weight must be finite and not negative, and not all zero.")
+    return y[:, 0] if y.shape[1:] == (1,) else y, weight
 
 
 def non_finite_error(names: Array | None, columns: Any) -> ValueError:
@@ -151,6 +153,23 @@ def non_finite_error(names: Array | None, columns: Any) -> ValueError:
     )
 
 
+def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | None) -> Array:
+    """Return ``X @ slopes.T + intercept``, and refuse an X that is not finite."""
+
+    @np.errstate(all="ignore")
+    def of_block(block: Matrix) -> Array:
+        values = block @ slopes.T
+        values += intercept
+        if not np.isfinite(values.sum()):  # which is far quicker than a scan of X
+            check_finite(block, table.names)
+        return values.T
+
+    X = table.values
+    if X.dtype == slopes.dtype or not isinstance(X, np.ndarray):
+        return of_block(X).T
+    return map_rows(of_block, X, n_jobs).T  # converting the whole of X would copy it
+
+
 def check_finite(X: Matrix, names: Array | None) -> None:
     """Refuse X if it holds NaN or infinity."""
     if X.dtype.kind == "f" and (isinstance(X, np.ndarray) or not np.isfinite(X.data).all()):
@@ -158,47 +177,3 @@ def check_finite(X: Matrix, names: Array | None) -> None:
             sums = np.zeros(X.shape[0], X.dtype) @ X
         if not np.isfinite(sums).all():
             raise non_finite_error(names, np.flatnonzero(~np.isfinite(sums)))
-
-
-def select_columns(selection: Any, X: Any, names: Array | None, count: int, argument: str) -> Array:
-    """Return the sorted positions of columns that are given as ``ColumnTransformer`` takes them."""
-    everything = np.arange(count)
-    if isinstance(selection, str) and selection == "all":
-        return everything
-
-    def position(key: Any) -> int:
-        if isinstance(key, Integral) and not isinstance(key, bool) and -count <= int(key) < count:
-            return int(key) % count
-        if isinstance(key, str) and names is None:
-            raise ValueError(
-                f"{argument} names the column {key!r}, but X has no column names. Pass a data "
-                "frame; in a pipeline, call set_output(transform='pandas')."
-            )
-        if not isinstance(key, str) or names is None or key not in names:
-            raise ValueError(
-                f"{argument} asks for the column {key!r}, but the {count} columns of X are "
-                f"{listed(labels(names, everything))}."
-            )
-        return int(np.flatnonzero(names == key)[0])
-
-    if callable(selection):
-        try:
-            selection = selection(X)
-        except ValueError as error:
-            hint = " In a pipeline, call set_output(transform='pandas')." * (names is None)
-            raise ValueError(f"{argument} could not choose columns: {error}.{hint}") from error
-    if isinstance(selection, slice):
-        start, stop = selection.start, selection.stop
-        start = position(start) if isinstance(start, str) else start
-        stop = position(stop) + 1 if isinstance(stop, str) else stop  # a named end is included
-        return np.sort(everything[start : stop : selection.step])
-    keys = (
-        list(selection)
-        if np.iterable(selection) and not isinstance(selection, str)
-        else [selection]
-    )
-    if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-        if len(keys) != count:
-            raise ValueError(f"{argument} is a mask of {len(keys)} columns, but X has {count}.")
-        return np.flatnonzero(keys)
-    return np.unique(np.array([position(key) for key in keys], dtype=int))

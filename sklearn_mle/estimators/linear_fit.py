@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,8 @@ from ..solvers.marginal import Marginal, Ridge
 from ..solvers.newton import Prior, Result, Stopping, minimise
 from ..solvers.warm_start import start_with_many_coefficients, subsample, warm_start
 from .base import Fit
+from .columns import labels, listed
 from .diagnosis import STILL, Diagnosis, collapse, collapsed, diagnose
-from .inputs import labels, listed
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .problem import Coordinates, Problem
 from .start import best_start
@@ -34,6 +34,14 @@ def fit_linear(problem: Problem) -> Fit:
 
 def _shifted(origin: float, block: Block) -> Block:
     return Block(block.X, block.y - origin, block.weight)
+
+
+class _Attempt(NamedTuple):
+    """The family with its floor, the ridges that were chosen, and where the solver stopped."""
+
+    family: Family
+    ridges: list[Ridge]
+    result: Result
 
 
 class _LinearFit:
@@ -63,30 +71,34 @@ class _LinearFit:
             status[0] = "" if strength else status[0]
 
     def run(self) -> Fit:
-        family, scales, ridges = self.family, self.scales, self.coordinates.ridges()
+        family, scales = self.family, self.scales
         if family.spread and scales.noise == scales.floor and not isinstance(family, Wrapper):
-            start = self.starts[0]
+            start, ridges = self.starts[0], self.coordinates.ridges()
             result = Result(self.likelihood.evaluate(start), Prior(0 * start), 0 * start, False, 1)
             warning = collapse(family.parameters[1], "that is every row: y has no noise")
             diagnosis = Diagnosis.of(warning)
         else:
-            floored = scales.floored(family)
-            result = self._solve(floored, ridges, self.starts)
-            # Heavy censoring can make the integral infinite too, which only the attempt shows.
-            if self.integrates and family.censored and not result.converged:
-                self.integrates, ridges = False, self.coordinates.ridges()
-                result = self._solve(floored, ridges, self.starts)
-            if collapsed(floored, result.point):
-                floored, ridges, result = self._escape(result) or (floored, ridges, result)
+            floored, ridges, result = self._maximise()
             diagnosis = self._diagnose(floored, result)
-            if diagnosis.warning and family.spread and self.parts[0].stop >= self.survey.n_rows:
-                diagnosis = Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
         chosen = {ridge.part.start: float(ridge.strength) for ridge in ridges}
         alphas = {n: chosen.get(part.start, 0.0) for n, part in zip(family.parameters, self.parts)}
         return Fit(self._model(result, diagnosis), {"alphas_": alphas}, diagnosis.warning)
 
-    def _solve(self, floored: Family, ridges: list[Ridge], starts: list[Array]) -> Result:
+    def _maximise(self) -> _Attempt:
+        """Solve, and try again in the two cases where a failure may not be the data's."""
+        floored = self.scales.floored(self.family)
+        attempt = self._solve(floored, self.starts)
+        # Heavy censoring can make the integral infinite too, which only the attempt shows.
+        if self.integrates and floored.censored and not attempt.result.converged:
+            self.integrates = False
+            attempt = self._solve(floored, self.starts)
+        if collapsed(floored, attempt.result.point):
+            return self._escape(attempt.result) or attempt
+        return attempt
+
+    def _solve(self, floored: Family, starts: list[Array]) -> _Attempt:
         problem, wide = self.problem, self.coordinates.predictor.wide
+        ridges = self.coordinates.ridges()
         likelihood = replace(self.likelihood, family=floored)
         marginal = Marginal(likelihood, self.parts, ridges, self.survey, self.integrates)
         fixed = marginal.fixed() if problem.method == "ml" or wide else marginal.without_leverages()
@@ -112,9 +124,9 @@ class _LinearFit:
             result = minimise(
                 likelihood, best_start(likelihood, starts + self.starts), prior, stopping
             )
-        return result._replace(n_iter=min(result.n_iter + passes, limit))
+        return _Attempt(floored, ridges, result._replace(n_iter=min(result.n_iter + passes, limit)))
 
-    def _escape(self, stuck: Result) -> tuple[Family, list[Ridge], Result] | None:
+    def _escape(self, stuck: Result) -> _Attempt | None:
         """Look for a true maximum where one wild value has driven the noise to its floor.
 
         A wild y raises the floor, so go on below it. A wild x can be either fitted exactly or
@@ -128,10 +140,11 @@ class _LinearFit:
         slopes = slice(self.parts[1].start + 1, self.parts[1].stop)
         mirrored[slopes] = -0.5 * stuck.point.coefficients[slopes]
         for start in [stuck.point.coefficients, mirrored] if self.family.location else [mirrored]:
-            ridges = self.coordinates.ridges()
-            result = self._solve(floored, ridges, [start])
+            _, ridges, result = self._solve(floored, [start])
             if result.converged and not collapsed(floored, result.point):
-                return floored, ridges, result._replace(n_iter=stuck.n_iter + result.n_iter)
+                return _Attempt(
+                    floored, ridges, result._replace(n_iter=stuck.n_iter + result.n_iter)
+                )
         return None
 
     def _diagnose(self, family: Family, result: Result) -> Diagnosis:
@@ -146,7 +159,10 @@ class _LinearFit:
         # No row of an orthonormal design is longer than the square root of the row count.
         suspect = np.sqrt(reach * self.survey.n_rows) > STILL
         likelihood = replace(self.likelihood, family=family)
-        return diagnose(likelihood, result, units, suspect, self._blame)
+        diagnosis = diagnose(likelihood, result, units, suspect, self._blame)
+        if diagnosis.warning and family.spread and self.parts[0].stop >= self.survey.n_rows:
+            return Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
+        return diagnosis
 
     def _blame(self, index: int, direction: Array) -> str:
         places = self.coordinates.culprits(index, direction)
@@ -181,13 +197,12 @@ class _LinearFit:
         )
         if not problem.fit_intercept:
             self.status[0][0] = "absent"
-        constant = self.survey.constant
         integrated = self.integrates and root is not None
         saturated = family.spread and not strengths[0] and self.survey.total <= self.parts[0].stop
         return CoefficientModel(
             response=problem.data.response,
             survey=self.survey,
-            log_likelihood=(self.likelihood.constant() if constant is None else constant) - value,
+            log_likelihood=self.survey.constant - value,
             converged=diagnosis.warning is None,
             n_iter=result.n_iter,
             notes=diagnosis.notes,

@@ -13,6 +13,7 @@ from ..objective.rows import Block, Rows
 from ..objective.survey import survey
 from ..predictors.design import WIDE
 from ..predictors.linear import LinearPredictor
+from ..solvers.newton import never_stop
 from .base import Fit
 from .linear_fit import fit_linear
 from .problem import Problem
@@ -30,7 +31,7 @@ def linear_part(problem: Problem) -> Problem:
         strengths=strengths,
         method="marginal",
         max_iter=None,
-        progress=bool,
+        progress=never_stop,
     )
 
 

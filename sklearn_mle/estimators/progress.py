@@ -5,6 +5,8 @@ from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
+from ..solvers.newton import never_stop
+
 #: Fits, calling its argument after each iteration to ask whether to stop; returns the attributes.
 Work = Callable[[Callable[[], bool]], dict[str, Any]]
 
@@ -13,8 +15,8 @@ class ProgressMixin(CallbackSupportMixin):
     """Gives an estimator ``set_callbacks``."""
 
     def _with_progress(self, work: Work, X: Any, y: Any, weight: Any) -> dict[str, Any]:
-        if "callback" not in "".join(vars(self)):  # telling nobody would be a tenth of a small fit
-            return work(bool)
+        if not any("callback" in name for name in vars(self)):
+            return work(never_stop)  # telling nobody would be a tenth of a small fit
         metadata = {} if weight is None else {"sample_weight": weight}
         return self._report(work, {"estimator": self, "X": X, "y": y, "metadata": metadata})
 

@@ -94,7 +94,9 @@ class Family:
 
     def total_constant(self, y: Array, weight: Array | None) -> float:
         """Return the weighted sum of `constant`."""
-        constant = np.broadcast_to(self.constant(y), len(y))
+        constant = self.constant(y)
+        if not isinstance(constant, np.ndarray):
+            return float(constant * (len(y) if weight is None else weight.sum()))
         return float(constant.sum() if weight is None else weight @ constant)
 
     def log_density(self, y: Array, eta: Eta) -> Values:

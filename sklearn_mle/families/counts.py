@@ -26,6 +26,12 @@ class _Counts(Family):
     def constant(self, y: Array) -> Values:
         return -special.gammaln(y + 1)
 
+    def total_constant(self, y: Array, weight: Array | None) -> float:
+        if y.max() < len(y) / 4 and ((whole := y.astype(np.intp)) == y).all():  # counts recur
+            weight = np.bincount(whole, weight)
+            y = np.arange(len(weight))
+        return super().total_constant(y, weight)
+
     def rough(self, y: Array, typical: float) -> Array:
         return np.log(y + 0.5 * min(typical, 1.0))
 

@@ -113,7 +113,7 @@ class Observed(Wrapper):
 
     def smoothed(self) -> list[Family]:
         # A coarse stand-in's density would not match the exact share that truncation keeps.
-        return super().smoothed()[2 * self.truncated :]
+        return super().smoothed()[2 if self.truncated else 0 :]
 
     def outside(self, y: Array) -> Array:
         lower, upper = record_bounds(y, self.censoring, self.truncation)

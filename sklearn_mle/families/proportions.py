@@ -10,6 +10,8 @@ from .._typing import Array, Eta, Values
 from .base import Family
 from .special import softplus, trigamma
 
+_HERMITE = special.roots_hermitenorm(5)
+
 
 class Binomial(Family):
     """Successes as a share of trials. The trials are the row's ``sample_weight``.
@@ -58,12 +60,16 @@ class Binomial(Family):
     def variance(self, eta: Eta) -> Values:
         return special.expit(eta[0]) * special.expit(-eta[0])
 
-    def pooled(self, log_odds: Array, weights: Array) -> Array:
-        """Return the log odds of the weighted mean of some probabilities, along the first axis."""
-        held = log_odds.clip(-700, 700)
-        odds = np.exp(held)
-        against = 1 / (1 + odds)
-        return np.log(weights @ (odds * against) / (weights @ against)) + (log_odds - held)[0]
+    def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
+        # A toss of an uncertain coin is a toss with the average probability.
+        held = np.clip(eta[0], -600, 600)
+        odds, deviation, yes, no = np.exp(held), np.sqrt(variance), 0.0, 0.0
+        for node, weight in zip(*_HERMITE):
+            moved = odds * np.exp(node * deviation) if node else odds
+            against = weight / (1 + moved)
+            yes += moved * against
+            no += against
+        return self, [np.log(yes / no) + (eta[0] - held)]
 
     def quantile(self, q: Values, eta: Eta) -> Values:
         return (special.logit(q) > -eta[0]) * 1.0

@@ -1,6 +1,7 @@
 """The Tweedie distribution: a Poisson number of gamma amounts, summed."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -9,6 +10,9 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from .base import Family
+
+#: The spacing of the grid on which the series is summed, which leaves an error of about 1e-14.
+_STEP = 1 / 32
 
 
 class Tweedie(Family):
@@ -54,12 +58,12 @@ class Tweedie(Family):
         """Return the expected number of amounts."""
         return np.exp((2 - self.power) * log_mean - log_dispersion) / (2 - self.power)
 
-    def _counts(self, y: Array, log_dispersion: Values, widths: float) -> tuple[Array, Array]:
-        """Return the numbers of amounts that could have made y, and the stride between them.
+    def _counts(self, peak: Array, widths: float) -> tuple[Array, Array]:
+        """Return the numbers of amounts around the likeliest, and the stride between them.
 
         The terms form a smooth bell, so a wide one is summed exactly by every few of its terms.
         """
-        peak = np.nan_to_num(self._rate(np.log(y), log_dispersion), posinf=0)
+        peak = np.nan_to_num(peak, posinf=0)
         width = np.sqrt(peak / (1 + self._shape))
         stride = np.maximum(np.floor(width / 1.3), 1)
         reach = np.ceil(widths * width / stride)
@@ -74,33 +78,66 @@ class Tweedie(Family):
             return self._log_factorials(np.arange(top + 1))[counts.astype(np.intp)]
         return special.gammaln(counts + 1) + special.gammaln(counts * self._shape)
 
-    def _series(self, y: Array, log_dispersion: Values) -> Array:
-        """Return the log of the density's series, and the mean and variance of its count."""
-        y, log_dispersion = np.broadcast_arrays(y, log_dispersion)
-        result, positive = np.zeros((3, *y.shape)), y > 0
-        y, log_dispersion = y[positive], log_dispersion[positive]
-        counts, stride = self._counts(y, log_dispersion, 8.5)
-        rate = self._shape * np.log(y / (self.power - 1)) - np.log(2 - self.power)
-        terms = counts * (rate - (1 + self._shape) * log_dispersion) - self._log_factorials(counts)
+    def _peak(self, z: Array) -> Array:
+        """Return the count whose term is the largest in the series."""
+        return np.exp((z - self._shape * np.log(self._shape)) / (1 + self._shape))
+
+    def _cumulants(self, z: Array) -> Array:
+        """Return the log of the density's series at z, and its first five derivatives.
+
+        The series is a power series in exp(z), so those are the cumulants of the count.
+        """
+        counts, stride = self._counts(self._peak(z), 8.5)
+        terms = counts * z - self._log_factorials(counts)
         largest = terms.max(axis=0)
         terms = np.exp(terms - largest)
         total = terms.sum(axis=0)
         mean = np.einsum("ij,ij->j", terms, counts) / total
-        variance = np.einsum("ij,ij->j", terms, (counts - mean) ** 2) / total
-        result[:, positive] = largest + np.log(total * stride / y), mean, variance
-        return result
+        counts -= mean
+        terms *= counts
+        m2, m3, m4, m5 = (np.multiply(terms, counts, terms).sum(axis=0) / total for _ in range(4))
+        log_series = largest + np.log(total * stride)
+        return np.array([log_series, mean, m2, m3, m4 - 3 * m2**2, m5 - 10 * m2 * m3])
+
+    def _series(self, z: Array) -> Iterator[Array]:
+        """Yield the first three of `_cumulants`: for many z, by Taylor series about a grid."""
+        nearest = np.rint(z / _STEP)
+        low, high = nearest.min(initial=np.inf), nearest.max(initial=-np.inf)
+        # Past this peak the higher cumulants are mostly rounding.
+        if not (0 <= high - low < min(len(z), 20_000) and self._peak(high * _STEP) < 2e4):
+            yield from self._cumulants(z)[:3]
+            return
+        low = low // 64 * 64  # so that successive passes ask for the same grid
+        table = _grid(self, low, high // 64 * 64 + 64)
+        cumulants, gap = table.take((nearest - low).astype(np.intp), axis=1), z - nearest * _STEP
+        for order in range(3):
+            total = cumulants[5]
+            for power in range(5 - order, 0, -1):
+                total = cumulants[order + power - 1] + total * (gap / power)
+            yield total
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         power, rate = self.power, self._rate(eta[0], eta[1])
         observed, expected = y * np.exp((1 - power) * eta[0] - eta[1]), (2 - power) * rate
         cost = observed / (power - 1) + rate
-        log_series, count, count_variance = self._series(y, eta[1])
-        yield log_series - cost
-        yield [observed - expected, cost - (1 + self._shape) * count]
+        y = np.broadcast_to(y, cost.shape).ravel()
+        positive = np.flatnonzero(y > 0)  # a zero has no amounts, and so no series
+        log_y = np.log(y[positive])
+        log_dispersion = np.broadcast_to(eta[1], cost.shape).ravel()[positive]
+        z = self._shape * (log_y - np.log(power - 1)) - (1 + self._shape) * log_dispersion
+        series = self._series(z - np.log(2 - power))
+
+        def spread(values: Array) -> Array:
+            result = np.zeros(len(y))
+            result[positive] = values
+            return result.reshape(cost.shape)
+
+        yield spread(next(series) - log_y) - cost
+        yield [observed - expected, cost - (1 + self._shape) * spread(next(series))]
         yield {
             (0, 0): (power - 1) * observed + (2 - power) * expected,
             (0, 1): observed - expected,
-            (1, 1): cost - (1 + self._shape) ** 2 * count_variance,
+            (1, 1): cost - (1 + self._shape) ** 2 * spread(next(series)),
         }
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
@@ -124,9 +161,8 @@ class Tweedie(Family):
         # The likely counts cover the tail on y's side of the mean; the other is its complement.
         for side, rows in ((False, ~beyond), (True, beyond)):
             rate = self._rate(log_mean[rows], log_dispersion[rows])
-            counts, stride = self._counts(
-                y[rows], log_dispersion[rows], 7 * np.sqrt(1 + self._shape)
-            )
+            peak = self._rate(np.log(y[rows]), log_dispersion[rows])
+            counts, stride = self._counts(peak, 7 * np.sqrt(1 + self._shape))
             mass = stride * np.exp(counts * np.log(rate) - rate - special.gammaln(counts + 1))
             amounts = y[rows] * np.exp(-log_mean[rows]) * rate * self._shape
             share = (special.gammaincc if side else special.gammainc)(counts * self._shape, amounts)
@@ -138,3 +174,8 @@ class Tweedie(Family):
         tail = super()._log_tail(y, eta, upper)
         # The mass at zero is no part of the density that far tails are summed from.
         return tail if upper else np.fmax(tail, -self._rate(eta[0], eta[1]))
+
+
+@lru_cache(16)
+def _grid(family: Tweedie, start: float, stop: float) -> Array:
+    return family._cumulants(np.arange(start, stop) * _STEP)

@@ -9,16 +9,20 @@ from .._typing import Array, Eta, Values
 from .base import Family
 
 _TRAITS = (
-    *("name", "parameters", "links", "support", "closed", "kind", "location"),
-    *(
-        "mean_is_first",
-        "spread",
-        "sensitivity",
-        "counts_weights",
-        "boundaries",
-        "censored",
-        "truncated",
-    ),
+    "name",
+    "parameters",
+    "links",
+    "support",
+    "closed",
+    "kind",
+    "location",
+    "mean_is_first",
+    "spread",
+    "sensitivity",
+    "counts_weights",
+    "boundaries",
+    "censored",
+    "truncated",
 )
 
 
@@ -73,6 +77,10 @@ class Wrapper(Family):
 
     def working(self, eta: Eta) -> tuple[Family, Eta]:
         return self.family.working(eta)
+
+    def mean(self, eta: Eta) -> Values:
+        family, eta = self.working(eta)
+        return family.mean(eta)
 
     def prediction(self, eta: Eta) -> Values:
         family, eta = self.working(eta)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compose import Unwrapped, unwrap
 from ..estimators.base import MLERegressor
-from ..estimators.inputs import labels
+from ..estimators.columns import labels
 from ..models.base import Model
 from ..models.coefficients import CoefficientModel
 from ..objective.likelihood import Likelihood
@@ -49,7 +49,7 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
     likelihood = Likelihood(model.response.recorded, model.predictor, rows)
     origin = np.zeros(model.predictor.transform.shape[1])
-    value = likelihood.constant() - likelihood.evaluate(origin, order=0).value
+    value = data.survey.constant - likelihood.evaluate(origin, order=0).value
     # Where the noise is near y's rounding, so is the likelihood's.
     noise = np.exp(min(-value, -model.log_likelihood) / model.survey.total - 1.5)
     slack = 1e-7 + 1e-14 * model.survey.typical / noise * model.response.family.location

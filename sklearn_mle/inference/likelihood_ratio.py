@@ -43,7 +43,8 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     """Test whether a model fits better than a special case of it, beyond chance.
 
     That one model is a special case of the other is yours to know. If it lies at the other's
-    boundary, as the Poisson does in the negative binomial, the p-value is half the chi-squared one.
+    boundary, as the Poisson does in the negative binomial, the p-value is the mean of the
+    chi-squared ones for df and df - 1; with one df, that halves it.
 
     Parameters
     ----------

@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 from .._typing import Array
 from ..distributions.base import check_level
-from ..estimators.inputs import labels, listed
+from ..estimators.columns import labels, listed
 from ..solvers.newton import Prior, Stopping, minimise
 from .fitted import find_testable, terms, training_likelihood
 

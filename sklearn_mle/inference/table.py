@@ -8,7 +8,7 @@ from scipy import special
 
 from .._typing import Array
 from ..distributions.base import check_level
-from ..estimators.inputs import listed
+from ..estimators.columns import listed
 from ..families.observed import OPEN
 from ..models.base import Model
 from ..models.coefficients import CoefficientModel
@@ -47,7 +47,7 @@ def _header(model: Model) -> list[str]:
     weights = f", total weight {survey.total:g}" if survey.total != survey.n_rows else ""
     fit = f"log-likelihood: {model.log_likelihood:.6g}"
     if isinstance(model, CoefficientModel) and np.isfinite(count := model.effective_df):
-        aic, bic = (cost * count - 2 * model.log_likelihood for cost in (2, np.log(survey.total)))
+        aic, bic = model.criteria(model.log_likelihood)
         fit += f"   effective df: {count:.4g}   AIC: {aic:.6g}   BIC: {bic:.6g}"
     return [
         f"family: {response.family.name}   parameters (links): {links}",

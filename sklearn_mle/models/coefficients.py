@@ -36,6 +36,11 @@ class CoefficientModel(Model):
         """The unbiased estimate of the noise, over the maximum-likelihood one."""
         return float(np.sqrt(self.survey.total / self.residual_df)) if self.residual_df else 1.0
 
+    def criteria(self, log_likelihood: Values) -> tuple[Values, Values]:
+        """Return the AIC and the BIC that go with a log-likelihood."""
+        count, deviance = self.effective_df, -2 * log_likelihood
+        return deviance + 2 * count, deviance + np.log(self.survey.total) * count
+
     def eta(self, X: Matrix) -> list[Values]:
         return self.predictor.at(X, self.predictor.base).eta
 

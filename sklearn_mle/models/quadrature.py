@@ -42,7 +42,7 @@ def predictive(
     family: Family, eta: Eta, variances: Eta, covariances: Callable[[Array | None], Covariance]
 ) -> Distribution:
     """Return any other family's. ``covariances`` gives those between parameters, for some rows."""
-    if isinstance(family, Poisson):  # its uncertain mean makes a negative binomial
+    if isinstance(family, Poisson | Binomial):  # one distribution holds all their uncertainty
         return _member(*family.widened(eta, np.minimum(variances[0], _MOST_FIRST)))
 
     def mixed(eta: Eta, share: Array | float, rows: Array | None = None) -> Mixture:
@@ -126,8 +126,6 @@ def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
         shrink = np.sqrt(np.minimum(most[i] / np.maximum(covariance[i, i], 1e-100), 1))
         moves = sum(nodes[:, [j]] * root[i, j] for j in range(i, count))
         components.insert(0, eta[i] + shrink * moves)
-    if isinstance(family, Binomial):  # a mixture of coin tosses is a coin toss
-        return _member(family, [family.pooled(components[0], weights)])
     if (wanted > spanned).any():
         return Mixture(*family.widened(components, wanted - spanned), weights)
     return Mixture(family, components, weights)

@@ -65,7 +65,7 @@ def adjust(likelihood: Likelihood, coefficients: Array, root: Array, survey: Sur
         ]
         bend = {
             (i + 1, j + 1): 2 * unshared * halves[i] * halves[j]
-            for j in range(len(others) * bends)
+            for j in range(len(others) if bends else 0)
             for i in range(j + 1)
         }
         information = {(i, i): left * rest * value for i, value in enumerate(others, 1)}

@@ -1,6 +1,7 @@
 """Rows in Dask chunks: the same map and add, with the map run where each chunk lives."""
 
 from collections.abc import Callable
+from copy import copy
 from functools import partial, reduce
 from typing import Any, Self
 
@@ -50,12 +51,12 @@ class DaskRows(Rows):
 
     def sample(self, size: int) -> Self:
         """Return whole chunks, evenly spaced, since no rows may travel."""
-        rows = self.map(lambda block: block)
+        rows = copy(self)
         rows._chunks = self._chunks[:: self.n_rows // size]
         rows.n_rows = self.n_rows * len(rows._chunks) // len(self._chunks)
         return rows
 
     def without_X(self) -> Self:
-        rows = self.map(lambda block: block)
+        rows = copy(self)
         rows._chunks = [(None, y, weight) for _, y, weight in self._chunks]
         return rows

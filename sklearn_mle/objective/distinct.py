@@ -10,7 +10,7 @@ import numpy as np
 
 from .._typing import Array, Matrix
 from ..predictors.design import dense
-from .moments import NonFiniteColumnsError
+from .moments import NonFiniteColumnsError, column_extents
 from .rows import BLOCK_VALUES, Block, Rows
 
 #: Rows that stand for many records are cut into about this many pieces in all.
@@ -49,11 +49,6 @@ class DistinctRows:
         return self.dense(shuffled[: self.sample_size])
 
 
-def _extremes(block: Block) -> Array:
-    low, high = (dense(ends).ravel() for ends in (block.X.min(axis=0), block.X.max(axis=0)))
-    return np.array([-low.astype(np.float64), high])
-
-
 def _keys(X: Matrix, positions: Array, low: Array, high: Array) -> Array:
     """Return a number for each row that is free of units, and equal only for equal rows."""
     direction = np.random.default_rng(0).uniform(1, 2, len(low))
@@ -69,7 +64,7 @@ def _keys(X: Matrix, positions: Array, low: Array, high: Array) -> Array:
 
 def distinct_rows(rows: Rows) -> DistinctRows:
     """Merge equal rows, without copying X."""
-    minus_low, high = extremes = rows.sum(_extremes, np.maximum)
+    minus_low, high = extremes = rows.sum(lambda block: column_extents(block.X), np.maximum)
     if not np.isfinite(extremes).all():
         raise NonFiniteColumnsError(np.flatnonzero(~np.isfinite(extremes).all(axis=0)))
     whole = rows.whole()

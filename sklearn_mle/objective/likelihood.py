@@ -124,8 +124,3 @@ class Likelihood:
             return {(i, j): scores[i] * scores[j] for j in range(len(eta)) for i in range(j + 1)}
 
         return self._weighted_sum(coefficients, weigh)
-
-    def constant(self) -> float:
-        """Return what the log-likelihood has beyond minus `Point.value`."""
-        family, rows = self.family, self.rows.without_X()
-        return float(rows.sum(lambda block: family.total_constant(block.y, block.weight)))

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Matrix
 from ..predictors.design import WIDE, Design, dense, shift
 from .rows import Block, Rows
 
@@ -69,6 +69,12 @@ def measure(rows: Rows) -> Moments:
     return Moments(origin, target_origin, gram, cross, squares, total, mean, variance)
 
 
+def column_extents(X: Matrix) -> Array:
+    """Return minus each column's least value, and its greatest: blocks combine by their maximum."""
+    low, high = (dense(ends).ravel() for ends in (X.min(axis=0), X.max(axis=0)))
+    return np.array([-low.astype(np.float64), high])
+
+
 def penalty_units(rows: Rows, moments: Moments) -> Array:
     """Return each column's standard deviation, or half its range if it has two values.
 
@@ -79,13 +85,9 @@ def penalty_units(rows: Rows, moments: Moments) -> Array:
         X = dense(block.X)
         return ((X.min(axis=0) == X) | (X.max(axis=0) == X)).all(axis=0)
 
-    def extremes(block: Block) -> Array:
-        X = block.X[:, columns].astype(np.float64)
-        return np.array([-dense(X.min(axis=0)).ravel(), dense(X.max(axis=0)).ravel()])
-
     units, columns = np.sqrt(moments.variance), np.flatnonzero(rows.first(could_be_binary))
     if columns.size:
-        minus_low, high = rows.sum(extremes, np.maximum)
+        minus_low, high = rows.sum(lambda b: column_extents(b.X[:, columns]), np.maximum)
         origin, mean = moments.origin[columns], moments.mean[columns]
         # Only a column with two values has the largest variance that its range allows.
         largest = (high - origin - mean) * (mean + (origin + minus_low))

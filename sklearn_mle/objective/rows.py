@@ -15,6 +15,8 @@ from .threads import even_slices, ordered_map
 
 #: Values in a block: few enough to stay in cache, and enough to hide Python's overhead.
 BLOCK_VALUES = 400_000
+#: Sparse data is slow to convert in each pass, so it is converted once if it has no more cells.
+_MOST_CACHED = 10_000_000
 
 
 class Block(NamedTuple):
@@ -137,11 +139,13 @@ class Rows:
         return reduce(lambda block, transform: transform(block), self._transforms, self._whole)
 
     def cached(self, transform: Callable[[Block], Block]) -> Self:
-        """Return these rows with a change made now, if they are one block, and else unchanged."""
-        if not self.local or len(self._blocks) > 1:
+        """Return these rows with a change made now, if a copy is small, and else unchanged."""
+        few = self.sparse and self.n_rows * self.n_columns <= _MOST_CACHED
+        if not self.local or (len(self._blocks) > 1 and not few):
             return self
         rows = copy(self)
-        rows._blocks, rows._transforms, rows._applied = [self.sum(transform)], (), self._transforms
+        rows._blocks = self.sum(lambda block: [transform(block)])
+        rows._transforms, rows._applied = (), self._transforms
         return rows
 
     def without_X(self) -> Self:

@@ -31,8 +31,8 @@ class Survey:
     ambiguous: bool
     #: The means of |y|, y and y**2, by which the same data is recognised.
     fingerprint: Array
-    #: The log-likelihood's constant, where a pass of its own would mean reading the data again.
-    constant: float | None = None
+    #: The part of the log-likelihood that no parameter affects.
+    constant: float = 0.0
 
     @property
     def typical(self) -> float:
@@ -92,13 +92,12 @@ def _rescaled(factor: float, block: Block) -> Block:
 
 def survey(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Survey]:
     """Return the rows with their weights as they will be used, and a description of them."""
-    early = not rows.local and weighting != "relative"
 
-    def of_block(block: Block) -> tuple[Array, float | None]:
-        sums = _sums(family, block)
-        return sums, family.total_constant(block.y, block.weight) if early else None
+    def constant_of(block: Block) -> float:
+        return family.total_constant(block.y, block.weight)
 
-    sums, constant = rows.without_X().sum(of_block) or (None, None)
+    both = rows.without_X().sum(lambda block: (_sums(family, block), constant_of(block)))
+    sums, constant = both or (None, 0.0)
     if sums is None:
         raise ValueError("There are no rows to fit: every sample_weight is zero, or X is empty.")
     n_rows, total, fractional, above_one = sums[:4].tolist()
@@ -107,6 +106,8 @@ def survey(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Survey]:
         weighting = "given" if family.counts_weights else "relative" if fractional else "frequency"
         ambiguous = weighting == "frequency" and bool(above_one)
     if weighting == "relative" and total != n_rows:
-        constant = constant and constant * n_rows / total
-        rows, total = rows.map(partial(_rescaled, n_rows / total)), n_rows
+        rows, constant = rows.map(partial(_rescaled, n_rows / total)), constant * n_rows / total
+        total = n_rows
+        if family.counts_weights:  # numbers of trials do not enter it in proportion
+            constant = rows.without_X().sum(constant_of)
     return rows, Survey(int(n_rows), float(total), weighting, ambiguous, fingerprint, constant)

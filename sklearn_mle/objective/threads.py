@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
+from math import ceil
 from threading import Lock, get_ident
 from typing import Any
 
@@ -53,8 +54,8 @@ def quiet_blas(values: int) -> AbstractContextManager[Any]:
 
 
 def even_slices(start: int, stop: int, most: int) -> list[slice]:
-    """Cut a range into an even number of equal parts, none longer than ``most``."""
-    length = -(-(stop - start) // (2 * -(-(stop - start) // (2 * most))))
+    """Cut a range into equal parts of at most ``most``: an even number, for threads to share."""
+    length = ceil((stop - start) / (2 * ceil((stop - start) / (2 * most))))
     return [slice(first, first + length) for first in range(start, stop, length)]
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
-from ..comparison.folds import read_sample
 from ..compose import predict_dist
+from ..sample import read_sample
 from .base import Display, label, percent
 from .data import centre, like, read_feature, some_rows, target_name
 

@@ -10,10 +10,10 @@ from scipy import stats
 from sklearn.utils import check_scalar
 
 from .._typing import Array, Values
-from ..comparison.folds import read_sample
 from ..compose import predict_dist
 from ..distributions import Transformed
 from ..distributions.base import check_level
+from ..sample import effective_size, read_sample
 from .base import REFERENCE, Display, choose_panels, label, percent
 from .data import centre
 from .ranks import rank, weights_are_trials
@@ -31,10 +31,6 @@ class Groups(NamedTuple):
     size: Array
 
 
-def _effective_size(weight: Array) -> float:
-    return float(weight.sum() ** 2 / (weight @ weight))
-
-
 def _group(value: Array, covered: Array, weight: Array, count: int) -> Groups:
     # Ties are broken at random, since the rows may be sorted by y.
     order = np.lexsort([np.random.default_rng(0).random(len(value)), value])
@@ -42,7 +38,7 @@ def _group(value: Array, covered: Array, weight: Array, count: int) -> Groups:
         (
             np.median(value[rows]),
             np.average(covered[rows], weights=weight[rows]),
-            _effective_size(weight[rows]),
+            effective_size(weight[rows]),
         )
         for rows in np.array_split(order, min(count, len(order)))
     ]
@@ -159,7 +155,7 @@ class CalibrationDisplay(Display):
             by_spread=_group(spread, covered, weight, n_groups),
             by_prediction=_group(middle, covered, weight, n_groups),
             coverage=coverage,
-            size=_effective_size(weight),
+            size=effective_size(weight),
             kinds=kinds,
         ).plot(ax)
 

@@ -10,7 +10,8 @@ from sklearn.utils import check_random_state, check_scalar
 from .._typing import Array
 from ..compose import predict_dist
 from ..distributions import Distribution, Recorded, Transformed
-from ..estimators.inputs import column_names, labels, select_columns
+from ..estimators.columns import labels, select_columns
+from ..estimators.inputs import column_names
 
 
 def read_feature(X: Any, feature: str | int) -> tuple[Array, str]:

@@ -6,11 +6,11 @@ import numpy as np
 from scipy import special, stats
 
 from .._typing import Array
-from ..comparison.folds import Sample
 from ..compose import predict_dist, unwrap
 from ..distributions import Recorded, Transformed
 from ..families.observed import OPEN, record_bounds
 from ..families.tails import just_below
+from ..sample import Sample
 
 
 class Ranks(NamedTuple):

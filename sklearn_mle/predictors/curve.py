@@ -50,7 +50,7 @@ def jacobian(
     rounding = 2e-16 * np.sqrt(value @ value)
     for index, (x, low, high) in enumerate(zip(at.tolist(), *bounds.tolist())):
         moved, step, longest = at.copy(), float(steps[index]), (high - low) / 4
-        for _ in range(8 if longest else 0):
+        for _ in range(8):
             step = (x + max(min(step, longest), 1e-15 * abs(x))) - x
             side = int(x - step < low) - int(x + step > high)  # at a bound, look inwards only
             points = []
@@ -67,17 +67,27 @@ def jacobian(
             np.multiply(rise - 2 * side * bend if side else rise, 0.5 / step, out=result[index])
             steps[index] = step
             lost, bent = (rounding + 1e-300) / (change + 1e-300), curve / (change + 1e-300)
-            if bent > 1e-4 and bent**2 > 100 * lost:
-                step = longest = step * max(1e-5 / bent, (lost / bent**2) ** (1 / 3), 1e-4)
-            elif lost > 1e-9 and bent**2 < lost and step < longest and step < 1e6 * (abs(x) + 1):
-                step *= min(
-                    lost * 1e10,
-                    (lost / (bent**2 + 1e-300)) ** (1 / 3) + 1e6 * (bent < 10 * lost),
-                    1e6,
-                )
-            else:
+            factor = _step_factor(lost, bent)
+            if factor == 1 or (factor > 1 and step >= min(longest, 1e6 * (abs(x) + 1))):
                 break
+            step *= factor
+            longest = longest if factor > 1 else step
     return result, steps
+
+
+def _step_factor(lost: float, bent: float) -> float:
+    """Return what to multiply a difference step by.
+
+    The derivative's relative error is ``lost``, from rounding, plus about ``bent**2``. The first
+    falls in proportion to the step and the second grows as its square, so their sum is least at
+    the cube root of their ratio. The step changes only as far as leaves each error near 1e-10.
+    """
+    balanced = (lost / (bent**2 + 1e-300)) ** (1 / 3)
+    if bent > 1e-4 and bent**2 > 100 * lost:
+        return max(1e-5 / bent, balanced, 1e-4)
+    if lost > 1e-9 and bent**2 < lost:  # a bend that is itself rounding sets no limit
+        return min(lost * 1e10, 1e6 if bent < 10 * lost else balanced, 1e6)
+    return 1.0
 
 
 @dataclass(frozen=True)

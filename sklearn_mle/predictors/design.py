@@ -65,8 +65,8 @@ def shift(X: Matrix, origin: Array) -> Matrix:
 def _scale_rows(X: Matrix, factors: Array) -> Matrix:
     if isinstance(X, np.ndarray):
         return np.einsum("ij,i->ij", X, factors)
-    data = X.data * np.repeat(factors, np.diff(X.indptr))
-    return sparse.csr_array((data, X.indices, X.indptr), X.shape)
+    each = factors[X.indices] if X.format == "csc" else np.repeat(factors, np.diff(X.indptr))
+    return type(X)((X.data * each, X.indices, X.indptr), X.shape)
 
 
 class Design:
@@ -138,6 +138,8 @@ class StackedDesign(Design):
 
     def gram(self, weight: Array | None, other: Any = None) -> Array:
         other = other or self
+        if other.size == 1 and weight is not None:
+            return (self.columns @ weight)[:, None]
         if other is self and self.size > 12 and weight is not None and weight.min() >= 0:
             return (half := self.columns * np.sqrt(weight)) @ half.T
         return self.columns @ (other.columns if weight is None else other.columns * weight).T

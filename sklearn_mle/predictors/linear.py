@@ -115,6 +115,11 @@ class LinearPredictor:
             distinct = {id(design.X): design.X for design in designs}
             stacked = {key: StackedDesign(matrix) for key, matrix in distinct.items()}
             designs = [stacked[id(design.X)] for design in designs]
+        elif not self.wide:  # SciPy multiplies a few long columns faster than many short rows
+            designs = [
+                Design(sparse.csc_array(design.X)) if sparse.issparse(design.X) else design
+                for design in designs
+            ]
         return Prepared(designs, offsets)
 
     def raw(self, coefficients: Array) -> Array:
@@ -152,6 +157,13 @@ class LinearPredictor:
             result[part.start] -= self.origin[columns] @ raw[part][1:]
         return result
 
+    def by_column(self, count: int) -> list[tuple[Values, Array]]:
+        """Return each parameter's fitted intercept, and its slope in each of X's columns."""
+        raw, slopes = self.in_user_units(self.base), np.zeros((len(self.parts), count))
+        for row, part, columns in zip(slopes, self.parts, self.columns):
+            row[columns] = raw[part][1:]
+        return [(raw[part.start], row) for part, row in zip(self.parts, slopes)]
+
     def terms(self, parameters: tuple[str, ...], columns: list[str]) -> list[tuple[str, str]]:
         """Return the parameter and name of each raw coefficient."""
         return [
@@ -176,9 +188,11 @@ class LinearBlock:
             return self._operator(weights)
         result = np.zeros((self.parts[-1].stop,) * 2)
         for (i, j), weight in weights.items():
-            gram = self.designs[i].gram(weight, self.designs[j])
-            result[self.parts[j], self.parts[i]] = gram.T
-            result[self.parts[i], self.parts[j]] = gram
+            result[self.parts[i], self.parts[j]] = gram = self.designs[i].gram(
+                weight, self.designs[j]
+            )
+            if i != j:
+                result[self.parts[j], self.parts[i]] = gram.T
         return result
 
     def _operator(self, weights: dict[tuple[int, int], Array]) -> Operator:

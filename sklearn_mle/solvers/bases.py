@@ -73,6 +73,8 @@ def standardised_basis(
     # How one unit of the constant is made: by the intercept, or else by the constant columns.
     constant = np.concatenate([[float(intercept)], level / (level @ level or 1)])
     constant[0] += origin @ constant[1:]
+    # The matrix has a column for the constant, if any, and one for each varying column of X. Its
+    # top row gives the intercept, a diagonal the slopes, and constant columns' rows the centring.
     shape = (len(constant), len(places) + centred)
     offsets = np.concatenate([np.ones(int(centred)), -centred * (origin + mean)[varies] * scale])
     tops = np.concatenate([constant[:centred], (-mean if centred else origin)[varies] * scale])

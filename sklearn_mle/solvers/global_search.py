@@ -37,7 +37,7 @@ def global_search(
 
     if len(residuals(start)) >= len(low):
         for point in points[:size]:
-            angles = np.arcsin(np.sqrt(np.clip((point - low) / (high - low + 1e-300), 0, 1)))
+            angles = np.arcsin(np.sqrt(np.clip((point - low) / (high - low), 0, 1)))
             point[:] = place(
                 levenberg_marquardt(lambda a: residuals(place(a)), angles, 60 * len(low))
             )

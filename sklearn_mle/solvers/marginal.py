@@ -66,8 +66,10 @@ def _best_strength(information: Array, squared_scores: Array) -> float:
         kept = information / (information + strength)
         fit = squared_scores / information * kept * (1 - kept)
         bend = fit @ (2 * kept - 1) + kept @ (1 - kept)
-        if bend > 0:
-            position = min(max(position + (kept.sum() - fit.sum()) / bend, low), high)
+        move = (kept.sum() - fit.sum()) / bend if bend > 0 else 0.0
+        position = min(max(position + move, low), high)
+        if abs(move) < 1e-4 or position == grid[0] or position == grid[-1]:
+            break
     return float(np.exp(position))
 
 

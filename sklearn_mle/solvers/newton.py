@@ -37,13 +37,18 @@ class Prior(NamedTuple):
         )
 
 
+def never_stop() -> bool:
+    """Report progress to nobody."""
+    return False
+
+
 @dataclass(frozen=True)
 class Stopping:
     """When to stop. ``progress`` is called after each iteration, and stops by returning True."""
 
     tol: float
     max_iter: int
-    progress: Callable[[], bool] = bool
+    progress: Callable[[], bool] = never_stop
 
     @classmethod
     def of(

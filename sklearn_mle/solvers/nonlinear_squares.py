@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 
 from .._typing import Array
 from ..predictors.curve import jacobian
+from .newton import Stopping
 
 Residuals = Callable[[Array], Array]
 
@@ -23,6 +24,33 @@ class Squares(NamedTuple):
     n_iter: int
 
 
+def fit_squares(
+    function: Residuals,
+    target: Array,
+    scout: Residuals,
+    start: Array,
+    bounds: Array,
+    stopping: Stopping,
+) -> Squares:
+    """Try ever slower and surer ways. ``scout`` gives the residuals of all rows, or of a sample."""
+    most, tol, attempts = stopping.max_iter, stopping.tol * 1e-5, []
+
+    def finish(values: Array) -> Squares:
+        attempts.append(_polish(function, target, values, bounds, tol, min(most, 50)))
+        return attempts[-1]
+
+    if len(target) >= len(start):
+        reached = levenberg_marquardt(scout, start, min(most, 100) * (len(start) + 1))
+        if ((bounds[0] <= reached) & (reached <= bounds[1])).all():
+            squares = finish(reached)
+            if squares.converged and not undetermined(squares.factor).any():
+                return squares
+    squares = finish(_trust_region(scout, start, bounds, 7 * most))
+    if not squares.converged and len(scout(start)) < len(target):
+        finish(_trust_region(lambda v: function(v) - target, squares.values, bounds, most))
+    return min(attempts, key=lambda squares: squares.total * (1 - 1e-9 * squares.converged))
+
+
 def _finite(residuals: Residuals) -> Residuals:
     """Make a point where the function fails look very bad, so that SciPy steps back from it."""
 
@@ -35,33 +63,17 @@ def _finite(residuals: Residuals) -> Residuals:
 
 def levenberg_marquardt(residuals: Residuals, start: Array, budget: int) -> Array:
     """Run MINPACK, which is quick but knows no bounds."""
-    return optimize.leastsq(_finite(residuals), start, full_output=True, maxfev=budget, ftol=1e-10)[
-        0
-    ]
+    options = {"full_output": True, "maxfev": budget, "ftol": 1e-10}  # the first silences warnings
+    return optimize.leastsq(_finite(residuals), start, **options)[0]
 
 
-def trust_region(residuals: Residuals, start: Array, bounds: Array, budget: int) -> Array:
+def _trust_region(residuals: Residuals, start: Array, bounds: Array, budget: int) -> Array:
     """Run the trust-region reflective method, which is slower and surer."""
-    free, values = bounds[0] < bounds[1], start.copy()
-
-    def of_free(point: Array) -> Array:
-        values[free] = point
-        return _finite(residuals)(values)
-
-    tolerances = {"ftol": 1e-13, "xtol": 1e-13, "gtol": None}
-    values[free] = optimize.least_squares(
-        of_free,
-        start[free],
-        "3-point",
-        bounds[:, free],
-        x_scale="jac",
-        max_nfev=budget,
-        **tolerances,
-    ).x
-    return values
+    options = {"ftol": 1e-13, "xtol": 1e-13, "gtol": None, "x_scale": "jac", "max_nfev": budget}
+    return optimize.least_squares(_finite(residuals), start, "3-point", bounds, **options).x
 
 
-def polish(
+def _polish(
     function: Residuals, target: Array, values: Array, bounds: Array, tol: float, most: int
 ) -> Squares:
     """Take Gauss-Newton steps with accurate derivatives, and judge the gradient that is left."""
@@ -98,7 +110,7 @@ def polish(
 
 def _bounded_step(factor: Array, projection: Array, room: Array) -> Array:
     lengths, size = np.linalg.norm(factor, axis=0), np.linalg.norm(projection)
-    free, step = (lengths > 0) & (room[0] < room[1]), np.zeros(len(lengths))
+    free, step = lengths > 0, np.zeros(len(lengths))
     if size and free.any():
         matrix, scale = factor[:, free] / lengths[free], size / lengths[free]
         low, high = room[:, free] / scale

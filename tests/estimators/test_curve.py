@@ -185,3 +185,15 @@ def test_dask_input_is_refused_and_not_loaded():
         CurveMLERegressor(line).fit(
             da.from_array(TIME).map_blocks(pytest.fail, meta=TIME), TIME[:, 0]
         )
+
+
+@pytest.mark.parametrize("kind", ["own data", "running sum"])
+def test_a_large_curve_need_not_work_row_by_row(kind):
+    X, z = np.split(np.random.default_rng(0).normal(size=(9000, 2)), 2, axis=1)
+
+    def model(X, a, b):
+        return a * X[:, 0] + b * (z[:, 0] if kind == "own data" else X[:, 0].cumsum())
+
+    y = model(X, 2, -0.5) + np.random.default_rng(1).normal(size=len(X))
+    expected = np.linalg.lstsq(np.c_[model(X, 1, 0), model(X, 0, 1)], y)[0]
+    assert_allclose(list(CurveMLERegressor(model).fit(X, y).params_.values()), expected)

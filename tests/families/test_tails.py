@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from sklearn_mle.families import Gamma, NegativeBinomial, Normal, Poisson, StudentT, Tweedie
+from sklearn_mle.families import Family, Gamma, NegativeBinomial, Normal, Poisson, StudentT, Tweedie
 from sklearn_mle.families.observed import OPEN, Observed
 
 STANDARD = [np.float64(0), np.float64(0)]
@@ -74,3 +74,21 @@ def test_families_reach_their_limits_without_cancellation():
 def test_student_quantiles_match_scipy_for_any_df():
     df, q = np.geomspace(1, 1e9, 300), np.array([[1e-9], [0.05], [0.6], [0.999]])
     assert_allclose(StudentT().quantile(q, [0.0, 0.0, np.log(df)]), stats.t.ppf(q, df), 1e-11)
+
+
+@pytest.mark.parametrize("power", [1.05, 1.5, 1.95])
+@pytest.mark.parametrize("dispersion", [1e-3, 1, 30])
+def test_tweedie_gives_many_rows_the_same_density_as_few(power, dispersion):
+    y, eta = np.append(0, np.geomspace(0.2, 5, 9999)), [np.float64(0), np.log(dispersion)]
+    many, few = (Tweedie(power).derivatives(values, eta) for values in (y, y[::999]))
+    assert_allclose(many.value[::999], few.value, 1e-10, 1e-10)
+    assert_allclose(many.score[1][::999], few.score[1], 1e-8, 1e-7)
+    assert_allclose(many.curvature[1, 1][::999], few.curvature[1, 1], 1e-6, 1e-4)
+
+
+def test_a_family_without_a_tail_says_what_to_write():
+    class Bare(Family):
+        pass
+
+    with pytest.raises(NotImplementedError, match="_tail or _log_tail"):
+        Bare().tail(0.0, STANDARD, log=True)

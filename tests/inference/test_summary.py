@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn.compose import make_column_transformer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from sklearn_mle import (
     DistributionalMLERegressor,
@@ -128,3 +128,10 @@ def test_other_data_is_refused(change):
     with pytest.raises(ValueError, match="training X and y"):
         model.summary(covariance="HC0", **arguments)
     assert model.summary(X[::-1], y[::-1], covariance="HC0").columns["std_error"].all()
+
+
+def test_a_step_that_cannot_name_its_columns_leaves_default_names():
+    X, y, _ = simulate("normal", 50)
+    steps = make_column_transformer((FunctionTransformer(np.exp), [0]), ("passthrough", [1]))
+    table = summary(make_pipeline(steps, GaussianMLERegressor()).fit(X, y)).to_frame()
+    assert table.term.tolist() == ["intercept", "x0", "x1"]
