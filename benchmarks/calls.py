@@ -22,16 +22,16 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, SplineTransformer
 
 import sklearn_mle as mle
-from sklearn_mle.metrics import log_likelihood_scorer, neg_crps_scorer
+from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
 
 BUDGET = 0.05
 SIZES = (900, 20_000, 200_000)
 NAMES = [f"x{index}" for index in range(11)]
 FORMS = {
-    "a": np.asarray,
-    "d": lambda X: pd.DataFrame(X, columns=NAMES),
-    "p": lambda X: pl.DataFrame(X, schema=NAMES),
-    "s": sparse.csr_array,
+    "array": np.asarray,
+    "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
+    "polars": lambda X: pl.DataFrame(X, schema=NAMES),
+    "sparse": sparse.csr_array,
 }
 #: Seconds. A slower peer is fitted once, and a slower prediction is scaled up from fewer rows.
 PATIENCE = 1.0
@@ -87,6 +87,20 @@ def predictions(case, model, predict):
     }
 
 
+def reports(model, X, y):
+    """Return a peer and our call for each report on a model."""
+    table = sm.OLS(y, sm.add_constant(X)).fit()
+    scorers = {"r2": "r2", "coverage": make_coverage_scorer()}
+    scorers |= {"log-likelihood": log_likelihood_scorer, "CRPS": neg_crps_scorer}
+    return {
+        "summary": (lambda: str(table.summary()), lambda: str(model.summary())),
+        "comparison": (
+            lambda: cross_validate(model, X, y, scoring=scorers, cv=3),
+            lambda: mle.compare_models({"a": model}, X, y, cv=3),
+        ),
+    }
+
+
 def peer_fit_seconds(case, data, slow):
     """Return the fastest peer's time. One that takes seconds is timed once, on the array."""
     times = []
@@ -111,48 +125,50 @@ def time_case(name, case):
     targets = {key: case.sample(generator, a, 0.3 * second) * 1.0 for key, a in signals.items()}
     for size in SIZES:
         slow = {}
-        for letter, form in FORMS.items():
-            if letter == "s" and name == "Curve":
+        for kind, form in FORMS.items():
+            if kind == "sparse" and name == "Curve":
                 continue
-            values, y = (thin if letter == "s" else X), targets[letter == "s"][:size]
+            values, y = (thin if kind == "sparse" else X), targets[kind == "sparse"][:size]
             new, model = form(values[:size]), case.model
-            if name != "Networks" or letter == "a" or size == SIZES[0]:  # which take seconds
+            if name != "Networks" or kind == "array" or size == SIZES[0]:  # which take seconds
                 for call, data in [("weighted", (new, y, weight[:size])), ("fit", (new, y, None))]:
                     times = peer_fit_seconds(case, data, slow)
                     times = times, seconds(lambda: model.fit(*data), BUDGET)
-                    results.setdefault((size, call), {})[letter] = times
+                    results.setdefault((size, call), {})[kind] = times
+            if kind == "array" and size <= SIZES[name != "Networks"]:
+                for call, pair in reports(model, new, y).items():
+                    results[size, call] = {kind: [seconds(each, BUDGET) for each in pair]}
             predict = case.predictor(new[:500], y[:500])
             for rows in (1, size) if size == SIZES[0] else (size,):
                 for call, pair in predictions(case, model, predict).items():
-                    results.setdefault((rows, call), {})[letter] = [
+                    results.setdefault((rows, call), {})[kind] = [
                         each and scaled_seconds(each, new[:rows], y[:rows]) for each in pair[::-1]
                     ]
     return results
 
 
 def cell(times, every):
-    """Show the worst input's ratio, with its letter if that is a loss."""
+    """Show the ratio of each input, or of the worst."""
     if not times:
         return "-"
     if any(peer is None for peer, _ in times.values()):
         return duration(max(ours for _, ours in times.values()))
     if every:
         return " ".join(ratio(*pair)[:-1] for pair in times.values())
-    letter = min(times, key=lambda letter: times[letter][0] / times[letter][1])
-    peer, ours = times[letter]
-    return ratio(peer, ours) + f" {letter}" * (peer < ours)
+    return ratio(*min(times.values(), key=lambda pair: pair[0] / pair[1]))
 
 
 def matrix():
     calls = ["fit", "weighted", "predict", "interval", "quantile", "log-likelihood", "CRPS"]
+    calls += ["summary", "comparison"]
     chosen = [name for name in CASES if name in sys.argv]
     heading("Model", "Rows", *calls, "Most growth")
     for name in chosen or CASES:
         results = time_case(name, CASES[name])
         growth = max(
-            ours / results[SIZES[1], call][letter][1]
+            ours / results[SIZES[1], call][kind][1]
             for call in calls
-            for letter, (_, ours) in results[SIZES[2], call].items()
+            for kind, (_, ours) in results.get((SIZES[2], call), {}).items()
         )
         for size in (1, *SIZES):
             cells = [cell(results.get((size, call)), chosen) for call in calls]

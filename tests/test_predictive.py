@@ -122,6 +122,9 @@ def test_students_t_keeps_its_digits_at_any_degrees_of_freedom():
     ours = Mixture(FAMILIES["student_t"](), [0 * df[None], 0 * df[None], np.log(df)[None]])
     y = np.tile(z, (len(df), 1))
     assert_allclose(ours.cdf(y), special.stdtr(df[:, None], y), 1e-11)
+    q = np.array([1e-9, 1e-3, 0.05, 0.3, 0.49, 0.8, 0.999])
+    assert_allclose(special.stdtr(df[:, None], ours.ppf(q)) / q, 1, 1e-9)
+    assert (ours.ppf([0, 1]) == [-np.inf, np.inf]).all()
     assert_allclose(ours[15:25].logpdf(y[15:25]), stats.t.logpdf(z, df[15:25, None]), 1e-10)
 
 

@@ -38,6 +38,10 @@ def _cdf(z: Array, df: Array) -> Array:
     return result
 
 
+def _inverted(df: Array, q: Values) -> Array:
+    return np.where(q % 1 == 0, special.ndtri(q), special.stdtrit(df, q))  # SciPy misses the ends
+
+
 class StudentT(LocationScale):
     """Student's t with ``df`` degrees of freedom: a fit that outliers do not move.
 
@@ -90,21 +94,23 @@ class StudentT(LocationScale):
             return np.exp(2 * eta[1]) * df / np.maximum(df - 2, 0)
 
     def _standard_quantile(self, q: Values, *shape: Values) -> Values:
-        # Fisher's expansion is exact to rounding for large df, and far quicker than inversion.
+        # For large df, Fisher's expansion keeps 10 digits, and is far quicker than inversion.
         z, df = special.ndtri(q), np.exp(shape[0])
         s, inverse = z * z, 1 / df
-        terms = (
-            (s + 1) / 4,
-            ((5 * s + 16) * s + 3) / 96,
-            (((3 * s + 19) * s + 17) * s - 15) / 384,
+        few = df < 16 * (s + 2)
+        if few.size < 10 or few.all():
+            return _inverted(df, q)
+        series = (((((27 * s + 339) * s + 930) * s - 1782) * s - 765) * s + 17955) / 368640
+        for term in (
             ((((79 * s + 776) * s + 1482) * s - 1920) * s - 945) / 92160,
-        )
-        series = terms[0] + (terms[1] + (terms[2] + terms[3] * inverse) * inverse) * inverse
+            (((3 * s + 19) * s + 17) * s - 15) / 384,
+            ((5 * s + 16) * s + 3) / 96,
+            (s + 1) / 4,
+        ):
+            series = series * inverse + term
         result = np.asarray(z + z * inverse * series)
-        few = (df < 100 * (s + 1)) & (s < np.inf)
         if few.any():
-            df, q = np.broadcast_arrays(df, q)
-            result[few] = special.stdtrit(df[few], q[few])
+            result[few] = _inverted(*(values[few] for values in np.broadcast_arrays(df, q)))
         return result
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
