@@ -224,3 +224,29 @@ def test_one_job_starts_no_threads(monkeypatch):
     monkeypatch.setattr(threading.Thread, "start", lambda self: pytest.fail("started a thread"))
     assert np.isfinite(model.predict_interval(X)).all()
     assert np.isfinite(model.predict_dist(X)[1:].cdf(1)).all()
+
+
+@pytest.mark.parametrize(("name", "eta"), [("student_t", [0, 0, 1.4]), ("beta", [0.5, 2.1])])
+def test_quantiles_that_scipy_cannot_invert_are_searched(name, eta):
+    ours = Mixture(FAMILIES[name](), np.array(eta, float)[:, None, None])
+    assert_allclose(ours.cdf(ours.ppf(1e-280)), 1e-280, 1e-6)
+
+
+def test_truncated_quantiles_keep_their_digits_at_both_ends():
+    ours = Recorded(STANDARD, OPEN, (3.0, np.inf))
+    assert_allclose(ours.sf(ours.ppf(1 - 2.0**-45)), 2.0**-45, 1e-6)
+    counts = Recorded(Mixture(Poisson(), np.zeros((1, 1, 1))), OPEN, (30.5, np.inf))
+    assert (ours.ppf(0), counts.ppf(0)) == (3, 31)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_far_out_the_tails_are_zero_and_one(name):
+    X, y, _ = simulate(name, 100)
+    ours, far = estimator(name).fit(X, y).predict_dist(X[:1]), [[1e9, 1e12, 1e30]]
+    assert_allclose([ours.sf(far), 1 - ours.cdf(far)], 0, atol=1e-14)
+
+
+def test_extended_precision_columns_are_read_as_float64():
+    X, y, _ = simulate("binomial", 100)
+    model = estimator("binomial", links={"mean": "probit"}).fit(X, y)
+    assert_allclose(model.predict(X.astype(np.longdouble)), model.predict(X), strict=True)

@@ -67,26 +67,27 @@ class Recorded(Distribution):
         result = share - self._log_share(low, high)
         return result if log else np.exp(result)
 
+    def _ends(self) -> Limits:
+        """Return the least and the greatest value that truncation keeps."""
+        low, high = self.truncation
+        return (np.ceil(low), np.floor(high)) if self.underlying.kind == "discrete" else (low, high)
+
     def _ppf(self, q: Values) -> Array:
         low, high = self._kept()
         below, kept = self.underlying._tail(low), np.exp(self._log_share(low, high))
-        level = np.where(q < 1, np.minimum(below + q * kept, 1 - 1e-16), 1)
-        y = np.clip(self.underlying._ppf(level), *self.truncation)
-        # Where truncation keeps only a far tail, those levels have lost their digits.
-        lost = (kept < 1e-6 * below + 1e-290) & (q > 0) & (q < 1)
-        if lost.any():
+        inner = (q > 0) & (q < 1)
+        level = np.where(inner, np.minimum(below + q * kept, 1 - 1e-16), q)
+        y = np.clip(self.underlying._ppf(level), *self._ends())
+        # Far in a tail, those levels have lost their digits.
+        if (lost := inner & ((1 - q) * kept < 1e-8 * below + 1e-290)).any():
             rows, levels = np.nonzero(lost)[-1], np.broadcast_to(q, y.shape)[lost]
-            y[lost] = self._far_quantiles(rows, levels, below[rows] > 0.5)
+            y[lost] = self._far_quantiles(rows, levels, below[rows] > 0)
         return np.clip(y, *self.limits)
 
     def _far_quantiles(self, rows: Array, q: Array, upper: Array) -> Array:
         """Search from near the limit, where the density falls almost exponentially."""
-        truncated, (low, high) = (
-            Recorded(self.underlying._take(rows), OPEN, self.truncation),
-            self.truncation,
-        )
-        if self.kind == "discrete":
-            low, high = np.ceil(low), np.floor(high)
+        truncated = Recorded(self.underlying._take(rows), OPEN, self.truncation)
+        low, high = self._ends()
         edge = np.where(upper, low, high)
         reach = np.minimum(np.exp(-truncated._logpdf(edge)), high - low) / 2
         return search_quantiles(truncated, q, edge + np.where(upper, reach, -reach), (low, high))

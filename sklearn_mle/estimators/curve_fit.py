@@ -78,16 +78,24 @@ class CurveFit:
     def _weighted(self, rows: Block, values: Array) -> Array:
         return rows.weighted(self.curve.outputs(rows.X, values)[self.family.parameters[0]])
 
+    def _works_alone(self, chosen: Array) -> bool:
+        """Return whether the function gives some rows the same values without the others."""
+        # A start of zero could hide a term, so this looks a little way towards the middle.
+        start, (low, high) = self.start, self.curve.bounds
+        step = np.minimum(0.01 * (np.abs(start) + (start == 0)), (high - low) / 2)
+        probe = start + np.where(high - start >= start - low, step, -step)
+        with suppress(Exception):  # such as a mismatch with an array of the function's own
+            alone = self._weighted(self.squares.take(chosen), probe)
+            return np.allclose(alone, self._weighted(self.squares, probe)[chosen], 1e-9, 0)
+        return False
+
     @cached_property
     def _scout(self) -> Callable[[Array], Array]:
         """The residuals of enough rows to find the way: all, unless the function is row by row."""
         rows, length = self.squares, len(self.squares.y)
         if length > 2 * _SCOUT_ROWS:
             chosen = np.sort(np.random.default_rng(0).choice(length, _SCOUT_ROWS, False))
-            expected, few = self._weighted(rows, self.start)[chosen], rows.take(chosen)
-            with suppress(Exception):  # it has just worked on all the rows, so it needs them all
-                if np.allclose(self._weighted(few, self.start), expected, 1e-9, 0, equal_nan=True):
-                    rows = few
+            rows = rows.take(chosen) if self._works_alone(chosen) else rows
         target = rows.weighted(rows.y)
         return lambda values: self._weighted(rows, values) - target
 

@@ -158,7 +158,7 @@ def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | 
 
     @np.errstate(all="ignore")
     def of_block(block: Matrix) -> Array:
-        values = block @ slopes.T
+        values = (block.astype(float) if block.dtype == np.longdouble else block) @ slopes.T
         values += intercept
         if not np.isfinite(values.sum()):  # which is far quicker than a scan of X
             check_finite(block, table.names)

@@ -85,7 +85,7 @@ class _LinearFit:
         return Fit(self._model(result, diagnosis), {"alphas_": alphas}, diagnosis.warning)
 
     def _maximise(self) -> _Attempt:
-        """Solve, and try again in the two cases where a failure may not be the data's."""
+        """Solve, and try again where the failure or the maximum may be the solver's own."""
         floored = self.scales.floored(self.family)
         attempt = self._solve(floored, self.starts)
         # Heavy censoring can make the integral infinite too, which only the attempt shows.
@@ -94,6 +94,18 @@ class _LinearFit:
             attempt = self._solve(floored, self.starts)
         if collapsed(floored, attempt.result.point):
             return self._escape(attempt.result) or attempt
+        return self._best_echo(attempt)
+
+    def _best_echo(self, attempt: _Attempt) -> _Attempt:
+        """Move on to a higher maximum, while the family knows where to look for one."""
+        echoes = self.family.plain.echoes if self.family.links[1:2] == ("log",) else ()
+        for _ in echoes:
+            point = attempt.result.point
+            intercept = np.arange(len(point.coefficients)) == self.parts[1].start
+            starts = [point.coefficients + shift * intercept for shift in (0, *echoes)]
+            if (start := best_start(self.likelihood, starts)) is starts[0]:
+                break
+            attempt = self._solve(attempt.family, [start])
         return attempt
 
     def _solve(self, floored: Family, starts: list[Array]) -> _Attempt:

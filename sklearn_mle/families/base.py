@@ -66,6 +66,8 @@ class Family:
     counts_weights = False
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
+    #: Shifts of the second parameter, on its link, by which one maximum may lie from another.
+    echoes: tuple[float, ...] = ()
     #: Below this, the log of `_tail` has lost its digits.
     _least_log_tail = -650.0
 

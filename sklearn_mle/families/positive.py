@@ -10,7 +10,6 @@ from .._typing import Array, Eta, Values
 from .base import Family
 from .location_scale import Gumbel, Normal, extreme_value_log_tail, standardise
 from .special import HALF_LOG_2PI, stirling
-from .tails import log1mexp
 
 
 class Gamma(Family):
@@ -112,8 +111,10 @@ class InverseGaussian(Family):
         ratio, root = y * np.exp(-eta[0]), np.sqrt(np.exp(-eta[1]) / y)
         near, far = root * (ratio - 1), root * (ratio + 1)
         main = special.log_ndtr(-near if upper else near)
-        reflection = np.log(0.5 * special.erfcx(far / np.sqrt(2))) - 0.5 * near**2
-        return main + log1mexp(reflection - main) if upper else np.logaddexp(main, reflection)
+        reflection = special.erfcx(far / np.sqrt(2))
+        if upper:
+            return main + np.log1p(-np.minimum(reflection / special.erfcx(near / np.sqrt(2)), 1))
+        return np.logaddexp(main, np.log(0.5 * reflection) - 0.5 * near**2)
 
 
 class LogNormal(Family):

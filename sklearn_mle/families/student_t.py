@@ -38,10 +38,6 @@ def _cdf(z: Array, df: Array) -> Array:
     return result
 
 
-def _inverted(df: Array, q: Values) -> Array:
-    return np.where(q % 1 == 0, special.ndtri(q), special.stdtrit(df, q))  # SciPy misses the ends
-
-
 class StudentT(LocationScale):
     """Student's t with ``df`` degrees of freedom: a fit that outliers do not move.
 
@@ -99,7 +95,7 @@ class StudentT(LocationScale):
         s, inverse = z * z, 1 / df
         few = df < 16 * (s + 2)
         if few.size < 10 or few.all():
-            return _inverted(df, q)
+            return special.stdtrit(df, q)
         series = (((((27 * s + 339) * s + 930) * s - 1782) * s - 765) * s + 17955) / 368640
         for term in (
             ((((79 * s + 776) * s + 1482) * s - 1920) * s - 945) / 92160,
@@ -110,7 +106,7 @@ class StudentT(LocationScale):
             series = series * inverse + term
         result = np.asarray(z + z * inverse * series)
         if few.any():
-            result[few] = _inverted(*(values[few] for values in np.broadcast_arrays(df, q)))
+            result[few] = special.stdtrit(*(values[few] for values in np.broadcast_arrays(df, q)))
         return result
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:

@@ -50,6 +50,11 @@ class Tweedie(Family):
         return f"Tweedie(power={self.power})"
 
     @property
+    def echoes(self) -> tuple[float, ...]:  # type: ignore[override]
+        # Near power 1, y is close to a multiple of one amount, and so of any whole part of it too.
+        return tuple(np.log([2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2])) if self.power < 1.1 else ()
+
+    @property
     def _shape(self) -> float:
         """The gamma shape of one amount."""
         return (2 - self.power) / (self.power - 1)

@@ -197,3 +197,16 @@ def test_a_large_curve_need_not_work_row_by_row(kind):
     y = model(X, 2, -0.5) + np.random.default_rng(1).normal(size=len(X))
     expected = np.linalg.lstsq(np.c_[model(X, 1, 0), model(X, 0, 1)], y)[0]
     assert_allclose(list(CurveMLERegressor(model).fit(X, y).params_.values()), expected)
+
+
+def test_a_start_of_zero_does_not_hide_a_term_that_needs_all_the_rows():
+    def season(X, a, size, rate):
+        return a * X[:, 0] + size * np.sin(rate * np.arange(len(X)))
+
+    X, noise = np.split(np.random.default_rng(0).normal(size=(9000, 2)), 2, axis=1)
+    bounds = {"a": (0, 10), "size": (0, 5), "rate": (0, 0.004)}
+    model = CurveMLERegressor(
+        season, p0={"size": 0}, bounds=bounds, optimizer="global", random_state=0
+    )
+    model.fit(X, season(X, 5, 2, 0.002) + 0.3 * noise[:, 0])
+    assert_allclose(list(model.params_.values()), [5, 2, 0.002], 0.01)

@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
+from sklearn_mle import DistributionalMLERegressor
 from sklearn_mle.families import Family, Gamma, NegativeBinomial, Normal, Poisson, StudentT, Tweedie
 from sklearn_mle.families.observed import OPEN, Observed
 
@@ -92,3 +93,14 @@ def test_a_family_without_a_tail_says_what_to_write():
 
     with pytest.raises(NotImplementedError, match="_tail or _log_tail"):
         Bare().tail(0.0, STANDARD, log=True)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_tweedie_near_power_one_finds_the_size_of_its_amounts(seed):
+    generator, power = np.random.default_rng(seed), 1.01
+    X = generator.normal(size=(3000, 2))
+    mean = np.exp(0.3 * X[:, 0])
+    counts = generator.poisson(mean ** (2 - power) / 50 / (2 - power))
+    y = generator.gamma(counts * (2 - power) / (power - 1), 50 * (power - 1) * mean ** (power - 1))
+    model = DistributionalMLERegressor(Tweedie(power)).fit(X, y)
+    assert_allclose(np.exp(model.intercepts_["dispersion"]), 50, 0.05)
