@@ -51,16 +51,13 @@ def scaled_seconds(call, X, y):
     return seconds(lambda: call(X, y), BUDGET, 0.12 * (len(y) > 2000))
 
 
-def predictions(case, model, predict):
-    """Return each call on new rows, with its peer or None."""
-    known = {}
+def predictions(case, model, predict, known):
+    """Return each call on the first rows of X, with its peer or None."""
 
     def parameters(X):
         """Take the peer's time to predict, but use our values, so that both do the same sums."""
         predict(X)
-        if X.shape[0] not in known:
-            known[X.shape[0]] = model.predict_parameters(X).values()
-        return known[X.shape[0]]
+        return [values[: X.shape[0]] for values in known.values()]
 
     def density(X, y):
         peer = case.plugged(*parameters(X))
@@ -138,9 +135,9 @@ def time_case(name, case):
             if kind == "array" and size <= SIZES[name != "Networks"]:
                 for call, pair in reports(model, new, y).items():
                     results[size, call] = {kind: [seconds(each, BUDGET) for each in pair]}
-            predict = case.predictor(new[:500], y[:500])
+            predict, known = case.predictor(new[:500], y[:500]), model.predict_parameters(new)
             for rows in (1, size) if size == SIZES[0] else (size,):
-                for call, pair in predictions(case, model, predict).items():
+                for call, pair in predictions(case, model, predict, known).items():
                     results.setdefault((rows, call), {})[kind] = [
                         each and scaled_seconds(each, new[:rows], y[:rows]) for each in pair[::-1]
                     ]

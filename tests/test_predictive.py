@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
-from sklearn_mle import CurveMLERegressor
+from sklearn_mle import CurveMLERegressor, DistributionalMLERegressor
 from sklearn_mle.distributions import Mixture
 from sklearn_mle.distributions.patched import Patched
 from sklearn_mle.families import FAMILIES
@@ -71,6 +71,12 @@ def test_a_row_does_not_depend_on_its_company(name, observed):
     assert_allclose(answers(whole[::-1], y[::-1])[::-1], answers(whole, y), 1e-9)
     expected = np.vstack([integrals(*pair) for pair in alone])
     assert_allclose(integrals(whole[rows], y[rows]), expected, 1e-7)
+
+
+def test_equal_rows_that_are_partly_mixed_get_equal_answers():
+    X, y, _ = simulate("logistic", 1200)
+    intervals = DistributionalMLERegressor("logistic").fit(X, y).predict_interval(np.zeros((3, 2)))
+    assert_array_equal(intervals[1:], intervals[:-1])
 
 
 def test_a_curve_sees_all_the_rows_even_if_few_are_uncertain():

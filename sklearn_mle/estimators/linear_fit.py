@@ -9,6 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..exceptions import NoMaximumWarning
 from ..families import FAMILIES, Family
+from ..families.links import UNITLESS
 from ..families.wrapper import Wrapper
 from ..models.base import extrapolation_limits
 from ..models.coefficients import CoefficientModel
@@ -164,7 +165,7 @@ class _LinearFit:
         for index, (link, part) in enumerate(zip(family.links, self.parts)):
             if index == 0 and family.location:
                 units[0] = scales.spread
-            elif link in ("identity", "inverse", "sqrt", "softplus"):
+            elif link not in UNITLESS:
                 level = np.linalg.norm(result.point.coefficients[part])
                 units[index] = max(level, scales.spread if index == 0 or family.spread else 1)
             reach += result.step[part] @ result.step[part] / units[index] ** 2

@@ -16,6 +16,7 @@ from sklearn.utils import check_random_state
 from .._typing import Array
 from ..exceptions import NoMaximumWarning
 from ..families import Family
+from ..families.links import UNITLESS
 from ..models.base import extrapolation_limits
 from ..models.network import NetworkModel
 from ..objective.batches import Batches, Split
@@ -123,7 +124,7 @@ def _architecture(
 def _units(family: Family, y: Array, eta: list[Any]) -> Array:
     """Return a natural step for each parameter: where it has units, the noise of a typical row."""
     first, *later = (
-        1.0 if link in ("log", "logit", "probit", "cloglog") else np.nanmedian(weight) ** -0.5
+        1.0 if link in UNITLESS else np.nanmedian(weight) ** -0.5
         for link, weight in zip(family.links, family.information(y, eta))
     )
     return np.append(first, np.multiply(_LATER_PACE, later))

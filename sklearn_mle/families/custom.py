@@ -11,7 +11,7 @@ from scipy import stats
 from .._typing import Array, Eta, Limits, Values
 from . import differences
 from .base import Family
-from .links import LINKS, check_link, guess_on_link
+from .links import LINKS, UNITLESS, check_link, guess_on_link
 
 
 class CustomFamily(Family):
@@ -101,7 +101,7 @@ class CustomFamily(Family):
 
     def _step(self, y: Array, eta: Eta, value: Array, index: int) -> Values:
         """Find each row's difference step from how much it changes that row's log density."""
-        size, has_units = np.abs(eta[index]), self.links[index] not in ("log", "logit")
+        size, has_units = np.abs(eta[index]), self.links[index] not in UNITLESS
         largest = np.inf if has_units else 4 * differences.STEP
         step = differences.STEP * ((size.mean() or 1.0) if has_units and size.size else 1.0)
         for _ in range(8):

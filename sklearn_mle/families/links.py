@@ -73,6 +73,8 @@ LINKS = {
         _cloglog_log_odds,
     ),
 }
+#: The links on whose scale a step of one means the same whatever the units of y.
+UNITLESS = ("log", "logit", "probit", "cloglog")
 
 
 def check_link(name: object, parameter: str) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from .._typing import Array, Eta, Limits, Values
 from . import differences
 from .base import Family
+from .links import UNITLESS
 from .tails import just_below, log_between
 from .wrapper import Wrapper
 
@@ -46,7 +47,7 @@ class Observed(Wrapper):
             deviations = [1 / np.sqrt(value) for value in self.family.information(y, eta)]
             # A log or logit has its own unit, however little one row says about it.
             return [
-                differences.STEP * (np.minimum(value, 1) if link in ("log", "logit") else value)
+                differences.STEP * (np.minimum(value, 1) if link in UNITLESS else value)
                 for value, link in zip(deviations, self.links)
             ]
 

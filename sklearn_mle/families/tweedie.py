@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
 
 from .._typing import Array, Eta, Values
 from .base import Family
@@ -161,6 +161,11 @@ class Tweedie(Family):
         return np.exp(self.power * eta[0] + eta[1])
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        if self.power == 1.5:  # exponential amounts make a noncentral chi-squared, which is quicker
+            rate = 2 * self._rate(*eta)
+            reach = np.maximum(rate * y * np.exp(-eta[0]), 1e-300)
+            if np.all(rate + reach < 2e4):
+                return (stats.ncx2.cdf if upper else stats.ncx2.sf)(rate, 2, reach)
         y, log_mean, log_dispersion = np.broadcast_arrays(y, *eta)
         result, beyond = np.empty(y.shape), y > np.exp(log_mean)
         # The likely counts cover the tail on y's side of the mean; the other is its complement.

@@ -7,11 +7,14 @@ import numpy as np
 from .._typing import Array, Matrix, Values
 from ..distributions import Distribution, Mixture
 from ..families.links import LINKS
+from ..objective.rows import map_rows
 from ..predictors.network import Architecture
-from .base import Model
+from .base import Method, Model
 
 #: Rows pass through the networks this many at a time, so that the hidden units stay in cache.
 _ROWS = 128
+#: Encoding takes many small steps, so it takes more rows at a time.
+_ENCODED_ROWS = 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,14 +31,17 @@ class NetworkModel(Model):
     def members(self, X: Matrix) -> Array:
         """Return link-scale values of shape (parameters, members, rows)."""
         # In single precision, a row's prediction would depend on which rows came with it.
-        layers, architecture = (
-            [layer.astype(np.float64) for layer in self.layers],
-            self.architecture,
-        )
-        parts = (X[start : start + _ROWS] for start in range(0, X.shape[0], _ROWS))
-        return np.concatenate(
-            [architecture.run(layers, architecture.encode(part))[0] for part in parts], axis=-1
-        )
+        layers, results = [layer.astype(np.float64) for layer in self.layers], []
+        for start in range(0, X.shape[0], _ENCODED_ROWS):
+            inputs = self.architecture.encode(X[start : start + _ENCODED_ROWS])
+            results += [self.architecture.run(layers, part)[0] for part in inputs.split(_ROWS)]
+        return np.concatenate(results, axis=-1)
+
+    def map(
+        self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
+    ) -> Array:
+        # A row is so much work that far fewer are worth a thread.
+        return map_rows(method, X if rows is None else X[rows], n_jobs, _ENCODED_ROWS)
 
     def eta(self, X: Matrix) -> list[Values]:
         links = self.response.family.links

@@ -57,7 +57,7 @@ def predictive(
     doubts += [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
     first = doubts[0] if family.links[0] == "identity" else np.maximum(doubts[0], variances[0])
     # The mixture takes over by degrees, so that nothing jumps from one row to the next.
-    share = np.fmin(sum(doubts[:0:-1], start=first) * (1 / _SLIGHT) - 1, 1).clip(0)
+    share = np.fmin(sum(doubts[1:], start=first) * (1 / _SLIGHT) - 1, 1).clip(0)
     if (share == 1).all():
         return mixed(eta, 1.0)
     if family.spread:
@@ -65,6 +65,8 @@ def predictive(
         eta = family.noisier(eta, growth * (1 - share))
     else:
         eta = family.widened(eta, variances[0] * (1 - share))[1]
+    if share.all():
+        return mixed(eta, share)
     if not share.any():
         return _member(family, eta)
     rows = np.flatnonzero(share)

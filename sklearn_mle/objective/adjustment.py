@@ -12,6 +12,7 @@ import numpy as np
 from .._typing import Array, Eta, Values
 from ..families import Family
 from ..families.differences import moved
+from ..families.links import UNITLESS
 from ..predictors.linear import LinearPredictor
 from .likelihood import Likelihood
 from .rows import Block
@@ -30,9 +31,9 @@ def sensitivities(family: Family, y: Array, eta: Eta) -> list[Values]:
     """Return the derivative of the first parameter's log information in each other parameter."""
     result: list[Values] = [] if family.sensitivity is None else [family.sensitivity]
     for index in range(1 + len(result), len(eta)):
-        step = 1e-3 * (1.0 if family.links[index] in ("log", "logit", "identity") else eta[index])
-        if family.links[index] == "identity" and family.spread and index == 1:
-            step = step * eta[index]
+        link = family.links[index]
+        signed = link == "identity" and not (family.spread and index == 1)  # such as a skew
+        step = 1e-3 * (1.0 if link in UNITLESS or signed else eta[index])
         up, down = (family.first_information(y, moved(eta, {index: s})) for s in (step, -step))
         slope = np.log(up / down) / (2 * step)
         result.append(np.where(np.isfinite(slope), slope, 0.0))

@@ -57,19 +57,24 @@ def add(left: Any, right: Any) -> Any:
     return None if left is None else left + right
 
 
-def block_slices(X: Matrix) -> list[slice]:
+def block_slices(X: Matrix, length: int | None = None) -> list[slice]:
     """Cut the rows into blocks of equal length."""
     n_rows, n_columns = X.shape
-    if not sparse.issparse(X):
+    if length is None and not sparse.issparse(X):
         length = min(max(BLOCK_VALUES // n_columns, 2000), 32_000)
-    else:  # a narrow sparse block may be multiplied into a dense one
+    elif length is None:  # a narrow sparse block may be multiplied into a dense one
         length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
     return [slice(0, n_rows)] if n_rows <= length else even_slices(0, n_rows, length)
 
 
-def map_rows(function: Callable[[Matrix], Array], X: Matrix, n_jobs: int | None = None) -> Array:
+def map_rows(
+    function: Callable[[Matrix], Array],
+    X: Matrix,
+    n_jobs: int | None = None,
+    length: int | None = None,
+) -> Array:
     """Apply a function to each block of X, and join its results along their last axis."""
-    slices = block_slices(X)
+    slices = block_slices(X, length)
     if len(slices) == 1:
         return function(X)
     return np.concatenate(

@@ -86,8 +86,21 @@ class Encoding:
         angles: Array = np.empty((len(block), len(self.knots)), dtype)
         for index, (position, knots) in enumerate(self.knots.items()):
             angles[:, index] = np.interp(values[:, position], *knots)
-        waves = [_WAVE_HEIGHT / k * np.cos(k * angles) for k in range(1, self.n_waves + 1)]
+        waves = [
+            _WAVE_HEIGHT / k * wave for k, wave in enumerate(_cosines(angles, self.n_waves), 1)
+        ]
         return np.concatenate([values, *waves], axis=1, dtype=dtype)
+
+
+def _cosines(angles: Array, count: int) -> list[Array]:
+    """Return the cosines of the first few multiples of some angles."""
+    if angles.dtype == np.float32:
+        return [np.cos(k * angles) for k in range(1, count + 1)]
+    # NumPy's double-precision cosine is slow, so this uses Chebyshev's recurrence.
+    cosines = [np.ones_like(angles), np.cos(angles)]
+    while len(cosines) <= count:
+        cosines.append(2 * cosines[1] * cosines[-1] - cosines[-2])
+    return cosines[1:]
 
 
 class Inputs(NamedTuple):
@@ -97,6 +110,13 @@ class Inputs(NamedTuple):
     encoded: list[Array]
     #: The linear part of the result, of shape (parameters, members, rows).
     linear: Array
+
+    def split(self, length: int) -> list["Inputs"]:
+        """Cut the rows into runs of that length."""
+        runs = (slice(start, start + length) for start in range(0, self.linear.shape[-1], length))
+        return [
+            Inputs([values[run] for values in self.encoded], self.linear[..., run]) for run in runs
+        ]
 
     def deal(self, rows: Array) -> "Inputs":
         """Give each member its own rows, from positions of shape (members, batch)."""

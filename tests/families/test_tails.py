@@ -87,6 +87,14 @@ def test_tweedie_gives_many_rows_the_same_density_as_few(power, dispersion):
     assert_allclose(many.curvature[1, 1][::999], few.curvature[1, 1], 1e-6, 1e-4)
 
 
+@pytest.mark.parametrize("dispersion", [0.01, 0.3, 50])
+@pytest.mark.parametrize("upper", [False, True])
+def test_tweedie_tails_agree_at_and_beside_the_default_power(dispersion, upper):
+    y, eta = np.append(0, np.geomspace(1e-9, 4, 50)), [np.float64(0), np.log(dispersion)]
+    at, beside = (Tweedie(power).tail(y, eta, upper) for power in (1.5, 1.5 + 1e-14))
+    assert_allclose(at, beside, 1e-6)
+
+
 def test_a_family_without_a_tail_says_what_to_write():
     class Bare(Family):
         pass
