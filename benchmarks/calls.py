@@ -79,7 +79,7 @@ def predictions(case, model, predict, known):
         ),
         "CRPS": (
             lambda X, y: neg_crps_scorer(model, X, y),
-            case.crps and (lambda X, y: case.crps(y, *parameters(X)).mean()),
+            case.crps and (lambda X, y: np.mean(case.crps(y, *parameters(X)))),
         ),
     }
 

@@ -156,12 +156,12 @@ def non_finite_error(names: Array | None, columns: Any) -> ValueError:
 def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | None) -> Array:
     """Return ``X @ slopes.T + intercept``, and refuse an X that is not finite."""
 
-    @np.errstate(all="ignore")
     def of_block(block: Matrix) -> Array:
-        values = (block.astype(float) if block.dtype == np.longdouble else block) @ slopes.T
-        values += intercept
-        if not np.isfinite(values.sum()):  # which is far quicker than a scan of X
-            check_finite(block, table.names)
+        with np.errstate(all="ignore"):
+            values = (block.astype(float) if block.dtype.itemsize > 8 else block) @ slopes.T
+            values += intercept
+            if not abs(values.sum()) < np.inf:  # which is far quicker than a scan of X
+                check_finite(block, table.names)
         return values.T
 
     X = table.values

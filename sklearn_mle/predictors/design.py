@@ -99,8 +99,8 @@ class Design:
         other = other or self
         row_weight = np.ones(self.X.shape[0]) if weight is None else weight
         result = np.empty((self.size, other.size))
-        result[:, 0] = self.transposed_times(row_weight)
-        result[0] = result[:, 0] if other.X is self.X else other.transposed_times(row_weight)
+        result[:, 0] = sums = self.transposed_times(row_weight)
+        result[0] = sums if other.X is self.X else other.transposed_times(row_weight)
         if min(result.shape) > 1:
             left, right = self.X, other.X
             if weight is not None and left is right and self.size > 12 and weight.min() >= 0:
