@@ -63,8 +63,10 @@ class Mixture(Distribution):
 
     def _ppf(self, q: Values) -> Array:
         guess = self.family.quantile(q, [values[0] for values in self.eta])
-        if guess is not None and len(self.weights) == 1 and np.isfinite(guess).all():
-            return guess  # SciPy's inverses fail at the most extreme levels, which are searched
+        # SciPy's inverses fail at the most extreme levels, so those are searched for too.
+        exact = len(self.weights) == 1 and np.all(q > 1e-90)
+        if exact and guess is not None and np.isfinite(guess).all():
+            return guess
         q, guess, _ = np.broadcast_arrays(
             q, self._guess(q) if guess is None else guess, self.eta[0][0]
         )
