@@ -61,29 +61,30 @@ def _by_newton(
         result = np.nan_to_num(result, posinf=30, neginf=-700)
     x, rows = result.copy(), np.arange(len(q))
     low, high = np.full(len(q), -np.inf), np.full(len(q), np.inf)
+    last_x = last_error = np.full(len(q), np.nan)
     for iteration in range(300):
         y = link.invert(x)
         z = special.ndtri(np.minimum(distribution._tail(y, upper), 1))
         error = (-z if upper else z) - target
         low, high = np.where(error > 0, (low, x), (x, high))
-        log_slope = distribution._logpdf(y) + 0.5 * z * z + HALF_LOG_2PI
-        proposal = x - error / (np.exp(log_slope) * link.slopes(x, y)[0])
-        trusted = (proposal >= low) & (proposal <= high) & (iteration < 8 or iteration % 2 == 1)
-        found = trusted & (np.abs(error) < 2e-5)  # the step that follows squares the error
+        slope = np.exp(distribution._logpdf(y) + 0.5 * z * z + HALF_LOG_2PI) * link.slopes(x, y)[0]
+        step, size = error / slope, np.abs(x) + (x == 0)
+        proposal, reach = x - step, 1e-3 * 4.0**iteration * size
+        # Between a mixture's distant members there is no slope, and a step could go anywhere.
+        trusted = (proposal >= low) & (proposal <= high) & (np.abs(step) < 1e6 * reach)
+        trusted &= iteration < 8 or iteration % 2 == 1
+        # A last step squares a small error, if the function was straight over a longer one.
+        rise, run = error - last_error, x - last_x
+        straight = (np.abs(slope * run / rise - 1) < 0.1) & (np.abs(step) < 0.1 * np.abs(run))
+        found = trusted & straight & (np.abs(error) < 2e-5)
         if not trusted.all():
-            found |= high - low <= 1e-15 * np.abs(x)
-            proposal = np.where(trusted, proposal, _bisect(x, low, high, 1e-3 * 4.0**iteration))
-        result[rows] = x = proposal
-        if found.all():
+            proposal = np.where(trusted, proposal, np.clip((low + high) / 2, x - reach, x + reach))
+        exact = (np.abs(error) < 1e-12) | (np.abs(proposal - x) <= 4e-16 * size * (x != 0))
+        last_x, last_error, x = x, error, np.where(exact, x, proposal)
+        result[rows] = x
+        if not (left := np.flatnonzero(~(found | exact))).size:
             break
-        if found.any():
-            left = np.flatnonzero(~found)
-            distribution = distribution._take(left)
-            x, target, low, high, rows = (values[left] for values in (x, target, low, high, rows))
+        if left.size < len(rows):
+            distribution, rows, target = distribution._take(left), rows[left], target[left]
+            x, last_x, last_error, low, high = (v[left] for v in (x, last_x, last_error, low, high))
     return link.invert(result)
-
-
-def _bisect(x: Array, low: Array, high: Array, reach: float) -> Array:
-    """Return the middle of a bracket with x at one end, but go at most ``reach`` times x's size."""
-    furthest = reach * (np.abs(x) + (x == 0))
-    return np.clip((low + high) / 2, x - furthest, x + furthest)
