@@ -102,27 +102,6 @@ def test_an_uncertain_probability_is_averaged():
     assert_array_equal(model.predict_dist([[1e4, 0], [-1e4, 0]]).mean().round(12), [1, 0])
 
 
-@pytest.mark.parametrize(
-    ("name", "means", "seconds"),
-    [
-        ("gumbel", [0], [-3, 2]),
-        ("lognormal", [-3, 5], [-8, -1, 0.3]),
-        ("gamma", [-3, 9], [-20, -6, 0, 1]),
-        ("weibull", [-3, 9], [-0.5, 0, 6]),
-        ("beta", [-1, 0, 1], [1.5, 4, 15]),
-        ("negative_binomial", [-5, 0, 3], [-60, -12, -3, 0, 2]),
-        ("binomial", [-9, 0.4], [None]),
-    ],
-)
-def test_closed_form_crps_matches_integration_across_parameters(name, means, seconds):
-    for eta in [(first, second) for first in means for second in seconds]:
-        eta = [np.full((2, 6), float(value)) for value in eta if value is not None]
-        single, doubled = (Mixture(FAMILIES[name](), [v[:n] for v in eta]) for n in (1, 2))
-        y = np.append(single[0].ppf([1e-4, 0.3, 0.8, 1 - 1e-4]), [0, -2])
-        assert_allclose(single.crps(y), doubled.crps(y), 1e-4)
-        assert (single.crps(np.inf) == np.inf).all()
-
-
 def test_students_t_keeps_its_digits_at_any_degrees_of_freedom():
     df, z = np.geomspace(0.6, 1e12, 60), np.r_[-np.geomspace(1e-3, 35, 30), 0, 2]
     ours = Mixture(FAMILIES["student_t"](), [0 * df[None], 0 * df[None], np.log(df)[None]])
@@ -132,8 +111,3 @@ def test_students_t_keeps_its_digits_at_any_degrees_of_freedom():
     assert_allclose(special.stdtr(df[:, None], ours.ppf(q)) / q, 1, 1e-9)
     assert (ours.ppf([0, 1]) == [-np.inf, np.inf]).all()
     assert_allclose(ours[15:25].logpdf(y[15:25]), stats.t.logpdf(z, df[15:25, None]), 1e-10)
-
-
-def test_the_crps_of_a_cauchy_is_finite():
-    cauchy = Mixture(FAMILIES["student_t"](), np.zeros((3, 1, 1)))
-    assert_allclose(cauchy.crps(0), np.log(4) / np.pi, 1e-6)

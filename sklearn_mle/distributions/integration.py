@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 #: Takes x - split, the distribution function at x, and the share of x's cell above the split.
 Integrand = Callable[[Array, Array, Array], Array]
 
-_NODES, _WEIGHTS = special.roots_sh_legendre(6)
+# Lobatto's nodes include both ends of a panel, so no step can hide there.
+_NODES = np.r_[0, (1 + special.roots_jacobi(5, 1, 1)[0]) / 2, 1]
+# The first of a function's Legendre coefficients is its integral. The last are its wiggles.
+_WEIGHTS, *_, _WIGGLE, _LAST_WIGGLE = np.linalg.inv(
+    special.eval_sh_legendre(np.arange(7), _NODES[:, None])
+)
 _MOST_CELLS = 4000
 
 
@@ -31,11 +36,32 @@ def integrate(
     edges = distribution._ppf(np.concatenate([levels, [0.5], 1 - levels])[:, None])
     edges = edges + np.zeros(len(split))
     nearest = np.clip(split, edges.min(axis=0), edges.max(axis=0))
-    edges, total = np.sort(np.vstack([edges, nearest]), axis=0), np.zeros(len(split))
-    for left, right in pairwise(edges):
-        x = left + _NODES[:, None] * (right - left)
-        total += _WEIGHTS @ integrand(x - split, distribution._tail(x), x > split) * (right - left)
-    return total, nearest
+    panels = pairwise(np.sort(np.vstack([edges, nearest]), axis=0))
+    return np.sum([_panel(distribution, integrand, split, *ends) for ends in panels], 0), nearest
+
+
+def _panel(
+    distribution: "Distribution",
+    integrand: Integrand,
+    split: Array,
+    left: Array,
+    right: Array,
+    halvings: int = 10,
+) -> Array:
+    """Integrate between two edges; by halves if the cdf has steps, as distant members make."""
+    # A point mass at the right edge belongs to the next panel.
+    x = np.minimum(left + _NODES[:, None] * (right - left), np.nextafter(right, left))
+    cdf = distribution._tail(x)
+    total = _WEIGHTS @ integrand(x - split, cdf, left >= split) * (right - left)
+    if (
+        halvings
+        and (rows := np.flatnonzero(np.hypot(_WIGGLE @ cdf, _LAST_WIGGLE @ cdf) > 3e-4)).size
+    ):
+        twice, middle = np.tile(rows, 2), (left[rows] + right[rows]) / 2
+        ends = np.append(left[rows], middle), np.append(middle, right[rows])
+        halves = _panel(distribution._take(twice), integrand, split[twice], *ends, halvings - 1)
+        total[rows] = halves.reshape(2, -1).sum(axis=0)
+    return total
 
 
 def _sum_cells(

@@ -1,15 +1,14 @@
 """A family's distribution, averaged over a few values of its parameters."""
 
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from scipy import special
 
 from .._typing import Array, Eta, Values
-from ..families import Family, Normal
-from ..families.location_scale import normal_mean_distance
+from ..families import Family
 from .base import Distribution
+from .disagreement import disagreement
 from .search import search_quantiles
 
 
@@ -27,6 +26,7 @@ class Mixture(Distribution):
 
     Examples
     --------
+    >>> from sklearn_mle.families import Normal
     >>> Mixture(Normal(), [np.array([[-1.0], [1.0]]), np.zeros((2, 1))]).var()
     array([2.])
     """
@@ -97,14 +97,11 @@ class Mixture(Distribution):
         return np.where(np.isnan(total), np.inf, total)
 
     def _crps(self, y: Array) -> Array:
-        if len(self.weights) == 1:
-            exact = self.family.crps(y, [values[0] for values in self.eta])
-            return super()._crps(y) if exact is None else exact
-        if type(self.family) is not Normal:
+        if (members := self.family.crps(y, self.eta)) is None:
             return super()._crps(y)
-        loc, scale, weights = self.eta[0], np.exp(self.eta[1]), self.weights
-        total = weights @ normal_mean_distance(y - loc, scale) - weights**2 @ scale / np.sqrt(np.pi)
-        for i, j in combinations(range(len(weights)), 2):
-            gap = normal_mean_distance(loc[i] - loc[j], np.hypot(scale[i], scale[j]))
-            total -= weights[i] * weights[j] * gap
-        return total
+        if len(self.weights) == 1:
+            return members[0]
+        result = self._average(members) - disagreement(self)
+        if (rest := np.flatnonzero(np.isnan(result))).size:
+            result[rest] = Distribution._crps(self._take(rest), y[rest])
+        return result

@@ -188,6 +188,10 @@ class Family:
         """Return the CRPS if it has a closed form; None has it found by integration."""
         return None
 
+    def mean_distance(self, eta: Eta, other: Eta) -> Values | None:
+        """Return E|Y - Y'| for draws at two sets of parameters, if it has a quick closed form."""
+        return None
+
     def _crps_by_parts(self, y: Array, eta: Eta, pull: Values, half_gap: Values) -> Values:
         """Return the CRPS from half the mean distance of two draws, and from ``pull``.
 

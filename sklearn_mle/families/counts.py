@@ -65,6 +65,11 @@ class Poisson(_Counts):
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         return NegativeBinomial(), [eta[0] + variance / 2, np.log(np.expm1(variance) + 1e-30)]
 
+    def crps(self, y: Array, eta: Eta) -> Values:
+        mean = np.exp(eta[0])
+        half_gap = mean * (special.i0e(2 * mean) + special.i1e(2 * mean))
+        return self._crps_by_parts(y, eta, mean, half_gap)
+
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return (special.pdtrc if upper else special.pdtr)(y, np.exp(eta[0]))
 
@@ -187,6 +192,10 @@ class ZeroInflatedPoisson(_Counts):
 
     def variance(self, eta: Eta) -> Values:
         return self.mean(eta) * (1 + np.exp(eta[0]) * special.expit(eta[1]))
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        zero, at_y, at_zero = special.expit(eta[1]), *(Poisson().crps(v, eta) for v in (y, 0 * y))
+        return zero * np.abs(y) + (1 - zero) * (at_y - zero * at_zero)
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         counted = special.expit(-eta[1]) * Poisson()._tail(y, eta, upper)

@@ -102,10 +102,13 @@ class Normal(LocationScale):
 
     def crps(self, y: Array, eta: Eta) -> Values:
         scale = np.exp(eta[1])
-        return normal_mean_distance(y - eta[0], scale) - scale / np.sqrt(np.pi)
+        return _mean_size(y - eta[0], scale) - scale / np.sqrt(np.pi)
+
+    def mean_distance(self, eta: Eta, other: Eta) -> Values:
+        return _mean_size(eta[0] - other[0], np.sqrt(np.exp(2 * eta[1]) + np.exp(2 * other[1])))
 
 
-def normal_mean_distance(mean: Values, deviation: Values) -> Values:
+def _mean_size(mean: Values, deviation: Values) -> Values:
     """Return E|Z| for a normal Z."""
     z = mean / (np.sqrt(2) * deviation)
     return mean * special.erf(z) + deviation * np.sqrt(2 / np.pi) * np.exp(-z * z)
@@ -145,6 +148,13 @@ class Laplace(LocationScale):
     def crps(self, y: Array, eta: Eta) -> Values:
         distance = np.abs(standardise(y, eta))
         return np.exp(eta[1]) * (distance + np.exp(-distance) - 0.75)
+
+    def mean_distance(self, eta: Eta, other: Eta) -> Values:
+        # d + (a³ exp(-d/a) - b³ exp(-d/b)) / (a² - b²), written to hold as the scales a and b meet.
+        distance, scale = np.abs(eta[0] - other[0]), np.exp(np.maximum(eta[1], other[1]))
+        z, log_ratio = distance / scale, np.abs(eta[1] - other[1]) + 1e-100
+        factor = np.expm1(-3 * log_ratio - z * np.expm1(log_ratio)) / np.expm1(-2 * log_ratio)
+        return distance + scale * np.exp(-z) * factor
 
 
 class _RoundedLaplace(Laplace):

@@ -159,7 +159,8 @@ class LogNormal(Family):
     def crps(self, y: Array, eta: Eta) -> Values:
         scale, z = np.exp(eta[1]), standardise(np.log(np.maximum(y, 0)), eta)
         share = special.ndtr(-scale / np.sqrt(2)) - special.ndtr(z - scale)
-        return y * special.erf(z / np.sqrt(2)) + 2 * self.mean(eta) * share
+        root = np.exp(0.5 * eta[0] + 0.25 * scale**2)  # of the mean, which itself may overflow
+        return y * special.erf(z / np.sqrt(2)) + 2 * root * share * root
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return Normal()._tail(np.log(y), eta, upper)

@@ -52,7 +52,8 @@ class SinhArcsinh(LocationScale):
         stretched = tail * np.arcsinh(z)
         normal = np.sinh(stretched - skew)
         square = normal * normal
-        yield log_tail + 0.5 * (np.log((1 + square) * inverse) - square)
+        # Where the square overflows, its log must not.
+        yield log_tail + 0.5 * (np.fmin(np.log((1 + square) * inverse), 1e3) - square)
         slope, rate = -normal * square / np.sqrt(1 + square), tail * np.sqrt(inverse)
         yield [slope * rate - z * inverse, -slope, 1 + slope * stretched]
         bend = 1 / (1 + square) - 1 - 2 * square

@@ -1,0 +1,85 @@
+"""How far the members of a mixture disagree: the integral of the variance of their cdfs.
+
+A mixture's CRPS is its members' average CRPS less this, whatever y is. It needs only densities,
+which are about ten times cheaper than distribution functions.
+"""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array
+
+if TYPE_CHECKING:
+    from .mixture import Mixture
+
+# The grid is even in the normal deviate of the first member. On it, smooth bells are sums of sinc
+# functions, whose integrals up to each point make `_CUMULATE`.
+_STEP, _POINTS = 0.45, np.arange(-13, 14)
+_DEVIATES = _STEP * _POINTS[:, None]
+_MASSES = _STEP * np.exp(-0.5 * _DEVIATES**2) / np.sqrt(2 * np.pi)
+_CUMULATE = 0.5 + special.sici(np.pi * (_POINTS[:, None] - _POINTS))[0] / np.pi
+
+#: Past this, a sum over every count is slower than the general integral.
+_MOST_COUNTS = 100_000
+#: Each row has hundreds of densities, so only so many rows stay in cache.
+_ROWS = 256
+
+
+def disagreement(mixture: "Mixture") -> Array:
+    """Return it for each row, or NaN where the members are too unlike for these quick ways."""
+    if (exact := _by_pairs(mixture)) is not None:
+        return exact
+    over_grid = _over_counts if mixture.kind == "discrete" else _over_quantiles
+    starts = range(0, max(len(mixture), 1), _ROWS)
+    return np.concatenate([over_grid(mixture._take(slice(i, i + _ROWS))) for i in starts])
+
+
+def _variance(mixture: "Mixture", values: Array) -> Array:
+    return mixture._average(np.square(values - mixture._average(values)[..., None, :]))
+
+
+def _by_pairs(mixture: "Mixture") -> Array | None:
+    """Use the mean distance between two members' draws, if the family knows it."""
+    family, eta, weights = mixture.family, mixture.eta, mixture.weights
+    if (within := family.mean_distance(eta, eta)) is None:
+        return None
+    total = -0.5 * (weights * (1 - weights)) @ within
+    for i in range(1, len(weights)):
+        between = family.mean_distance([v[i] for v in eta], [v[:i] for v in eta])
+        total += weights[i] * (weights[:i] @ between)
+    return total
+
+
+def _over_quantiles(mixture: "Mixture") -> Array:
+    family, eta = mixture.family, mixture.eta
+    y = family.quantile(special.ndtr(_DEVIATES), [values[0] for values in eta])
+    if y is None:
+        return np.full(len(mixture), np.nan)
+    density = np.exp(family.log_density(y[:, None], eta))
+    widths = _MASSES / density[:, 0]
+    masses = density * widths[:, None]
+    terms = widths * _variance(mixture, np.tensordot(_CUMULATE, masses, 1))
+    # The grid must hold each member's mass, be fine enough that its even and odd points hold equal
+    # shares, and reach past the disagreement.
+    even, odd = masses[::2].sum(axis=0), masses[1::2].sum(axis=0)
+    trusted = mixture._average(np.square(even + odd - 1) + 1e-4 * np.square(even - odd)) < 1e-10
+    trusted &= terms[0] + terms[-1] < 1e-6 * widths[len(widths) // 2]
+    return np.where(trusted, terms.sum(axis=0), np.nan)
+
+
+def _over_counts(mixture: "Mixture") -> Array:
+    """Add up each member's masses from zero, until next to nothing is left."""
+    total = np.where(mixture.mean() + 10 * mixture.std() < _MOST_COUNTS, 0.0, np.nan)
+    rows, start, below = np.flatnonzero(total == 0), 0, 0.0
+    while rows.size and start < 2 * _MOST_COUNTS:
+        stop = start + min(start + 16, 16 * _ROWS // rows.size)
+        counts = np.arange(start, stop, dtype=float)[:, None, None]
+        masses = np.exp(mixture.family.log_density(counts, mixture._take(rows).eta))
+        cdfs = below + masses.cumsum(axis=0)
+        total[rows] += _variance(mixture, cdfs).sum(axis=0)
+        left = mixture._average(np.square(1 - cdfs[-1])) > 1e-10
+        rows, start, below = rows[left], stop, cdfs[-1][:, left]
+    total[rows] = np.nan
+    return total
