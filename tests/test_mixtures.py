@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import integrate, special, stats
 
 from sklearn_mle import DistributionalMLERegressor
-from sklearn_mle.distributions import Distribution, Mixture
+from sklearn_mle.distributions import Distribution, Mixture, Recorded
 from sklearn_mle.distributions.disagreement import disagreement
-from sklearn_mle.families import FAMILIES, LogNormal, ScipyFamily, SinhArcsinh
+from sklearn_mle.families import FAMILIES, LogNormal, Poisson, ScipyFamily, SinhArcsinh
 
 from .zoo import ZOO, oracle, simulate
 
@@ -122,5 +122,71 @@ def test_the_crps_of_a_cauchy_is_finite():
 def test_overflow_on_the_way_does_not_reach_the_answer():
     wide = Mixture(LogNormal(), [np.zeros((1, 1)), np.log([[40.0]])])
     assert_allclose(np.log(wide.crps(0)), np.log(2) + 800 + special.log_ndtr(-40 / np.sqrt(2)))
+    assert member("weibull", 0, -8).crps(1) == np.inf
+    assert_allclose(mixture("beta", 5, 0.05, quieter=-4, level=-8).crps(1), 1, 1e-3)
     light = Mixture(SinhArcsinh(), np.array([0, 0, 0, 1.5])[:, None, None])
     assert (light.logpdf([[-1e60, 1e150]]) == -np.inf).all()
+
+
+def member(name, *eta):
+    return Mixture(FAMILIES[name](), np.array(eta, dtype=float)[:, None, None])
+
+
+@pytest.mark.parametrize(
+    "ours",
+    [member("lognormal", 0, np.log(5)), member("weibull", 0, -2.5), member("student_t", 0, 0, 0)],
+)
+def test_integration_holds_in_tails_that_span_decades(ours):
+    assert_allclose(ours._map(Distribution._crps, np.ones(1)), ours.crps(1), 2e-5)
+
+
+@pytest.mark.parametrize("name", NOISY)
+def test_truncation_below_and_censoring_above_integrate_together(name):
+    underlying = mixture(name, 1, 0.05)
+    low, y, high = underlying.ppf([0.2, 0.4, 0.7])[0]
+    ours = Recorded(underlying, (-np.inf, high), (low, np.inf))
+
+    def cdf(x):
+        return (scipy_cdf(name, underlying, np.array([x]))[0] - 0.2) / 0.8
+
+    below = integrate.quad(lambda x: cdf(x) ** 2, low, y)[0]
+    assert_allclose(
+        ours.crps(y), below + integrate.quad(lambda x: (1 - cdf(x)) ** 2, y, high)[0], 1e-6
+    )
+    assert_allclose(ours.mean(), high - integrate.quad(cdf, low, high)[0], 1e-6)
+
+
+def test_integrated_moments_are_infinite_where_there_are_none():
+    def censored(*arguments):
+        return Recorded(member(*arguments), (0, np.inf), (-np.inf, np.inf))
+
+    cauchy, few, more = (censored("student_t", 0, 0, np.log(df)) for df in (1, 2, 5))
+    assert cauchy.mean() == cauchy.var() == few.var() == np.inf
+    assert_allclose(few.mean(), 1 / np.sqrt(2), 1e-5)
+    assert_allclose(more.var() + more.mean() ** 2, 5 / 6, 1e-5)
+    assert np.isfinite(censored("lognormal", 0, np.log(4)).var())
+    assert_allclose(censored("normal", -6.5, 0).var(), 0, atol=1e-11)
+
+
+def test_counts_that_start_at_one_take_the_quick_way():
+    class Shifted(Poisson):
+        support = (1.0, np.inf)
+
+        def log_density(self, y, eta):
+            return super().log_density(np.abs(y - 1), eta)
+
+    ours = mixture("poisson", 4, 0.1)
+    assert_allclose(disagreement(Mixture(Shifted(), ours.eta, ours.weights)), disagreement(ours))
+
+
+@pytest.mark.parametrize("log_mean", [16, 30, 38])
+def test_huge_counts_approach_their_continuous_limits(log_mean):
+    mean, q = np.floor(np.exp(log_mean)), [0.05, 0.5, 0.95]
+    ours, limit = (member(name, log_mean, -3) for name in ("negative_binomial", "gamma"))
+    assert_allclose(ours.ppf(q), limit.ppf(q), 1e-5)
+    assert_allclose(ours.logpdf(mean), limit.logpdf(mean), 1e-6)
+    assert_allclose(ours.crps(mean), limit.crps(mean), 1e-5)
+
+
+def test_a_narrow_weibull_has_the_variance_of_its_gumbel_limit():
+    assert_allclose(member("weibull", 20, 20).var(), np.pi**2 / 6, 1e-7)

@@ -11,7 +11,7 @@ from sklearn.utils import check_random_state
 
 from .._typing import Array, Values
 from ..objective.threads import even_slices, ordered_map
-from .integration import integrate
+from .integration import endless_tails, integrate
 
 
 def check_level(level: float, name: str = "coverage") -> None:
@@ -87,7 +87,8 @@ class Distribution:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return order * x ** (order - 1) * (above - cdf)
 
-        return integrate(self, integrand, centre, 1e-12)[0]
+        lower, upper = np.where(endless_tails(self, order), np.inf, 0)
+        return integrate(self, integrand, centre, 1e-12)[0] + upper + (-1) ** order * lower
 
     # The public methods
 
@@ -147,7 +148,8 @@ class Distribution:
         """Return the variances, of shape (n,); infinite where there is none."""
         median = self.median()
         second = self._map(lambda block, centre: block._moment(2, centre), median)
-        return np.maximum(second - (self.mean() - median) ** 2, 0)
+        offset = np.where(second < np.inf, self.mean() - median, 0)
+        return np.maximum(second - offset**2, 0)
 
     def std(self) -> Array:
         """Return the standard deviations, of shape (n,); infinite where there is none."""

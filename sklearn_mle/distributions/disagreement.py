@@ -10,6 +10,7 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
+from .integration import ROWS, in_parts
 
 if TYPE_CHECKING:
     from .mixture import Mixture
@@ -23,8 +24,8 @@ _CUMULATE = 0.5 + special.sici(np.pi * (_POINTS[:, None] - _POINTS))[0] / np.pi
 
 #: Past this, a sum over every count is slower than the general integral.
 _MOST_COUNTS = 100_000
-#: Each row has hundreds of densities, so only so many rows stay in cache.
-_ROWS = 256
+#: A mass whose square is below this is negligible: it moves a CRPS by about 1e-5 at most.
+_NEGLIGIBLE = 1e-10
 
 
 def disagreement(mixture: "Mixture") -> Array:
@@ -32,8 +33,7 @@ def disagreement(mixture: "Mixture") -> Array:
     if (exact := _by_pairs(mixture)) is not None:
         return exact
     over_grid = _over_counts if mixture.kind == "discrete" else _over_quantiles
-    starts = range(0, max(len(mixture), 1), _ROWS)
-    return np.concatenate([over_grid(mixture._take(slice(i, i + _ROWS))) for i in starts])
+    return in_parts(lambda rows: over_grid(mixture._take(rows)), len(mixture))
 
 
 def _variance(mixture: "Mixture", values: Array) -> Array:
@@ -61,25 +61,27 @@ def _over_quantiles(mixture: "Mixture") -> Array:
     widths = _MASSES / density[:, 0]
     masses = density * widths[:, None]
     terms = widths * _variance(mixture, np.tensordot(_CUMULATE, masses, 1))
-    # The grid must hold each member's mass, be fine enough that its even and odd points hold equal
-    # shares, and reach past the disagreement.
+    # The grid must hold each member's mass, and reach past the disagreement. It must also be fine
+    # enough that even and odd points hold equal shares, of which the error is about a hundredth.
     even, odd = masses[::2].sum(axis=0), masses[1::2].sum(axis=0)
-    trusted = mixture._average(np.square(even + odd - 1) + 1e-4 * np.square(even - odd)) < 1e-10
-    trusted &= terms[0] + terms[-1] < 1e-6 * widths[len(widths) // 2]
+    missed = mixture._average(np.square(even + odd - 1) + np.square((even - odd) / 100))
+    trusted = (missed < _NEGLIGIBLE) & (terms[0] + terms[-1] < 1e-6 * widths[len(widths) // 2])
     return np.where(trusted, terms.sum(axis=0), np.nan)
 
 
 def _over_counts(mixture: "Mixture") -> Array:
     """Add up each member's masses from zero, until next to nothing is left."""
-    total = np.where(mixture.mean() + 10 * mixture.std() < _MOST_COUNTS, 0.0, np.nan)
-    rows, start, below = np.flatnonzero(total == 0), 0, 0.0
+    family, small = mixture.family, mixture.mean() + 10 * mixture.std() < _MOST_COUNTS
+    total, rows, start, below = np.where(small, 0, np.nan), np.flatnonzero(small), 0, 0.0
     while rows.size and start < 2 * _MOST_COUNTS:
-        stop = start + min(start + 16, 16 * _ROWS // rows.size)
+        # Runs of counts double in length, as far as the rows that are left allow in cache.
+        stop = start + min(start + 16, 16 * ROWS // rows.size)
         counts = np.arange(start, stop, dtype=float)[:, None, None]
-        masses = np.exp(mixture.family.log_density(counts, mixture._take(rows).eta))
+        masses = np.exp(family.log_density(counts, mixture._take(rows).eta))
+        masses[family.outside(counts.ravel())] = 0
         cdfs = below + masses.cumsum(axis=0)
         total[rows] += _variance(mixture, cdfs).sum(axis=0)
-        left = mixture._average(np.square(1 - cdfs[-1])) > 1e-10
+        left = mixture._average(np.square(1 - cdfs[-1])) > _NEGLIGIBLE
         rows, start, below = rows[left], stop, cdfs[-1][:, left]
     total[rows] = np.nan
     return total

@@ -1,7 +1,6 @@
 """Integrals of a distribution function, for moments and scores that have no closed form."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,13 +14,21 @@ if TYPE_CHECKING:
 #: Takes x - split, the distribution function at x, and the share of x's cell above the split.
 Integrand = Callable[[Array, Array, Array], Array]
 
+#: With hundreds of values each, only so many rows stay in cache.
+ROWS = 256
+
 # Lobatto's nodes include both ends of a panel, so no step can hide there.
 _NODES = np.r_[0, (1 + special.roots_jacobi(5, 1, 1)[0]) / 2, 1]
-# The first of a function's Legendre coefficients is its integral. The last are its wiggles.
-_WEIGHTS, *_, _WIGGLE, _LAST_WIGGLE = np.linalg.inv(
-    special.eval_sh_legendre(np.arange(7), _NODES[:, None])
-)
+# The first of a function's Legendre coefficients is its integral. The last two show its roughness.
+_LEGENDRE = np.linalg.inv(special.eval_sh_legendre(np.arange(7), _NODES[:, None]))[[0, 5, 6]]
+#: A panel is halved until its roughness is this share of the total. Its error is then far less.
+_ROUGHEST, _MOST_HALVINGS = 1e-4, 30
 _MOST_CELLS = 4000
+
+
+def in_parts(function: Callable[[slice], Array], length: int) -> Array:
+    """Join a function's results on runs of `ROWS` rows."""
+    return np.concatenate([function(slice(i, i + ROWS)) for i in range(0, max(length, 1), ROWS)])
 
 
 def integrate(
@@ -32,36 +39,55 @@ def integrate(
         low, high = distribution._ppf(np.array([[tail], [1 - tail]]))
         return _sum_cells(distribution, integrand, split, low, high), np.clip(split, low, high)
     # Panels between quantiles follow any shape, and put an edge at each point mass.
-    levels = np.append(np.geomspace(tail, 0.01, int(-np.log10(tail) / 2)), 0.15)
-    edges = distribution._ppf(np.concatenate([levels, [0.5], 1 - levels])[:, None])
-    edges = edges + np.zeros(len(split))
-    nearest = np.clip(split, edges.min(axis=0), edges.max(axis=0))
-    panels = pairwise(np.sort(np.vstack([edges, nearest]), axis=0))
-    return np.sum([_panel(distribution, integrand, split, *ends) for ends in panels], 0), nearest
+    levels = np.array([tail, np.sqrt(tail) / 10, 0.01, 0.5])
+    edges = distribution._ppf(np.append(levels, 1 - levels[-2::-1])[:, None]) + np.zeros(len(split))
+    nearest = np.clip(split, edges[0], edges[-1])
+
+    def of_part(rows: slice) -> Array:
+        part = distribution._take(rows)
+        return _sum_panels(part, integrand, split[rows], edges[:, rows], nearest[rows])
+
+    return in_parts(of_part, len(split)), nearest
 
 
-def _panel(
-    distribution: "Distribution",
-    integrand: Integrand,
-    split: Array,
-    left: Array,
-    right: Array,
-    halvings: int = 10,
+def _sum_panels(
+    distribution: "Distribution", integrand: Integrand, split: Array, edges: Array, cut: Array
 ) -> Array:
-    """Integrate between two edges; by halves if the cdf has steps, as distant members make."""
-    # A point mass at the right edge belongs to the next panel.
-    x = np.minimum(left + _NODES[:, None] * (right - left), np.nextafter(right, left))
-    cdf = distribution._tail(x)
-    total = _WEIGHTS @ integrand(x - split, cdf, left >= split) * (right - left)
-    if (
-        halvings
-        and (rows := np.flatnonzero(np.hypot(_WIGGLE @ cdf, _LAST_WIGGLE @ cdf) > 3e-4)).size
-    ):
-        twice, middle = np.tile(rows, 2), (left[rows] + right[rows]) / 2
-        ends = np.append(left[rows], middle), np.append(middle, right[rows])
-        halves = _panel(distribution._take(twice), integrand, split[twice], *ends, halvings - 1)
-        total[rows] = halves.reshape(2, -1).sum(axis=0)
+    """Integrate between the edges and the cut, and halve each panel that proves rough."""
+    count, centre = len(split), edges[len(edges) // 2]
+    # Nodes are spaced in the arcsinh of the distance from the median, since tails can span decades.
+    distances = np.abs(edges - centre)
+    apart = distances > 1e-100 * distances.max(axis=0)
+    unit = np.nan_to_num(distances.min(axis=0, where=apart, initial=np.inf), posinf=1)
+    edges = np.sort(np.vstack([edges, cut]), axis=0)
+    left, right = edges[:-1].ravel(), edges[1:].ravel()
+    rows, total, size = np.tile(np.arange(count), len(edges) - 1), np.zeros(count), np.zeros(count)
+    for halving in range(_MOST_HALVINGS + 1):
+        start, stop = np.arcsinh((np.array([left, right]) - centre[rows]) / unit[rows])
+        u = start + _NODES[:, None] * (stop - start)
+        # A point mass at the right edge belongs to the next panel.
+        x = np.clip(centre[rows] + unit[rows] * np.sinh(u), left, np.nextafter(right, left))
+        values = integrand(x - split[rows], distribution._take(rows)._tail(x), left >= split[rows])
+        area, *wiggles = _LEGENDRE @ (values * np.cosh(u)) * (unit[rows] * (stop - start))
+        allowed = _ROUGHEST * (size + np.bincount(rows, np.abs(area), count))
+        rough = (np.hypot(*wiggles) > allowed[rows]) & (halving < _MOST_HALVINGS)
+        rough &= right - left > 1e-12 * np.abs(left)  # a narrower panel's roughness is rounding
+        total += np.bincount(rows, np.where(rough, 0, area), count)
+        size += np.bincount(rows, np.where(rough, 0, np.abs(area)), count)
+        if not rough.any():
+            break
+        middle, rows = x[len(x) // 2, rough], np.tile(rows[rough], 2)
+        left, right = np.append(left[rough], middle), np.append(middle, right[rough])
     return total
+
+
+def endless_tails(distribution: "Distribution", order: int) -> Array:
+    """Mark the lower and the upper tails that follow a power law with no moment of this order."""
+    levels = np.geomspace(1e-6, 1e-12, 4)
+    quantiles = distribution._ppf(np.array([levels, 1 - levels]).T[..., None])
+    near, middle, far = np.diff(quantiles, axis=0)
+    first, second = middle / near, far / middle  # a lognormal's ratios fall, and a power's do not
+    return (second > 0.99 * 100 ** (1 / order)) & (second > 0.97 * first) & (first > 1)
 
 
 def _sum_cells(

@@ -70,7 +70,8 @@ def _by_newton(
         slope = np.exp(distribution._logpdf(y) + 0.5 * z * z + HALF_LOG_2PI) * link.slopes(x, y)[0]
         step, size = error / slope, np.abs(x) + (x == 0)
         proposal, reach = x - step, 1e-3 * 4.0**iteration * size
-        # Between a mixture's distant members there is no slope, and a step could go anywhere.
+        # Between a mixture's distant members there is no slope, and a step could go anywhere. From
+        # a million reaches away, halving still gets back in time.
         trusted = (proposal >= low) & (proposal <= high) & (np.abs(step) < 1e6 * reach)
         trusted &= iteration < 8 or iteration % 2 == 1
         # A last step squares a small error, if the function was straight over a longer one.
@@ -79,10 +80,10 @@ def _by_newton(
         found = trusted & straight & (np.abs(error) < 2e-5)
         if not trusted.all():
             proposal = np.where(trusted, proposal, np.clip((low + high) / 2, x - reach, x + reach))
-        exact = (np.abs(error) < 1e-12) | (np.abs(proposal - x) <= 4e-16 * size * (x != 0))
-        last_x, last_error, x = x, error, np.where(exact, x, proposal)
+        rounding = (np.abs(error) < 1e-12) | (np.abs(proposal - x) <= 4e-16 * np.abs(x))
+        last_x, last_error, x = x, error, np.where(rounding, x, proposal)
         result[rows] = x
-        if not (left := np.flatnonzero(~(found | exact))).size:
+        if not (left := np.flatnonzero(~(found | rounding))).size:
             break
         if left.size < len(rows):
             distribution, rows, target = distribution._take(left), rows[left], target[left]

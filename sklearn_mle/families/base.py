@@ -198,7 +198,7 @@ class Family:
         That is the factor by which the density at y gives the mean of ``(mean - Y) * (Y <= y)``.
         """
         at = np.floor(y) if self.kind == "discrete" else y
-        shortfall = np.where(self.outside(at), 0, pull * np.exp(self.log_density(at, eta)))
+        shortfall = np.where(self.outside(at), 0, np.exp(np.log(pull) + self.log_density(at, eta)))
         return (y - self.mean(eta)) * (2 * self.tail(y, eta) - 1) + 2 * shortfall - half_gap
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:

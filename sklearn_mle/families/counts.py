@@ -8,7 +8,7 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from .base import Family
-from .special import softplus, stirling
+from .special import HALF_LOG_2PI, softplus, stirling
 
 # The midpoint rule in w for an even function of t = sinh(sinh(w)).
 _STEPS = 0.17 * (np.arange(20) + 0.5)
@@ -16,6 +16,10 @@ _SQUARES, _WEIGHTS = (
     np.sinh(np.sinh(_STEPS)) ** 2,
     0.17 * np.cosh(np.sinh(_STEPS)) * np.cosh(_STEPS),
 )
+
+
+def _log_ratio(ratio: Values, less_one: Values) -> Values:
+    return np.where(ratio < 0.5, np.log(ratio), np.log1p(np.maximum(less_one, -0.5)))
 
 
 class _Counts(Family):
@@ -113,6 +117,18 @@ class NegativeBinomial(_Counts):
             (1, 1): dispersion_score - bend,
         }
 
+    def log_density(self, y: Array, eta: Eta) -> Values:
+        density = super().log_density(y, eta)
+        if not np.any(y > 1e6):
+            return density
+        # There the terms in y log y cancel to rounding. This slower form has none.
+        mean, size, count = np.exp(eta[0]), np.exp(-eta[1]), np.maximum(y, 1e6)
+        change, total = (count - mean) / (size + mean), size + count
+        kernel = size * _log_ratio(total / (size + mean), change)
+        kernel += count * _log_ratio(mean * total / (count * (size + mean)), -change * size / count)
+        remainder = stirling(total) - stirling(size) - stirling(count) - HALF_LOG_2PI
+        return np.where(y > 1e6, kernel + remainder - 0.5 * np.log(count * total / size), density)
+
     def information(self, y: Array, eta: Eta) -> list[Values]:
         # The second has no closed form. This is its limit for little dispersion, damped for much.
         rest = special.expit(eta[0] + eta[1])
@@ -141,13 +157,15 @@ class NegativeBinomial(_Counts):
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         # Near the Poisson limit the chance of a success would round to 1, so this uses a failure's.
-        arguments = np.broadcast_arrays(y + 1, np.exp(-eta[1]), special.expit(eta[0] + eta[1]))
-        above = np.array(special.betainc(*arguments))
-        if upper:
-            return above
-        below, small = np.array(1 - above), above > 0.9999  # the direct form is far slower
-        below[small] = special.betaincc(*(values[small] for values in arguments))
-        return below
+        # For a huge mean it is the other way round.
+        count, size, odds = np.broadcast_arrays(y + 1, np.exp(-eta[1]), eta[0] + eta[1])
+        a, b = np.where(huge := odds > 5, (size, count), (count, size))
+        chance = special.expit(np.where(huge, -odds, odds))
+        result, other = np.array(special.betainc(a, b, chance)), huge == upper
+        small = other & (result > 0.9999)  # only there is the far slower direct form needed
+        result = np.where(other, 1 - result, result)
+        result[small] = special.betaincc(a[small], b[small], chance[small])
+        return result
 
 
 class ZeroInflatedPoisson(_Counts):

@@ -159,7 +159,7 @@ class LogNormal(Family):
     def crps(self, y: Array, eta: Eta) -> Values:
         scale, z = np.exp(eta[1]), standardise(np.log(np.maximum(y, 0)), eta)
         share = special.ndtr(-scale / np.sqrt(2)) - special.ndtr(z - scale)
-        root = np.exp(0.5 * eta[0] + 0.25 * scale**2)  # of the mean, which itself may overflow
+        root = np.exp(0.5 * eta[0] + 0.25 * scale**2)  # the mean is root**2, and may overflow
         return y * special.erf(z / np.sqrt(2)) + 2 * root * share * root
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
@@ -208,8 +208,9 @@ class Weibull(Family):
         return np.exp(eta[0] + self._log_moment(1, eta))
 
     def variance(self, eta: Eta) -> Values:
-        excess = np.expm1(self._log_moment(2, eta) - 2 * self._log_moment(1, eta))
-        return excess * self.mean(eta) ** 2
+        power, direct = np.exp(-eta[1]), self._log_moment(2, eta) - 2 * self._log_moment(1, eta)
+        series = power**2 * (special.zeta(2) - 2 * special.zeta(3) * power)  # where those cancel
+        return np.expm1(np.where(power < 1e-4, series, direct)) * self.mean(eta) ** 2
 
     def quantile(self, q: Values, eta: Eta) -> Values:
         return np.exp(eta[0] + np.log(-np.log1p(-q)) * np.exp(-eta[1]))
@@ -217,8 +218,9 @@ class Weibull(Family):
     def crps(self, y: Array, eta: Eta) -> Values:
         power = np.exp(-eta[1])
         hazard = np.exp((np.log(np.maximum(y, 0)) - eta[0]) / power)
-        share = np.exp2(-power) - 2 * special.gammainc(1 + power, hazard)
-        return y * (1 - 2 * np.exp(-hazard)) + self.mean(eta) * share
+        log_mean = eta[0] + self._log_moment(1, eta)  # the mean itself may overflow
+        below = np.exp(log_mean + np.log(special.gammainc(1 + power, hazard)))
+        return y * (1 - 2 * np.exp(-hazard)) + np.exp(log_mean - power * np.log(2)) - 2 * below
 
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return extreme_value_log_tail(np.exp(eta[1]) * (np.log(y) - eta[0]), not upper)
