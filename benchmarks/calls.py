@@ -162,14 +162,16 @@ def matrix():
     heading("Model", "Rows", *calls, "Most growth")
     for name in chosen or CASES:
         results = time_case(name, CASES[name])
-        growth = max(
-            ours / results[SIZES[1], call][kind][1]
+        # Quicker calls mostly show the processor's caches.
+        growth, *steepest = max(
+            (ours / before, call, kind)
             for call in calls
             for kind, (_, ours) in results.get((SIZES[2], call), {}).items()
+            if (before := results[SIZES[1], call][kind][1]) > 5e-4
         )
         for size in (1, *SIZES):
             cells = [cell(results.get((size, call)), chosen) for call in calls]
-            last = f"{growth:.0f}x" * (size == SIZES[-1])
+            last = f"{growth:.0f}x ({', '.join(steepest)})" * (size == SIZES[-1])
             row(name * (size == 1), f"{size:,}", *cells, last)
 
 
