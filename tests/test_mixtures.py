@@ -188,5 +188,11 @@ def test_huge_counts_approach_their_continuous_limits(log_mean):
     assert_allclose(ours.crps(mean), limit.crps(mean), 1e-5)
 
 
+def test_a_narrow_beta_has_the_density_of_its_normal_limit():
+    ours = member("beta", 0.4, 36)
+    y = ours.mean() + 1.5 * ours.std()
+    assert_allclose(ours.logpdf(y), stats.norm.logpdf(y, ours.mean(), ours.std()), 1e-7)
+
+
 def test_a_narrow_weibull_has_the_variance_of_its_gumbel_limit():
     assert_allclose(member("weibull", 20, 20).var(), np.pi**2 / 6, 1e-7)

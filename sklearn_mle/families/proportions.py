@@ -8,7 +8,7 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from .base import Family
-from .special import softplus, trigamma
+from .special import HALF_LOG_2PI, softplus, stirling
 
 _HERMITE = special.roots_hermitenorm(5)
 
@@ -99,26 +99,27 @@ class Beta(Family):
     spread = -1
 
     def _shapes(self, eta: Eta) -> tuple[Values, Values]:
-        precision = np.exp(eta[1])
-        return precision * special.expit(eta[0]), precision * special.expit(-eta[0])
+        odds = np.exp(np.clip(eta[0], -600, 600))
+        against = np.exp(eta[1]) / (1 + odds)
+        return odds * against, against
 
     def _expected(self, eta: Eta) -> tuple[Values, Values, Values]:
         (a, b), precision = self._shapes(eta), np.exp(eta[1])
-        slope, on_a, on_b = a * b / precision, trigamma(a), trigamma(b)
-        return (
-            slope**2 * (on_a + on_b),
-            slope * (a * on_a - b * on_b),
-            a * a * on_a + b * b * on_b - precision**2 * trigamma(precision),
-        )
+        on_a, on_b, on_both = (0.5 + v * v * stirling(v, 2) for v in (a, b, precision))
+        mean, rest = a / precision, b / precision
+        first = a * rest + rest**2 * on_a + mean**2 * on_b
+        return first, rest * on_a - mean * on_b, on_a + on_b - on_both
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        # Written with Stirling remainders, so that nothing cancels at a high precision.
         (a, b), precision = self._shapes(eta), np.exp(eta[1])
-        log_y, log_rest = np.log(y), np.log1p(-y)
-        log_beta = special.gammaln(a) + special.gammaln(b) - special.gammaln(precision)
-        yield (a - 1) * log_y + (b - 1) * log_rest - log_beta
-        on_a, on_b = log_y - special.digamma(a), log_rest - special.digamma(b)
-        mean_score = a * b / precision * (on_a - on_b)
-        precision_score = a * on_a + b * on_b + precision * special.digamma(precision)
+        ratio, other = y * (precision / a), (1 - y) * (precision / b)
+        log_ratio, log_other, slope = np.log(ratio), np.log(other), a * b / precision
+        deviance = a * (ratio - 1 - log_ratio) + b * (other - 1 - log_other)
+        yield 0.5 * np.log(slope) - deviance - (stirling(a) + stirling(b) - stirling(precision))
+        on_a, on_b, on_both = (0.5 - v * stirling(v, 1) for v in (a, b, precision))
+        mean_score = slope * (log_ratio - log_other) + (b * on_a - a * on_b) / precision
+        precision_score = on_a + on_b - on_both - deviance
         yield [mean_score, precision_score]
         first, mixed, second = self._expected(eta)
         yield {
@@ -126,6 +127,9 @@ class Beta(Family):
             (0, 1): mixed - mean_score,
             (1, 1): second - precision_score,
         }
+
+    def constant(self, y: Array) -> Values:
+        return -np.log(y * (1 - y)) - HALF_LOG_2PI
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         first, _, second = self._expected(eta)

@@ -154,6 +154,14 @@ def test_a_group_fitted_exactly_is_named_and_held_at_a_floor(name, method, size)
     assert 0.5 < np.median(high - low) / y.std() < 5
 
 
+@pytest.mark.parametrize("seed", range(30))
+def test_rounding_at_a_huge_precision_is_not_taken_for_a_maximum(seed):
+    X, y, _ = simulate("beta", 200, 2, seed)
+    X[0] = 0
+    with pytest.warns(NoMaximumWarning):
+        estimator("beta", method="ml").fit(np.c_[X, np.arange(200) == 0], y)
+
+
 @pytest.mark.parametrize("key", ["gaussian", "ml", "normal", "student_t", "gamma"])
 @pytest.mark.parametrize("case", ["noise-free", "constant", "wide"])
 def test_exact_fits_have_the_right_mean_and_no_nan(key, case):
