@@ -10,6 +10,7 @@ from .._typing import Array
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.floored import Floored
+from ..families.links import UNITLESS
 from ..objective.likelihood import Likelihood, Point, extent
 from ..objective.rows import Block
 from ..solvers.linear_algebra import inverse_root, plus_diagonal, solve
@@ -88,6 +89,23 @@ def _uninformed(likelihood: Likelihood, result: Result) -> Array | None:
     return root @ directions[:, -1] if shares[-1] > 1 - 1e-9 else None
 
 
+def flat_direction(family: Family, result: Result, size: int, share: float) -> Array | None:
+    """Return a direction of the first ``size`` coefficients with under ``share`` of the curvature.
+
+    A group of zeros or of censored values can run so far that its steps are rounding error.
+    """
+    curvature, penalised = result.point.curvature, result.prior.precision[:size].any()
+    possible = (family.closed or family.censored) and family.links[0] in UNITLESS and not penalised
+    if not (possible and isinstance(curvature, np.ndarray) and 0 < size < len(curvature)):
+        return None
+    block = curvature[:size, :size]
+    # A group that is merely dwarfed by the others still has a standard error far below 100.
+    least = min(share * block.trace(), 1e-4)
+    if solve(block - least * np.eye(size), block[0]) is not None or not np.isfinite(block).all():
+        return None
+    return np.pad(np.linalg.eigh(block)[1][:, 0], (0, len(curvature) - size))
+
+
 def _movement(likelihood: Likelihood, coefficients: Array, step: Array) -> Array:
     """Return how far a step moves any row down and up, for each parameter."""
     predictor = likelihood.predictor
@@ -117,12 +135,18 @@ def _lasting_movement(likelihood: Likelihood, result: Result, units: Array) -> A
 
 
 def diagnose(
-    likelihood: Likelihood, result: Result, units: Array, suspect: bool, blame: Blame
+    likelihood: Likelihood,
+    result: Result,
+    units: Array,
+    suspect: bool,
+    blame: Blame,
+    flat: Array | None = None,
 ) -> Diagnosis:
     """Look for collapse and for parameters on their way to infinity.
 
     At a true maximum the last step moves no row by more than a tiny share of its parameter's unit.
-    ``suspect`` is False if the step's length alone already shows that.
+    ``suspect`` is False if the step's length alone already shows that. ``flat`` is from
+    `flat_direction`.
     """
     family, notes = likelihood.family, []
     warning: Warning | None = None
@@ -147,4 +171,6 @@ def diagnose(
                 warning = _runaway(name, culprits)
                 break
             notes.append(f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}.")
+    if warning is None and flat is not None:
+        warning = _runaway(family.parameters[0], blame(0, flat))
     return Diagnosis.of(warning, *notes)

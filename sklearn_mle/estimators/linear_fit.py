@@ -22,7 +22,7 @@ from ..solvers.newton import Prior, Result, Stopping, minimise
 from ..solvers.warm_start import start_with_many_coefficients, subsample, warm_start
 from .base import Fit
 from .columns import labels, listed
-from .diagnosis import STILL, Diagnosis, collapse, collapsed, diagnose
+from .diagnosis import STILL, Diagnosis, collapse, collapsed, diagnose, flat_direction
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .problem import Coordinates, Problem
 from .start import best_start
@@ -89,13 +89,17 @@ class _LinearFit:
         """Solve, and try again where the failure or the maximum may be the solver's own."""
         floored = self.scales.floored(self.family)
         attempt = self._solve(floored, self.starts)
-        # Heavy censoring can make the integral infinite too, which only the attempt shows.
-        if self.integrates and floored.censored and not attempt.result.converged:
+        # Heavy censoring or a group of zeros makes the integral infinite too, as the attempt shows.
+        failed = floored.censored and not attempt.result.converged
+        if self.integrates and (failed or self._flat(attempt.result, 1e-14) is not None):
             self.integrates = False
             attempt = self._solve(floored, self.starts)
         if collapsed(floored, attempt.result.point):
             return self._escape(attempt.result) or attempt
         return self._best_echo(attempt)
+
+    def _flat(self, result: Result, share: float) -> Array | None:
+        return flat_direction(self.family, result, self.parts[0].stop, share)
 
     def _best_echo(self, attempt: _Attempt) -> _Attempt:
         """Move on to a higher maximum, while the family knows where to look for one."""
@@ -172,7 +176,9 @@ class _LinearFit:
         # No row of an orthonormal design is longer than the square root of the row count.
         suspect = np.sqrt(reach * self.survey.n_rows) > STILL
         likelihood = replace(self.likelihood, family=family)
-        diagnosis = diagnose(likelihood, result, units, suspect, self._blame)
+        diagnosis = diagnose(
+            likelihood, result, units, suspect, self._blame, self._flat(result, 1e-7)
+        )
         if diagnosis.warning and family.spread and self.parts[0].stop >= self.survey.n_rows:
             return Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
         return diagnosis

@@ -198,6 +198,36 @@ def test_a_group_of_zeros_is_named(name, rows):
     assert np.isfinite(model.predict_interval(X[:60])).all()
 
 
+@pytest.mark.parametrize("name", ["tweedie", "negative_binomial", "zero_inflated_poisson"])
+@pytest.mark.parametrize("size", [2, 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_group_of_zeros_is_named_where_the_noise_follows_it_too(name, size, seed):
+    X, y, _ = simulate(name, 200, 2, seed)
+    X[:size] = y[:size] = 0
+    X = named(np.c_[X, np.arange(200) < size])
+    with pytest.warns(NoMaximumWarning, match="columns 'group'\\)"):
+        model = estimator(name).fit(X, y)
+    assert (model.predict(X)[:size] < 1e-4).all()
+
+
+@pytest.mark.parametrize("name", ["inverse_gaussian", "zero_inflated_poisson"])
+@pytest.mark.parametrize("seed", range(5))
+def test_a_censored_group_is_named_though_it_is_never_certain_to_be_censored(name, seed):
+    X, y, _ = simulate(name, 200, 2, seed)
+    X[:20], y[:20] = 0, (top := float(np.sort(y)[179]))
+    with pytest.warns(NoMaximumWarning, match="columns 'group'\\)"):
+        model = estimator(name, censoring=(None, top))
+        model.fit(named(np.c_[X, np.arange(200) < 20]), np.minimum(y, top))
+
+
+@pytest.mark.parametrize("alpha", [0, 1e-7])
+@pytest.mark.parametrize("gap", [0, 1e-7])
+def test_redundant_columns_are_not_taken_for_a_group_of_zeros(alpha, gap):
+    X, y, _ = simulate("negative_binomial", 200, 3)
+    X[:, 2] = X[:, 0] + gap * X[:, 2]
+    assert DistributionalMLERegressor("negative_binomial", alpha=alpha).fit(X, y).converged_
+
+
 @pytest.mark.parametrize("link", ["logit", "probit", "cloglog"])
 def test_separation_is_named(link):
     X = named(np.random.default_rng(0).normal(size=(200, 2)))
