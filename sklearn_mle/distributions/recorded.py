@@ -64,7 +64,7 @@ class Recorded(Distribution):
         y = np.where(y < self.limits[0], -np.inf, np.where(y >= self.limits[1], np.inf, y))
         y = np.clip(y, low, high)
         share = self._log_share(y, high) if upper else self._log_share(low, y)
-        result = share - self._log_share(low, high) + np.zeros(y.shape)
+        result = share - self._log_share(low, high)
         return result if log else np.exp(result)
 
     def _ends(self) -> Limits:

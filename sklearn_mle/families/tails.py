@@ -27,11 +27,12 @@ def just_below(y: Values, kind: str) -> Values:
 
 def log_between(log_tail: Callable[[Values, bool], Values], low: Values, high: Values) -> Values:
     """Return log P(low < Y <= high), subtracting in whichever tail is the smaller."""
+    # An open side needs no tail, but the result still has its shape.
     if np.all(low == -np.inf):
-        return log_tail(high, False)
+        return log_tail(high, False) + np.zeros(np.shape(low))
     beyond_low = log_tail(low, True)
     if np.all(high == np.inf):
-        return beyond_low
+        return beyond_low + np.zeros(np.shape(high))
     within_high = log_tail(high, False)
     with np.errstate(invalid="ignore"):
         from_above = beyond_low + log1mexp(np.minimum(log_tail(high, True) - beyond_low, 0))
