@@ -140,13 +140,13 @@ def diagnose(
     units: Array,
     suspect: bool,
     blame: Blame,
-    flat: Array | None = None,
+    size: int = 0,
 ) -> Diagnosis:
     """Look for collapse and for parameters on their way to infinity.
 
     At a true maximum the last step moves no row by more than a tiny share of its parameter's unit.
-    ``suspect`` is False if the step's length alone already shows that. ``flat`` is from
-    `flat_direction`.
+    ``suspect`` is False if the step's length alone already shows that. ``size`` is the number of
+    linear coefficients of the first parameter, which a curve does not have.
     """
     family, notes = likelihood.family, []
     warning: Warning | None = None
@@ -171,6 +171,6 @@ def diagnose(
                 warning = _runaway(name, culprits)
                 break
             notes.append(f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}.")
-    if warning is None and flat is not None:
+    if warning is None and (flat := flat_direction(family, result, size, 1e-7)) is not None:
         warning = _runaway(family.parameters[0], blame(0, flat))
     return Diagnosis.of(warning, *notes)

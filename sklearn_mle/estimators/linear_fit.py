@@ -91,15 +91,14 @@ class _LinearFit:
         attempt = self._solve(floored, self.starts)
         # Heavy censoring or a group of zeros makes the integral infinite too, as the attempt shows.
         failed = floored.censored and not attempt.result.converged
-        if self.integrates and (failed or self._flat(attempt.result, 1e-14) is not None):
+        if self.integrates and (
+            failed or flat_direction(floored, attempt.result, self.parts[0].stop, 1e-14) is not None
+        ):
             self.integrates = False
             attempt = self._solve(floored, self.starts)
         if collapsed(floored, attempt.result.point):
             return self._escape(attempt.result) or attempt
         return self._best_echo(attempt)
-
-    def _flat(self, result: Result, share: float) -> Array | None:
-        return flat_direction(self.family, result, self.parts[0].stop, share)
 
     def _best_echo(self, attempt: _Attempt) -> _Attempt:
         """Move on to a higher maximum, while the family knows where to look for one."""
@@ -176,9 +175,7 @@ class _LinearFit:
         # No row of an orthonormal design is longer than the square root of the row count.
         suspect = np.sqrt(reach * self.survey.n_rows) > STILL
         likelihood = replace(self.likelihood, family=family)
-        diagnosis = diagnose(
-            likelihood, result, units, suspect, self._blame, self._flat(result, 1e-7)
-        )
+        diagnosis = diagnose(likelihood, result, units, suspect, self._blame, self.parts[0].stop)
         if diagnosis.warning and family.spread and self.parts[0].stop >= self.survey.n_rows:
             return Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
         return diagnosis
