@@ -8,13 +8,17 @@ from scipy import integrate, special, stats
 from sklearn_mle import DistributionalMLERegressor
 from sklearn_mle.distributions import Distribution, Mixture, Recorded
 from sklearn_mle.distributions.disagreement import disagreement
-from sklearn_mle.families import FAMILIES, LogNormal, Poisson, ScipyFamily, SinhArcsinh
+from sklearn_mle.families import FAMILIES, Poisson, ScipyFamily
 
 from .zoo import ZOO, oracle, simulate
 
 NOISY = [name for name, family in FAMILIES.items() if family.spread and name != "tweedie"]
 CLOSED = [name for name in NOISY if name not in ("inverse_gaussian", "sinh_arcsinh")]
 COUNTS = ["poisson", "negative_binomial", "zero_inflated_poisson"]
+
+
+def member(name, *eta):
+    return Mixture(FAMILIES[name](), np.array(eta, dtype=float)[:, None, None])
 
 
 def mixture(name, rows, apart, quieter=0.0, level=0.0):
@@ -35,7 +39,7 @@ def scipy_cdf(name, ours, y):
 def scipy_crps(name, ours, y):
     """Integrate the definition between many quantiles of every member, or over every count."""
     if ours.kind == "discrete":
-        top = oracle("poisson", [ours.eta[0].max()]).mean() * 40 + 30
+        top = np.exp(ours.eta[0].max()) * 40 + 30
         left = np.arange(top)[:, None]
         eta = [np.exp(ours.eta[0]), *special.expit(ours.eta[1:])]
         if name == "zero_inflated_poisson":  # the oracle's own cdf is a slow loop
@@ -54,8 +58,9 @@ def scipy_crps(name, ours, y):
 def test_quantiles_are_found_across_the_gaps_between_distant_members(name):
     ours = mixture(name, 150, 0.3, quieter=10)
     q = np.array([1e-6, 0.01, 0.05, 0.1, 0.2 + 1e-7, 0.3, 0.5, 0.9, 0.95, 0.99, 0.9999])
-    shares = ours.cdf(ours.ppf(q)) if name == "inverse_gaussian" else None  # SciPy's overflows
-    shares = scipy_cdf(name, ours, ours.ppf(q).T).T if shares is None else shares
+    y = ours.ppf(q)
+    # SciPy's inverse Gaussian overflows here.
+    shares = ours.cdf(y) if name == "inverse_gaussian" else scipy_cdf(name, ours, y.T).T
     assert np.abs((shares - q) / np.minimum(q, 1 - q)).max() < 1e-5
 
 
@@ -115,21 +120,17 @@ def test_closed_form_crps_matches_integration_across_parameters(name, means, sec
 
 
 def test_the_crps_of_a_cauchy_is_finite():
-    cauchy = Mixture(FAMILIES["student_t"](), np.zeros((3, 1, 1)))
+    cauchy = member("student_t", 0, 0, 0)
     assert_allclose(cauchy.crps(0), np.log(4) / np.pi, 1e-6)
 
 
 def test_overflow_on_the_way_does_not_reach_the_answer():
-    wide = Mixture(LogNormal(), [np.zeros((1, 1)), np.log([[40.0]])])
+    wide = member("lognormal", 0, np.log(40))
     assert_allclose(np.log(wide.crps(0)), np.log(2) + 800 + special.log_ndtr(-40 / np.sqrt(2)))
     assert member("weibull", 0, -8).crps(1) == np.inf
     assert_allclose(mixture("beta", 5, 0.05, quieter=-4, level=-8).crps(1), 1, 1e-3)
-    light = Mixture(SinhArcsinh(), np.array([0, 0, 0, 1.5])[:, None, None])
+    light = member("sinh_arcsinh", 0, 0, 0, 1.5)
     assert (light.logpdf([[-1e60, 1e150]]) == -np.inf).all()
-
-
-def member(name, *eta):
-    return Mixture(FAMILIES[name](), np.array(eta, dtype=float)[:, None, None])
 
 
 @pytest.mark.parametrize(
