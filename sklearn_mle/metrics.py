@@ -11,9 +11,9 @@ from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._typing import Array
 from .compose import predict_dist
+from .data.inputs import read_scored
 from .distributions import Distribution
 from .distributions.base import check_level
-from .estimators.inputs import read_scored
 
 __all__ = ["log_likelihood_scorer", "make_coverage_scorer", "neg_crps_scorer"]
 

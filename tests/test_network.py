@@ -16,8 +16,8 @@ from sklearn.utils.estimator_checks import check_estimator
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor, NoMaximumWarning
 from sklearn_mle.datasets import make_three_factors
 from sklearn_mle.metrics import log_likelihood_scorer
-from sklearn_mle.objective import batches
-from sklearn_mle.predictors.network import Inputs
+from sklearn_mle.networks import batches
+from sklearn_mle.networks.architecture import Inputs
 
 SMALL = {"hidden_layer_sizes": (12,), "n_networks": 2, "random_state": 0}
 

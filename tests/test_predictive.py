@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from sklearn_mle import CurveMLERegressor, DistributionalMLERegressor
 from sklearn_mle.distributions import Mixture
-from sklearn_mle.distributions.patched import Patched
+from sklearn_mle.distributions.piecewise import Piecewise
 from sklearn_mle.families import FAMILIES
 from sklearn_mle.families.links import LINKS
 
@@ -29,7 +29,7 @@ def fitted(name, **options):
 def test_probabilities_match_an_average_over_draws_of_the_coefficients(name):
     model, X = fitted(name), RAY[::40]
     ours, predictor = model.predict_dist(X), model.model_.predictor
-    assert isinstance(ours, Mixture if name == "normal" else Patched)
+    assert isinstance(ours, Mixture if name == "normal" else Piecewise)
     draws = stats.qmc.MultivariateNormalQMC(np.zeros(len(predictor.base)), rng=0).random(64)
     draws = np.vstack([draws, -draws]) @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / 64)).T
     y = ours.ppf([0.01, 0.05, 0.3, 0.5, 0.7, 0.95, 0.99])
@@ -89,7 +89,7 @@ def test_a_curve_sees_all_the_rows_even_if_few_are_uncertain():
 
     model = CurveMLERegressor(line, family="logistic").fit(X, y)
     sizes.clear()
-    assert isinstance(model.predict_dist(RAY), Patched)
+    assert isinstance(model.predict_dist(RAY), Piecewise)
     assert set(sizes) == {len(RAY)}
 
 

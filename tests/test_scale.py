@@ -14,7 +14,7 @@ from sklearn_mle import (
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
 )
-from sklearn_mle.objective import threads
+from sklearn_mle.data import threads
 
 from .zoo import simulate
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.parallel import Parallel, delayed
 
+from ..data.sample import Sample, read_sample
 from ..distributions.base import check_level
-from ..sample import Sample, read_sample
 from .differences import Pooling
 from .folds import Split, look_forward, outer_splits
 from .result import Comparison

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array
-from ..sample import Sample
+from ..data.sample import Sample
 from .folds import Split
 
 

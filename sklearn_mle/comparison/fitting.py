@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 
 from ..compose import is_search
-from ..sample import Sample
+from ..data.sample import Sample
 
 
 def _addresses(model: Any, prefix: str = "") -> dict[str, str]:

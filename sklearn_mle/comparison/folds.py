@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, check_cv
 
 from .._typing import Array
-from ..sample import Sample
+from ..data.sample import Sample
 
 #: The positions of the training rows and of the test rows.
 Split = tuple[Array, Array]

@@ -9,9 +9,9 @@ import numpy as np
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
+from ..data.sample import Sample, effective_size
 from ..distributions import Distribution, Mixture, Recorded, Transformed
 from ..families import StudentT
-from ..sample import Sample, effective_size
 from .fitting import fit_copy, takes_weights
 from .folds import Split, inner_splits
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._typing import Array, Values
-from ..objective.threads import even_slices, ordered_map
+from ..data.threads import even_slices, ordered_map
 from .integration import endless_tails, integrate
 
 

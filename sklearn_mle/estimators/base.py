@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -14,48 +13,23 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
 from .._typing import Array, Matrix
+from ..data import inputs
+from ..data.columns import listed
+from ..data.moments import NonFiniteColumnsError
+from ..data.rows import Rows
+from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
-from ..models.base import Model, Response
-from ..models.coefficients import CoefficientModel
-from ..objective.moments import NonFiniteColumnsError
-from ..objective.rows import Rows
-from ..objective.survey import Survey, survey
-from ..objective.threads import quiet_blas
-from . import inputs
-from .columns import listed, select_columns
+from ..fitting.problem import Data, Fit
+from ..persistence import restore, store
+from ..posterior.coefficients import Posterior
+from ..posterior.model import Model, Response
+from ..posterior.training import describe
 from .progress import ProgressMixin
 from .settings import check_settings
 
 if TYPE_CHECKING:
     from ..inference import Summary
-
-
-@dataclass(frozen=True)
-class Data:
-    """The validated arguments of one ``fit``."""
-
-    rows: Rows
-    survey: Survey
-    response: Response
-    names: Array | None
-    #: X as the user passed it, for column selectors.
-    given: Any
-    #: Whether both X and y were float32.
-    single: bool
-
-    def columns(self, selection: Any, argument: str) -> Array:
-        """Return the positions of the columns that an argument selects."""
-        return select_columns(selection, self.given, self.names, self.rows.n_columns, argument)
-
-
-@dataclass(frozen=True)
-class Fit:
-    """What a subclass found: its model, the attributes particular to it, and any warning."""
-
-    model: Model
-    attributes: dict[str, Any]
-    warning: Warning | None = None
 
 
 class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
@@ -79,6 +53,12 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
     def _n_jobs(self) -> int | None:
         return getattr(self, "n_jobs", None)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return store(super().__getstate__())
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(restore(state))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
@@ -87,7 +67,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
     def _rows(self, X: Any, y: Any, weight: Any, columns: int | None) -> tuple[Rows, Array | None]:
         """Return the rows, and the names of X's columns."""
         if inputs.is_lazy(X):
-            from .lazy import read_lazy  # imports Dask
+            from ..data.lazy import read_lazy  # imports Dask
 
             return read_lazy(X, y, weight, columns)
         table = inputs.read_X(X)
@@ -100,7 +80,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         rows, names = self._rows(X, y, weight, columns)
         given = getattr(X, "_meta_nonempty", X)  # a Dask frame's stand-in in memory
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
-        return Data(*survey(rows, response.recorded, weighting), response, names, given, single)
+        return Data(*describe(rows, response.recorded, weighting), response, names, given, single)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this raises, the estimator is left as it was.
@@ -143,7 +123,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         }
         if data.names is not None:
             attributes["feature_names_in_"] = data.names
-        if isinstance(model, CoefficientModel):
+        if isinstance(model, Posterior):
             aic, bic = model.criteria(fit.attributes.get("log_likelihood_", model.log_likelihood))
             attributes |= {"effective_df_": model.effective_df, "aic_": aic, "bic_": bic}
         return attributes | fit.attributes
@@ -183,7 +163,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         return table
 
     def _lazily(self, method: Callable[[Any], Array], X: Any, shape: tuple[int, ...] = ()) -> Any:
-        from .lazy import map_lazily  # imports Dask
+        from ..data.lazy import map_lazily  # imports Dask
 
         self._fitted()
         return map_lazily(self, method, X, shape)

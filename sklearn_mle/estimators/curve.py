@@ -9,17 +9,18 @@ import numpy as np
 from sklearn.utils import Tags, check_random_state
 
 from .._typing import Array
+from ..curves.fit import CurveFit
+from ..curves.posterior import CurvePosterior
+from ..curves.predictor import CurvePredictor, call_curve, read_only
+from ..data import inputs
+from ..data.rows import Rows
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN
-from ..models.base import Response
-from ..models.curve import CurveModel
-from ..objective.rows import Rows
-from ..predictors.curve import CurvePredictor, call_curve, read_only
-from ..solvers.newton import Stopping
-from . import inputs
-from .base import Data, Fit, MLERegressor
-from .curve_fit import CurveFit
+from ..fitting.newton import Stopping
+from ..fitting.problem import Data, Fit
+from ..posterior.model import Response
+from .base import MLERegressor
 from .settings import read_limits, read_response
 
 
@@ -183,13 +184,13 @@ class CurveMLERegressor(MLERegressor):
         curve = CurvePredictor(
             self.model, tuple(defaults), family.parameters, family.links, returned, bounds, identity
         )
-        stopping = Stopping.of(data.survey.total, self.tol, self.max_iter or 300, progress)
+        stopping = Stopping.of(data.training.total, self.tol, self.max_iter or 300, progress)
         fitter = CurveFit(data, curve, start, stopping)
         if self.optimizer == "global":
             seed = check_random_state(self.random_state).randint(2**31)
             fitter.search_globally(np.random.default_rng(seed))
         fit = fitter.run()
-        assert isinstance(fit.model, CurveModel)
+        assert isinstance(fit.model, CurvePosterior)
         values = iter(fit.model.predictor.base.tolist())
         params = dict(zip(defaults, values))
         omitted = [pair for pair in zip(family.parameters, family.links) if pair[0] not in returned]

@@ -8,16 +8,16 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._typing import Array
+from ..data.inputs import linear_values
 from ..families import FAMILIES, Family, Normal
 from ..families.links import LINKS
-from ..models.base import Response
-from ..models.coefficients import CoefficientModel
-from ..predictors.linear import Offset
-from .base import Data, Fit, MLERegressor
-from .inputs import linear_values
-from .linear_fit import fit_linear
-from .network_fit import fit_network
-from .problem import Problem
+from ..fitting.linear import fit_linear
+from ..fitting.problem import Data, Fit, Problem
+from ..networks.fit import fit_network
+from ..posterior.coefficients import Posterior
+from ..posterior.model import Response
+from ..terms.predictor import Offset
+from .base import MLERegressor
 from .settings import by_parameter, read_response
 
 _COMMON = """method : {"marginal", "ml"}, default="marginal"
@@ -83,7 +83,7 @@ class _ParameterRegressor(MLERegressor):
     def _mean(self, X: Any) -> Array:
         # One product with the whole of X is quickest, but only blocks can be shifted to an origin.
         model = self._fitted()
-        if not isinstance(model, CoefficientModel) or model.predictor.origin.any():
+        if not isinstance(model, Posterior) or model.predictor.origin.any():
             return super()._mean(X)
         family, predictor, table = model.response.family, model.predictor, self._table(X)
         first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
@@ -115,7 +115,7 @@ class _ParameterRegressor(MLERegressor):
         if hidden := tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()):
             return fit_network(problem, hidden, self.n_networks, self.random_state)
         fit = fit_linear(problem)
-        assert isinstance(fit.model, CoefficientModel)
+        assert isinstance(fit.model, Posterior)
         predictor, names = fit.model.predictor, data.response.family.parameters
         lines = dict(zip(names, predictor.by_column(data.rows.n_columns)))
         slopes = {name: line[1] for name, line in lines.items()}

@@ -8,15 +8,16 @@ import numpy as np
 from sklearn.base import MultiOutputMixin
 
 from .._typing import Array
+from ..data import inputs
+from ..data.moments import Moments, measure
 from ..families import Normal
-from ..models.base import Model, Response
-from ..models.coefficients import CoefficientModel
-from ..objective.moments import Moments, measure
-from ..predictors.linear import LinearPredictor, block_diagonal
-from ..solvers.least_squares import LeastSquares, least_squares, normal_maximum, positive_columns
-from . import inputs
-from .base import Data, Fit, MLERegressor
-from .limits import NO_RESIDUALS, TOO_WIDE, check_size
+from ..fitting.least_squares import LeastSquares, least_squares, normal_maximum, positive_columns
+from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
+from ..fitting.problem import Data, Fit
+from ..posterior.coefficients import Posterior
+from ..posterior.model import Model, Response
+from ..terms.predictor import LinearPredictor, block_diagonal
+from .base import MLERegressor
 
 
 class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
@@ -105,7 +106,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         raw = raw.reshape(*shape, -1).astype(np.float32 if data.single else np.float64, copy=False)
 
         squares = np.array([each.residual_squares for each in solutions]).reshape(shape)
-        scale, log_likelihood = normal_maximum(squares, data.survey)
+        scale, log_likelihood = normal_maximum(squares, data.training)
         attributes = {
             "coef_": np.ascontiguousarray(raw[..., 1:]),
             "intercept_": raw[..., 0][()] if intercept else 0.0,
@@ -137,7 +138,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         solution: LeastSquares,
         scale: float,
         log_likelihood: float,
-    ) -> CoefficientModel:
+    ) -> Posterior:
         basis, total = solution.basis, moments.total
         rank, wide = basis.transform.shape[1], solution.factor is None
         roots = [basis.transform * (scale / np.sqrt(total)), np.array([[(2 * total) ** -0.5]])]
@@ -155,10 +156,10 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             bounds = np.zeros((2, len(status))) + np.array([[0], [np.inf]])
             bounds[0, [0, -1]] = -np.inf
             bounds[:, 0] = bounds[:, 0] if self.fit_intercept else 0
-        return CoefficientModel(
+        return Posterior(
             bounds=bounds,
             response=data.response,
-            survey=data.survey,
+            training=data.training,
             log_likelihood=float(log_likelihood),
             predictor=predictor,
             status=status,
@@ -170,7 +171,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
     @property
     def singular_(self) -> Array:
         """The singular values of X, centred if there is an intercept."""
-        count = min(self._fitted().survey.n_rows, self.n_features_in_)
+        count = min(self._fitted().training.n_rows, self.n_features_in_)
         if self._root is None:
             raise AttributeError(f"singular_ is not available. {TOO_WIDE}")
         values = np.linalg.svd(self._root, compute_uv=False)

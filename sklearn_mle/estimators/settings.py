@@ -10,7 +10,7 @@ from .._typing import Limits
 from ..families import FAMILIES, Family
 from ..families.observed import OPEN
 from ..families.relinked import Relinked
-from ..models.base import Response
+from ..posterior.model import Response
 
 
 def _number(value: Any, least: float, kind: type = Real) -> bool:

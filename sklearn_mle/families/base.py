@@ -67,7 +67,7 @@ class Family:
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
     #: Shifts of the second parameter, on its link, by which one maximum may lie from another.
-    echoes: tuple[float, ...] = ()
+    mode_offsets: tuple[float, ...] = ()
     #: Below this, the log of `_tail` has lost its digits.
     _least_log_tail = -650.0
 
@@ -132,16 +132,16 @@ class Family:
 
     # Start values
 
-    def rough(self, y: Array, typical: float) -> Array:
+    def initial_eta(self, y: Array, typical: float) -> Array:
         """Guess the first parameter of each row from its y alone, given the mean size of y."""
         return LINKS[self.links[0]].apply(y)
 
     def bias(self, noise: float) -> float:
-        """Return how far `rough` falls below the first parameter, given its residual deviation."""
+        """Return how far `initial_eta` is too low on average, given its residual deviation."""
         return 0.0
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
-        """Propose the other parameters, from the mean and residual deviation of `rough`."""
+        """Propose the other parameters, from the mean and residual deviation of `initial_eta`."""
         return [[]]
 
     # The distribution

@@ -36,7 +36,7 @@ class _Counts(Family):
             y = np.arange(len(weight))
         return super().total_constant(y, weight)
 
-    def rough(self, y: Array, typical: float) -> Array:
+    def initial_eta(self, y: Array, typical: float) -> Array:
         return np.log(y + 0.5 * min(typical, 1.0))
 
 

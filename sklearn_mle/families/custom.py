@@ -140,7 +140,7 @@ class CustomFamily(Family):
         _, scores, curvature = self.derivatives(y, eta)
         return [0.5 * (np.abs(curvature[i, i]) + score**2) for i, score in enumerate(scores)]
 
-    def rough(self, y: Array, typical: float) -> Array:
+    def initial_eta(self, y: Array, typical: float) -> Array:
         if self.parameters[0] in self.start:
             first = LINKS[self.links[0]].apply(float(self.start[self.parameters[0]]))
             return np.full(y.shape, first)

@@ -122,8 +122,8 @@ class Observed(Wrapper):
         empty = (upper < low) | (lower > high) if self.closed else (upper <= low) | (lower >= high)
         return empty | (lower > upper) | ((lower == upper) & self.family.outside(lower))
 
-    def rough(self, y: Array, typical: float) -> Array:
-        return self.family.rough(self.representative(y), typical)
+    def initial_eta(self, y: Array, typical: float) -> Array:
+        return self.family.initial_eta(self.representative(y), typical)
 
     def shifted(self, origin: float) -> Self:
         result = super().shifted(origin)

@@ -141,7 +141,7 @@ class LogNormal(Family):
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return Normal().information(y, eta)
 
-    def rough(self, y: Array, typical: float) -> Array:
+    def initial_eta(self, y: Array, typical: float) -> Array:
         return np.log(y)
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:

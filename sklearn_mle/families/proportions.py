@@ -54,7 +54,7 @@ class Binomial(Family):
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return [self.variance(eta)]
 
-    def rough(self, y: Array, typical: float) -> Array:
+    def initial_eta(self, y: Array, typical: float) -> Array:
         return 4 * y - 2
 
     def variance(self, eta: Eta) -> Values:

@@ -40,8 +40,8 @@ class Relinked(Wrapper):
         inner, slopes, _ = zip(*self._convert(eta))
         return [value * slope**2 for value, slope in zip(self.family.information(y, inner), slopes)]
 
-    def rough(self, y: Array, typical: float) -> Array:
-        rough = self.family.rough(y, typical)
+    def initial_eta(self, y: Array, typical: float) -> Array:
+        rough = self.family.initial_eta(y, typical)
         if self.links[0] == self.family.links[0]:
             return rough
         return guess_on_link(LINKS[self.family.links[0]].invert(rough), self.links[0], typical)

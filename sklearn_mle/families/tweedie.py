@@ -50,7 +50,7 @@ class Tweedie(Family):
         return f"Tweedie(power={self.power})"
 
     @property
-    def echoes(self) -> tuple[float, ...]:  # type: ignore[override]
+    def mode_offsets(self) -> tuple[float, ...]:  # type: ignore[override]
         # Near power 1, y is close to a multiple of one amount, and so of any whole part of it too.
         return tuple(np.log([2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2])) if self.power < 1.1 else ()
 
@@ -151,7 +151,7 @@ class Tweedie(Family):
         few = (1 + self._shape) * rate
         return [(2 - self.power) * rate, 0.5 * few / (0.5 + few) + few * np.exp(-2 * rate) / 2]
 
-    def rough(self, y: Array, typical: float) -> Array:
+    def initial_eta(self, y: Array, typical: float) -> Array:
         return np.log(np.where(y > 0, y, 0.25 * typical))
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:

@@ -65,8 +65,8 @@ class Wrapper(Family):
     def smoothed(self) -> list[Family]:
         return [self._around(family) for family in self.family.smoothed()]
 
-    def rough(self, y: Array, typical: float) -> Array:
-        return self.family.rough(y, typical)
+    def initial_eta(self, y: Array, typical: float) -> Array:
+        return self.family.initial_eta(y, typical)
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         return self.family.starts(centre, noise)

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..compose import Unwrapped, unwrap
+from ..data.columns import labels
 from ..estimators.base import MLERegressor
-from ..estimators.columns import labels
-from ..models.base import Model
-from ..models.coefficients import CoefficientModel
-from ..objective.likelihood import Likelihood
-from ..objective.survey import AMBIGUOUS_WEIGHTS
+from ..fitting.likelihood import Likelihood
+from ..posterior.coefficients import Posterior
+from ..posterior.model import Model
+from ..posterior.training import AMBIGUOUS_WEIGHTS
 
 
 def find_model(estimator: Any) -> tuple[Unwrapped, Model]:
@@ -21,17 +21,17 @@ def find_model(estimator: Any) -> tuple[Unwrapped, Model]:
     return inner, inner.estimator._single_model()
 
 
-def find_testable(estimator: Any) -> tuple[Unwrapped, CoefficientModel]:
+def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
     """`find_model`, for inference that rests on the likelihood's maximum."""
     inner, model = find_model(estimator)
-    if not isinstance(model, CoefficientModel):
+    if not isinstance(model, Posterior):
         raise ValueError("A network has no coefficients to test. Use compare_models.")
-    if model.withheld or model.survey.ambiguous:
+    if model.withheld or model.training.ambiguous:
         raise ValueError(model.withheld or AMBIGUOUS_WEIGHTS)
     return inner, model
 
 
-def terms(inner: Unwrapped, model: CoefficientModel) -> list[tuple[str, str]]:
+def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:
     """Return the parameter and the name of each raw coefficient."""
     names = labels(inner.names(), range(inner.estimator.n_features_in_))
     return model.predictor.terms(model.response.family.parameters, names)
@@ -42,20 +42,20 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     if X is None or y is None:
         raise ValueError("A fitted model keeps no rows, so this needs the training X and y again.")
     estimator, X = inner.estimator, inner.features(X)
-    model, weighting = estimator.model_, estimator.model_.survey.weighting
+    model, weighting = estimator.model_, estimator.model_.training.weighting
     weighting = "frequency" if weighting == "given" else weighting
     data = estimator._read(X, inner.targets(y), sample_weight, model.response, weighting)
     estimator._check_columns(X, data.names, data.rows.n_columns)
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
     likelihood = Likelihood(model.response.recorded, model.predictor, rows)
     origin = np.zeros(model.predictor.transform.shape[1])
-    value = data.survey.constant - likelihood.evaluate(origin, order=0).value
+    value = data.training.constant - likelihood.evaluate(origin, order=0).value
     # Where the noise is near y's rounding, so is the likelihood's.
-    noise = np.exp(min(-value, -model.log_likelihood) / model.survey.total - 1.5)
-    slack = 1e-7 + 1e-14 * model.survey.typical / noise * model.response.family.location
+    noise = np.exp(min(-value, -model.log_likelihood) / model.training.total - 1.5)
+    slack = 1e-7 + 1e-14 * model.training.typical / noise * model.response.family.location
     if not (
-        data.survey.matches(model.survey)
-        and abs(value - model.log_likelihood) <= slack * model.survey.total
+        data.training.matches(model.training)
+        and abs(value - model.log_likelihood) <= slack * model.training.total
     ):
         raise ValueError(
             "This is not the data that the model was fitted to. Pass the training X and y, and the "

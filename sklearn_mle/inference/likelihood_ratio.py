@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ..models.coefficients import CoefficientModel
+from ..posterior.coefficients import Posterior
 from .fitted import find_testable
 
 
@@ -23,7 +23,7 @@ class LikelihoodRatioTest(NamedTuple):
     p_value: float
 
 
-def _maximum(estimator: Any) -> CoefficientModel:
+def _maximum(estimator: Any) -> Posterior:
     _, model = find_testable(estimator)
     if model.method != "ml":
         raise ValueError(
@@ -69,7 +69,7 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     (1, True)
     """
     small, large = sorted(map(_maximum, (restricted, full)), key=lambda model: model.effective_df)
-    if not small.survey.matches(large.survey):
+    if not small.training.matches(large.training):
         raise ValueError(
             "The models were fitted to different data. Refit both to the same rows, with the same "
             "weights and the same transform of y."
@@ -82,7 +82,7 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
         )
     df = round(large.effective_df - small.effective_df)
     statistic = 2 * (large.log_likelihood - small.log_likelihood)
-    if df == 0 or statistic < -1e-6 * max(large.survey.total / 1e3, 1):
+    if df == 0 or statistic < -1e-6 * max(large.training.total / 1e3, 1):
         raise ValueError(
             "Neither model is a special case of the other: the one with more coefficients must fit "
             "at least as well. Compare them by aic_, or with compare_models."

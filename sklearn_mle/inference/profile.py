@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike
 from scipy import optimize, special
 
 from .._typing import Array
+from ..data.columns import labels, listed
 from ..distributions.base import check_level
-from ..estimators.columns import labels, listed
-from ..solvers.newton import Prior, Stopping, minimise
+from ..fitting.newton import Prior, Stopping, minimise
 from .fitted import find_testable, terms, training_likelihood
 
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from ..models.coefficients import CoefficientModel
-from ..objective.likelihood import Likelihood
-from ..objective.rows import Block, Rows
-from ..solvers.linear_algebra import inverse_root
+from ..data.rows import Block, Rows
+from ..fitting.likelihood import Likelihood
+from ..linalg.curvature import inverse_root
+from ..posterior.coefficients import Posterior
 
 
 def _group_codes(groups: Any, rows: Rows) -> Array:
@@ -36,11 +36,11 @@ def _by_group(codes: Array, values: Array) -> tuple[Array, Array]:
 
 
 def sandwich(
-    model: CoefficientModel, likelihood: Likelihood, kind: str, groups: Any
+    model: Posterior, likelihood: Likelihood, kind: str, groups: Any
 ) -> tuple[Array, float | None]:
     """Return the covariance in coordinates where the model's is the identity, and any df."""
-    family, predictor, survey = likelihood.family, model.predictor, model.survey
-    repeats, root = survey.weighting == "frequency", predictor.transform
+    family, predictor, training = likelihood.family, model.predictor, model.training
+    repeats, root = training.weighting == "frequency", predictor.transform
 
     def scores(block: Block) -> Array:
         linearised = predictor.at(block.X, predictor.base)
@@ -66,7 +66,7 @@ def sandwich(
         inverse = inverse_root(likelihood.evaluate(np.zeros(len(bread))).curvature)
         bread = inverse @ inverse.T
 
-    count = survey.total if repeats else survey.n_rows
+    count = training.total if repeats else training.n_rows
     constants = len(family.parameters) - 1
     residual_df = max(model.residual_df or count - model.effective_df + constants, 1)
     if kind != "cluster":

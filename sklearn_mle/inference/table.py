@@ -7,12 +7,12 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._typing import Array
+from ..data.columns import listed
 from ..distributions.base import check_level
-from ..estimators.columns import listed
 from ..families.observed import OPEN
-from ..models.base import Model
-from ..models.coefficients import CoefficientModel
-from ..objective.survey import AMBIGUOUS_WEIGHTS
+from ..posterior.coefficients import Posterior
+from ..posterior.model import Model
+from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..report import Report
 from .fitted import find_model, terms, training_likelihood
 from .sandwich import sandwich
@@ -41,27 +41,27 @@ class Summary(Report):
 
 
 def _header(model: Model) -> list[str]:
-    response, survey = model.response, model.survey
+    response, training = model.response, model.training
     links = ", ".join(map("{} ({})".format, response.family.parameters, response.family.links))
     limits = {"censoring": response.censoring, "truncation": response.truncation}
-    weights = f", total weight {survey.total:g}" if survey.total != survey.n_rows else ""
+    weights = f", total weight {training.total:g}" if training.total != training.n_rows else ""
     fit = f"log-likelihood: {model.log_likelihood:.6g}"
-    if isinstance(model, CoefficientModel) and np.isfinite(count := model.effective_df):
+    if isinstance(model, Posterior) and np.isfinite(count := model.effective_df):
         aic, bic = model.criteria(model.log_likelihood)
         fit += f"   effective df: {count:.4g}   AIC: {aic:.6g}   BIC: {bic:.6g}"
     return [
         f"family: {response.family.name}   parameters (links): {links}",
         *(f"{name}: {value}" for name, value in limits.items() if value != OPEN),
-        f"rows: {survey.n_rows:,}{weights}   converged: {'yes' if model.converged else 'no'}"
+        f"rows: {training.n_rows:,}{weights}   converged: {'yes' if model.converged else 'no'}"
         f"   iterations: {model.n_iter}",
         fit,
     ]
 
 
-def _model_errors(model: CoefficientModel) -> tuple[Array, float | None]:
+def _model_errors(model: Posterior) -> tuple[Array, float | None]:
     root, df = model.predictor.in_user_units(model.predictor.transform), model.residual_df
     if model.method == "marginal" and model.response.family.spread:  # the noise was estimated
-        df = max(model.survey.total - model.effective_df + 1, 1)
+        df = max(model.training.total - model.effective_df + 1, 1)
     return np.linalg.norm(root, axis=1) * model.inflation, df
 
 
@@ -116,13 +116,13 @@ def summary(
     title, header, notes = type(inner.estimator).__name__, _header(model), list(model.notes)
     if inner.target_steps:
         notes.append("These figures describe the transformed target.")
-    if not isinstance(model, CoefficientModel):
+    if not isinstance(model, Posterior):
         notes.append("A network has no table of coefficients.")
         return Summary(title, header, {name: [] for name in _COLUMNS}, notes)
 
     estimate, status = model.predictor.in_user_units(model.predictor.base), model.status
     error, df = np.full(len(estimate), np.nan), None
-    if reason := model.withheld or (model.survey.ambiguous and AMBIGUOUS_WEIGHTS):
+    if reason := model.withheld or (model.training.ambiguous and AMBIGUOUS_WEIGHTS):
         notes.append(reason)
     elif model.converged or (status == "unbounded").any():
         error, df = _model_errors(model)

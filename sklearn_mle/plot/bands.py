@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..compose import predict_dist
-from ..sample import read_sample
+from ..data.sample import read_sample
 from .base import Display, label, percent
 from .data import centre, like, read_feature, some_rows, target_name
 

@@ -11,9 +11,9 @@ from sklearn.utils import check_scalar
 
 from .._typing import Array, Values
 from ..compose import predict_dist
+from ..data.sample import effective_size, read_sample
 from ..distributions import Transformed
 from ..distributions.base import check_level
-from ..sample import effective_size, read_sample
 from .base import REFERENCE, Display, choose_panels, label, percent
 from .data import centre
 from .ranks import rank, weights_are_trials

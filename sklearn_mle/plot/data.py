@@ -9,9 +9,9 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
 from ..compose import predict_dist
+from ..data.columns import labels, select_columns
+from ..data.inputs import column_names
 from ..distributions import Distribution, Recorded, Transformed
-from ..estimators.columns import labels, select_columns
-from ..estimators.inputs import column_names
 
 
 def read_feature(X: Any, feature: str | int) -> tuple[Array, str]:

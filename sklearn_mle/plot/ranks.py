@@ -7,10 +7,10 @@ from scipy import special, stats
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
+from ..data.sample import Sample
 from ..distributions import Recorded, Transformed
 from ..families.observed import OPEN, record_bounds
 from ..families.tails import just_below
-from ..sample import Sample
 
 
 class Ranks(NamedTuple):
@@ -45,7 +45,7 @@ class Ranks(NamedTuple):
 def weights_are_trials(estimator: Any, sample: Sample) -> bool:
     """Return whether the weights are a binomial's trials or a Poisson's exposures."""
     model = unwrap(estimator).estimator.model_
-    counted = model.response.family.counts_weights and model.survey.weighting == "given"
+    counted = model.response.family.counts_weights and model.training.weighting == "given"
     return counted and model.response.complete and sample.weight is not None
 
 

@@ -10,7 +10,7 @@ from scipy import special, stats
 from sklearn.utils import check_random_state
 
 from .._typing import Array
-from ..sample import read_sample
+from ..data.sample import read_sample
 from .base import REFERENCE, Display, choose_panels, label
 from .data import centre, read_feature, some_rows
 from .ranks import rank

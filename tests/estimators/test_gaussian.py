@@ -8,11 +8,11 @@ from scipy import sparse
 from sklearn.linear_model import LinearRegression
 
 from sklearn_mle import GaussianMLERegressor
+from sklearn_mle.data.rows import Rows
 from sklearn_mle.families import Normal
-from sklearn_mle.objective.likelihood import Likelihood
-from sklearn_mle.objective.rows import Rows
-from sklearn_mle.predictors.linear import LinearPredictor
-from sklearn_mle.solvers.newton import Prior, Stopping, minimise
+from sklearn_mle.fitting.likelihood import Likelihood
+from sklearn_mle.fitting.newton import Prior, Stopping, minimise
+from sklearn_mle.terms.predictor import LinearPredictor
 
 
 def data(rows=60, columns=4, targets=()):

@@ -1,23 +1,62 @@
 """Models stored by any release still load, and give the same answers."""
 
 import pickle
+import pickletools
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
 
+from sklearn_mle import GaussianMLERegressor
+from sklearn_mle.persistence.state import FORMAT, KINDS
+from sklearn_mle.posterior.model import Model
+
 from .write import answers
 
-PATHS = sorted(Path(__file__).parent.glob("*/*.pickle"))
+FOLDER = Path(__file__).parent
+PATHS = sorted(FOLDER.glob("*/*.pickle"))
+every_file = pytest.mark.parametrize("path", PATHS, ids=lambda p: f"{p.parent.name}-{p.stem}")
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-def test_every_kind_of_model_is_stored():
-    kinds = {type(pickle.loads(path.read_bytes())[0].model_).__name__ for path in PATHS}
-    assert kinds == {"CoefficientModel", "CurveModel", "NetworkModel", "LinearFallback"}
+def descendants(kind):
+    return {each for child in kind.__subclasses__() for each in (child, *descendants(child))}
 
 
-@pytest.mark.parametrize("path", PATHS, ids=lambda path: f"{path.parent.name}-{path.stem}")
-def test_a_stored_model_answers_as_it_did(path):
+def words(data):
+    return {argument for _, argument, _ in pickletools.genops(data) if isinstance(argument, str)}
+
+
+def test_every_kind_of_model_has_a_fixture():
+    assert descendants(Model) <= set(KINDS.values())
+    files = [path.read_bytes() for path in PATHS]
+    tags = set().union(*(words(pickle.dumps(pickle.loads(data))) for data in files))
+    assert set(KINDS) <= tags
+
+
+@every_file
+def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path):
     model, X, expected = pickle.loads(path.read_bytes())
-    for now, then in zip(answers(model, X), expected, strict=True):
-        assert_allclose(now, then, 1e-5, 1e-8)
+    for copy in (model, pickle.loads(pickle.dumps(model))):
+        for now, then in zip(answers(copy, X), expected, strict=True):
+            assert_allclose(now, then, 1e-5, 1e-8)
+
+
+@every_file
+def test_a_pickle_names_no_internal_module(path):
+    names = words(pickle.dumps(pickle.loads(path.read_bytes())))
+    packages = {name.split(".")[1] for name in names if name.startswith("sklearn_mle.")}
+    assert packages <= {"estimators", "families", "distributions", "metrics"}
+
+
+def test_an_old_pickle_opens_before_the_package_is_imported():
+    code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))[0]))"
+    path = FOLDER / "0.1.0" / "distribution.pickle"
+    assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "2"
+
+
+def test_a_later_format_is_refused():
+    with pytest.raises(ValueError, match="Upgrade"):
+        GaussianMLERegressor().__setstate__({"_format": FORMAT + 1})

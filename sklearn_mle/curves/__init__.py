@@ -1,0 +1,1 @@
+"""Models whose first parameter is a user's nonlinear function."""

@@ -1,0 +1,179 @@
+"""Turn what users pass into arrays, without copying those that are arrays already."""
+
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+
+from .._typing import Array, Matrix, Values
+from .columns import labels, listed
+from .rows import map_rows
+
+_EPSILON = {False: 2.0**-52, True: 2.0**-23}  # by whether the type is float32
+
+
+class Table(NamedTuple):
+    """X as a matrix, with its column names if it has any."""
+
+    values: Matrix
+    names: Array | None = None
+    #: The relative rounding of each column's own dtype, if the matrix's would hide it.
+    precision: Values = None
+
+    @property
+    def epsilon(self) -> Values:
+        if self.precision is not None:
+            return self.precision
+        return _EPSILON[self.values.dtype == np.float32]
+
+
+def is_lazy(X: Any) -> bool:
+    """Return whether X is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__")
+
+
+def column_names(columns: Any) -> Array | None:
+    """Return a frame's column names, if they are text."""
+    text = [isinstance(name, str) for name in columns]
+    if any(text) and not all(text):
+        raise TypeError("Column names mix text and numbers. Use X.columns = X.columns.astype(str).")
+    return np.array(list(columns), dtype=object) if any(text) else None
+
+
+def _read_frame(X: Any) -> Table:
+    # Plain numbers are read through the frame's own library, which takes half as long.
+    if nw.dependencies.is_pandas_dataframe(X):
+        dtypes = X.dtypes.tolist()
+        if X.size and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
+            single = np.array([dtype == np.float32 for dtype in dtypes])
+            values = X.to_numpy(np.float32 if single.all() else np.float64)
+            return Table(values, column_names(X.columns.tolist()), _precision(single))
+    elif nw.dependencies.is_polars_dataframe(X):
+        kinds = [type(dtype).__name__ for dtype in X.dtypes]
+        if len(X) and all(kind.startswith(("Float", "Int", "UInt", "Bool")) for kind in kinds):
+            single = np.array([kind == "Float32" for kind in kinds])
+            values = X.to_numpy().astype(np.float32 if single.all() else np.float64, copy=False)
+            return Table(values, column_names(X.columns), _precision(single))  # nulls are NaN
+    frame = nw.from_native(X, eager_only=True)
+    schema = frame.schema
+    others = (nw.Boolean, nw.Object, nw.Unknown)
+    if bad := {n: str(d) for n, d in schema.items() if not (d.is_numeric() or d in others)}:
+        raise ValueError(
+            f"X has columns that are not numbers: {bad}. Encode text and categories first, such as "
+            "with OneHotEncoder in a ColumnTransformer, and turn dates into numbers."
+        )
+    single = np.array([dtype == nw.Float32 for dtype in schema.values()])
+    dtype = np.float32 if single.all() else np.float64
+    values = check_array(
+        X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
+    )
+    return Table(read_X(values).values, column_names(frame.columns), _precision(single))
+
+
+def _precision(single: Array) -> Values:
+    return np.where(single, _EPSILON[True], _EPSILON[False])
+
+
+def _refuse_masked(values: Any, name: str) -> None:
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
+        raise ValueError(f"{name} has masked entries. Drop or fill them.")
+
+
+def read_X(X: Any) -> Table:
+    """Return X as a numeric matrix. NaN is left to show in the sums that read it."""
+    if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size:
+        return Table(np.asarray(X))
+    if type(X) is sparse.csr_array and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape):
+        return Table(X)
+    if nw.dependencies.is_into_dataframe(X):
+        return _read_frame(X)
+    _refuse_masked(X, "X")
+    X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
+    if sparse.issparse(X):
+        return Table(sparse.csr_array(X))
+    if X.dtype.kind in "Mm":
+        raise ValueError("X holds dates or durations. Turn them into numbers first.")
+    return Table(X.astype(np.float64) if X.dtype.kind == "O" else X)
+
+
+def _read_numbers(values: Any, name: str) -> Array:
+    _refuse_masked(values, name)
+    array = np.asarray(values)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, but {name} is complex.")
+    try:
+        if array.dtype.kind in "MmSU":
+            raise TypeError(f"its type is {array.dtype}")
+        return array.astype(np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers, with none missing, but {error}.") from None
+
+
+def read_y(y: Any, n_rows: int, columns: int | None) -> Array:
+    """Return y in float64: 1-D (``columns=1``), with two columns, or with any number (None)."""
+    if y is None:
+        raise ValueError("This estimator requires y to be passed, but the target y is None.")
+    y = _read_numbers(y.toarray() if sparse.issparse(y) else y, "y")
+    if columns == 2 and y.shape[1:] != (2,):
+        raise ValueError(f"censoring='interval' needs y of shape (n, 2), got {y.shape}.")
+    if columns == 1 and y.ndim != 1:
+        y = column_or_1d(y, warn=True)
+    if y.ndim not in (1, 2) or len(y) != n_rows or 0 in y.shape[1:]:
+        raise ValueError(
+            f"Inconsistent numbers of samples: X has {n_rows} rows, but y has shape {y.shape}."
+        )
+    return y
+
+
+def read_weight(weight: Any, n_rows: int) -> Array | None:
+    """Return one float64 weight per row, or None."""
+    if weight is None:
+        return None
+    weight = _read_numbers(weight, "sample_weight")
+    if weight.shape not in ((), (n_rows,)):
+        raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
+    return weight if weight.ndim else np.full(n_rows, weight)
+
+
+def read_scored(y: Any, weight: Any, n_rows: int) -> tuple[Array, Array | None]:
+    """Return the y and the weights by which predictions are judged."""
+    y, weight = read_y(y, n_rows, None), read_weight(weight, n_rows)
+    if weight is not None and not (weight.min() >= 0 and 0 < weight.sum() < np.inf):
+        raise ValueError("sample_weight must be finite and not negative, and not all zero.")
+    return y[:, 0] if y.shape[1:] == (1,) else y, weight
+
+
+def non_finite_error(names: Array | None, columns: Any) -> ValueError:
+    """Return the error for columns that hold NaN or infinity."""
+    return ValueError(
+        "Input X contains NaN, infinity or values too large to square, in the columns "
+        f"{listed(labels(names, columns))}. Drop those rows, or fill them with SimpleImputer."
+    )
+
+
+def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | None) -> Array:
+    """Return ``X @ slopes.T + intercept``, and refuse an X that is not finite."""
+
+    def of_block(block: Matrix) -> Array:
+        with np.errstate(all="ignore"):
+            values = (block.astype(float) if block.dtype.itemsize > 8 else block) @ slopes.T
+            values += intercept
+            if not abs(values.sum()) < np.inf:  # which is far quicker than a scan of X
+                check_finite(block, table.names)
+        return values.T
+
+    X = table.values
+    if X.dtype == slopes.dtype or not isinstance(X, np.ndarray):
+        return of_block(X).T
+    return map_rows(of_block, X, n_jobs).T  # converting the whole of X would copy it
+
+
+def check_finite(X: Matrix, names: Array | None) -> None:
+    """Refuse X if it holds NaN or infinity."""
+    if X.dtype.kind == "f" and (isinstance(X, np.ndarray) or not np.isfinite(X.data).all()):
+        with np.errstate(all="ignore"):
+            sums = np.zeros(X.shape[0], X.dtype) @ X
+        if not np.isfinite(sums).all():
+            raise non_finite_error(names, np.flatnonzero(~np.isfinite(sums)))

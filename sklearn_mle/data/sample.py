@@ -1,0 +1,54 @@
+"""Rows that are scored or plotted, with X left as the user gave it."""
+
+from typing import Any, NamedTuple
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.utils import indexable
+
+from .._typing import Array
+from .inputs import is_lazy, read_scored
+
+
+class Sample(NamedTuple):
+    """Some rows: X as the user gave it, and the rest as arrays."""
+
+    X: Any
+    y: Array
+    weight: Array | None
+    groups: Array | None
+
+    @property
+    def weights(self) -> Array:
+        """The weights, which are 1 if none were given."""
+        return np.ones(len(self.y)) if self.weight is None else self.weight
+
+    def take(self, rows: Array) -> "Sample":
+        """Return the rows at some positions."""
+        return Sample(*(None if values is None else _take(values, rows) for values in self))  # type: ignore[arg-type]
+
+
+def _take(values: Any, rows: Array) -> Any:
+    if hasattr(values, "iloc"):
+        return values.iloc[rows]
+    if nw.dependencies.is_into_dataframe(values):
+        return nw.from_native(values, eager_only=True)[rows].to_native()
+    return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
+
+
+def read_sample(X: Any, y: Any, weight: Any = None, groups: Any = None) -> Sample:
+    """Validate what is scored. X is left for the models to judge."""
+    if is_lazy(X):
+        raise TypeError("This needs the rows in memory. Pass X.compute(), or a sample of it.")
+    X, groups = indexable(X, None if groups is None else np.asarray(groups))
+    y, weight = read_scored(y, weight, X.shape[0] if hasattr(X, "shape") else len(X))
+    if y.shape[1:] not in ((), (2,)):
+        raise ValueError(f"y must be a single target, got shape {y.shape}.")
+    if np.isnan(y).any() or (y.ndim == 1 and np.isinf(y).any()):
+        raise ValueError("Input y contains NaN or infinity. Drop those rows.")
+    return Sample(X, y, weight, groups)
+
+
+def effective_size(weight: Array) -> float:
+    """Return how many equal rows would give a mean as precise as these weights do (Kish)."""
+    return float(weight.sum() ** 2 / (weight @ weight))

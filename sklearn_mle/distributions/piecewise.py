@@ -1,0 +1,65 @@
+"""A distribution in which some rows are described more fully than the rest."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array, Values
+from .base import Distribution
+
+
+class Piecewise(Distribution):
+    """``base``, except that the rows marked in ``patched`` are those of ``patch``, in order."""
+
+    def __init__(self, base: Distribution, patch: Distribution, patched: Array) -> None:
+        self.base, self.patch, self.kind = base, patch, base.kind
+        self.rows = np.flatnonzero(patched)
+
+    def __len__(self) -> int:
+        return len(self.base)
+
+    def _take(self, rows: Any) -> Distribution:
+        taken = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        places = self.rows.searchsorted(taken).clip(max=len(self.rows) - 1)
+        patched, base = self.rows[places] == taken, self.base._take(rows)
+        return (
+            Piecewise(base, self.patch._take(places[patched]), patched) if patched.any() else base
+        )
+
+    def _on_threads(self, n_jobs: int | None) -> Distribution:
+        self.base.n_jobs = self.patch.n_jobs = n_jobs
+        return super()._on_threads(n_jobs)
+
+    def _join(self, method: Callable[[Distribution, Array], Array], values: Values = 0.0) -> Array:
+        """Call a method of both parts, each with the values of its own rows."""
+        values = np.atleast_1d(values)
+        result = method(self.base, values) + np.zeros(len(self))
+        own = values[..., self.rows] if values.shape[-1] > 1 else values
+        result[..., self.rows] = method(self.patch, own)
+        return result
+
+    def _map(self, function: Callable[[Distribution, Array], Array], values: Array) -> Array:
+        # Scattered rows of the patch are gathered once, and not once for each block.
+        return self._join(lambda part, values: part._map(function, values).T, values).T
+
+    def _logpdf(self, y: Array) -> Array:
+        return self._join(lambda part, y: part._logpdf(y), y)
+
+    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
+        return self._join(lambda part, y: part._tail(y, upper, log), y)
+
+    def _ppf(self, q: Values) -> Array:
+        return self._join(lambda part, q: part._ppf(q), q)
+
+    def _crps(self, y: Array) -> Array:
+        return self._join(lambda part, y: part._crps(y), y)
+
+    def _has_mass(self, y: Array) -> Values:
+        return self.base._has_mass(y)
+
+    def mean(self) -> Array:
+        return self._join(lambda part, _: part.mean())
+
+    def var(self) -> Array:
+        return self._join(lambda part, _: part.var())

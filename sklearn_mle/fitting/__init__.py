@@ -1,0 +1,1 @@
+"""From a likelihood to a posterior. docs/method.md gives the mathematics."""

@@ -1,0 +1,1 @@
+"""Products with a design matrix, and solves with a curvature."""

@@ -1,1 +1,0 @@
-"""The state of a fitted estimator: plain arrays, and no training rows."""

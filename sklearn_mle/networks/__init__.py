@@ -1,0 +1,1 @@
+"""Models whose parameters are the outputs of neural networks."""

@@ -1,0 +1,250 @@
+"""Neural networks as predictors: weights to link-scale values, and gradients back to weights.
+
+The members of an ensemble are stacked on the first axis, so one matrix product serves them all.
+A layer is an array of shape (members, inputs + 1, outputs) whose last row is the bias.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import islice, pairwise
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from .._typing import Array, Matrix
+from ..linalg.design import dense
+from ..terms.predictor import LinearPredictor
+
+#: Takes a gradient in a network's outputs back to a gradient in each of its layers.
+Backward: TypeAlias = Callable[[Array], list[Array]]
+
+#: The most waves that one column gets, and that all the columns get between them.
+_WAVES_PER_COLUMN, _WAVES = 8, 128
+_WAVE_HEIGHT = 0.2
+_INITIAL_SPREAD = 0.7
+_OUTPUT_SPEED = 0.3
+
+
+class Layer(NamedTuple):
+    """A layer's first weights, and how they should be trained."""
+
+    weights: Array
+    #: A multiple of the solver's step size.
+    speed: float = 1.0
+    #: The inputs that should be left unused unless they keep proving useful.
+    optional: slice | None = None
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Turns columns in any units into a network's inputs.
+
+    Each column is standardised. One with more than two values also gives a few low cosine waves of
+    its rank. They let a small network follow steps and fine detail along a column, as trees do, and
+    cost a smooth function little, since their weights start at zero.
+    """
+
+    columns: Array
+    centre: Array
+    spread: Array
+    #: Inputs stop at these values, so that far from the data the network's output levels off.
+    low: Array
+    high: Array
+    #: Position in ``columns`` -> standardised quantiles, and their ranks as angles from 0 to pi.
+    knots: dict[int, tuple[Array, Array]]
+
+    @classmethod
+    def fit(cls, sample: Array, columns: Array, low: Array, high: Array) -> "Encoding":
+        """Learn the scales from a sample of rows and the range of every column of X."""
+        columns = columns[high[columns] > low[columns]]
+        sample, low, high = sample[:, columns], low[columns], high[columns]
+        centre, width = sample.mean(axis=0), high - low
+        # Scaled by its standard deviation, a rare category would be the loudest input.
+        graded = ((sample > low) & (sample < high)).any(axis=0) & (np.ptp(sample, axis=0) > 0)
+        spread = width * np.where(graded, ((sample - centre) / width).std(axis=0), 0.5)
+        angles, knots = np.linspace(0, np.pi, _WAVES_PER_COLUMN + 1), {}
+        for position in np.flatnonzero(graded) if graded.sum() <= _WAVES else ():
+            values = (sample[:, position] - centre[position]) / spread[position]
+            quantiles = np.quantile(values, angles / np.pi, method="nearest")
+            distinct, tie = np.unique(quantiles, return_inverse=True)
+            knots[int(position)] = distinct, np.bincount(tie, angles) / np.bincount(tie)
+        return cls(columns, centre, spread, low - width / 2, high + width / 2, knots)
+
+    @property
+    def n_waves(self) -> int:
+        """The number of waves for each column that has them."""
+        return min(_WAVES_PER_COLUMN, _WAVES // max(len(self.knots), 1))
+
+    @property
+    def width(self) -> int:
+        """The number of inputs."""
+        return len(self.columns) + self.n_waves * len(self.knots)
+
+    def __call__(self, block: Array, dtype: type = np.float64) -> Array:
+        """Encode dense rows of X."""
+        values = (np.clip(block[:, self.columns], self.low, self.high) - self.centre) / self.spread
+        angles: Array = np.empty((len(block), len(self.knots)), dtype)
+        for index, (position, knots) in enumerate(self.knots.items()):
+            angles[:, index] = np.interp(values[:, position], *knots)
+        waves = [
+            _WAVE_HEIGHT / k * wave for k, wave in enumerate(_cosines(angles, self.n_waves), 1)
+        ]
+        return np.concatenate([values, *waves], axis=1, dtype=dtype)
+
+
+def _cosines(angles: Array, count: int) -> list[Array]:
+    """Return the cosines of the first few multiples of some angles."""
+    if angles.dtype == np.float32:
+        return [np.cos(k * angles) for k in range(1, count + 1)]
+    # NumPy's double-precision cosine is slow, so this uses Chebyshev's recurrence.
+    cosines = [np.ones_like(angles), np.cos(angles)]
+    while len(cosines) <= count:
+        cosines.append(2 * cosines[1] * cosines[-1] - cosines[-2])
+    return cosines[1:]
+
+
+class Inputs(NamedTuple):
+    """Some rows, ready for the networks."""
+
+    #: For each network, of shape (rows, width), or (members, rows, width) once dealt.
+    encoded: list[Array]
+    #: The linear part of the result, of shape (parameters, members, rows).
+    linear: Array
+
+    def split(self, length: int) -> list["Inputs"]:
+        """Cut the rows into runs of that length."""
+        runs = (slice(start, start + length) for start in range(0, self.linear.shape[-1], length))
+        return [
+            Inputs([values[run] for values in self.encoded], self.linear[..., run]) for run in runs
+        ]
+
+    def deal(self, rows: Array) -> "Inputs":
+        """Give each member its own rows, from positions of shape (members, batch)."""
+        n_parameters, n_members, n_rows = self.linear.shape
+        places = rows + n_rows * np.arange(n_members)[:, None]
+        linear = self.linear.reshape(n_parameters, -1).take(places, axis=1)
+        return Inputs([values.take(rows, axis=0) for values in self.encoded], linear)
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A fixed linear predictor per member, plus one network for each distinct choice of columns.
+
+    Parameters on the same columns share hidden units, and none sees another's columns.
+    """
+
+    skips: list[LinearPredictor]
+    encodings: list[Encoding]
+    #: The parameters that each network gives.
+    outputs: list[list[int]]
+    hidden_sizes: tuple[int, ...]
+    #: What an output of one means for each parameter, on its link scale.
+    units: Array
+
+    @property
+    def width(self) -> int:
+        """The number of values in one row's `Inputs`."""
+        return sum(encoding.width for encoding in self.encodings) + len(self.skips) * len(
+            self.units
+        )
+
+    def shifted(self, parameter: int, shifts: Array) -> "Architecture":
+        """Add a constant to one parameter of each member."""
+        skips = [replace(skip, base=skip.base.copy()) for skip in self.skips]
+        for skip, shift in zip(skips, shifts):
+            skip.base[skip.parts[parameter].start] += shift
+        return replace(self, skips=skips)
+
+    def _hidden_sizes(self, encoding: Encoding) -> tuple[int, ...]:
+        # With no inputs, a network is only its last bias.
+        return self.hidden_sizes if encoding.width else ()
+
+    def initial_layers(self, rng: np.random.Generator) -> list[Layer]:
+        """Draw the layers of every network in turn. They all begin by giving zero."""
+        layers, n_members = [], len(self.skips)
+        for encoding, outputs in zip(self.encodings, self.outputs):
+            sizes = [encoding.width, *self._hidden_sizes(encoding)]
+            for depth, (n_inputs, n_units) in enumerate(pairwise(sizes)):
+                weights = rng.normal(0, _INITIAL_SPREAD, (n_members, n_inputs + 1, n_units))
+                n_plain = n_inputs if depth else len(encoding.columns)
+                waves = slice(n_plain, n_inputs) if n_plain < n_inputs else None
+                weights[:, :n_plain] /= np.sqrt(n_plain)
+                weights[:, n_plain:n_inputs] = 0
+                layers.append(Layer(weights.astype(np.float32), optional=waves))
+            last = np.zeros((n_members, sizes[-1] + 1, len(outputs)), np.float32)
+            layers.append(Layer(last, _OUTPUT_SPEED))
+        return layers
+
+    def encode(self, X: Matrix, dtype: type = np.float64) -> Inputs:
+        """Prepare some rows of X."""
+        X = np.ascontiguousarray(dense(X), np.float64)
+        linear = np.empty((len(self.units), len(self.skips), len(X)))
+        for member, skip in enumerate(self.skips):
+            for parameter, values in enumerate(skip.at(X, skip.base).eta):
+                linear[parameter, member] = values
+        return Inputs([encoding(X, dtype) for encoding in self.encodings], linear)
+
+    def run(self, layers: Sequence[Array], inputs: Inputs) -> tuple[Array, Backward]:
+        """Return link-scale values of shape (parameters, members, rows), and the way back.
+
+        The way back takes a gradient of that shape, in multiples of ``units``.
+        """
+        values = np.empty(inputs.linear.shape)
+        remaining, backwards = iter(layers), []
+        for encoding, outputs, own_inputs in zip(self.encodings, self.outputs, inputs.encoded):
+            own_layers = list(islice(remaining, len(self._hidden_sizes(encoding)) + 1))
+            result, backward = _forward(own_layers, own_inputs)
+            values[outputs] = result.transpose(2, 0, 1)
+            backwards.append(backward)
+
+        def backward_all(gradient: Array) -> list[Array]:
+            return [
+                result
+                for backward, outputs in zip(backwards, self.outputs)
+                for result in backward(np.ascontiguousarray(gradient[outputs].transpose(1, 2, 0)))
+            ]
+
+        return inputs.linear + values * self.units[:, None, None], backward_all
+
+
+def _affine(values: Array, layer: Array) -> Array:
+    result = values @ layer[:, :-1]
+    result += layer[:, -1:]
+    return result
+
+
+def _activate(z: Array) -> Array:
+    """Overwrite z with z (1 + z / sqrt(1 + z²)), and return that function's slope.
+
+    It has the shape of SiLU, but a square root costs a fraction of an exponential.
+    """
+    slope = z * z
+    slope += 1
+    sine = np.sqrt(slope)
+    np.divide(z, sine, out=sine)
+    np.divide(sine, slope, out=slope)
+    sine += 1
+    z *= sine
+    slope += sine
+    return slope
+
+
+def _forward(layers: Sequence[Array], inputs: Array) -> tuple[Array, Backward]:
+    """Map inputs of shape ([members,] rows, width) to outputs of shape (members, rows, outputs)."""
+    activations, slopes = [inputs], []
+    for layer in layers[:-1]:
+        activations.append(_affine(activations[-1], layer))
+        slopes.append(_activate(activations[-1]))
+
+    def backward(gradient: Array) -> list[Array]:
+        results = [np.empty_like(layer) for layer in layers]
+        ones = np.ones(gradient.shape[1], gradient.dtype)
+        for depth in reversed(range(len(layers))):
+            np.matmul(activations[depth].mT, gradient, out=results[depth][:, :-1])
+            results[depth][:, -1] = ones @ gradient
+            if depth:
+                gradient = gradient @ layers[depth][:, :-1].mT
+                gradient *= slopes[depth - 1]
+        return results
+
+    return _affine(activations[-1], layers[-1]), backward

@@ -1,0 +1,184 @@
+"""The negative log-likelihood of an ensemble of networks, a batch at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..families import Family
+from .architecture import Architecture, Inputs
+from .distinct import DistinctRows
+
+_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 2000
+#: Inputs are encoded once if they come to no more values than this, and otherwise batch by batch.
+_MOST_CACHED = 8_000_000
+#: Scores are rounded to this share of their typical size. Training amplifies any difference, and
+#: this keeps out the rounding errors that come with a change of units.
+_SCORE_GRID = 2.0**-10
+#: How much a wide copy's spread exceeds its member's, and the most weight that the copies get.
+_WIDENING, _MOST_WIDE_SHARE = 4.0, 0.1
+
+
+def widening(family: Family) -> float:
+    """Return what a wide copy adds to the second parameter; zero if the family has no such copies.
+
+    A flexible spread is now and then far too small, and all the members err together. So each is
+    mixed with a wider copy of itself, where that leaves the mean alone.
+    """
+    suits = family.spread and family.mean_is_first and family.links[1] == "log"
+    return family.spread * np.log(_WIDENING) if suits else 0.0
+
+
+class Split(NamedTuple):
+    """The rows that each member trains on and holds out. They take turns along one shuffle."""
+
+    order: Array
+    #: Of shape (members, rows).
+    held_out: Array
+
+    @classmethod
+    def draw(cls, n_rows: int, n_members: int, rng: np.random.Generator) -> "Split":
+        order, size = rng.permutation(n_rows), min(int(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT)
+        return cls(order, np.resize(order, (n_members, size)))
+
+    def training(self, member: int) -> Array:
+        """Return a member's training rows, in random order."""
+        size = self.held_out.shape[1]
+        return np.roll(self.order, -member * size)[size:]
+
+
+def _draw_batches(
+    rows: Array, weight: Array, size: int, rng: np.random.Generator
+) -> Iterator[Array]:
+    """Yield batches for ever. In each pass, a row comes up in proportion to its weight."""
+    count = len(rows) // size * size
+    while True:
+        edges = np.cumsum(weight[rows])
+        points = (np.arange(count) + rng.random()) * (edges[-1] / count)
+        batches = rng.permutation(rows[np.searchsorted(edges[:-1], points)]).reshape(-1, size)
+        del edges, points  # a paused generator would keep them for the whole pass
+        yield from batches
+
+
+class Batches:
+    """What the minibatch solver minimises.
+
+    A network is surer of itself on its training rows than it should be on new ones. So it is always
+    judged after its second parameter, if that is a spread, is shifted to suit its held-out rows.
+    """
+
+    def __init__(
+        self,
+        family: Family,
+        architecture: Architecture,
+        rows: DistinctRows,
+        split: Split,
+        batch_size: int,
+        rng: np.random.Generator,
+    ) -> None:
+        self.family, self.architecture, self.rows = family, architecture, rows
+        self.held_out = split.held_out
+        self.members = np.arange(len(split.held_out))
+        self.size = batch_size
+        self.streams = [
+            _draw_batches(split.training(member), rows.weight, self.size, rng)
+            for member in range(len(self.members))
+        ]
+        weight = rows.weight[self.held_out]
+        self.shares = weight / weight.sum(axis=1, keepdims=True)
+        self.widening = widening(family)
+        # However tame the held-out rows, the next one could be the first surprise.
+        self.least_wide_share = min(1 / min(self.held_out.size, len(rows)), _MOST_WIDE_SHARE)
+        small = len(rows) * architecture.width <= _MOST_CACHED
+        self.cached = self._encode(np.arange(len(rows))) if small else None
+
+    def _encode(self, rows: Array) -> Inputs:
+        return self.architecture.encode(self.rows.dense(rows).X, np.float32)
+
+    def _inputs(self, rows: Array) -> Inputs:
+        """Return the inputs for rows of shape (members, batch)."""
+        if self.cached is not None:
+            return self.cached.deal(rows)
+        return self._encode(rows.ravel()).deal(np.arange(rows.size).reshape(rows.shape))
+
+    def gradient(self, layers: Sequence[Array]) -> list[Array]:
+        """Return the gradient on each member's next batch, at a standard length."""
+        rows = np.array([next(stream) for stream in self.streams])
+        eta, backward = self.architecture.run(layers, self._inputs(rows))
+        value, scores, _ = self.family.derivatives(self.rows.y[rows], eta, order=1)
+        pulls = np.empty(eta.shape)
+        for pull, score, unit in zip(pulls, scores, self.architecture.units):
+            pull[:] = score * unit
+        # A row that a link has taken out of the family's range gives no direction.
+        pulls[~(np.isfinite(value) & np.isfinite(pulls))] = 0
+        # At a standard length, a batch with an outlier counts for no more than any other.
+        typical = np.sqrt(np.square(pulls).mean(axis=(0, 2), keepdims=True)) + 1e-300
+        rounded = np.rint(pulls / (typical * _SCORE_GRID))
+        return backward((rounded * (-_SCORE_GRID / self.size**0.5)).astype(np.float32))
+
+    def _eta(self, layers: Sequence[Array], rows: Array) -> Array:
+        batches = np.array_split(rows, -(-rows.shape[1] // self.size), axis=1)
+        return np.concatenate(
+            [self.architecture.run(layers, self._inputs(batch))[0] for batch in batches], axis=-1
+        )
+
+    def _best_shift(self, loss: Callable[[Array], Array], eta: Array) -> tuple[Array, Array]:
+        """Search for the shifts of the spread that minimise each of some losses."""
+        least = np.nan_to_num(loss(eta), nan=np.inf, posinf=np.inf)
+        shifts, trial = np.zeros(least.shape), eta.copy()
+        for step in 2.0 ** np.arange(1, -6, -1) if self.family.spread else ():
+            for candidate in shifts + np.multiply.outer(
+                [-step, step], self.architecture.units[1:2]
+            ):
+                trial[1] = eta[1] + candidate[:, None]
+                losses = loss(trial)
+                shifts, least = np.where(losses < least, candidate, shifts), np.fmin(losses, least)
+        return shifts, least
+
+    def _log_density(self, y: Array, eta: Array, wide_share: float) -> Array:
+        plain = self.family.log_density(y, eta)
+        if not self.widening:
+            return plain
+        wide = self.family.log_density(y, [eta[0], eta[1] + self.widening, *eta[2:]])
+        return np.logaddexp(plain + np.log1p(-wide_share), wide + np.log(wide_share))
+
+    def judge(self, eta: Array) -> tuple[Array, Array]:
+        """Return the members' best shifts and mean losses, from ``eta`` on their held-out rows."""
+        y = self.rows.y[self.held_out]
+
+        def loss(eta: Array) -> Array:
+            return -(self.shares * self._log_density(y, eta, self.least_wide_share)).sum(axis=1)
+
+        return self._best_shift(loss, eta)
+
+    def held_out_loss(self, layers: Sequence[Array]) -> Array:
+        """Return each member's mean loss on its held-out rows."""
+        return self.judge(self._eta(layers, self.held_out))[1]
+
+    def calibration(self, layers: Sequence[Array]) -> tuple[Array, float]:
+        """Return each member's shift and the wide copies' share, as suit the whole mixture.
+
+        A member's own shift already covers its disagreement with the others, which the mixture
+        would count again. No row is new to all the members, so the mixture is judged as it would
+        be if it were centred on the member that had not seen the row.
+        """
+        members = self.members
+        # Of shape (parameters, held out by, evaluated by, rows).
+        eta = np.stack(
+            [self._eta(layers, np.tile(rows, (len(members), 1))) for rows in self.held_out], axis=1
+        )
+        own = self.judge(eta[:, members, members])[0]
+        eta[1] += own[:, None]
+        eta += (eta[:, members, members] - eta.mean(axis=2))[:, :, None]
+        y = self.rows.y[self.held_out][:, None]
+
+        def loss(wide_share: float, eta: Array) -> Array:
+            mixed = np.logaddexp.reduce(self._log_density(y, eta, wide_share), axis=1)
+            return -np.array([(self.shares * mixed).sum()])
+
+        shares = np.geomspace(self.least_wide_share, _MOST_WIDE_SHARE, 6) if self.widening else [0]
+        fits = {float(share): self._best_shift(partial(loss, share), eta) for share in shares}
+        best = min(fits, key=lambda share: fits[share][1][0])
+        return own + fits[best][0], best

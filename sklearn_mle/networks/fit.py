@@ -1,0 +1,154 @@
+"""Fit any family whose parameters are the outputs of neural networks.
+
+Each member holds out some rows, starts from a linear fit of the others, and learns what that fit
+misses. If the held-out rows show no real gain, the linear model is the answer: it knows the
+uncertainty of its coefficients, which on small data is worth more than flexibility.
+"""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from .._typing import Array
+from ..data.rows import Block
+from ..exceptions import NoMaximumWarning
+from ..families import Family
+from ..families.links import UNITLESS
+from ..fitting.problem import Fit, Problem
+from ..posterior.model import extrapolation_limits
+from .architecture import Architecture, Encoding
+from .batches import Batches, Split
+from .descent import Descent, descend
+from .distinct import DistinctRows, distinct_rows
+from .linear import fall_back, linear_part, member_fits, rival_losses, skip_path
+from .model import NetworkModel
+
+#: With fewer distinct rows, too few could be held out to judge a network by.
+_FEWEST_ROWS = 40
+#: Later parameters move more slowly than the first, or the spread would collapse around a few rows.
+_LATER_PACE = 0.4
+
+
+def fit_network(
+    problem: Problem, hidden: tuple[int, ...], n_networks: int, random_state: Any
+) -> Fit:
+    """Return the fitted ensemble, with ``loss_curve_`` and ``n_networks_`` as its attributes."""
+    if not problem.data.rows.local:
+        raise TypeError(
+            "Networks draw rows at random, so they are not fitted on Dask input. Pass X.compute(), "
+            "or a memory map."
+        )
+    if not problem.fit_intercept:
+        raise ValueError("A network always has biases, so it needs fit_intercept=True.")
+    rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
+    rows, linear = distinct_rows(problem.data.rows), linear_part(problem)
+    if len(rows) < _FEWEST_ROWS:
+        return fall_back(linear, rows, np.empty(0))
+
+    family, split = problem.data.response.recorded, Split.draw(len(rows), n_networks, rng)
+    starts, rivals = member_fits(linear, rows, split)
+    architecture = _architecture(problem, hidden, starts, rows, rows.sample(split.order))
+
+    # More rows support more detail: longer training, larger batches and less weight decay.
+    n_steps = min(700 + len(rows) // 14, 10_000)
+    batch_size = min(int(np.clip(len(rows) ** 0.5, 128, 256)), len(rows) // 4)
+    decay = 0.15 * (1000 / len(rows)) ** 0.75
+    batches = Batches(family, architecture, rows, split, batch_size, rng)
+    layers = architecture.initial_layers(rng)
+    descent = descend(batches, layers, problem.max_iter or n_steps, decay, problem.progress)
+
+    curve, warning = descent.losses.mean(axis=1), _warning(rivals, descent, n_steps)
+    gain = np.mean(rival_losses(rivals, batches) - descent.losses.min(axis=0))
+    if not gain > _chance_gain(split.held_out.shape[1]):
+        return fall_back(linear, rows, curve, descent.n_steps, warning)
+    model = _model(problem, batches, descent)
+    if not np.isfinite(model.log_likelihood):
+        if isinstance(warning, NoMaximumWarning):  # there is no noise to learn
+            return fall_back(linear, rows, curve, descent.n_steps, warning)
+        warning = ConvergenceWarning(
+            f"For some training rows the networks leave the range that the {family.name} family "
+            f"allows, under the links {family.links}. The family's default links cannot."
+        )
+    model = replace(model, converged=warning is None, notes=(str(warning),) if warning else ())
+    return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
+
+
+def _model(problem: Problem, batches: Batches, descent: Descent) -> NetworkModel:
+    """Calibrate the trained networks, and measure them on all the rows."""
+    family, architecture, wide_share = batches.family, batches.architecture, 0.0
+    if family.spread:
+        shifts, wide_share = batches.calibration(descent.layers)
+        architecture = architecture.shifted(1, shifts)
+    model = NetworkModel(
+        response=problem.data.response,
+        training=problem.data.training,
+        log_likelihood=np.nan,
+        n_iter=descent.n_steps,
+        architecture=architecture,
+        layers=descent.layers,
+        widening=batches.widening,
+        wide_share=wide_share,
+    )
+    log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
+    limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
+    return replace(model, log_likelihood=float(log_likelihood), limits=limits)
+
+
+def _chance_gain(n_held_out: int) -> float:
+    """Return the gain per row that picking the best check seldom reaches on linear data."""
+    return (1.5 + 15 / n_held_out) / n_held_out
+
+
+def _architecture(
+    problem: Problem, hidden: tuple[int, ...], starts: list[Fit], rows: DistinctRows, sample: Block
+) -> Architecture:
+    outputs: dict[tuple[int, ...], list[int]] = {}
+    for parameter, columns in enumerate(problem.columns):
+        outputs.setdefault(tuple(columns), []).append(parameter)
+    return Architecture(
+        skips=[skip_path(start) for start in starts],
+        encodings=[
+            Encoding.fit(sample.X, np.array(used, int), rows.low, rows.high) for used in outputs
+        ],
+        outputs=list(outputs.values()),
+        hidden_sizes=hidden,
+        units=_units(problem.data.response.recorded, sample.y, starts[0].model.eta(sample.X)),
+    )
+
+
+def _units(family: Family, y: Array, eta: list[Any]) -> Array:
+    """Return a natural step for each parameter: where it has units, the noise of a typical row."""
+    first, *later = (
+        1.0 if link in UNITLESS else np.nanmedian(weight) ** -0.5
+        for link, weight in zip(family.links, family.information(y, eta))
+    )
+    return np.append(first, np.multiply(_LATER_PACE, later))
+
+
+def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:
+    # Where the linear model has no maximum, a network that contains it has none either.
+    if all(isinstance(rival.warning, NoMaximumWarning) for rival in rivals):
+        return rivals[0].warning
+    if descent.n_steps < usual_steps and descent.improving:
+        return ConvergenceWarning(
+            f"The networks were still improving when they were stopped after {descent.n_steps} "
+            f"steps. With max_iter=None they take up to {usual_steps} on this data."
+        )
+    return None
+
+
+def _measure(model: NetworkModel, block: Block) -> tuple[float, Array]:
+    """Return a block's log-likelihood, and how far each parameter goes down and up."""
+    members, family = model.members(block.X), model.response.recorded
+    eta, weights = model.components(members)
+    density = np.logaddexp.reduce(family.log_density(block.y, eta) + np.log(weights)[:, None])
+    extremes = np.column_stack([-members.min(axis=(1, 2)), members.max(axis=(1, 2))])
+    return block.weighted(density).sum(), extremes
+
+
+def _combine(left: tuple[float, Array], right: tuple[float, Array]) -> tuple[float, Array]:
+    return left[0] + right[0], np.maximum(left[1], right[1])

@@ -1,0 +1,84 @@
+"""A fitted ensemble of networks, whose predictive distribution is the mixture of its members'."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from .._typing import Array, Matrix, Values
+from ..data.rows import map_rows
+from ..distributions import Distribution, Mixture
+from ..families.links import LINKS
+from ..posterior.model import Method, Model
+from .architecture import Architecture
+
+#: Rows pass through the networks this many at a time, so that the hidden units stay in cache.
+_ROWS = 128
+#: Encoding takes many small steps, so it takes more rows at a time.
+_ENCODED_ROWS = 1024
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkModel(Model):
+    """Its parameters and its mean are the averages of its members'."""
+
+    architecture: Architecture
+    layers: list[Array]
+    #: Each member has a copy whose second parameter is moved by this much.
+    widening: float
+    #: The total weight of those copies in the mixture.
+    wide_share: float
+
+    def members(self, X: Matrix) -> Array:
+        """Return link-scale values of shape (parameters, members, rows)."""
+        # In single precision, a row's prediction would depend on which rows came with it.
+        layers, results = [layer.astype(np.float64) for layer in self.layers], []
+        for start in range(0, X.shape[0], _ENCODED_ROWS):
+            inputs = self.architecture.encode(X[start : start + _ENCODED_ROWS])
+            results += [self.architecture.run(layers, part)[0] for part in inputs.split(_ROWS)]
+        return np.concatenate(results, axis=-1)
+
+    def map(
+        self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
+    ) -> Array:
+        # A row is so much work that far fewer are worth a thread.
+        return map_rows(method, X if rows is None else X[rows], n_jobs, _ENCODED_ROWS)
+
+    def eta(self, X: Matrix) -> list[Values]:
+        links = self.response.family.links
+        return [LINKS[link].apply(values) for link, values in zip(links, self.parameters(X))]
+
+    def predict(self, X: Matrix) -> Array:
+        return self.response.family.prediction(self.members(X)).mean(axis=0)
+
+    def parameters(self, X: Matrix) -> Array:
+        pairs = zip(self.response.family.links, self.members(X))
+        return np.array([LINKS[link].invert(eta).mean(axis=0) for link, eta in pairs])
+
+    def components(self, members: Array) -> tuple[list[Array], Array]:
+        """Return the mixture's link-scale values and weights, given the result of `members`."""
+        eta, count = self.limited(list(members)), members.shape[1]
+        if not self.wide_share:
+            return eta, np.full(count, 1 / count)
+        eta = [np.vstack([values, values]) for values in eta]
+        eta[1][count:] += self.widening
+        return eta, np.repeat([1 - self.wide_share, self.wide_share], count) / count
+
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
+        with np.errstate(all="ignore"):
+            linked, weights = self.components(self.map(self.members, X, n_jobs))
+            family, eta = self.response.family.working(linked)
+        self.check_valid([values.sum(axis=0) for values in eta])
+        return Mixture(family, eta, weights)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearFallback(Model):
+    """The linear model, kept because the networks added nothing to it."""
+
+    linear: Model
+
+    def eta(self, X: Matrix) -> list[Values]:
+        return self.linear.eta(X)
+
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
+        return self.linear.distribution(X, n_jobs)

@@ -1,1 +1,0 @@
-"""A family composed with a predictor and summed over row blocks: the one place that walks data."""

@@ -1,0 +1,79 @@
+"""An estimator's attributes as stored: its model becomes nested dicts, each tagged with its kind.
+
+Families and users' functions are public objects, and are pickled as they are. A change to the
+fields of any kind needs a default for each new field, or a new format with its migration.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from ..curves.posterior import CurvePosterior
+from ..curves.predictor import CurvePredictor
+from ..families.relinked import Relinked
+from ..networks.architecture import Architecture, Encoding
+from ..networks.model import LinearFallback, NetworkModel
+from ..posterior.coefficients import Posterior
+from ..posterior.model import Response
+from ..posterior.training import Training
+from ..terms.predictor import LinearPredictor, Offset
+from . import format1
+
+FORMAT = 2
+
+KINDS: dict[str, Any] = {
+    "architecture": Architecture,
+    "curve_posterior": CurvePosterior,
+    "curve_predictor": CurvePredictor,
+    "encoding": Encoding,
+    "linear_fallback": LinearFallback,
+    "linear_predictor": LinearPredictor,
+    "network": NetworkModel,
+    "offset": Offset,
+    "posterior": Posterior,
+    "relinked": Relinked,
+    "response": Response,
+    "training": Training,
+}
+_NAMES = {kind: name for name, kind in KINDS.items()}
+
+
+def _encode(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_encode, value))
+    if isinstance(value, Relinked):
+        links = dict(zip(value.parameters, value.links))
+        return {"kind": "relinked", "family": value.family, "links": links}
+    if type(value) in _NAMES:
+        parts = {field.name: _encode(getattr(value, field.name)) for field in fields(value)}
+        return {"kind": _NAMES[type(value)], **parts}
+    return value
+
+
+def _decode(value: Any) -> Any:
+    if type(value) in (list, tuple):
+        return type(value)(map(_decode, value))
+    if isinstance(value, dict) and value.get("kind") in KINDS:
+        parts = {name: _decode(part) for name, part in value.items() if name != "kind"}
+        return KINDS[value["kind"]](**parts)
+    return value
+
+
+def store(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Return the state to be pickled."""
+    model = {"model_": _encode(attributes["model_"])} if "model_" in attributes else {}
+    return attributes | model | {"_format": FORMAT}
+
+
+def restore(state: dict[str, Any]) -> dict[str, Any]:
+    """Return the attributes for a state of this format or an earlier one."""
+    state = dict(state)
+    version = state.pop("_format", 1)
+    if version > FORMAT:
+        raise ValueError(
+            f"This estimator was stored in format {version} by a later sklearn_mle, and this one "
+            f"reads up to format {FORMAT}. Upgrade sklearn_mle."
+        )
+    if "model_" in state:
+        model = format1.migrate(state["model_"]) if version == 1 else state["model_"]
+        state["model_"] = _decode(model)
+    return state

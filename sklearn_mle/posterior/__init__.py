@@ -1,0 +1,1 @@
+"""The fitted state, which predictions and inference read. It holds no training rows."""

@@ -1,0 +1,114 @@
+"""What every fitted model holds, and how it predicts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._typing import Array, Eta, Limits, Matrix, Values
+from ..data.rows import map_rows
+from ..distributions import Distribution, Recorded
+from ..families import Family
+from ..families.links import LINKS
+from ..families.observed import OPEN, Censoring, Observed
+from .training import Training
+
+#: Takes a block of rows, and returns values with the rows on the last axis.
+Method = Callable[[Matrix], Array]
+
+
+@dataclass(frozen=True)
+class Response:
+    """How y comes about: a family under the user's links, and what is recorded of its values."""
+
+    family: Family
+    censoring: Censoring = OPEN
+    truncation: Limits = OPEN
+
+    @property
+    def complete(self) -> bool:
+        """Whether every value is recorded as it is."""
+        return self.censoring == OPEN and self.truncation == OPEN
+
+    @property
+    def recorded(self) -> Family:
+        """The family of the records, whose likelihood is maximised."""
+        return (
+            self.family if self.complete else Observed(self.family, self.censoring, self.truncation)
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    """A fitted model. Its methods take a block of validated rows, and return rows last."""
+
+    response: Response
+    training: Training
+    log_likelihood: float
+    converged: bool = True
+    n_iter: int = 1
+    #: What a reader of the summary should know.
+    notes: tuple[str, ...] = ()
+    #: The link-scale limits of each parameter after the first, in predictive distributions.
+    limits: list[Limits] = field(default_factory=list)
+
+    def eta(self, X: Matrix) -> list[Values]:
+        """Return each parameter on the link scale."""
+        raise NotImplementedError
+
+    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
+        """Return the predictive distribution of the underlying value, for any number of rows."""
+        raise NotImplementedError
+
+    def map(
+        self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
+    ) -> Array:
+        """Apply one of these methods to any number of rows, or to the given ones among them."""
+        return map_rows(method, X if rows is None else X[rows], n_jobs)
+
+    def predict(self, X: Matrix) -> Array:
+        """Return the mean of y at the fitted parameters."""
+        return self.response.family.prediction(self.eta(X)) + np.zeros(X.shape[0])
+
+    def parameters(self, X: Matrix) -> Array:
+        """Return each parameter, of shape (parameters, rows)."""
+        links, zeros = self.response.family.links, np.zeros(X.shape[0])
+        return np.array([LINKS[link].invert(eta) + zeros for link, eta in zip(links, self.eta(X))])
+
+    def recorded(self, distribution: Distribution) -> Distribution:
+        """Return the distribution of what would be recorded."""
+        response = self.response
+        if response.complete:
+            return distribution
+        return Recorded(distribution, response.censoring, response.truncation)
+
+    def check_valid(self, eta: Eta) -> None:
+        """Refuse parameters that became NaN on the way to the family's own links."""
+        family = self.response.family
+        for name, link, values in zip(family.parameters, family.links, eta):
+            if np.isnan(values).any():
+                raise ValueError(
+                    f"{name} is not valid for {np.isnan(values).sum()} of these rows: the model, "
+                    f"with its {link} link, takes it outside the range that the family allows."
+                )
+
+    def limited(self, eta: list[Values]) -> list[Values]:
+        """Hold the parameters after the first within `limits`."""
+        held = [np.clip(values, *limits) for values, limits in zip(eta[1:], self.limits)]
+        return [eta[0], *held] if held else eta
+
+
+def extrapolation_limits(family: Family, ranges: Array, factor: float | None) -> list[Limits]:
+    """Widen the link-scale range of each positive parameter after the first by ``factor``."""
+    if factor is None or not len(ranges):
+        return [OPEN] * len(ranges)
+    limits = []
+    for name, own, fitted in zip(family.links[1:], family.plain.links[1:], ranges):
+        if "log" not in (name, own):
+            limits.append(OPEN)
+        else:
+            link = LINKS[name]
+            with np.errstate(all="ignore"):
+                widened = link.apply(np.sort(link.invert(fitted)) * (1 / factor, factor))
+            limits.append((float(widened.min()), float(widened.max())))
+    return limits

@@ -1,0 +1,133 @@
+"""Turn a normal uncertainty about a family's parameters into a predictive distribution.
+
+In general that is a small mixture. Where the uncertainty is slight, one slightly noisier member of
+the family gives the same probabilities to about 0.001, and has closed forms.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta
+from ..distributions import Distribution, Mixture
+from ..distributions.piecewise import Piecewise
+from ..families import Binomial, Family, Poisson, StudentT
+
+#: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
+Covariance = dict[tuple[int, int], Array]
+
+# Past these variances a normal approximation on the link scale has no meaning. For log sigma the
+# second means 2.5 degrees of freedom.
+_MOST_FIRST, _MOST_LATER = 2.0, 0.2
+
+#: A row whose doubt is below this gets one member, and one with twice as much the whole mixture.
+#: A typical row's doubt is the number of coefficients over the number of training rows.
+_SLIGHT = 0.002
+
+
+def _member(family: Family, eta: Eta) -> Mixture:
+    return Mixture(family, [np.atleast_2d(values) for values in eta])
+
+
+def student(eta: Eta, variances: Eta, inflation: float, df: float | None) -> Mixture:
+    """Return the normal family's predictive distribution, which is exact for least squares."""
+    log_scale = 0.5 * np.log(np.exp(2 * eta[1]) + variances[0]) + np.log(inflation)
+    log_df = np.log(df or 0.5 / variances[1].clip(1e-15, _MOST_LATER))
+    return _member(StudentT(), [eta[0], log_scale, log_df])
+
+
+def predictive(
+    family: Family, eta: Eta, variances: Eta, covariances: Callable[[Array | None], Covariance]
+) -> Distribution:
+    """Return any other family's. ``covariances`` gives those between parameters, for some rows."""
+    if isinstance(family, Poisson | Binomial):  # one distribution holds all their uncertainty
+        return _member(*family.widened(eta, np.minimum(variances[0], _MOST_FIRST)))
+
+    def mixed(eta: Eta, share: Array | float, rows: Array | None = None) -> Mixture:
+        covariance = {(i, i): select(values, rows) for i, values in enumerate(variances)}
+        covariance = {key: share * v for key, v in (covariance | covariances(rows)).items()}
+        return _mixture(family, [select(values, rows) for values in eta], covariance)
+
+    if not (family.spread or family.widens):
+        return mixed(eta, 1.0)
+    # Each variance, as a share of the noise's.
+    doubts = [variances[0] * family.first_information(eta[0], eta)]
+    doubts += [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
+    first = doubts[0] if family.links[0] == "identity" else np.maximum(doubts[0], variances[0])
+    # The mixture takes over by degrees, so that nothing jumps from one row to the next.
+    share = np.fmin(sum(doubts[1:], start=first) * (1 / _SLIGHT) - 1, 1).clip(0)
+    if (share == 1).all():
+        return mixed(eta, 1.0)
+    if family.spread:
+        growth = np.fmin(doubts[0] / family.inefficiency + doubts[1], 1)
+        eta = family.noisier(eta, growth * (1 - share))
+    else:
+        eta = family.widened(eta, variances[0] * (1 - share))[1]
+    if share.all():
+        return mixed(eta, share)
+    if not share.any():
+        return _member(family, eta)
+    rows = np.flatnonzero(share)
+    return Piecewise(_member(family, eta), mixed(eta, share[rows], rows), share)
+
+
+def select(values: Array, rows: Array | None) -> Array:
+    """Return some rows' values, or all of them. A value that the rows share stays single."""
+    return values if rows is None or np.size(values) == 1 else values[rows]
+
+
+def _squared_sensitivity(family: Family, index: int) -> float:
+    """Return 4 for a log scale, and 1 for the log of its square: a dispersion or precision."""
+    return (family.sensitivity or 1) ** 2 if index == 1 else 1
+
+
+@cache
+def _nodes(count: int, spread: int) -> tuple[Array, Array]:
+    """Return a few points and weights with a standard normal's mean and variance."""
+    if count == 1:
+        nodes, weights = (np.roll(values, 3) for values in special.roots_hermitenorm(5))
+        nodes = nodes[:, None]
+    elif count == 2:
+        angles = np.arange(6) * np.pi / 3 + np.pi / 12
+        nodes = np.vstack([[0, 0], 2 * np.column_stack([np.cos(angles), np.sin(angles)])])
+        weights = np.append(6, np.ones(6))
+    else:
+        nodes = np.sqrt(count) * np.vstack([np.eye(count), -np.eye(count)])[::-1]
+        weights = np.ones(2 * count)
+    if spread:  # few rows leave a long tail of large noise, about as in a chi-squared on 10 df
+        nodes = np.vstack([nodes, 5 * spread * np.eye(count)[1]])
+        weights = np.append(weights, 3e-4 * weights.sum())
+    weights = weights / weights.sum()
+    nodes = nodes - weights @ nodes
+    return nodes / np.sqrt(weights @ nodes**2), weights
+
+
+def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
+    """Place a mixture's components so that they have each row's covariance of the parameters."""
+    count, variance = len(eta), covariance[0, 0]
+    wanted = variance if family.links[0] == "identity" else np.minimum(variance, _MOST_FIRST)
+    # Components further apart than the noise would make a row of spikes. So the first parameter's
+    # variance past that point goes into their own spread.
+    spanned = wanted
+    if family.spread or family.widens:
+        spanned = np.fmin(wanted, 0.5 / family.first_information(eta[0], eta))
+    most = [spanned, _MOST_LATER * 4 / _squared_sensitivity(family, 1), *[_MOST_LATER] * count]
+    if family.links[1:2] == ("identity",):
+        most[1] = np.inf
+
+    nodes, weights = _nodes(count, family.spread)
+    root: Covariance = {}
+    components: list[Array] = []
+    # Cholesky's steps, last parameter first, so that constant parameters stay shared by the rows.
+    for i in reversed(range(count)):
+        for j in reversed(range(i, count)):
+            rest = covariance[i, j] - sum(root[i, k] * root[j, k] for k in range(j + 1, count))
+            root[i, j] = np.sqrt(np.maximum(rest, 0)) if i == j else rest / (root[j, j] + 1e-300)
+        shrink = np.sqrt(np.minimum(most[i] / np.maximum(covariance[i, i], 1e-100), 1))
+        moves = sum(nodes[:, [j]] * root[i, j] for j in range(i, count))
+        components.insert(0, eta[i] + shrink * moves)
+    if (wanted > spanned).any():
+        return Mixture(*family.widened(components, wanted - spanned), weights)
+    return Mixture(family, components, weights)

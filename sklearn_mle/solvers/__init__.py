@@ -1,1 +1,0 @@
-"""Objective to result. Solvers never see a family's name."""

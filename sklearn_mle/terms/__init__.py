@@ -1,0 +1,1 @@
+"""The terms of a linear predictor. They see X, and never y."""
