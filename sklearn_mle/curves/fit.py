@@ -19,9 +19,10 @@ from ..fitting.diagnosis import Diagnosis, diagnose, unconverged
 from ..fitting.least_squares import normal_maximum
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS
-from ..fitting.newton import Prior, Stopping, minimise
+from ..fitting.newton import Prior, minimise
 from ..fitting.problem import Data, Fit
 from ..fitting.start import Scales, best_start
+from ..fitting.stopping import Stopping
 from ..linalg.curvature import inverse_root
 from ..terms.predictor import block_diagonal
 from .global_search import global_search

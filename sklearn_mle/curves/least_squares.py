@@ -8,7 +8,7 @@ from scipy import optimize
 from scipy.linalg import lapack
 
 from .._typing import Array
-from ..fitting.newton import Stopping
+from ..fitting.stopping import Stopping
 from .predictor import jacobian
 
 Residuals = Callable[[Array], Array]

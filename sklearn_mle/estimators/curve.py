@@ -17,8 +17,8 @@ from ..data.rows import Rows
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN
-from ..fitting.newton import Stopping
 from ..fitting.problem import Data, Fit
+from ..fitting.stopping import Stopping
 from ..posterior.model import Response
 from .base import MLERegressor
 from .settings import read_limits, read_response

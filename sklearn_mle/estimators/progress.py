@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 
-from ..fitting.newton import never_stop
+from ..fitting.stopping import never_stop
 
 #: Fits, calling its argument after each iteration to ask whether to stop; returns the attributes.
 Work = Callable[[Callable[[], bool]], dict[str, Any]]

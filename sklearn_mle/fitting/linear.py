@@ -21,9 +21,10 @@ from .diagnosis import STILL, Diagnosis, collapse, collapsed, diagnose, flat_dir
 from .likelihood import Likelihood
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .marginal import Marginal, Ridge
-from .newton import Prior, Result, Stopping, minimise
+from .newton import Prior, Result, minimise
 from .problem import Coordinates, Fit, Problem
 from .start import best_start
+from .stopping import Stopping
 from .warm_start import start_with_many_coefficients, subsample, warm_start
 
 

@@ -7,7 +7,7 @@ decrement: the squared distance to the optimum, in standard errors.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from .._typing import Array, Values
 from ..linalg.curvature import plus_diagonal, solve
 from .likelihood import Likelihood, Point
+from .stopping import Stopping
 
 
 class Prior(NamedTuple):
@@ -34,29 +35,6 @@ class Prior(NamedTuple):
     def curvature(self, curvature: Any) -> Any:
         return plus_diagonal(
             curvature if self.bend is None else curvature + self.bend, self.precision
-        )
-
-
-def never_stop() -> bool:
-    """Report progress to nobody."""
-    return False
-
-
-@dataclass(frozen=True)
-class Stopping:
-    """When to stop. ``progress`` is called after each iteration, and stops by returning True."""
-
-    tol: float
-    max_iter: int
-    progress: Callable[[], bool] = never_stop
-
-    @classmethod
-    def of(
-        cls, total: float, tol: float | None, max_iter: int, progress: Callable[[], bool]
-    ) -> "Stopping":
-        """Choose a tolerance, if none is given, that stays above the rounding of ``total`` rows."""
-        return cls(
-            1e-9 * max(total / 100, min(total, 1)) if tol is None else tol, max_iter, progress
         )
 
 

@@ -14,7 +14,8 @@ from ..data.rows import Block
 from ..linalg.curvature import inverse_root, plus_diagonal
 from .likelihood import Likelihood, Point
 from .marginal import Marginal
-from .newton import Prior, Stopping, newton
+from .newton import Prior, newton
+from .stopping import Stopping
 
 
 def subsample(likelihood: Likelihood, size: int) -> Likelihood:

@@ -11,7 +11,8 @@ from scipy import optimize, special
 from .._typing import Array
 from ..data.columns import labels, listed
 from ..distributions.base import check_level
-from ..fitting.newton import Prior, Stopping, minimise
+from ..fitting.newton import Prior, minimise
+from ..fitting.stopping import Stopping
 from .fitted import find_testable, terms, training_likelihood
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..fitting.linear import fit_linear
-from ..fitting.newton import never_stop
 from ..fitting.problem import Fit, Problem
+from ..fitting.stopping import never_stop
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
 from ..posterior.training import describe

@@ -11,7 +11,8 @@ from sklearn_mle import GaussianMLERegressor
 from sklearn_mle.data.rows import Rows
 from sklearn_mle.families import Normal
 from sklearn_mle.fitting.likelihood import Likelihood
-from sklearn_mle.fitting.newton import Prior, Stopping, minimise
+from sklearn_mle.fitting.newton import Prior, minimise
+from sklearn_mle.fitting.stopping import Stopping
 from sklearn_mle.terms.predictor import LinearPredictor
 
 
