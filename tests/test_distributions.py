@@ -250,3 +250,13 @@ def test_extended_precision_columns_are_read_as_float64():
     X, y, _ = simulate("binomial", 100)
     model = estimator("binomial", links={"mean": "probit"}).fit(X, y)
     assert_allclose(model.predict(X.astype(np.longdouble)), model.predict(X), strict=True)
+
+
+@pytest.mark.parametrize("method", ["logpdf", "cdf", "sf", "crps", "covers", "ppf"])
+def test_masked_values_are_refused(method):
+    X, y, _ = simulate("normal", 50)
+    call = getattr(estimator("normal").fit(X, y).predict_dist(X[:3]), method)
+    values = [0.2, 0.5, 0.7]
+    assert_allclose(call(np.ma.array(values, mask=False)), call(values))
+    with pytest.raises(ValueError, match="masked"):
+        call(np.ma.array(values, mask=[False, True, False]))

@@ -22,7 +22,7 @@ from sklearn_mle import (
     plot,
     summary,
 )
-from sklearn_mle.families import FAMILIES
+from sklearn_mle.families import FAMILIES, Binomial
 from sklearn_mle.inference import profile_interval
 
 plt.switch_backend("agg")
@@ -258,3 +258,19 @@ def test_the_price_example_beats_its_baseline_and_saves_its_figures(tmp_path, mo
     names = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "price_model.py"))
     assert list(names["comparison"].columns["verdict"]) == ["baseline", "better"]
     assert len(list(tmp_path.glob("*.png"))) == 5
+
+
+@pytest.mark.parametrize("links", [None, {"mean": "probit"}])
+def test_a_subclass_of_binomial_has_trials(links):
+    class Renamed(Binomial):
+        name = "renamed"
+
+    random = np.random.default_rng(0)
+    X, trials = random.normal(size=(200, 1)), random.integers(5, 30, 200)
+    y = random.binomial(trials, 0.8) / trials
+    models = (
+        DistributionalMLERegressor(f, links=links).fit(X, y, trials)
+        for f in (Renamed(), Binomial())
+    )
+    displays = (plot.ResidualDisplay.from_estimator(m, X, y, sample_weight=trials) for m in models)
+    assert_allclose(*(display.residuals for display in displays))

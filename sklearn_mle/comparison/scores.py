@@ -9,6 +9,7 @@ import numpy as np
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
+from ..data.inputs import at_limits
 from ..data.sample import Sample, effective_size
 from ..distributions import Distribution, Mixture, Recorded, Transformed
 from ..families import StudentT
@@ -42,7 +43,7 @@ def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool)
         weights.append(held.weights)
     residual, weight = np.concatenate(residuals), np.concatenate(weights)
     # Data that is fitted exactly still has its rounding, so the likelihood stays finite.
-    rounding = 1e-16 * (np.abs(train.y).mean() or 1.0)
+    rounding = 1e-16 * (np.abs(train.y).mean(dtype=float) or 1.0)
     scale = max(np.sqrt(np.average(residual**2, weights=weight)), rounding)
     # The spread is itself an estimate, which Student's t allows for.
     df = max(effective_size(weight), 2.5)
@@ -111,10 +112,11 @@ def score_fold(
     else:
         distribution = _constant_width(model, train, prediction, forward)
         notes.append("Predicts only a mean, so has one width, from its out-of-fold residuals.")
-    scores, reasons = _score_rows(distribution, prediction, test.y, coverage)
+    y = at_limits(test.y, distribution._limits())
+    scores, reasons = _score_rows(distribution, prediction, y, coverage)
     means |= {name: float(np.average(rows, weights=test.weight)) for name, rows in scores.items()}
     with np.errstate(all="ignore"):
-        masses = np.broadcast_to(distribution._has_mass(test.y.T), len(test.y))
+        masses = np.broadcast_to(distribution._has_mass(y.T), len(y))
     return FoldScores(means, (distribution.kind, masses.tobytes()), notes + reasons)
 
 

@@ -1,5 +1,7 @@
 """Turn what users pass into arrays, without copying those that are arrays already."""
 
+import sys
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -30,8 +32,9 @@ class Table(NamedTuple):
 
 
 def is_lazy(X: Any) -> bool:
-    """Return whether X is a Dask collection."""
-    return hasattr(type(X), "__dask_graph__")
+    """Return whether X is a Dask collection. An xarray is one only if it wraps a Dask array."""
+    dask = sys.modules.get("dask") if hasattr(type(X), "__dask_graph__") else None
+    return dask is not None and dask.is_dask_collection(X)
 
 
 def column_names(columns: Any) -> Array | None:
@@ -42,8 +45,16 @@ def column_names(columns: Any) -> Array | None:
     return np.array(list(columns), dtype=object) if any(text) else None
 
 
+def _with_fill_values(X: Any) -> Any:
+    """Convert a sparse pandas frame whose fill values are not 0, which scikit-learn ignores."""
+    is_sparse = nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse")
+    if not is_sparse or all(dtype.fill_value == 0 for dtype in X.dtypes):
+        return X
+    return sparse.hstack([sparse.csc_array(np.asarray(c, float)[:, None]) for _, c in X.items()])
+
+
 def _read_frame(X: Any) -> Table:
-    # Plain numbers are read through the frame's own library, which takes half as long.
+    # Plain numbers are read through the frame's own library, in half the time that narwhals takes.
     if nw.dependencies.is_pandas_dataframe(X):
         dtypes = X.dtypes.tolist()
         if X.size and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
@@ -67,7 +78,11 @@ def _read_frame(X: Any) -> Table:
     single = np.array([dtype == nw.Float32 for dtype in schema.values()])
     dtype = np.float32 if single.all() else np.float64
     values = check_array(
-        X, accept_sparse="csr", dtype=dtype, ensure_all_finite=False, input_name="X"
+        _with_fill_values(X),
+        accept_sparse="csr",
+        dtype=dtype,
+        ensure_all_finite=False,
+        input_name="X",
     )
     return Table(read_X(values).values, column_names(frame.columns), _precision(single))
 
@@ -76,7 +91,8 @@ def _precision(single: Array) -> Values:
     return np.where(single, _EPSILON[True], _EPSILON[False])
 
 
-def _refuse_masked(values: Any, name: str) -> None:
+def refuse_masked(values: Any, name: str) -> None:
+    """Refuse an array with masked entries, which NumPy's conversions would unmask."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         raise ValueError(f"{name} has masked entries. Drop or fill them.")
 
@@ -89,7 +105,7 @@ def read_X(X: Any) -> Table:
         return Table(X)
     if nw.dependencies.is_into_dataframe(X):
         return _read_frame(X)
-    _refuse_masked(X, "X")
+    refuse_masked(X, "X")
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")
     if sparse.issparse(X):
         return Table(sparse.csr_array(X))
@@ -98,24 +114,50 @@ def read_X(X: Any) -> Table:
     return Table(X.astype(np.float64) if X.dtype.kind == "O" else X)
 
 
-def _read_numbers(values: Any, name: str) -> Array:
-    _refuse_masked(values, name)
+def read_floats(values: Any, name: str) -> Array:
+    """Return numbers in float64, or in their own type if that is a coarser float."""
+    refuse_masked(values, name)
     array = np.asarray(values)
     if array.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but {name} is complex.")
     try:
         if array.dtype.kind in "MmSU":
             raise TypeError(f"its type is {array.dtype}")
-        return array.astype(np.float64, copy=False)
+        coarse = array.dtype.kind == "f" and array.dtype.itemsize < 8
+        return array if coarse else array.astype(np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be numbers, with none missing, but {error}.") from None
 
 
+def finite_limits(*pairs: Any) -> tuple[float, ...]:
+    """Return the finite ends of some (low, high) pairs. Interval censoring has none."""
+    return tuple(end for pair in pairs if pair != "interval" for end in pair if abs(end) < np.inf)
+
+
+def at_limits(y: Array, limits: Sequence[float], dtype: Any = None) -> Array:
+    """Return y in float64, with a limit wherever ``dtype``, by default y's own, holds that limit.
+
+    In float32, 0.1 is 0.100000001, which would otherwise lie just past a limit of 0.1.
+    """
+    rounding, y = np.dtype(dtype or y.dtype).type, y.astype(np.float64, copy=False)
+    for limit in limits:
+        if (
+            abs(limit) <= float(np.finfo(rounding).max)
+            and (held := float(rounding(limit))) != limit
+        ):
+            y = np.where(y == held, limit, y)
+    return y
+
+
 def read_y(y: Any, n_rows: int, columns: int | None) -> Array:
     """Return y in float64: 1-D (``columns=1``), with two columns, or with any number (None)."""
+    return _read_targets(y, n_rows, columns).astype(np.float64, copy=False)
+
+
+def _read_targets(y: Any, n_rows: int, columns: int | None) -> Array:
     if y is None:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
-    y = _read_numbers(y.toarray() if sparse.issparse(y) else y, "y")
+    y = read_floats(y.toarray() if sparse.issparse(y) else y, "y")
     if columns == 2 and y.shape[1:] != (2,):
         raise ValueError(f"censoring='interval' needs y of shape (n, 2), got {y.shape}.")
     if columns == 1 and y.ndim != 1:
@@ -131,15 +173,15 @@ def read_weight(weight: Any, n_rows: int) -> Array | None:
     """Return one float64 weight per row, or None."""
     if weight is None:
         return None
-    weight = _read_numbers(weight, "sample_weight")
+    weight = read_floats(weight, "sample_weight").astype(np.float64, copy=False)
     if weight.shape not in ((), (n_rows,)):
         raise ValueError(f"sample_weight must have shape ({n_rows},), got {weight.shape}.")
     return weight if weight.ndim else np.full(n_rows, weight)
 
 
 def read_scored(y: Any, weight: Any, n_rows: int) -> tuple[Array, Array | None]:
-    """Return the y and the weights by which predictions are judged."""
-    y, weight = read_y(y, n_rows, None), read_weight(weight, n_rows)
+    """Return the y and the weights by which predictions are judged. y keeps its precision."""
+    y, weight = _read_targets(y, n_rows, None), read_weight(weight, n_rows)
     if weight is not None and not (weight.min() >= 0 and 0 < weight.sum() < np.inf):
         raise ValueError("sample_weight must be finite and not negative, and not all zero.")
     return y[:, 0] if y.shape[1:] == (1,) else y, weight

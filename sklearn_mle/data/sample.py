@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.utils import indexable
 
 from .._typing import Array
-from .inputs import is_lazy, read_scored
+from .inputs import is_lazy, read_scored, refuse_masked
 
 
 class Sample(NamedTuple):
-    """Some rows: X as the user gave it, and the rest as arrays."""
+    """Some rows: X as the user gave it, and the rest as arrays. A float32 y stays so."""
 
     X: Any
     y: Array
@@ -29,7 +29,7 @@ class Sample(NamedTuple):
 
 
 def _take(values: Any, rows: Array) -> Any:
-    if hasattr(values, "iloc"):
+    if hasattr(values, "iloc"):  # narwhals refuses repeated column names, which pandas allows
         return values.iloc[rows]
     if nw.dependencies.is_into_dataframe(values):
         return nw.from_native(values, eager_only=True)[rows].to_native()
@@ -40,6 +40,7 @@ def read_sample(X: Any, y: Any, weight: Any = None, groups: Any = None) -> Sampl
     """Validate what is scored. X is left for the models to judge."""
     if is_lazy(X):
         raise TypeError("This needs the rows in memory. Pass X.compute(), or a sample of it.")
+    refuse_masked(groups, "groups")
     X, groups = indexable(X, None if groups is None else np.asarray(groups))
     y, weight = read_scored(y, weight, X.shape[0] if hasattr(X, "shape") else len(X))
     if y.shape[1:] not in ((), (2,)):

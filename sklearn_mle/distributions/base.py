@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from numbers import Real
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -10,8 +9,14 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
 from .._typing import Array, Values
+from ..data.inputs import at_limits, read_floats, refuse_masked
 from ..data.threads import even_slices, ordered_map
 from .integration import endless_tails, integrate
+
+#: A block has about this many values, so that it stays in cache, but at least this many rows.
+_BLOCK_VALUES, _LEAST_ROWS = 24_000, 256
+#: Up to this share of a block, starting a thread would cost more than it saves.
+_UNTHREADED_SHARE = 0.5
 
 
 def check_level(level: float, name: str = "coverage") -> None:
@@ -70,6 +75,10 @@ class Distribution:
         """Mark the values at which `logpdf` is a log probability."""
         return self.kind == "discrete"
 
+    def _limits(self) -> tuple[float, ...]:
+        """Return the values at which y is censored or truncated."""
+        return ()
+
     def _as_recorded(self, y: Array) -> Array:
         """Move values that are past a censoring limit to that limit."""
         return y
@@ -94,6 +103,7 @@ class Distribution:
 
     def __getitem__(self, rows: Any) -> "Distribution":
         if not isinstance(rows, slice):
+            refuse_masked(rows, "The index")
             rows = np.atleast_1d(np.arange(len(self))[rows])
         return self._take(rows)._on_threads(self.n_jobs)
 
@@ -105,7 +115,7 @@ class Distribution:
         return f"<{self.kind} predictive distribution of {len(self)} rows>"
 
     def _map(self, function: Callable[["Distribution", Array], Array], values: Array) -> Array:
-        """Apply a method to blocks of rows: on threads, if they are many or it proves slow."""
+        """Apply a method to blocks of rows: on threads, if they are many."""
 
         def of_block(rows: slice) -> Array:
             block = self._take(rows)
@@ -113,17 +123,14 @@ class Distribution:
                 result = function(block, values[..., rows] if values.shape[-1] > 1 else values)
             return result + np.zeros(len(block))
 
-        length = max(24_000 * values.shape[-1] // max(values.size, 1), 256)
-        if len(self) <= length // 12:
+        length = max(_BLOCK_VALUES * values.shape[-1] // max(values.size, 1), _LEAST_ROWS)
+        if len(self) <= _UNTHREADED_SHARE * length:
             return of_block(slice(None)).T
-        began, first = perf_counter(), of_block(slice(length // 24))
-        slow = perf_counter() - began > 2.5e-4 or len(self) > 3 * length
-        blocks = even_slices(length // 24, len(self), length)
-        rest = ordered_map(of_block, blocks, self.n_jobs if slow else 1)
-        return np.concatenate([first, *rest], axis=-1).T
+        blocks = ordered_map(of_block, even_slices(0, len(self), length), self.n_jobs)
+        return np.concatenate(list(blocks), axis=-1).T
 
     def _read(self, y: ArrayLike) -> Array:
-        values = np.asarray(y, dtype=float)
+        values = at_limits(read_floats(y, "y"), self._limits())
         if values.ndim > 2 or (values.ndim and len(values) not in (1, len(self))):
             raise ValueError(
                 f"y must be one number or one value for each of the {len(self)} rows, "
@@ -176,6 +183,7 @@ class Distribution:
 
         To give each row its own levels, pass an array of shape (n, m).
         """
+        refuse_masked(q, "q")
         levels = np.asarray(q, dtype=float)
         if not ((levels >= 0) & (levels <= 1)).all():
             raise ValueError(f"q must be between 0 and 1, such as 0.9 for 90%; got {q!r}.")

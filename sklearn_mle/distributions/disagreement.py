@@ -4,16 +4,12 @@ A mixture's CRPS is its members' average CRPS less this, whatever y is. It needs
 which are about ten times cheaper than distribution functions.
 """
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import special
 
 from .._typing import Array
 from .integration import ROWS, in_parts
-
-if TYPE_CHECKING:
-    from .mixture import Mixture
+from .protocols import Members
 
 # The grid is even in the normal deviate of the first member. On it, smooth bells are sums of sinc
 # functions, whose integrals up to each point make `_CUMULATE`.
@@ -28,7 +24,7 @@ _MOST_COUNTS = 100_000
 _NEGLIGIBLE = 1e-10
 
 
-def disagreement(mixture: "Mixture") -> Array:
+def disagreement(mixture: Members) -> Array:
     """Return it for each row, or NaN where the members are too unlike for these quick ways."""
     if (exact := _by_pairs(mixture)) is not None:
         return exact
@@ -36,11 +32,11 @@ def disagreement(mixture: "Mixture") -> Array:
     return in_parts(lambda rows: over_grid(mixture._take(rows)), len(mixture))
 
 
-def _variance(mixture: "Mixture", values: Array) -> Array:
+def _variance(mixture: Members, values: Array) -> Array:
     return mixture._average(np.square(values - mixture._average(values)[..., None, :]))
 
 
-def _by_pairs(mixture: "Mixture") -> Array | None:
+def _by_pairs(mixture: Members) -> Array | None:
     """Use the mean distance between two members' draws, if the family knows it."""
     family, eta, weights = mixture.family, mixture.eta, mixture.weights
     if (within := family.mean_distance(eta, eta)) is None:
@@ -52,7 +48,7 @@ def _by_pairs(mixture: "Mixture") -> Array | None:
     return total
 
 
-def _over_quantiles(mixture: "Mixture") -> Array:
+def _over_quantiles(mixture: Members) -> Array:
     family, eta = mixture.family, mixture.eta
     y = family.quantile(special.ndtr(_DEVIATES), [values[0] for values in eta])
     if y is None:
@@ -69,7 +65,7 @@ def _over_quantiles(mixture: "Mixture") -> Array:
     return np.where(trusted, terms.sum(axis=0), np.nan)
 
 
-def _over_counts(mixture: "Mixture") -> Array:
+def _over_counts(mixture: Members) -> Array:
     """Add up each member's masses from zero, until next to nothing is left."""
     family, small = mixture.family, mixture.mean() + 10 * mixture.std() < _MOST_COUNTS
     total, rows, start, below = np.where(small, 0, np.nan), np.flatnonzero(small), 0, 0.0

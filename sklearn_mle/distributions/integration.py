@@ -1,15 +1,12 @@
 """Integrals of a distribution function, for moments and scores that have no closed form."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from .._typing import Array
-
-if TYPE_CHECKING:
-    from .base import Distribution
+from .protocols import Univariate
 
 #: Takes x - split, the distribution function at x, and the share of x's cell above the split.
 Integrand = Callable[[Array, Array, Array], Array]
@@ -32,7 +29,7 @@ def in_parts(function: Callable[[slice], Array], length: int) -> Array:
 
 
 def integrate(
-    distribution: "Distribution", integrand: Integrand, split: Array, tail: float
+    distribution: Univariate, integrand: Integrand, split: Array, tail: float
 ) -> tuple[Array, Array]:
     """Integrate over all but each ``tail``; also return that range's nearest point to ``split``."""
     if distribution.kind == "discrete":
@@ -51,7 +48,7 @@ def integrate(
 
 
 def _sum_panels(
-    distribution: "Distribution", integrand: Integrand, split: Array, edges: Array, cut: Array
+    distribution: Univariate, integrand: Integrand, split: Array, edges: Array, cut: Array
 ) -> Array:
     """Integrate between the edges and the cut, and halve each panel that proves rough."""
     count, centre = len(split), edges[len(edges) // 2]
@@ -81,7 +78,7 @@ def _sum_panels(
     return total
 
 
-def endless_tails(distribution: "Distribution", order: int) -> Array:
+def endless_tails(distribution: Univariate, order: int) -> Array:
     """Mark the lower and the upper tails that follow a power law with no moment of this order."""
     levels = np.geomspace(1e-6, 1e-12, 4)
     quantiles = distribution._ppf(np.array([levels, 1 - levels]).T[..., None])
@@ -91,7 +88,7 @@ def endless_tails(distribution: "Distribution", order: int) -> Array:
 
 
 def _sum_cells(
-    distribution: "Distribution", integrand: Integrand, split: Array, low: Array, high: Array
+    distribution: Univariate, integrand: Integrand, split: Array, low: Array, high: Array
 ) -> Array:
     """Sum a step function over unit cells, or over wider ones where there are thousands."""
     total, rows = np.zeros(len(split)), np.flatnonzero(high > low)

@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._typing import Array, Limits, Values
+from ..data.inputs import finite_limits
 from ..families.observed import OPEN, Censoring, record_bounds
 from ..families.tails import just_below, log_between
 from .base import Distribution
@@ -91,6 +92,9 @@ class Recorded(Distribution):
         edge = np.where(upper, low, high)
         reach = np.minimum(np.exp(-truncated._logpdf(edge)), high - low) / 2
         return search_quantiles(truncated, q, edge + np.where(upper, reach, -reach), (low, high))
+
+    def _limits(self) -> tuple[float, ...]:
+        return finite_limits(self.censoring, self.truncation)
 
     def _as_recorded(self, y: Array) -> Array:
         return np.clip(y, *self.limits)

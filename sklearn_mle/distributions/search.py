@@ -1,21 +1,15 @@
 """Quantiles that have no closed form, found for all rows at once."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 from scipy import special
 
 from .._typing import Array, Limits
 from ..families.links import LINKS
 from ..families.special import HALF_LOG_2PI
-
-if TYPE_CHECKING:
-    from .base import Distribution
+from .protocols import Univariate
 
 
-def search_quantiles(
-    distribution: "Distribution", q: Array, guess: Array, support: Limits
-) -> Array:
+def search_quantiles(distribution: Univariate, q: Array, guess: Array, support: Limits) -> Array:
     """Return the least y with ``cdf(y) >= q``, for one level and one first guess per row."""
     result = np.where(q < 1, *map(float, support))
     least = 0.0
@@ -33,7 +27,7 @@ def search_quantiles(
 
 
 def _among_integers(
-    distribution: "Distribution", q: Array, guess: Array, support: Limits, upper: bool
+    distribution: Univariate, q: Array, guess: Array, support: Limits, upper: bool
 ) -> Array:
     low, high = np.full(len(q), support[0]), np.full(len(q), np.inf)
     y = np.clip(np.round(np.nan_to_num(guess)), support[0] + 1, support[1])
@@ -52,7 +46,7 @@ def _among_integers(
 
 
 def _by_newton(
-    distribution: "Distribution", q: Array, guess: Array, support: Limits, upper: bool
+    distribution: Univariate, q: Array, guess: Array, support: Limits, upper: bool
 ) -> Array:
     """Newton's method in a bracket, on scales that make a distribution function almost straight."""
     link = LINKS[{(0.0, np.inf): "log", (0.0, 1.0): "logit"}.get(support, "identity")]

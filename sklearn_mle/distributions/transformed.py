@@ -79,8 +79,14 @@ class Transformed(Distribution):
     def _forward(self, y: Values) -> Array:
         """Transform y; a value outside the transform's domain lies beyond every prediction."""
         values = _apply(self.transformer.transform, y)
+        for own, underlying in zip(self._limits(), self.underlying._limits()):
+            values[y == own] = underlying  # which the round trip can miss by its rounding
         side = self.sign * np.where(y > self._invert(self.anchor)[0], np.inf, -np.inf)
         return np.where(np.isfinite(values), values, side)
+
+    def _limits(self) -> tuple[float, ...]:
+        limits = np.array(self.underlying._limits())
+        return tuple(_apply(self.transformer.inverse_transform, limits))
 
     def _has_mass(self, y: Array) -> Values:
         return self.underlying._has_mass(self._forward(y))

@@ -223,8 +223,11 @@ class ScipyFamily(CustomFamily):
                 f"links for {distribution.name} must name {shapes} and may name {optional}, "
                 f"got {list(links)}."
             )
-        if "loc" not in links and distribution.a >= 0:
-            self.support = (0.0, np.inf)
+        if "loc" not in links:
+            low, high = float(distribution.a), float(distribution.b)
+            if "scale" in links:  # which can move an end anywhere on its own side of zero
+                low, high = 0.0 if low >= 0 else -np.inf, 0.0 if high <= 0 else np.inf
+            self.support = (low, high)
         self.distribution, self.name = distribution, distribution.name
 
     def __repr__(self) -> str:

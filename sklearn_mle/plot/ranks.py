@@ -7,8 +7,10 @@ from scipy import special, stats
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
+from ..data.inputs import at_limits, finite_limits
 from ..data.sample import Sample
 from ..distributions import Recorded, Transformed
+from ..families import Binomial, Family
 from ..families.observed import OPEN, record_bounds
 from ..families.tails import just_below
 
@@ -49,10 +51,11 @@ def weights_are_trials(estimator: Any, sample: Sample) -> bool:
     return counted and model.response.complete and sample.weight is not None
 
 
-def _of_totals(family: str, mean: Array, sample: Sample) -> Ranks:
+def _of_totals(family: Family, mean: Array, sample: Sample) -> Ranks:
     """Rank the counts behind shares of trials, or behind rates."""
     size = sample.weights
-    law = stats.binom(size.round(), mean) if family == "binomial" else stats.poisson(size * mean)
+    has_trials = isinstance(family.plain, Binomial)
+    law = stats.binom(size.round(), mean) if has_trials else stats.poisson(size * mean)
     ends = (sample.y * size).round() - np.array([[1], [0]])
     return Ranks(law.cdf(ends), law.sf(ends))
 
@@ -62,13 +65,14 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
     distribution, inner, sign = predict_dist(estimator, sample.X), unwrap(estimator), 1
     while isinstance(distribution, Transformed):
         sign, distribution = sign * distribution.sign, distribution.underlying
-    response, y = inner.estimator.model_.response, inner.targets(sample.y)
+    response = inner.estimator.model_.response
+    y = at_limits(inner.targets(sample.y), finite_limits(response.censoring, response.truncation))
     if (y.ndim == 2) != (response.censoring == "interval"):
         raise ValueError(
             f"y must have two columns with censoring='interval', and else one; got shape {y.shape}."
         )
     if weights_are_trials(estimator, sample):
-        return _of_totals(response.family.name, distribution.mean(), sample)
+        return _of_totals(response.family, distribution.mean(), sample)
     if distribution.kind == "discrete" and y.ndim == 1 and not np.allclose(y, y.round()):
         raise ValueError(
             "y is not whole, so it has no place in a distribution of counts. If it holds shares "

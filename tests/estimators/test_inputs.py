@@ -1,9 +1,13 @@
 """Data as users hold it gives the clean result, or a message that names the cause."""
 
+from contextlib import nullcontext
+from copy import deepcopy
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
@@ -62,14 +66,34 @@ FORMS = {
     "csc": sparse.csc_array(X.astype(np.int8)),
     "coo": sparse.coo_array(X),
     "sparse frame": FRAME.astype(pd.SparseDtype(float, 0)),
+    "sparse frame of ones": FRAME.astype(pd.SparseDtype(float, 1)),
+    "sparse frame of gaps": FRAME.astype(pd.SparseDtype(float)),
+    "sparse frame of flags": FRAME.astype(
+        {"a": pd.SparseDtype(int, 7), "b": pd.SparseDtype(int), "c": pd.SparseDtype(bool, True)}
+    ),
+    "xarray": xarray.DataArray(X),
 }
+
+
+def contents(given):
+    """Return every value that a container holds, with its labels and its storage."""
+    if sparse.issparse(given):
+        stored = given.coords if given.format == "coo" else (given.indices, given.indptr)
+        return [given.data.tolist(), *(part.tolist() for part in stored), given.dtype]
+    if isinstance(given, pd.DataFrame):
+        return [given.to_dict("split"), list(given.dtypes)]
+    if isinstance(given, pl.DataFrame):
+        return [given.rows(), given.schema]
+    return [np.asarray(given).tolist(), np.asarray(given).dtype]
 
 
 @every_estimator
 @pytest.mark.parametrize("form", FORMS)
 def test_any_container_gives_the_arrays_result(estimator, form):
-    given, before = FORMS[form], repr(FORMS[form])
-    if isinstance(estimator, CurveMLERegressor) and form in ("csr", "csc", "coo", "sparse frame"):
+    given, before = FORMS[form], contents(deepcopy(FORMS[form]))
+    if isinstance(estimator, CurveMLERegressor) and form.startswith(
+        ("csr", "csc", "coo", "sparse")
+    ):
         with pytest.raises(TypeError, match="sparse"):
             clone(estimator).fit(given, Y)
         return
@@ -79,7 +103,22 @@ def test_any_container_gives_the_arrays_result(estimator, form):
     )
     assert_allclose(model.predict(given), expected.predict(X), 1e-7)
     assert_allclose(model.predict_interval(given), expected.predict_interval(X), 1e-7)
-    assert repr(given) == before
+    assert contents(given) == before
+
+
+@every_estimator
+def test_y_and_the_weights_are_left_unchanged(estimator):
+    weight = np.linspace(0, 2, len(Y))
+    given = X.copy(), Y.copy(), weight.copy()
+    clone(estimator).fit(*given).score(*given)
+    for after, before in zip(given, (X, Y, weight)):
+        assert_array_equal(after, before)
+
+
+def test_what_a_sparse_frame_leaves_out_may_be_missing():
+    gaps = FRAME.assign(b=np.where(X[:, 0] > 40, np.nan, 1)).astype(pd.SparseDtype(float))
+    with pytest.raises(ValueError, match=r"NaN.*'b'"):
+        GaussianMLERegressor().fit(gaps, Y)
 
 
 def test_boolean_X_is_counted_not_combined():
@@ -92,12 +131,21 @@ def test_boolean_X_is_counted_not_combined():
 
 
 @every_estimator
-@pytest.mark.filterwarnings("ignore", category=DataConversionWarning)
+@pytest.mark.filterwarnings("error")
 def test_y_as_a_column_does_not_broadcast(estimator):
     expected = clone(estimator).fit(X, Y).predict_dist(X).logpdf(Y)
-    model, column = clone(estimator).fit(X, pd.DataFrame({"y": Y})), Y[:, None]
+    column, several = Y[:, None], isinstance(estimator, GaussianMLERegressor)
+
+    def warns():
+        return nullcontext() if several else pytest.warns(DataConversionWarning)
+
+    with warns():
+        model = clone(estimator).fit(X, pd.DataFrame({"y": Y}))
     assert_allclose(model.predict_dist(X).logpdf(column), expected, strict=True)
-    assert np.isfinite(model.summary(X, column, covariance="HC3").columns["std_error"][0])
+    with warns():
+        errors = model.summary(X, column, covariance="HC3").columns["std_error"]
+    assert_allclose(errors, model.summary(X, Y, covariance="HC3").columns["std_error"])
+    assert np.isfinite(errors[0])
 
 
 @every_estimator

@@ -26,9 +26,10 @@ def test_a_written_normal_matches_the_built_in_one_in_any_units(factor, shift, m
     ours = Regressor(family, features={"sigma": "all"}, method=method).fit(X, y)
     known = Regressor("normal", features={"scale": "all"}, method=method).fit(X, y)
     table, expected = ours.summary().to_frame(), known.summary().to_frame()
-    tolerance = 1e-3 if method == "ml" else 0.2  # the marginal fit estimates the information
-    assert_allclose((table.estimate - expected.estimate) / expected.std_error, 0, atol=tolerance)
-    assert_allclose(table.std_error, expected.std_error, tolerance)
+    # A written family has no expected information, so the marginal fit estimates it.
+    distance, error = (1e-5, 1e-5) if method == "ml" else (0.06, 0.01)
+    assert_allclose((table.estimate - expected.estimate) / expected.std_error, 0, atol=distance)
+    assert_allclose(table.std_error, expected.std_error, error)
     assert_allclose(
         ours.predict_interval(X) - shift, known.predict_interval(X) - shift, 0, 0.1 * factor
     )
@@ -92,3 +93,30 @@ def test_bad_links_and_arguments_are_refused():
         ScipyFamily(stats.t, {"loc": "identity"})
     with pytest.raises(TypeError, match="frozen"):
         ScipyFamily(stats.t(3), {"loc": "identity"})
+
+
+@pytest.mark.parametrize(
+    ("law", "links", "support"),
+    [
+        (stats.pareto(3), {"b": "log"}, (1, np.inf)),
+        (stats.beta(2, 3), {"a": "log", "b": "log"}, (0, 1)),
+        (stats.weibull_max(2), {"scale": "log", "c": "log"}, (-np.inf, 0)),
+        (stats.gamma(2), {"scale": "log", "a": "log"}, (0, np.inf)),
+        (stats.geom(0.3), {"p": "logit"}, (1, np.inf)),
+        (stats.bernoulli(0.3), {"p": "logit"}, (0, 1)),
+    ],
+    ids=lambda value: getattr(getattr(value, "dist", None), "name", ""),
+)
+def test_a_scipy_family_keeps_its_support(law, links, support):
+    X, y = simulate("normal", 200)[0], law.rvs(200, random_state=0)
+    model = Regressor(ScipyFamily(law.dist, links))
+    distribution, levels = model.fit(X, y).predict_dist(X[:5]), [1e-6, 0.1, 0.5, 0.9, 1 - 1e-6]
+    assert (distribution.ppf([0, 1]) == support).all()
+    reached = distribution.cdf(distribution.ppf(levels))
+    if distribution.kind == "discrete":
+        assert (reached >= levels).all()
+    else:
+        assert_allclose(reached, [levels] * 5, 1e-4)
+    outside = support[0] - 0.5 if np.isfinite(support[0]) else support[1] + 0.5
+    with pytest.raises(ValueError, match="y must be in"):
+        model.fit(X, np.append(y[1:], outside))
