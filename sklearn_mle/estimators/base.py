@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from copy import copy
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,14 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
-from sklearn.utils import Tags
+from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import validate_data
 
 from .._typing import Array, Matrix
 from ..data import inputs
 from ..data.columns import listed
 from ..data.moments import NonFiniteColumnsError
-from ..data.rows import Rows
+from ..data.rows import Block, Rows
 from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
@@ -32,7 +33,24 @@ if TYPE_CHECKING:
     from ..inference import Summary
 
 
-class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
+# From scikit-learn 1.10, its own estimators request sample_weight by default, and so do these.
+_AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", type("AutoRequestMixin", (), {}))
+
+
+def _at_limits(limits: tuple[float, ...], dtype: Any, block: Block) -> Block:
+    return block._replace(y=inputs.at_limits(block.y, limits, dtype))
+
+
+def _example(values: Any) -> Any:
+    """Return values in memory as they are, and a stand-in for Dask's."""
+    if not inputs.is_lazy(values):
+        return values
+    from ..data.lazy import example  # imports Dask
+
+    return example(values)
+
+
+class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
     """The base of the four estimators. Subclasses write `_response` and `_fit`."""
 
     __metadata_request__predict = {"return_std": True}
@@ -78,9 +96,13 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
     def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
         columns = 2 if response.censoring == "interval" else self._target_columns
         rows, names = self._rows(X, y, weight, columns)
-        given = getattr(X, "_meta_nonempty", X)  # a Dask frame's stand-in in memory
+        if limits := inputs.finite_limits(response.censoring, response.truncation):
+            dtype = np.asarray(_example(y)).dtype
+            if dtype in (np.float16, np.float32):
+                rows = rows.map(partial(_at_limits, limits, dtype))
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
-        return Data(*describe(rows, response.recorded, weighting), response, names, given, single)
+        rows, training = describe(rows, response.recorded, weighting)
+        return Data(rows, training, response, names, _example(X), single)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this raises, the estimator is left as it was.
@@ -162,11 +184,13 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         self._check_columns(X, table.names, table.values.shape[1])
         return table
 
-    def _lazily(self, method: Callable[[Any], Array], X: Any, shape: tuple[int, ...] = ()) -> Any:
+    def _lazily(self, method: str, X: Any, shape: tuple[int, ...] = (), **options: Any) -> Any:
+        """Apply a method to each chunk of X. ``shape`` is that of one row's result."""
         from ..data.lazy import map_lazily  # imports Dask
 
-        self._fitted()
-        return map_lazily(self, method, X, shape)
+        self._table(_example(X))
+        # A refit replaces the attributes of this estimator, but not those of its copy.
+        return map_lazily(partial(getattr(copy(self), method), **options), X, shape)
 
     def _map(self, function: Callable[[Matrix], Array], X: Any) -> Array:
         """Apply one of the model's methods to X, block by block."""
@@ -183,7 +207,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         return self._map(self._fitted().predict, X)
 
     def _std(self, X: Any) -> Array:
-        return self._lazily(self._std, X) if inputs.is_lazy(X) else self.predict_dist(X).std()
+        return self._lazily("_std", X) if inputs.is_lazy(X) else self.predict_dist(X).std()
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict the mean of y at the fitted parameters.
@@ -200,7 +224,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         std : ndarray of shape (n_samples,), if ``return_std``
         """
         if inputs.is_lazy(X):
-            mean = self._lazily(self._mean, X, np.shape(getattr(self, "coef_", 0))[:-1])
+            mean = self._lazily("_mean", X, np.shape(getattr(self, "coef_", 0))[:-1])
         else:
             mean = self._mean(X)
         return (mean, self._std(X)) if return_std else mean
@@ -208,7 +232,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
     def _parameters(self, X: Any) -> Any:
         model = self._single_model()
         if inputs.is_lazy(X):
-            return self._lazily(self._parameters, X, (len(model.response.family.parameters),))
+            return self._lazily("_parameters", X, (len(model.response.family.parameters),))
         return self._map(model.parameters, X).T
 
     def predict_parameters(self, X: Any) -> dict[str, Array]:
@@ -223,7 +247,9 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         dict of str to ndarray of shape (n_samples,)
         """
         values = self._parameters(X)
-        return {name: values[:, i] for i, name in enumerate(self.model_.response.family.parameters)}
+        columns = getattr(values, "iloc", values)  # a shuffled Dask frame gives a frame
+        names = self.model_.response.family.parameters
+        return {name: columns[:, position] for position, name in enumerate(names)}
 
     def predict_dist(self, X: Any, observed: bool = False) -> Distribution:
         """Return each row's predictive distribution, which includes the coefficients' uncertainty.
@@ -260,7 +286,7 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
         ndarray of shape (n_samples,) for one level, or (n_samples, len(q))
         """
         if inputs.is_lazy(X):
-            return self._lazily(lambda block: self.predict_quantile(block, q), X, np.shape(q))
+            return self._lazily("predict_quantile", X, np.shape(q), q=copy(q))
         return self.predict_dist(X).ppf(q)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
@@ -285,6 +311,13 @@ class MLERegressor(ProgressMixin, RegressorMixin, BaseEstimator):
                 "R² needs exact targets. Score intervals with "
                 "sklearn_mle.metrics.log_likelihood_scorer."
             )
+        if inputs.is_lazy(X):
+            from ..data.lazy import r2_lazily  # imports Dask
+
+            self._table(_example(X))
+            return r2_lazily(self._mean, X, y, sample_weight)
+        inputs.refuse_masked(y, "y")
+        inputs.refuse_masked(sample_weight, "sample_weight")
         return super().score(X, y, sample_weight)
 
     def summary(
