@@ -1,15 +1,27 @@
-"""See through pipelines, searches, frozen estimators and target transforms."""
+"""See through pipelines, searches, selectors, stacks, frozen estimators and target transforms."""
 
 from typing import Any, NamedTuple
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingRegressor
+from sklearn.feature_selection import RFE
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._typing import Array
+from .data.inputs import read_floats
 from .distributions import Distribution, Transformed
+
+
+def _transform(step: Any, X: Any) -> Any:
+    # From scikit-learn 1.10, RFE keeps a frame for its estimator, though its transform does not.
+    named = isinstance(step, RFE) and hasattr(step.estimator_, "feature_names_in_")
+    if named and nw.dependencies.is_into_dataframe(X):
+        return nw.from_native(X).select(step.get_feature_names_out().tolist()).to_native()
+    return step.transform(X)
 
 
 class Unwrapped(NamedTuple):
@@ -23,13 +35,14 @@ class Unwrapped(NamedTuple):
     def features(self, X: Any) -> Any:
         """Return X as the estimator sees it."""
         for step in self.steps:
-            X = step.transform(X)
+            X = _transform(step, X)
         return X
 
     def targets(self, y: Any) -> Any:
         """Return y as the estimator sees it."""
         for step in self.target_steps:
-            y = np.asarray(step.transform(np.asarray(y, dtype=float).reshape(len(y), -1)))
+            # A float32 y was transformed in float32, and must be rounded in the same way.
+            y = np.asarray(step.transform(read_floats(y, "y").reshape(len(y), -1)))
             y = y[:, 0] if y.shape[1:] == (1,) else y
         return y
 
@@ -40,7 +53,7 @@ class Unwrapped(NamedTuple):
             names = getattr(step, "feature_names_in_", names)
             try:
                 names = step.get_feature_names_out(names)
-            except AttributeError:  # the step cannot name its columns, or one of its parts cannot
+            except (AttributeError, ValueError):  # the step has no names, or they would repeat
                 names = None
         return getattr(self.estimator, "feature_names_in_", names)
 
@@ -48,6 +61,11 @@ class Unwrapped(NamedTuple):
 def is_search(estimator: Any) -> bool:
     """Return whether this is a search over another estimator's parameters."""
     return hasattr(estimator, "refit") and hasattr(estimator, "estimator")
+
+
+def _acts_on_new_rows(step: Any) -> bool:
+    """Return whether a pipeline's step acts on new rows. A sampler acts only during ``fit``."""
+    return step not in (None, "passthrough") and not hasattr(step, "fit_resample")
 
 
 def unwrap(estimator: Any) -> Unwrapped:
@@ -58,7 +76,12 @@ def unwrap(estimator: Any) -> Unwrapped:
             estimator = estimator.estimator
         elif isinstance(estimator, Pipeline):
             *before, (_, estimator) = estimator.steps
-            steps += [step for _, step in before if step is not None and step != "passthrough"]
+            steps += [step for _, step in before if _acts_on_new_rows(step)]
+        elif isinstance(estimator, RFE | StackingRegressor):
+            check_is_fitted(estimator)
+            steps.append(estimator)
+            selects = isinstance(estimator, RFE)
+            estimator = estimator.estimator_ if selects else estimator.final_estimator_
         elif isinstance(estimator, TransformedTargetRegressor):
             check_is_fitted(estimator)
             target_steps.append(estimator.transformer_)
@@ -78,7 +101,8 @@ def predict_dist(estimator: Any, X: Any, observed: bool = False) -> Distribution
     Parameters
     ----------
     estimator : fitted estimator
-        One of this package's, inside any nesting of ``Pipeline``, searches, ``FrozenEstimator`` and
+        One of this package's, inside any nesting of ``Pipeline``, searches, ``FrozenEstimator``,
+        ``RFE``, ``RFECV``, ``StackingRegressor`` (as its final estimator) and
         ``TransformedTargetRegressor``. A transformed target comes back in the user's units.
     X : array, data frame or sparse matrix of shape (n_samples, n_features)
     observed : bool, default=False

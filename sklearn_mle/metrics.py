@@ -1,12 +1,17 @@
-"""Scorers that judge the whole predictive distribution, for searches and cross-validation."""
+"""Scorers that judge the whole predictive distribution, for searches and cross-validation.
+
+Like scikit-learn's ``get_scorer``, each import of a ready-made scorer gives a new one, so that a
+request set on it reaches no other code.
+"""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._typing import Array
@@ -33,8 +38,13 @@ def row_coverage(distribution: Distribution, y: Array, coverage: float) -> Array
     return distribution.covers(y, coverage)
 
 
-@dataclass(frozen=True, repr=False)
-class Scorer:
+# scikit-learn 1.9's ScoringMonitor takes a lone scorer only if it is of this class, which has no
+# public name. The underscored members of `Scorer` are those that scikit-learn asks of it.
+_ScikitLearnScorer: Any = type(get_scorer("r2"))
+
+
+@dataclass(repr=False, unsafe_hash=True)
+class Scorer(_ScikitLearnScorer):
     """The weighted mean of a per-row score. It asks for ``sample_weight`` when routing is on.
 
     Call it as ``scorer(estimator, X, y, sample_weight=None)``, or pass it as ``scoring``.
@@ -43,6 +53,7 @@ class Scorer:
     --------
     >>> from sklearn.model_selection import cross_val_score
     >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> from sklearn_mle.metrics import log_likelihood_scorer
     >>> X, y = datasets.load_engel(return_X_y=True)
     >>> scores = cross_val_score(GaussianMLERegressor(), X, y, scoring=log_likelihood_scorer)
     >>> bool(-7 < scores.mean() < -6)
@@ -51,7 +62,8 @@ class Scorer:
 
     name: str
     of_rows: Callable[[Distribution, Array], Array]
-    request: bool | str | None = True
+    request: bool | str | None = field(default=True, hash=False)
+    _response_method = "predict"
 
     def __repr__(self) -> str:
         return self.name
@@ -68,9 +80,11 @@ class Scorer:
             return float(scores.mean())
         return float(np.average(scores[weight > 0], weights=weight[weight > 0]))
 
-    def set_score_request(self, *, sample_weight: bool | str | None) -> "Scorer":
-        """Return a copy that asks for weights under another name, or not at all (False)."""
-        return replace(self, request=sample_weight)
+    def set_score_request(self, *, sample_weight: bool | str | None) -> Self:
+        """Ask for weights under another name, or not at all (False), and return this scorer."""
+        replace(self, request=sample_weight).get_metadata_routing()  # refuses a bad request
+        self.request = sample_weight
+        return self
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Return the request for weights."""
@@ -79,14 +93,28 @@ class Scorer:
         return request
 
     def _accept_sample_weight(self) -> bool:
-        # Without routing, scikit-learn asks this of each scorer in a dict.
         return True
+
+    def _score(self, cached_call: Any, *arguments: Any, **metadata: Any) -> float:
+        return self(*arguments, **metadata)
 
 
 #: The mean log density of the held-out rows. Tune anything that affects the noise by this.
-log_likelihood_scorer = Scorer("log_likelihood_scorer", row_log_likelihood)
+log_likelihood_scorer: Scorer
 #: Minus the mean continuous ranked probability score, in the units of y.
-neg_crps_scorer = Scorer("neg_crps_scorer", row_neg_crps)
+neg_crps_scorer: Scorer
+
+_READY_MADE = {"log_likelihood_scorer": row_log_likelihood, "neg_crps_scorer": row_neg_crps}
+
+
+def __getattr__(name: str) -> Scorer:
+    if name not in _READY_MADE:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return Scorer(name, _READY_MADE[name])
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *_READY_MADE]
 
 
 def make_coverage_scorer(coverage: float = 0.9) -> Scorer:

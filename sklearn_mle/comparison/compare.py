@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..data.sample import Sample, read_sample
@@ -14,6 +15,12 @@ from .folds import Split, look_forward, outer_splits
 from .result import Comparison
 from .scores import FoldScores, score_fold
 from .table import tabulate
+
+
+def _is_regressor(model: Any) -> bool:
+    # A stack with the default final estimator has no predict until it is fitted.
+    tagged = isinstance(model, BaseEstimator) and is_regressor(model)
+    return tagged or (hasattr(model, "fit") and hasattr(model, "predict"))
 
 
 def _score_named(name: Any, *arguments: Any) -> FoldScores:
@@ -64,7 +71,7 @@ def compare_models(
     groups : array-like of shape (n_samples,), optional
         For ``cv``, and for searches whose own ``cv`` takes groups.
     sample_weight : array-like of shape (n_samples,), optional
-        Weights the fits and the scores. With metadata routing on, wrappers route it as requested.
+        Weights the fits and the scores. With metadata routing on, it goes where it is requested.
     coverage : float, default=0.9
         Of the prediction intervals.
     confidence : float, default=0.95
@@ -93,7 +100,7 @@ def compare_models(
     if not isinstance(models, Mapping) or not models:
         raise ValueError("models must be a dict of name to estimator, with at least one entry.")
     for name, model in models.items():
-        if not (hasattr(model, "fit") and hasattr(model, "predict")):
+        if not _is_regressor(model):
             raise TypeError(f"models[{name!r}] must be a regressor, got {model!r}.")
     baseline = next(iter(models)) if baseline is None else baseline
     if baseline not in models:

@@ -6,8 +6,11 @@ from typing import Any
 from sklearn import get_config
 from sklearn.base import clone
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.ensemble import StackingRegressor, VotingRegressor
+from sklearn.exceptions import UnsetMetadataPassedError
+from sklearn.feature_selection import RFE, RFECV
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 
 from ..compose import is_search
 from ..data.sample import Sample
@@ -20,28 +23,54 @@ def _addresses(model: Any, prefix: str = "") -> dict[str, str]:
         return _addresses(last, f"{prefix}{name}__")
     if isinstance(model, TransformedTargetRegressor) and model.regressor is not None:
         return _addresses(model.regressor, prefix)
-    if is_search(model):
+    if is_search(model) or isinstance(model, RFECV):
         grouped = get_routing_for_object(model.cv).consumes("split", ["groups"])
-        return _addresses(model.estimator, prefix) | {name: prefix + name for name in grouped}
+        inner = _addresses(model.estimator, prefix) if is_search(model) else {}
+        return inner | {name: prefix + name for name in grouped}
+    if isinstance(model, RFE):
+        return _addresses(model.estimator, prefix)
+    if isinstance(model, StackingRegressor | VotingRegressor):
+        # They hand the keyword sample_weight to every member, or to none.
+        members = [*dict(model.estimators).values(), getattr(model, "final_estimator", None)]
+        keywords = {_addresses(m).get("sample_weight") for m in members if m not in (None, "drop")}
+        if keywords != {"sample_weight"}:
+            return {}
     parameters = signature(model.fit).parameters
     is_open = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
     weighted = is_open or "sample_weight" in parameters
     return {"sample_weight": f"{prefix}sample_weight"} if weighted else {}
 
 
+def _requested(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Return what ``fit`` gets when routing is on: all that it takes and has not declined."""
+    wanted = {*_addresses(model), *get_routing_for_object(model).consumes("fit", given)}
+    router = MetadataRouter(owner="compare_models")
+    router.add(model=model, method_mapping=MethodMapping().add(caller="fit", callee="fit"))
+    try:
+        offered = {name: values for name, values in given.items() if name in wanted}
+        return router.route_params(caller="fit", params=offered)["model"]["fit"]
+    except UnsetMetadataPassedError as error:  # a bare estimator need not ask
+        return {**error.routed_params, **error.unrequested_params}
+
+
+def _arguments(model: Any, given: dict[str, Any]) -> dict[str, Any]:
+    """Return the keyword arguments of ``fit`` that deliver some metadata."""
+    if get_config()["enable_metadata_routing"]:
+        return _requested(model, given)
+    return {address: given[name] for name, address in _addresses(model).items() if name in given}
+
+
 def takes_weights(model: Any) -> bool:
-    """Return whether the innermost regressor can be fitted with weights."""
-    return "sample_weight" in _addresses(model)
+    """Return whether the model is fitted with weights, as opposed to only tuned with them."""
+    if is_search(model):
+        return takes_weights(model.estimator)
+    return bool(_arguments(model, {"sample_weight": 1.0}))
 
 
 def fit_copy(model: Any, sample: Sample) -> Any:
     """Return a fitted clone."""
     given = {"sample_weight": sample.weight, "groups": sample.groups}
     given = {name: values for name, values in given.items() if values is not None}
-    addresses = _addresses(model) if given else {}
-    if given and get_config()["enable_metadata_routing"]:
-        names = [*addresses, *get_routing_for_object(model).consumes("fit", given)]
-        addresses = {name: name for name in names}
     fitted = clone(model)
-    fitted.fit(sample.X, sample.y, **{addresses[n]: given[n] for n in given if n in addresses})
+    fitted.fit(sample.X, sample.y, **(_arguments(model, given) if given else {}))
     return fitted
