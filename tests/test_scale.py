@@ -1,5 +1,7 @@
 """Memory, width and threads."""
 
+import subprocess
+import sys
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -108,3 +110,32 @@ def test_concurrent_fits_share_the_threads_and_restore_the_limits():
     with threadpool_limits(1):
         assert share() == 1
     assert_array_equal(fits, [fits[0]] * 6)
+
+
+OVERLAPPING_HOLDS = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import ThreadpoolController, threadpool_limits
+from sklearn_mle.data.threads import single_threaded_blas
+
+def limits():
+    return {each["num_threads"] for each in ThreadpoolController().select(user_api="blas").info()}
+
+def on(pool, function, *arguments):
+    return pool.submit(function, *arguments).result()
+
+with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as second:
+    before, holds = limits(), {first: single_threaded_blas(), second: single_threaded_blas()}
+    for pool, hold in holds.items():
+        on(pool, hold.__enter__)
+    on(first, holds[first].__exit__, None, None, None)
+    assert on(second, limits) == {1}
+    on(second, holds[second].__exit__, None, None, None)
+    assert limits() == on(first, limits) == on(second, limits) == before
+    with threadpool_limits(3):
+        assert limits() == {3}
+"""
+
+
+def test_the_limit_is_restored_when_the_first_holder_is_not_the_last():
+    # In a new process, since threadpoolctl remembers which thread has set a limit.
+    subprocess.run([sys.executable, "-c", OVERLAPPING_HOLDS], check=True)

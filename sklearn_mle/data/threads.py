@@ -1,7 +1,7 @@
 """One budget of threads for the whole process.
 
-Blocks run on our threads with BLAS held to one. That limit is global, so concurrent fits share a
-single hold on it, and divide between them the threads that BLAS had been allowed.
+Blocks run on our threads with BLAS held to one. That limit is usually global, so concurrent fits
+share a single hold on it, and divide between them the threads that BLAS had been allowed.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,10 @@ from threadpoolctl import LibController, ThreadpoolController
 
 _lock = Lock()
 _holders: list[int] = []
-_allowed: list[int] = []
+#: The limits that the first holder found.
+_allowed: dict[LibController, int] = {}
+#: Libraries that prove to keep a limit for each thread, as MKL does.
+_per_thread: set[LibController] = set()
 
 
 @cache
@@ -25,27 +28,49 @@ def _blas() -> list[LibController]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def _limit(threads: list[int]) -> None:
-    for library, count in zip(_blas(), threads):
-        library.set_num_threads(count)
+@cache
+def _no_libraries() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=[])
+
+
+def _limit_to_one() -> dict[LibController, int]:
+    """Hold BLAS to one thread, and return the limits that this changed."""
+    found = {library: count for library in _blas() if (count := library.num_threads) != 1}
+    for library in found:
+        library.set_num_threads(1)
+    return found
+
+
+def _restore(limits: dict[LibController, int]) -> None:
+    # From threadpoolctl 3.8, a thread that has set a limit shuts out all others until it leaves a
+    # `limit` block. It must leave one, since the last holder may be another thread.
+    with _no_libraries().limit():
+        for library, count in limits.items():
+            library.set_num_threads(count)
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the caller's share of the threads that it had."""
+    thread = get_ident()
     with _lock:
-        if not _holders:
-            _allowed[:] = [library.num_threads for library in _blas()]
-            _limit([1] * len(_allowed))
-        _holders.append(get_ident())
-        share = max(min(_allowed, default=1) // len(set(_holders)), 1)
+        found = _limit_to_one()
+        if _holders:
+            _per_thread.update(found)  # since another holder's limit did not reach this thread
+        else:
+            _per_thread.clear()
+            _allowed.update({library: found.get(library, 1) for library in _blas()})
+        _holders.append(thread)
+        share = max(min(_allowed.values(), default=1) // len(set(_holders)), 1)
     try:
         yield share
     finally:
         with _lock:
-            _holders.remove(get_ident())
+            _holders.remove(thread)
             if not _holders:
-                _limit(_allowed)
+                _restore(_allowed | found)
+            elif thread not in _holders:
+                _restore({library: found[library] for library in _per_thread & found.keys()})
 
 
 def quiet_blas(values: int) -> AbstractContextManager[Any]:
@@ -72,7 +97,7 @@ def ordered_map(
             yield from map(function, items)
             return
         # The caller takes its share of the items, since waking a thread costs as much as a block.
-        executor = ThreadPoolExecutor(threads - 1)
+        executor = ThreadPoolExecutor(threads - 1, initializer=_limit_to_one)
         try:
             waiting = {
                 index: executor.submit(function, item)

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin, with_callbacks
+from sklearn.utils.metadata_routing import MetadataRouter
 
 from ..fitting.stopping import never_stop
 
@@ -14,21 +16,35 @@ Work = Callable[[Callable[[], bool]], dict[str, Any]]
 class ProgressMixin(CallbackSupportMixin):
     """Gives an estimator ``set_callbacks``."""
 
+    get_metadata_routing: Callable[[], Any]
+
     def _with_progress(self, work: Work, X: Any, y: Any, weight: Any) -> dict[str, Any]:
         if not any("callback" in name for name in vars(self)):
             return work(never_stop)  # telling nobody would be a tenth of a small fit
+        return self._report(work, {"estimator": self, "X": X, "y": y}, weight)
+
+    def _hook_metadata(self, weight: Any) -> list[dict[str, Any]]:
+        """Return the metadata for the hooks that begin a task, and for those that end one."""
         metadata = {} if weight is None else {"sample_weight": weight}
-        return self._report(work, {"estimator": self, "X": X, "y": y, "metadata": metadata})
+        routing = self.get_metadata_routing()
+        # From scikit-learn 1.10 an estimator routes to its callbacks, which refuse what they have
+        # not requested.
+        if get_config()["enable_metadata_routing"] and isinstance(routing, MetadataRouter):
+            routed = routing.route_params(caller="fit", params=metadata)["callback"]
+            return [routed["on_fit_task_begin"], routed["on_fit_task_end"]]
+        return [metadata, metadata]
 
     @with_callbacks
-    def _report(self, work: Work, details: dict[str, Any]) -> dict[str, Any]:
+    def _report(self, work: Work, details: dict[str, Any], weight: Any) -> dict[str, Any]:
+        begin, end = (details | {"metadata": each} for each in self._hook_metadata(weight))
+        # Despite its underscore, this is the only way in that scikit-learn offers to estimators.
         root = self._init_callback_context(max_subtasks=None)
-        root.call_on_fit_task_begin(**details)
+        root.call_on_fit_task_begin(**begin)
 
         def progress() -> bool:
             iteration = root.subcontext(task_name="iteration")
-            return iteration.call_on_fit_task_begin(**details).call_on_fit_task_end(**details)
+            return iteration.call_on_fit_task_begin(**begin).call_on_fit_task_end(**end)
 
         attributes = work(progress)
-        root.call_on_fit_task_end(**details, reconstruction_attributes=attributes)
+        root.call_on_fit_task_end(**end, reconstruction_attributes=attributes)
         return attributes

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -11,18 +12,21 @@ import sklearn
 from numpy.testing import assert_allclose
 from scipy import special
 from sklearn.base import clone
-from sklearn.callback import ProgressBar, ScoringMonitor
+from sklearn.callback import FitCallback, ProgressBar, ScoringMonitor
 from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import estimator_checks
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from sklearn_mle import (
     CurveMLERegressor,
     DistributionalMLERegressor,
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
+    metrics,
 )
 from sklearn_mle.families import FAMILIES
 from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
@@ -143,7 +147,7 @@ def test_a_failed_fit_changes_nothing_and_a_refit_leaves_nothing(estimator):
     assert not hasattr(model.fit(X, y), "feature_names_in_")
 
 
-class Watcher:
+class Watcher(FitCallback):
     def __init__(self, action=bool):
         self.tasks, self.action = [], action
 
@@ -165,11 +169,59 @@ def test_callbacks_see_each_iteration(capsys):
     assert "HeteroscedasticMLERegressor" in capsys.readouterr().out
 
 
+def monitored(model, scoring, *data, **metadata):
+    """Return the last scores of a monitor, whose names differ in scikit-learn 1.9 and 1.10."""
+    renamed = "scoring_train" in signature(ScoringMonitor).parameters
+    monitor = ScoringMonitor(**{"scoring_train" if renamed else "scoring": scoring})
+    model.set_callbacks(monitor).fit(*data, **metadata)
+    return getattr(monitor.get_logs(), "train_scores" if renamed else "data")[-1]
+
+
 def test_a_scoring_monitor_gets_the_finished_model():
     X, y, _ = simulate("normal", 100)
-    monitor = ScoringMonitor(scoring="r2")
-    model = HeteroscedasticMLERegressor().set_callbacks(monitor).fit(X, y)
-    assert monitor.get_logs().data[-1]["r2"] == model.score(X, y)
+    model = HeteroscedasticMLERegressor()
+    assert monitored(model, "r2", X, y)["r2"] == model.score(X, y)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("weight", [None, np.linspace(0.5, 2, 100)])
+@pytest.mark.parametrize("scoring", [neg_crps_scorer, {"score": neg_crps_scorer}])
+def test_a_scoring_monitor_takes_the_scorers(scoring, weight, routing):
+    X, y, _ = simulate("normal", 100)
+    model = HeteroscedasticMLERegressor()
+    with sklearn.config_context(enable_metadata_routing=routing):
+        scores = monitored(model, scoring, X, y, sample_weight=weight)
+    assert scores["score"] == neg_crps_scorer(model, X, y, weight)
+
+
+@every_estimator
+@pytest.mark.parametrize("routing", [False, True])
+def test_a_callback_need_not_take_weights(estimator, routing):
+    X, y, _ = simulate("normal", 100)
+    watcher, weight = Watcher(), np.linspace(0.5, 2, 100)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        model = clone(estimator).set_callbacks(watcher).fit(X, y, weight)
+    assert watcher.tasks[-1] == "fit"
+    assert model.log_likelihood_ == clone(estimator).fit(X, y, weight).log_likelihood_
+
+
+@every_estimator
+@pytest.mark.parametrize("method", ["fit", "score"])
+def test_weights_are_requested_by_default_if_linear_regression_requests_them(estimator, method):
+    ours, theirs = map(get_routing_for_object, (estimator, LinearRegression()))
+    assert ours.consumes(method, ["sample_weight"]) == theirs.consumes(method, ["sample_weight"])
+
+
+def test_a_score_request_changes_that_scorer_and_no_other():
+    scorer = metrics.log_likelihood_scorer
+    with sklearn.config_context(enable_metadata_routing=True):
+        assert scorer.set_score_request(sample_weight="test_weight") is scorer
+        with pytest.raises(ValueError, match="alias"):
+            scorer.set_score_request(sample_weight="not a name")
+    for each in (scorer, pickle.loads(pickle.dumps(scorer))):
+        assert each.get_metadata_routing().score.requests == {"sample_weight": "test_weight"}
+    for other in (log_likelihood_scorer, metrics.log_likelihood_scorer):
+        assert other.get_metadata_routing().score.requests == {"sample_weight": True}
 
 
 def test_an_interrupted_fit_leaves_no_model():
