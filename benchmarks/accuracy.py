@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn_mle import CurveMLERegressor, GaussianMLERegressor
 
 PATHS = sorted((Path(__file__).resolve().parents[2] / "shared/data/nist").glob("*.json"))
-results = {}
+results, solved = {}, []
 
 
 def record(label, values, certified):
@@ -27,10 +27,16 @@ for case in (json.loads(path.read_text()) for path in PATHS):
             values = np.append(model.intercept_, model.coef_)[-len(certified) :]
             record(f"Linear coefficients, {kind.__name__}", values, certified)
         continue
+
+    def formula(x, *b):
+        return eval(case["model"], {"np": np, "x": x, "b": b})
+
+    # Open bounds only name the arguments. Terms may swap places, so the sum of squares is judged.
+    names = {f"b{index}": (None, None) for index in range(len(certified))}
+    squares = np.sum((CurveMLERegressor(formula, bounds=names).fit(x, y).predict(x) - y) ** 2)
+    solved.append(np.isclose(squares, case["residual_sum_of_squares"], 1e-6, 1e-20))
     for start in ("start1", "start2"):
-        curve = CurveMLERegressor(
-            lambda x, *b: eval(case["model"], {"np": np, "x": x, "b": b}), p0=case[start]
-        )
+        curve = CurveMLERegressor(formula, p0=case[start])
         table = curve.fit(x, y).summary().columns
         record("Nonlinear parameters, both starts", table["estimate"], certified)
         record("Nonlinear standard errors", table["std_error"], case["certified_sd"])
@@ -38,3 +44,6 @@ for case in (json.loads(path.read_text()) for path in PATHS):
 heading("NIST problems", "Fits", "Fewest digits", "Median")
 for label, digits in sorted(results.items()):
     row(label, len(digits), f"{min(digits):.1f}", f"{np.median(digits):.1f}")
+
+heading("NIST nonlinear problems", "Solved")
+row("From the function alone", f"{sum(solved)} of {len(solved)}")

@@ -15,14 +15,14 @@ from ..data.rows import Block
 from ..families import Normal
 from ..families.links import LINKS
 from ..families.observed import Observed
-from ..fitting.diagnosis import Diagnosis, diagnose, unconverged
+from ..fitting.diagnosis import Diagnosis, diagnose
 from ..fitting.least_squares import normal_maximum
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS
 from ..fitting.newton import Prior, minimise
 from ..fitting.problem import Data, Fit
 from ..fitting.start import Scales, best_start
-from ..fitting.stopping import Stopping
+from ..fitting.stopping import Stop, Stopping
 from ..linalg.curvature import inverse_root
 from ..terms.predictor import block_diagonal
 from .global_search import global_search
@@ -34,9 +34,14 @@ from .least_squares import (
 )
 from .posterior import CurvePosterior
 from .predictor import CurvePredictor, read_only
+from .start import Proposals, find_starts
 
 #: The rows on which the way to the optimum is found, before all of them are used.
-_SCOUT_ROWS = 4000
+_SAMPLE_ROWS = 4000
+#: The rows on which a start is sought, and how many starts the family's likelihood chooses among.
+_SEARCH_ROWS, _MOST_STARTS = 500, 10
+#: How far a probe lies from the start, and how closely two calls must agree, in relative terms.
+_PROBE_STEP, _AGREEMENT = 0.01, 1e-9
 
 
 class _Optimum(NamedTuple):
@@ -49,6 +54,16 @@ class _Optimum(NamedTuple):
     curvature: Array | None = None
 
 
+def _stopped_short(stop: Stop) -> ConvergenceWarning:
+    advice = (
+        " There may be no finite maximum, or the function may not be smooth or defined near this "
+        "point: try bounds, another p0 or a simpler function."
+    )
+    return ConvergenceWarning(
+        f"The fit has not reached a maximum: {stop.value}.{'' if stop is Stop.CALLBACK else advice}"
+    )
+
+
 class CurveFit:
     """One fit of a curve to rows in memory."""
 
@@ -58,45 +73,59 @@ class CurveFit:
         self.block = block = data.rows.sum(lambda block: block)  # they are undivided
         self.likelihood = Likelihood(self.family, curve, data.rows)
         self.unbounded: list[int] = []
+        #: Other starts, for the family's likelihood to try if least squares misleads it.
+        self.alternatives: list[Array] = []
         self.plain = type(self.family) is Normal and curve.returned == ("loc",)
         self.link = LINKS[self.family.links[0]]
-        self.rough = self.family.initial_eta(block.y, data.training.typical)
-        target = self.link.invert(self.rough)
+        self.initial_eta = self.family.initial_eta(block.y, data.training.typical)
+        self.target = self.link.invert(self.initial_eta)
         if self.family.mean_is_first:
-            target = (
+            self.target = (
                 self.family.representative(block.y)
                 if isinstance(self.family, Observed)
                 else block.y
             )
-        weight = block.weight
-        if self.family.location and "scale" in curve.returned:
-            scale = curve.outputs(read_only(block.X), start)["scale"]
-            weight = block.weighted(scale**-2) if (scale > 0).all() else weight
-        self.squares = Block(
-            read_only(block.X), target, weight if weight is None else np.sqrt(weight)
-        )
+        self.squares = self._squares(self._scale(start))
+
+    def _scale(self, values: Array) -> Array | None:
+        """Return the noise of each row, if the function gives one that can serve as a weight."""
+        if not (self.family.location and "scale" in self.curve.returned):
+            return None
+        scale = self.curve.outputs(read_only(self.block.X), values)["scale"]
+        return scale if (scale > 0).all() else None
+
+    def _squares(self, scale: Array | None) -> Block:
+        """Return the rows for least squares, whose weights multiply the residuals."""
+        weight = self.block.weight if scale is None else self.block.weighted(scale**-2)
+        root = weight if weight is None else np.sqrt(weight)
+        return Block(read_only(self.block.X), self.target, root)
 
     def _weighted(self, rows: Block, values: Array) -> Array:
         return rows.weighted(self.curve.outputs(rows.X, values)[self.family.parameters[0]])
 
-    def _works_alone(self, chosen: Array) -> bool:
-        """Return whether the function gives some rows the same values without the others."""
-        # A start of zero could hide a term, so this looks a little way towards the middle.
+    def _probe(self) -> Array:
+        """Return a point a little way from the start, where a value of zero could hide a term."""
         start, (low, high) = self.start, self.curve.bounds
-        step = np.minimum(0.01 * (np.abs(start) + (start == 0)), (high - low) / 2)
-        probe = start + np.where(high - start >= start - low, step, -step)
+        step = np.minimum(_PROBE_STEP * (np.abs(start) + (start == 0)), (high - low) / 2)
+        return start + np.where(high - start >= start - low, step, -step)
+
+    def _sample(self, size: int) -> Array | None:
+        """Choose that many of many rows, if the function gives them the same values alone."""
+        if (length := len(self.target)) <= 2 * size:
+            return None
+        chosen, probe = np.sort(np.random.default_rng(0).choice(length, size, False)), self._probe()
         with suppress(Exception):  # such as a mismatch with an array of the function's own
             alone = self._weighted(self.squares.take(chosen), probe)
-            return np.allclose(alone, self._weighted(self.squares, probe)[chosen], 1e-9, 0)
-        return False
+            together = self._weighted(self.squares, probe)[chosen]
+            if np.allclose(alone, together, _AGREEMENT, 0, equal_nan=True):
+                return chosen
+        return None
 
     @cached_property
-    def _scout(self) -> Callable[[Array], Array]:
-        """The residuals of enough rows to find the way: all, unless the function is row by row."""
-        rows, length = self.squares, len(self.squares.y)
-        if length > 2 * _SCOUT_ROWS:
-            chosen = np.sort(np.random.default_rng(0).choice(length, _SCOUT_ROWS, False))
-            rows = rows.take(chosen) if self._works_alone(chosen) else rows
+    def _sampled_residuals(self) -> Callable[[Array], Array]:
+        """The residuals of enough rows to find the way."""
+        chosen = self._sample(_SAMPLE_ROWS)
+        rows = self.squares if chosen is None else self.squares.take(chosen)
         target = rows.weighted(rows.y)
         return lambda values: self._weighted(rows, values) - target
 
@@ -106,26 +135,57 @@ class CurveFit:
             self.curve.outputs(self.squares.X, values)[self.family.parameters[0]]
         )
         average = partial(np.average, weights=self.block.weight)
-        centre = average(self.rough)
-        spread = np.sqrt(average((self.rough - centre) ** 2))
-        noise = np.sqrt(average((self.rough - first) ** 2))
+        centre = average(self.initial_eta)
+        deviation = np.sqrt(average((self.initial_eta - centre) ** 2))
+        noise = np.sqrt(average((self.initial_eta - first) ** 2))
         scales = Scales.of(
-            self.family, centre, spread, min(noise, np.inf if self.family.location else spread)
+            self.family,
+            centre,
+            deviation,
+            min(noise, np.inf if self.family.location else deviation),
         )
         omitted = [name not in self.curve.returned for name in self.family.parameters[1:]]
         proposals = self.family.starts(scales.centre, scales.noise)
         return [np.append(values, np.compress(omitted, others)) for others in proposals], scales
 
+    def _loss(self, values: Array) -> float:
+        """Return the negative log-likelihood of the arguments, with the best of the constants."""
+        with suppress(ArithmeticError, ValueError):  # the function may refuse a guess
+            starts = self._with_constants(values)[0]
+            return min(self.likelihood.evaluate(start, order=0).value for start in starts)
+        return np.inf
+
+    def search_start(self, unknown: Array) -> None:
+        """Replace the start's ``unknown`` values by the best that a search finds."""
+        sample = self
+        if (chosen := self._sample(_SEARCH_ROWS)) is not None:
+            data = replace(self.data, rows=self.data.rows.map(lambda block: block.take(chosen)))
+            sample = CurveFit(data, self.curve, self.start, self.stopping)
+        scale, other = sample._scale(self.start), sample._scale(self._probe())
+        known = scale is not None and other is not None and np.array_equal(scale, other)
+        rows = sample._squares(scale if known else None)
+        proposals = Proposals(rows, self.curve.bounds)
+        starts, idle = find_starts(
+            lambda X, values: self._weighted(Block(X, rows.y, rows.weight), values),
+            rows,
+            proposals,
+            self.start,
+            unknown,
+        )
+        if not self.plain:
+            starts = starts[:_MOST_STARTS]
+            if len(idle):  # these set the other parameters, so only the likelihood can tell
+                starts.insert(0, proposals.improve(sample._loss, starts[0], idle))
+            self.alternatives = [self.start]
+            starts = [min(starts, key=sample._loss)]
+        self.start, self.squares = starts[0], self._squares(self._scale(starts[0]))
+
     def search_globally(self, generator: np.random.Generator) -> None:
         """Replace the start by the best point inside the bounds."""
-        residuals = self._scout
+        residuals = self._sampled_residuals
 
         def loss(values: Array) -> float:
-            if self.plain:
-                return float(np.sum(residuals(values) ** 2))
-            return min(
-                self.likelihood.evaluate(c, order=0).value for c in self._with_constants(values)[0]
-            )
+            return float(np.sum(residuals(values) ** 2)) if self.plain else self._loss(values)
 
         bounds, progress = self.curve.bounds, self.stopping.progress
         self.start = global_search(loss, residuals, bounds, self.start, generator, progress)
@@ -141,7 +201,7 @@ class CurveFit:
                 "The model returns NaN or infinity at the start values "
                 f"{dict(zip(self.curve.arguments, start.tolist()))}. Give a p0 where it is finite."
             )
-        return fit_squares(function, target, self._scout, start, bounds, self.stopping)
+        return fit_squares(function, target, self._sampled_residuals, start, bounds, self.stopping)
 
     def run(self) -> Fit:
         """Return the fitted model."""
@@ -189,17 +249,19 @@ class CurveFit:
         total = self.data.training.total
         scale, log_likelihood = normal_maximum(squares.total, self.data.training)
         factor = block_diagonal([squares.factor / scale, np.sqrt([[2 * total]])])
-        diagnosis = Diagnosis.of(None if squares.converged else unconverged(squares.n_iter, "loc"))
+        diagnosis = Diagnosis.of(None if squares.converged else _stopped_short(squares.stop))
         raw = np.append(squares.values, np.log(scale))
         return _Optimum(raw, float(log_likelihood), squares.n_iter, diagnosis, factor)
 
     def _general(self, squares: Squares, bounds: Array) -> _Optimum:
         family, curve = self.family, self.curve
         starts, scales = self._with_constants(squares.values)
-        start = best_start(self.likelihood, starts + self._with_constants(self.start)[0])
-        constant_spread = family.spread and family.parameters[1] not in curve.returned
+        for values in (self.start, *self.alternatives):
+            starts += self._with_constants(values)[0]
+        start = best_start(self.likelihood, starts)
+        constant_noise = family.spread and family.parameters[1] not in curve.returned
         likelihood = replace(
-            self.likelihood, family=scales.floored(family) if constant_spread else family
+            self.likelihood, family=scales.floored(family) if constant_noise else family
         )
         result = minimise(
             likelihood, start, Prior(0 * start), self.stopping, (bounds[0], bounds[1])
@@ -210,7 +272,7 @@ class CurveFit:
             if (name := family.parameters[index]) not in curve.returned:
                 self.unbounded.append(curve.terms(family.parameters, []).index((name, "intercept")))
                 return "in every row"
-            moves = np.abs(direction) / np.maximum(np.abs(raw), 1e-300)
+            moves = np.abs(direction) / np.maximum(np.abs(raw), np.finfo(float).tiny)
             return f"see {curve.arguments[np.argmax(moves[: self.count])]!r}"
 
         units = np.ones(len(family.links))
@@ -227,3 +289,17 @@ class CurveFit:
             np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),
             likelihood.expected_curvature(raw) if kinked else result.point.curvature,
         )
+
+
+def restart(data: Data, curve: CurvePredictor, raw: Array, held: int) -> list[Array]:
+    """Propose better coefficients than ``raw``, with one held, by variable projection.
+
+    That passes through points that stop other methods, such as where two decays change places.
+    """
+    count = len(curve.arguments)
+    values = raw[:count].clip(*curve.bounds)
+    bounds = np.where(np.arange(count) == held, values, curve.bounds)
+    curve = replace(curve, bounds=bounds, transform=np.eye(len(raw)), base=0.0)
+    fitter = CurveFit(data, curve, values, Stopping(tol=0, max_iter=0))
+    fitter.search_start(unknown=np.zeros(count, bool))
+    return fitter._with_constants(fitter.start)[0]

@@ -11,6 +11,18 @@ from .._typing import Array, Matrix, Values
 from ..families import differences
 from ..families.links import LINKS
 
+_TINY, _EPSILON = 1e-300, 2e-16
+#: The first difference step, as a share of the coefficient: the cube root of the rounding error.
+RELATIVE_STEP = 5e-6
+#: The shortest and longest steps, in the same terms, and how many are tried.
+_SHORTEST_STEP, _LONGEST_STEP, _MOST_TRIALS = 1e-15, 1e6, 8
+#: What a step is multiplied by where the function is not finite, and at the least and most.
+_RETREAT, _LEAST_FACTOR, _MOST_FACTOR = 1e-3, 1e-4, 1e6
+#: The relative error that is sought in a derivative, and those of each kind that are tolerated.
+_SOUGHT_ERROR, _MOST_ROUNDING, _MOST_TRUNCATION = 1e-10, 1e-9, 1e-8
+#: Second differences lose more to rounding, so their steps are this many times longer.
+_HESSIAN_STEP = 20
+
 
 def read_only(X: Matrix) -> Array:
     """Return X in float64, safe from a function that writes to its argument."""
@@ -46,47 +58,48 @@ def jacobian(
     Each step is fitted to the function and not to the coefficient's size, which may be zero or a
     Unix time: long enough to rise above rounding, and short enough that the function is straight.
     """
-    result, steps = np.zeros((len(at), len(value))), 5e-6 * (np.abs(at) + (at == 0))
-    rounding = 2e-16 * np.sqrt(value @ value)
+    result, steps = np.zeros((len(at), len(value))), RELATIVE_STEP * (np.abs(at) + (at == 0))
+    rounding = _EPSILON * np.sqrt(value @ value)
     for index, (x, low, high) in enumerate(zip(at.tolist(), *bounds.tolist())):
         moved, step, longest = at.copy(), float(steps[index]), (high - low) / 4
-        for _ in range(8):
-            step = (x + max(min(step, longest), 1e-15 * abs(x))) - x
+        for _ in range(_MOST_TRIALS):
+            step = (x + max(min(step, longest), _SHORTEST_STEP * abs(x))) - x
             side = int(x - step < low) - int(x + step > high)  # at a bound, look inwards only
             points = []
             for count in (side - 1, side, side + 1):
                 moved[index] = x + count * step
                 points.append(function(moved) if count else value)
-            rise, bend = points[2] - points[0], points[0] - points[1]
-            bend += bend
-            bend += rise
-            change, curve = np.sqrt(rise @ rise), np.sqrt(bend @ bend)
-            if not np.isfinite(change + curve):
-                step = longest = step * 1e-3
+            first, second = points[2] - points[0], points[0] - points[1]
+            second += second
+            second += first
+            change, curvature = np.sqrt(first @ first), np.sqrt(second @ second)
+            if not np.isfinite(change + curvature):
+                step = longest = step * _RETREAT
                 continue
-            np.multiply(rise - 2 * side * bend if side else rise, 0.5 / step, out=result[index])
-            steps[index] = step
-            lost, bent = (rounding + 1e-300) / (change + 1e-300), curve / (change + 1e-300)
-            factor = _step_factor(lost, bent)
-            if factor == 1 or (factor > 1 and step >= min(longest, 1e6 * (abs(x) + 1))):
+            np.multiply(first - 2 * side * second if side else first, 0.5 / step, out=result[index])
+            steps[index], change = step, change + _TINY
+            factor = _step_factor((rounding + _TINY) / change, curvature / change)
+            if factor == 1 or (factor > 1 and step >= min(longest, _LONGEST_STEP * (abs(x) + 1))):
                 break
             step *= factor
             longest = longest if factor > 1 else step
     return result, steps
 
 
-def _step_factor(lost: float, bent: float) -> float:
-    """Return what to multiply a difference step by.
+def _step_factor(rounding: float, curvature: float) -> float:
+    """Return what to multiply a difference step by (Nocedal and Wright, 2006, section 8.1).
 
-    The derivative's relative error is ``lost``, from rounding, plus about ``bent**2``. The first
-    falls in proportion to the step and the second grows as its square, so their sum is least at
-    the cube root of their ratio. The step changes only as far as leaves each error near 1e-10.
+    The derivative's relative error is ``rounding`` plus a truncation error of about
+    ``curvature**2``. The first falls in proportion to the step and the second grows as its square,
+    so their sum is least at the cube root of their ratio. The step changes only as far as needed.
     """
-    balanced = (lost / (bent**2 + 1e-300)) ** (1 / 3)
-    if bent > 1e-4 and bent**2 > 100 * lost:
-        return max(1e-5 / bent, balanced, 1e-4)
-    if lost > 1e-9 and bent**2 < lost:  # a bend that is itself rounding sets no limit
-        return min(lost * 1e10, 1e6 if bent < 10 * lost else balanced, 1e6)
+    truncation = curvature**2
+    balanced = (rounding / (truncation + _TINY)) ** (1 / 3)
+    if truncation > max(_MOST_TRUNCATION, 100 * rounding):
+        return max(_SOUGHT_ERROR**0.5 / curvature, balanced, _LEAST_FACTOR)
+    if rounding > max(_MOST_ROUNDING, truncation):
+        straight = curvature < 10 * rounding  # a curvature that is itself rounding sets no limit
+        return min(rounding / _SOUGHT_ERROR, np.inf if straight else balanced, _MOST_FACTOR)
     return 1.0
 
 
@@ -116,8 +129,8 @@ class CurvePredictor:
         for name in self.returned:
             link, values = LINKS[self.links[self.parameters.index(name)]], outputs[name]
             if link.domain[0] == 0:  # a mean of exactly 0 or 1 is valid, but not its link
-                values = np.where(values == 0, 1e-300, values)
-                values = np.where(values == link.domain[1], 1 - 1e-16, values)
+                values = np.where(values == 0, _TINY, values)
+                values = np.where(values == link.domain[1], np.nextafter(1, 0), values)
             parts.append(link.apply(values))
         return np.concatenate(parts)
 
@@ -186,17 +199,17 @@ class CurveBlock:
         for (i, j), weight in weights.items():
             product = (self.jacobians[i] * weight) @ self.jacobians[j].T
             total += product if i == j else product + product.T
-        if scores is not None:  # the curve's own bend
-            pull = np.concatenate(
+        if scores is not None:  # the curve's own second derivatives
+            score = np.concatenate(
                 [scores[self.curve.parameters.index(n)] for n in self.curve.returned]
             )
-            *_, bends = differences.expand(
-                lambda raw: pull @ (self.curve.linked(self.X, np.array(raw)) - self.value),
+            *_, hessian = differences.expand(
+                lambda raw: score @ (self.curve.linked(self.X, np.array(raw)) - self.value),
                 self.raw[: self.count],
-                lambda: list(20 * self._differences[1]),
+                lambda: list(_HESSIAN_STEP * self._differences[1]),
             )
-            for (i, j), bend in bends.items():
-                total[i, j] = total[j, i] = total[i, j] + (bend if np.isfinite(bend) else 0)
+            for (i, j), entry in hessian.items():
+                total[i, j] = total[j, i] = total[i, j] + (entry if np.isfinite(entry) else 0)
         return total
 
     def jacobian_times(self, index: int, directions: Array) -> Array:

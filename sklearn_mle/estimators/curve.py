@@ -23,6 +23,8 @@ from ..posterior.model import Response
 from .base import MLERegressor
 from .settings import read_limits, read_response
 
+_MAX_ITER = 300
+
 
 class CurveMLERegressor(MLERegressor):
     """Fit a function with named parameters, under any family of errors.
@@ -37,7 +39,8 @@ class CurveMLERegressor(MLERegressor):
         each row, or a dict of several parameters, such as a known ``scale`` from a column of X. The
         rest are fitted as constants. Define it at module level if the fit is to be pickled.
     p0 : sequence or dict, optional
-        Start values. By default the function's own defaults, or 1, moved inside the bounds.
+        Start values, for all the arguments or some. The others start at the function's own
+        defaults; where it has none, a start is searched for, inside the bounds.
     bounds : dict of name to (low, high), optional
         None leaves a side open.
     family : str or Family, default="normal"
@@ -149,7 +152,8 @@ class CurveMLERegressor(MLERegressor):
             raise ValueError(f"optimizer='global' needs finite bounds for each of {names}.")
         return np.array(limits).T
 
-    def _start(self, defaults: dict[str, Any], bounds: Array) -> Array:
+    def _start(self, defaults: dict[str, Any], bounds: Array) -> tuple[Array, Array]:
+        """Return the first start, and which of its values are mere placeholders."""
         given = {} if self.p0 is None else self.p0
         if not isinstance(given, Mapping) and np.size(given) == len(defaults):
             given = dict(zip(defaults, np.ravel(given)))
@@ -167,12 +171,14 @@ class CurveMLERegressor(MLERegressor):
                 raise ValueError(
                     f"p0 for {name!r} is {start[-1]}, outside its bounds ({low}, {high})."
                 )
-        return np.array(start)
+        unknown = [default is None and name not in given for name, default in defaults.items()]
+        return np.array(start), np.array(unknown)
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         family, defaults = data.response.family, self._arguments()
         bounds = self._bounds(list(defaults))
-        start, X = self._start(defaults, bounds), data.rows.sum(lambda block: read_only(block.X))
+        start, unknown = self._start(defaults, bounds)
+        X = data.rows.sum(lambda block: read_only(block.X))
         outputs = call_curve(self.model, X, start, family.parameters[0])
         if family.parameters[0] not in outputs or not set(outputs) <= set(family.parameters):
             raise ValueError(
@@ -184,11 +190,13 @@ class CurveMLERegressor(MLERegressor):
         curve = CurvePredictor(
             self.model, tuple(defaults), family.parameters, family.links, returned, bounds, identity
         )
-        stopping = Stopping.of(data.training.total, self.tol, self.max_iter or 300, progress)
+        stopping = Stopping.of(data.training.total, self.tol, self.max_iter or _MAX_ITER, progress)
         fitter = CurveFit(data, curve, start, stopping)
         if self.optimizer == "global":
             seed = check_random_state(self.random_state).randint(2**31)
             fitter.search_globally(np.random.default_rng(seed))
+        elif unknown.any():
+            fitter.search_start(unknown)
         fit = fitter.run()
         assert isinstance(fit.model, CurvePosterior)
         values = iter(fit.model.predictor.base.tolist())

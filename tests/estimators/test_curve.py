@@ -136,8 +136,8 @@ def test_the_global_optimizer_finds_a_frequency_that_the_local_one_misses(family
 
     y = np.random.default_rng(0).poisson(wave(TIME, 30, 7))
     model = CurveMLERegressor(wave, bounds={"level": (1, 100), "frequency": (0, 10)}, family=family)
-    assert abs(model.fit(TIME, y).params_["frequency"] - 7) > 1
-    model.set_params(optimizer="global", random_state=0)
+    assert abs(model.set_params(p0=[1, 1]).fit(TIME, y).params_["frequency"] - 7) > 1
+    model.set_params(p0=None, optimizer="global", random_state=0)
     assert_allclose(model.fit(TIME, y).params_["frequency"], 7, 0.01)
 
 
@@ -171,7 +171,8 @@ def test_the_function_sees_all_rows_at_once():
         ({"p0": [1]}, "p0 must give"),
         ({"optimizer": "global"}, "finite bounds"),
         ({"model": lambda X, a: a * X + X[:, 0]}, r"X\[:, 0\]"),
-        ({"model": lambda X, a: np.log(-a) * X}, "NaN or infinity at the start"),
+        ({"model": lambda X, a: np.log(-a) * X, "p0": [1]}, "NaN or infinity at the start"),
+        ({"model": lambda X, a: np.log(-(a**2)) * X}, "NaN or infinity at the start"),
         ({"model": lambda X, a: {"mean": a * X}}, "must return 'loc'"),
     ],
 )
