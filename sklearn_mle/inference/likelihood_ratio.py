@@ -1,12 +1,23 @@
-"""The likelihood-ratio test of nested models."""
+"""The likelihood-ratio test of nested models.
 
+Twice the log of the ratio, the deviance D, is chi-squared in large samples. Under least squares on
+n rows it is ``n * log(RSS0 / RSS1)``, a function of the F statistic, so its distribution is known:
+exactly for linear models, and closely for curves (Bates and Watts, 1988). The gamma and inverse
+Gaussian families tend to least squares as their dispersion falls (Jørgensen, 1987).
+"""
+
+from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
+from ..families import Gamma, InverseGaussian, LogNormal, Normal
 from ..posterior.coefficients import Posterior
 from .fitted import find_testable
+
+#: The rounding error of a deviance, for up to this many rows and then in proportion to them.
+_ROUNDING, _ROUNDING_ROWS = 1e-6, 1000
 
 
 class LikelihoodRatioTest(NamedTuple):
@@ -21,6 +32,17 @@ class LikelihoodRatioTest(NamedTuple):
     statistic: float
     df: int
     p_value: float
+
+
+def residual_df(model: Posterior) -> float | None:
+    """Return the degrees of freedom of the noise, if it is one constant to which t and F apply."""
+    family, predictor = model.response.family, model.predictor
+    if type(family.plain) not in (Normal, LogNormal, Gamma, InverseGaussian):
+        return None
+    owners = [owner for owner, _ in predictor.terms(family.parameters, defaultdict(str))]
+    noise = model.status[np.array(owners) == family.parameters[1]]
+    df = model.training.total - model.effective_df + 1
+    return df if model.response.complete and np.sum(noise != "aliased") == 1 and df > 0 else None
 
 
 def _maximum(estimator: Any) -> Posterior:
@@ -41,6 +63,9 @@ def _maximum(estimator: Any) -> Posterior:
 
 def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     """Test whether a model fits better than a special case of it, beyond chance.
+
+    Where both have one constant noise, in an uncensored normal, lognormal, gamma or inverse
+    Gaussian family, the p-value is that of the F test. Otherwise it is chi-squared.
 
     That one model is a special case of the other is yours to know. If it lies at the other's
     boundary, as the Poisson does in the negative binomial, the p-value is the mean of the
@@ -82,16 +107,20 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
         )
     df = round(large.effective_df - small.effective_df)
     statistic = 2 * (large.log_likelihood - small.log_likelihood)
-    if df == 0 or statistic < -1e-6 * max(large.training.total / 1e3, 1):
+    if df == 0 or statistic < -_ROUNDING * max(large.training.total / _ROUNDING_ROWS, 1):
         raise ValueError(
             "Neither model is a special case of the other: the one with more coefficients must fit "
             "at least as well. Compare them by aic_, or with compare_models."
         )
     statistic = max(statistic, 0.0)
     p_value = special.chdtrc(df, statistic)
+    alike = small.response.family.plain == large.response.family.plain
+    if alike and residual_df(small) and (left := residual_df(large)):
+        f = np.expm1(statistic / large.training.total) * left / df
+        p_value = special.fdtrc(df, left, f)
     if small.response.family.name in [
         name for _, name in large.response.family.boundaries.values()
     ]:
-        fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < 1e-6)
+        fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < _ROUNDING)
         p_value = np.mean([p_value, fewer])
     return LikelihoodRatioTest(float(statistic), df, float(p_value))

@@ -1,22 +1,72 @@
-"""Profile likelihoods: one coefficient is held, and the others are fitted again."""
+"""Profile likelihoods: one coefficient is held, and the others are fitted again.
 
+The profile is traced outwards from the estimate, each refit starting where the last ones point
+(Bates and Watts, 1988, chapter 6). A refit can only overstate the deviance. So one below the cutoff
+is always believed, and one above it only if it has converged and joins on to those below.
+"""
+
+import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
+from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
+from ..curves.fit import restart
+from ..curves.predictor import CurvePredictor
 from ..data.columns import labels, listed
 from ..distributions.base import check_level
 from ..fitting.newton import Prior, minimise
+from ..fitting.problem import Data
 from ..fitting.stopping import Stopping
 from .fitted import find_testable, terms, training_likelihood
+from .likelihood_ratio import residual_df
+
+_STOPPING = Stopping(tol=1e-8, max_iter=200)
+#: The first step, in standard errors, and the most steps on each side.
+_FIRST_STEP, _MOST_STEPS = 1.1, 100
+#: What a failed step is divided by, and so is a curve's argument on its way to zero.
+_SHRINKAGE = 4
+#: A coefficient at a bound has no standard error, so this share of its size stands for one.
+_BOUND_UNIT = 1e-3
+#: The share of its estimate from which an argument may step over zero.
+_NEAR_ZERO = 1e-4
+#: The relative accuracy of a limit.
+_ACCURACY = 1e-8
+#: Deviances that differ by less than this share are level with each other.
+_LEVEL = 1e-3
+#: A level profile is followed for this many standard errors. Further out, rounding takes over.
+_HORIZON = 1e6
+#: The default grid: its size, its confidence, and its standard errors on a side with no limit.
+_GRID_SIZE, _GRID_CONFIDENCE, _GRID_REACH = 41, 0.999, 10
 
 
-class _Profile:
+class _Refit(NamedTuple):
+    distance: float
+    deviance: float
+    coefficients: Array
+    converged: bool
+
+
+def _noise_cutoff(confidence: float, total: float, df: float) -> float:
+    """Return the cutoff for the noise itself, from ``RSS / variance`` being chi-squared.
+
+    With r that ratio over the number of rows, the deviance is ``total * (r - 1 - log(r))``.
+    """
+
+    def coverage(cutoff: float) -> float:
+        ratios = -special.lambertw(-np.exp(-1 - cutoff / total), [0, -1]).real
+        return np.diff(special.chdtr(df, total * ratios))[0] if cutoff else 0.0
+
+    most = -np.log(np.finfo(float).eps) * total
+    return optimize.brentq(lambda cutoff: coverage(cutoff) - confidence, 0, most)
+
+
+class Profile:
     """The profile deviance of one coefficient, whose value is ``estimate + unit * distance``."""
 
     def __init__(
@@ -55,7 +105,9 @@ class _Profile:
             )
             self.bounds = np.full((2, len(turn)), np.inf) * [[-1], [1]]
         else:
-            units = np.where(errors > 0, errors, 1e-3 * np.abs(estimates) + 1e-3 * (estimates == 0))
+            units = np.where(
+                errors > 0, errors, _BOUND_UNIT * (np.abs(estimates) + (estimates == 0))
+            )
             transform = np.linalg.inv(predictor.in_user_units(np.eye(len(units)))) * units
             self.place, self.unit, self.bounds = (
                 index,
@@ -64,46 +116,173 @@ class _Profile:
             )
         likelihood = training_likelihood(inner, X, y, weight)
         self.likelihood = replace(likelihood, predictor=replace(predictor, transform=transform))
-        self.estimate = estimates[index]
-        self.least, best = self._fit(np.zeros(transform.shape[1]), self.bounds)
-        self.centre, self.solved = best[self.place], [best]
-
-    def _fit(self, start: Array, bounds: Array) -> tuple[float, Array]:
-        stopping = Stopping(1e-8, 200)
-        result = minimise(
-            self.likelihood, start, Prior(0 * start), stopping, (bounds[0], bounds[1])
+        self.estimate, self.total, self.df = (
+            estimates[index],
+            model.training.total,
+            residual_df(model),
         )
-        return result.point.value, result.point.coefficients
+        if self.df and self.df > 1 and model.status[index] == "bound":
+            self.df -= 1  # the fit did not count this coefficient
+        self.data = Data(likelihood.rows, model.training, model.response, None, None, False)
+        self.of_noise = known[index][0] in model.response.family.parameters[1:]
+        self.least, best, _ = self._minimise(np.zeros(transform.shape[1]), self.bounds)
+        self.centre = _Refit(best[self.place], 0.0, best, True)
 
-    def deviance(self, distance: float) -> float:
-        if not self.bounds[0, self.place] <= distance <= self.bounds[1, self.place]:
-            return np.inf
-        start = min(self.solved, key=lambda point: abs(point[self.place] - distance)).copy()
+    def cutoff(self, confidence: float) -> float:
+        """Return the deviance at which a value is rejected."""
+        if self.df is None:
+            return float(special.chdtri(1, 1 - confidence))
+        if self.of_noise:
+            return _noise_cutoff(confidence, self.total, self.df)
+        return float(self.total * np.log1p(special.fdtri(1, self.df, confidence) / self.df))
+
+    @np.errstate(all="ignore")
+    def _minimise(self, start: Array, bounds: Array) -> tuple[float, Array, bool]:
+        result = minimise(
+            self.likelihood, start, Prior(0 * start), _STOPPING, (bounds[0], bounds[1])
+        )
+        return result.point.value, result.point.coefficients, result.converged
+
+    def _refit(self, distance: float, path: list[_Refit]) -> _Refit:
+        """Hold the coefficient, and start the others from the end of the path or its secant."""
+        last, before = path[-1], path[max(len(path) - 2, 0)]
+        starts = [last.coefficients]
+        if last.distance != before.distance:
+            slope = (last.coefficients - before.coefficients) / (last.distance - before.distance)
+            starts.append(last.coefficients + slope * (distance - last.distance))
+        refit = self._best(distance, starts)
+        return refit if refit.converged else self._checked(refit)
+
+    @np.errstate(all="ignore")
+    def _checked(self, refit: _Refit) -> _Refit:
+        """Refit a curve by another method. Where both agree, that is as good as convergence."""
+        curve = self.likelihood.predictor
+        if not isinstance(curve, CurvePredictor) or refit.deviance == np.inf:
+            return refit
+        starts = restart(self.data, curve, curve.raw(refit.coefficients), self.place)
+        other = self._best(
+            refit.distance, (np.array(starts) - curve.base) / curve.transform.diagonal()
+        )
+        if abs(other.deviance - refit.deviance) <= _LEVEL:
+            return refit._replace(converged=True)
+        return other if other.deviance < refit.deviance else refit
+
+    @np.errstate(all="ignore")
+    def _best(self, distance: float, starts: ArrayLike) -> _Refit:
+        """Hold the coefficient, and fit the others from the most likely of the starts."""
         bounds = self.bounds.copy()
-        bounds[:, self.place] = start[self.place] = distance
-        with np.errstate(all="ignore"):
-            value, best = self._fit(start, bounds)
-        if value < np.inf:
-            self.solved.append(best)
-        return max(2 * (value - self.least), 0.0)
+        bounds[:, self.place] = distance
+        start = min(
+            np.clip(starts, *bounds), key=lambda at: self.likelihood.evaluate(at, order=0).value
+        )
+        value, best, converged = self._minimise(start, bounds)
+        return _Refit(distance, max(2 * (value - self.least), 0.0), best, converged)
 
-    def crossing(self, side: int, level: float) -> float:
-        """Return the value at which the deviance first reaches ``level``, on one side."""
-        limit, inner = self.bounds[int(side > 0), self.place], self.centre
-        for reach in 2.0 ** np.arange(60):
-            outer = self.centre + side * min(reach * 1.1, abs(limit - self.centre))
-            if self.deviance(outer) >= level:
-                limit = optimize.brentq(
-                    lambda at: min(self.deviance(at), 1e6) ** 0.5 - level**0.5,
-                    inner,
-                    outer,
-                    xtol=1e-30,
-                    rtol=1e-8,
-                )
+    def _crossing(self, path: list[_Refit], outer: _Refit, cutoff: float) -> float | None:
+        """Close in on the cutoff, extending the path. Return None if the deviance jumps past it."""
+        refits = {refit.distance: refit for refit in (path[-1], outer)}
+
+        def excess(distance: float) -> float:
+            if distance not in refits:
+                refits[distance] = self._refit(distance, path)
+                if refits[distance].deviance < cutoff:
+                    path.append(refits[distance])
+            # The root of the deviance is nearly straight.
+            return np.sqrt(min(refits[distance].deviance, _HORIZON)) - np.sqrt(cutoff)
+
+        ends = path[-1].distance, outer.distance
+        root = optimize.brentq(excess, *ends, xtol=np.finfo(float).tiny, rtol=_ACCURACY, disp=False)
+        refit = self._checked(refits[root])
+        if refit.converged and abs(refit.deviance - cutoff) <= _LEVEL * cutoff:
+            return root
+        if refit.deviance < cutoff:
+            path.append(refit)
+        return None
+
+    def _is_level(self, path: list[_Refit]) -> bool:
+        """Return whether the deviance has stayed the same over the outer half of the path."""
+        inner = sum(abs(refit.distance) <= abs(path[-1].distance) / 2 for refit in path)
+        deviances = [refit.deviance for refit in path[max(inner - 1, 0) :]]
+        return inner > 1 and np.ptp(deviances) <= _LEVEL * max(deviances[-1], _LEVEL)
+
+    def _longest_step(self, distance: float, side: int) -> float:
+        """Creep up on zero: a curve often has a pole there, and fits well again beyond it."""
+        zero = -self.estimate / self.unit
+        left, curved = (
+            side * (zero - distance),
+            isinstance(self.likelihood.predictor, CurvePredictor),
+        )
+        return left * (1 - 1 / _SHRINKAGE) if curved and left > _NEAR_ZERO * abs(zero) else np.inf
+
+    def _limit(self, side: int, cutoff: float) -> float:
+        """Return the distance at which the deviance first reaches the cutoff, on one side."""
+        bound, path, step = self.bounds[int(side > 0), self.place], [self.centre], _FIRST_STEP
+        for _ in range(_MOST_STEPS):
+            inner = path[-1]
+            far = abs(inner.distance) > _HORIZON and inner.deviance > _LEVEL
+            if inner.distance == bound or (far and self._is_level(path)):
+                return bound
+            longest = min(self._longest_step(inner.distance, side), step)
+            outer = self._refit(side * min(side * inner.distance + longest, side * bound), path)
+            if outer.deviance < cutoff:
+                path.append(outer)
+                step = max(step, 2 * longest)
+                continue
+            if outer.converged and (root := self._crossing(path, outer, cutoff)) is not None:
+                return root
+            if self._is_level(path):
+                return bound
+            if step <= _ACCURACY * abs(inner.distance):
+                if outer.converged or outer.deviance == np.inf:  # the model itself ends here
+                    return inner.distance
                 break
-            if (inner := outer) == limit:
-                break
-        return self.estimate + self.unit * limit
+            step = longest / _SHRINKAGE
+        if not self._is_level(path):
+            warnings.warn(
+                "The profile could not be followed past "
+                f"{self.estimate + self.unit * path[-1].distance:.6g}, where it is still below its "
+                "cutoff, because the refits do not converge. That end is left open.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return bound
+
+    def interval(self, confidence: float) -> tuple[float, float]:
+        """Return the values between which the deviance stays below its cutoff."""
+        cutoff = self.cutoff(confidence)
+        distances = np.array([self._limit(-1, cutoff), self._limit(1, cutoff)])
+        lower, upper = sorted((self.estimate + self.unit * distances).tolist())
+        return lower, upper
+
+    def grid(self) -> Array:
+        """Return values that span a wide interval, or some standard errors where that is open."""
+        ends = np.array(self.interval(_GRID_CONFIDENCE))
+        reach = self.estimate + abs(self.unit) * _GRID_REACH * np.array([-1, 1])
+        lower, upper = np.where(np.isfinite(ends), ends, reach)
+        return np.linspace(lower, upper, _GRID_SIZE)
+
+    def deviances(self, values: ArrayLike | None) -> tuple[Array, Array]:
+        """Return the values, by default those of `grid`, and the deviance at each."""
+        values = np.atleast_1d(np.asarray(self.grid() if values is None else values, dtype=float))
+        distances, deviance = (values - self.estimate) / self.unit, np.full(len(values), np.inf)
+        held = np.clip(distances, *self.bounds[:, self.place])
+        inside = np.flatnonzero(np.isclose(distances, held, _ACCURACY, _ACCURACY))
+        paths = {True: [self.centre], False: [self.centre]}
+        for index in sorted(inside, key=lambda index: abs(held[index] - self.centre.distance)):
+            path = paths[bool(held[index] > self.centre.distance)]
+            deviance[index] = self._follow(path, held[index]).deviance
+        return values, deviance
+
+    def _follow(self, path: list[_Refit], distance: float) -> _Refit:
+        """Extend the path to a distance, in steps that no more than double its length."""
+        while True:
+            reach = 2 * abs(path[-1].distance) + _FIRST_STEP
+            refit = self._refit(float(np.clip(distance, -reach, reach)), path)
+            if refit.deviance == np.inf:
+                return self._refit(distance, path)
+            path.append(self._checked(refit))
+            if refit.distance == distance:
+                return path[-1]
 
 
 def profile_interval(
@@ -118,7 +297,8 @@ def profile_interval(
 ) -> tuple[float, float]:
     """Return the values of a coefficient that a likelihood-ratio test would not reject.
 
-    Unlike a standard error, this follows a lopsided likelihood and respects bounds.
+    Unlike a standard error, this follows a lopsided likelihood and respects bounds. Where the
+    noise is one constant, as in `likelihood_ratio_test`, the cutoff comes from Student's t.
 
     Parameters
     ----------
@@ -145,10 +325,7 @@ def profile_interval(
     array([0.457, 0.513])
     """
     check_level(confidence, "confidence")
-    profile = _Profile(estimator, X, y, term, parameter, sample_weight)
-    level = special.chdtri(1, 1 - confidence)
-    lower, upper = sorted(float(profile.crossing(side, level)) for side in (-1, 1))
-    return lower, upper
+    return Profile(estimator, X, y, term, parameter, sample_weight).interval(confidence)
 
 
 def profile_likelihood(
@@ -182,16 +359,4 @@ def profile_likelihood(
     >>> profile_likelihood(model, X, y, "income", values=[0.457, 0.485])[1].round(1)
     array([3.8, 0. ])
     """
-    profile = _Profile(estimator, X, y, term, parameter, sample_weight)
-    if values is None:
-        ends = [profile.crossing(side, special.chdtri(1, 1e-3)) for side in (-1, 1)]
-        open_ends = profile.estimate + profile.unit * np.array([-10, 10])
-        lower, upper = np.sort(np.where(np.isfinite(ends), ends, open_ends))
-        values = np.linspace(lower, upper, 41)
-    values = np.atleast_1d(np.asarray(values, dtype=float))
-    distances, deviance = (values - profile.estimate) / profile.unit, np.empty(len(values))
-    held = np.clip(distances, *profile.bounds[:, profile.place])
-    distances = np.where(np.isclose(distances, held, rtol=1e-9, atol=1e-9), held, distances)
-    for index in np.argsort(np.abs(distances - profile.centre)):
-        deviance[index] = profile.deviance(distances[index])
-    return values, deviance
+    return Profile(estimator, X, y, term, parameter, sample_weight).deviances(values)

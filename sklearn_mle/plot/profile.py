@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from .._typing import Array
-from ..inference import profile_interval, profile_likelihood
+from ..distributions.base import check_level
+from ..inference.profile import Profile
 from .base import REFERENCE, Display, label, percent
 
 
@@ -24,6 +25,8 @@ class ProfileDisplay(Display):
         Twice the log-likelihood that is lost by holding the coefficient at each value.
     interval : (lower, upper)
     confidence : float
+    cutoff : float, optional
+        The deviance at the ends of the interval. If it is None, the chi-squared one is drawn.
     name : str
     ax_, figure_
 
@@ -40,6 +43,7 @@ class ProfileDisplay(Display):
     deviance: Array
     interval: tuple[float, float]
     confidence: float
+    cutoff: float | None = None
     name: str
 
     @classmethod
@@ -69,15 +73,16 @@ class ProfileDisplay(Display):
         -------
         ProfileDisplay
         """
-        shared: Any = {"parameter": parameter, "sample_weight": sample_weight}
-        interval = profile_interval(estimator, X, y, term, confidence=confidence, **shared)
-        held, deviance = profile_likelihood(estimator, X, y, term, values=values, **shared)
+        check_level(confidence, "confidence")
+        profile = Profile(estimator, X, y, term, parameter, sample_weight)
+        held, deviance = profile.deviances(values)
         order = np.argsort(held)
         return cls(
             values=held[order],
             deviance=deviance[order],
-            interval=interval,
+            interval=profile.interval(confidence),
             confidence=confidence,
+            cutoff=profile.cutoff(confidence),
             name=term if parameter is None else f"{parameter}: {term}",
         ).plot(ax)
 
@@ -85,7 +90,7 @@ class ProfileDisplay(Display):
         (ax,) = axes
         name = "{} interval: {:.4g} to {:.4g}".format(percent(self.confidence), *self.interval)
         ax.axvspan(*np.clip(self.interval, *self.values[[0, -1]]), color="0.88", lw=0, label=name)
-        ax.axhline(special.chdtri(1, 1 - self.confidence), **REFERENCE)
+        ax.axhline(self.cutoff or special.chdtri(1, 1 - self.confidence), **REFERENCE)
         ax.plot(self.values, self.deviance, color="C0", linewidth=2)
         ax.legend(loc="upper center", framealpha=1)
         label(ax, self.name, "Twice the log-likelihood lost")

@@ -31,7 +31,8 @@ def test_the_ratio_matches_statsmodels():
     X, y, _ = simulate("normal", 60, 3)
     small, large = (GaussianMLERegressor().fit(X[:, :k], y) for k in (1, 3))
     fits = [sm.OLS(y, sm.add_constant(X[:, :k])).fit() for k in (1, 3)]
-    statistic, p_value, df = fits[1].compare_lr_test(fits[0])
+    statistic, _, df = fits[1].compare_lr_test(fits[0])
+    p_value = fits[1].compare_f_test(fits[0])[1]
     assert_allclose(likelihood_ratio_test(small, large), [statistic, df, p_value])
     assert likelihood_ratio_test(large, small) == likelihood_ratio_test(small, large)
 
@@ -110,7 +111,8 @@ def test_a_profile_starts_at_the_bound_that_the_estimate_is_on(model, term):
     y -= 0.7 * X[:, 0]
     lower, upper = profile_interval(model.fit(X, y), X, y, term)
     assert lower == 0
-    assert_allclose(40 * np.log(np.var(y - upper * X[:, 0]) / np.var(y)), 3.841459, 1e-5)
+    f = 38 * (np.var(y - upper * X[:, 0]) / np.var(y) - 1)
+    assert_allclose(f, stats.f.ppf(0.95, 1, 38), 1e-5)
     assert profile_likelihood(model, X, y, term)[1][0] < 1e-6
 
 
