@@ -60,7 +60,7 @@ def simulate_decay(rows, seed):
 
 
 def report(label, outcomes):
-    """Print the share of the converged fits, whose outcomes are not None."""
+    """Print the share among the samples that gave an answer."""
     kept = [outcome for outcome in outcomes if outcome is not None]
     row(label, f"{np.mean(kept):.1%}", len(kept))
 
@@ -73,8 +73,10 @@ def covers(model, X, y, term, weight=None):
 
 
 def rejects(*models):
-    converged = all(model.converged_ for model in models)
-    return likelihood_ratio_test(*models).p_value < 0.05 if converged else None
+    try:
+        return likelihood_ratio_test(*models).p_value < 0.05
+    except ValueError:  # a fit has not converged, or is at a lower maximum than its special case
+        return None
 
 
 def coverage():

@@ -34,7 +34,7 @@ from .least_squares import (
 )
 from .posterior import CurvePosterior
 from .predictor import CurvePredictor, read_only
-from .start import Proposals, find_starts
+from .start import NORMAL_MAD, Proposals, find_starts, without_outliers
 
 #: The rows on which the way to the optimum is found, before all of them are used.
 _SAMPLE_ROWS = 4000
@@ -73,7 +73,7 @@ class CurveFit:
         self.block = block = data.rows.sum(lambda block: block)  # they are undivided
         self.likelihood = Likelihood(self.family, curve, data.rows)
         self.unbounded: list[int] = []
-        #: Other starts, for the family's likelihood to try if least squares misleads it.
+        #: Starts for the family's likelihood, constants included, in case least squares misleads.
         self.alternatives: list[Array] = []
         self.plain = type(self.family) is Normal and curve.returned == ("loc",)
         self.link = LINKS[self.family.links[0]]
@@ -129,7 +129,7 @@ class CurveFit:
         target = rows.weighted(rows.y)
         return lambda values: self._weighted(rows, values) - target
 
-    def _with_constants(self, values: Array) -> tuple[list[Array], Scales]:
+    def _with_constants(self, values: Array, robust: bool = False) -> tuple[list[Array], Scales]:
         """Return the arguments followed by each proposal for the constant parameters."""
         first = self.link.apply(
             self.curve.outputs(self.squares.X, values)[self.family.parameters[0]]
@@ -138,6 +138,8 @@ class CurveFit:
         centre = average(self.initial_eta)
         deviation = np.sqrt(average((self.initial_eta - centre) ** 2))
         noise = np.sqrt(average((self.initial_eta - first) ** 2))
+        if robust:
+            noise = np.median(np.abs(self.initial_eta - first)) / NORMAL_MAD
         scales = Scales.of(
             self.family,
             centre,
@@ -151,8 +153,11 @@ class CurveFit:
     def _loss(self, values: Array) -> float:
         """Return the negative log-likelihood of the arguments, with the best of the constants."""
         with suppress(ArithmeticError, ValueError):  # the function may refuse a guess
-            starts = self._with_constants(values)[0]
-            return min(self.likelihood.evaluate(start, order=0).value for start in starts)
+            return min(
+                self.likelihood.evaluate(start, order=0).value
+                for robust in (False, True)
+                for start in self._with_constants(values, robust)[0]
+            )
         return np.inf
 
     def search_start(self, unknown: Array) -> None:
@@ -165,19 +170,22 @@ class CurveFit:
         known = scale is not None and other is not None and np.array_equal(scale, other)
         rows = sample._squares(scale if known else None)
         proposals = Proposals(rows, self.curve.bounds)
-        starts, idle = find_starts(
-            lambda X, values: self._weighted(Block(X, rows.y, rows.weight), values),
-            rows,
-            proposals,
-            self.start,
-            unknown,
+        search = partial(
+            find_starts,
+            lambda X, values: self._weighted(rows._replace(X=X), values),
+            proposals=proposals,
+            start=self.start,
+            unknown=unknown,
         )
+        starts, idle = search(rows)
         if not self.plain:
-            starts = starts[:_MOST_STARTS]
+            starts = [*starts[:_MOST_STARTS], self.start]
+            if (cleaned := without_outliers(rows)) is not rows:  # the family may discount them
+                starts.append(search(cleaned)[0][0])
             if len(idle):  # these set the other parameters, so only the likelihood can tell
                 starts.insert(0, proposals.improve(sample._loss, starts[0], idle))
-            self.alternatives = [self.start]
             starts = [min(starts, key=sample._loss)]
+            self.alternatives = sample._with_constants(starts[0], robust=True)[0]
         self.start, self.squares = starts[0], self._squares(self._scale(starts[0]))
 
     def search_globally(self, generator: np.random.Generator) -> None:
@@ -256,8 +264,7 @@ class CurveFit:
     def _general(self, squares: Squares, bounds: Array) -> _Optimum:
         family, curve = self.family, self.curve
         starts, scales = self._with_constants(squares.values)
-        for values in (self.start, *self.alternatives):
-            starts += self._with_constants(values)[0]
+        starts += self._with_constants(self.start)[0] + self.alternatives
         start = best_start(self.likelihood, starts)
         constant_noise = family.spread and family.parameters[1] not in curve.returned
         likelihood = replace(

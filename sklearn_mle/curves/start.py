@@ -12,6 +12,7 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
+from scipy import ndimage
 from scipy.linalg import lapack
 
 from .._typing import Array
@@ -37,6 +38,10 @@ _TIE, _EXACT = 1e-6, 1e-20
 _ROUNDING = 1e-11
 #: A column with no more distinct values than this may hold codes.
 _MOST_CODES = 10
+#: The rows in a running median, and the standard deviations from it that make an outlier.
+_WINDOW, _OUTLYING = 5, 10
+#: The median size of a standard normal value.
+NORMAL_MAD = 0.6745
 
 
 class Proposals:
@@ -187,6 +192,16 @@ def _lacks_fit(X: Array, residuals: Array) -> bool:
     ordered = residuals[np.argsort(X, axis=0, kind="stable")]
     products = np.sum(ordered[1:] * ordered[:-1], axis=0)
     return bool(products.max() > 2 * (residuals @ residuals) / np.sqrt(len(X)))  # standard errors
+
+
+def without_outliers(rows: Block) -> Block:
+    """Replace wild values of y by the running median along the first column (Hampel's filter)."""
+    order, medians = np.argsort(rows.X[:, 0], kind="stable"), np.empty(len(rows.y))
+    medians[order] = ndimage.median_filter(rows.y[order], _WINDOW, mode="mirror")
+    gaps = np.abs(rows.y - medians)
+    # A value that is its own median says nothing of the noise.
+    wild = gaps > _OUTLYING * np.median(gaps[gaps > 0] if gaps.any() else gaps) / NORMAL_MAD
+    return rows._replace(y=np.where(wild, medians, rows.y)) if wild.any() else rows
 
 
 def _plainer(point: Array, indices: Array) -> Iterator[Array]:

@@ -2,7 +2,7 @@
 
 The profile is traced outwards from the estimate, each refit starting where the last ones point
 (Bates and Watts, 1988, chapter 6). A refit can only overstate the deviance. So one below the cutoff
-is always believed, and one above it only if it has converged and joins on to those below.
+is always believed, and one above it only if it has converged, from a start right beside it.
 """
 
 import warnings
@@ -124,6 +124,8 @@ class Profile:
         if self.df and self.df > 1 and model.status[index] == "bound":
             self.df -= 1  # the fit did not count this coefficient
         self.data = Data(likelihood.rows, model.training, model.response, None, None, False)
+        #: Whether the fit may have stopped on its way to infinity, where the likelihood is flat.
+        self.runaway = model.status[index] == "unbounded" or not model.converged
         self.of_noise = known[index][0] in model.response.family.parameters[1:]
         self.least, best, _ = self._minimise(np.zeros(transform.shape[1]), self.bounds)
         self.centre = _Refit(best[self.place], 0.0, best, True)
@@ -155,14 +157,18 @@ class Profile:
 
     @np.errstate(all="ignore")
     def _checked(self, refit: _Refit) -> _Refit:
-        """Refit a curve by another method. Where both agree, that is as good as convergence."""
-        curve = self.likelihood.predictor
-        if not isinstance(curve, CurvePredictor) or refit.deviance == np.inf:
+        """Refit from another start. Where both agree, that is as good as convergence."""
+        curve, start = self.likelihood.predictor, self.centre.coefficients
+        if refit.deviance == np.inf:
             return refit
-        starts = restart(self.data, curve, curve.raw(refit.coefficients), self.place)
-        other = self._best(
-            refit.distance, (np.array(starts) - curve.base) / curve.transform.diagonal()
-        )
+        if isinstance(curve, CurvePredictor):
+            raw = restart(self.data, curve, curve.raw(refit.coefficients), self.place)
+            starts = (np.array(raw) - curve.base) / curve.transform.diagonal()
+        elif np.delete(refit.coefficients - start, self.place).any():
+            starts = start[None]
+        else:  # it never left that start
+            return refit
+        other = self._best(refit.distance, starts)
         if abs(other.deviance - refit.deviance) <= _LEVEL:
             return refit._replace(converged=True)
         return other if other.deviance < refit.deviance else refit
@@ -200,51 +206,55 @@ class Profile:
         return None
 
     def _is_level(self, path: list[_Refit]) -> bool:
-        """Return whether the deviance has stayed the same over the outer half of the path."""
+        """Return whether the deviance has risen, and then stayed level for half of the path."""
         inner = sum(abs(refit.distance) <= abs(path[-1].distance) / 2 for refit in path)
         deviances = [refit.deviance for refit in path[max(inner - 1, 0) :]]
-        return inner > 1 and np.ptp(deviances) <= _LEVEL * max(deviances[-1], _LEVEL)
+        return inner > 0 and deviances[-1] > _LEVEL and np.ptp(deviances) <= _LEVEL * deviances[-1]
 
     def _longest_step(self, distance: float, side: int) -> float:
-        """Creep up on zero: a curve often has a pole there, and fits well again beyond it."""
+        """Creep up on zero, where a standard error is no guide to what a step might pass over.
+
+        A curve often has a pole there, and fits well again beyond it.
+        """
         zero = -self.estimate / self.unit
-        left, curved = (
-            side * (zero - distance),
-            isinstance(self.likelihood.predictor, CurvePredictor),
-        )
-        return left * (1 - 1 / _SHRINKAGE) if curved and left > _NEAR_ZERO * abs(zero) else np.inf
+        left = side * (zero - distance)
+        wary = self.runaway or isinstance(self.likelihood.predictor, CurvePredictor)
+        return left * (1 - 1 / _SHRINKAGE) if wary and left > _NEAR_ZERO * abs(zero) else np.inf
 
     def _limit(self, side: int, cutoff: float) -> float:
         """Return the distance at which the deviance first reaches the cutoff, on one side."""
         bound, path, step = self.bounds[int(side > 0), self.place], [self.centre], _FIRST_STEP
+        obstacle = None  # the last refit that was above the cutoff, yet showed no crossing
         for _ in range(_MOST_STEPS):
             inner = path[-1]
-            far = abs(inner.distance) > _HORIZON and inner.deviance > _LEVEL
-            if inner.distance == bound or (far and self._is_level(path)):
+            flat = self._is_level(path) or (self.runaway and inner.deviance <= _LEVEL)
+            if inner.distance == bound or (flat and abs(inner.distance) > _HORIZON):
                 return bound
             longest = min(self._longest_step(inner.distance, side), step)
             outer = self._refit(side * min(side * inner.distance + longest, side * bound), path)
             if outer.deviance < cutoff:
                 path.append(outer)
                 step = max(step, 2 * longest)
-                continue
-            if outer.converged and (root := self._crossing(path, outer, cutoff)) is not None:
+            elif outer.converged and (root := self._crossing(path, outer, cutoff)) is not None:
                 return root
-            if self._is_level(path):
+            elif self._is_level(path) and outer.deviance < np.inf:
                 return bound
-            if step <= _ACCURACY * abs(inner.distance):
-                if outer.converged or outer.deviance == np.inf:  # the model itself ends here
-                    return inner.distance
-                break
-            step = longest / _SHRINKAGE
-        if not self._is_level(path):
-            warnings.warn(
-                "The profile could not be followed past "
-                f"{self.estimate + self.unit * path[-1].distance:.6g}, where it is still below its "
-                "cutoff, because the refits do not converge. That end is left open.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            else:
+                obstacle, step = outer, longest / _SHRINKAGE
+                if step <= _ACCURACY * abs(inner.distance):
+                    break
+        if obstacle is None or (flat and obstacle.deviance == np.inf):  # that is mere overflow
+            return bound
+        ahead = side * obstacle.distance > side * path[-1].distance
+        if ahead and (obstacle.converged or obstacle.deviance == np.inf):
+            return path[-1].distance  # the deviance jumps here, or the model ends
+        warnings.warn(
+            "The profile could not be followed past "
+            f"{self.estimate + self.unit * path[-1].distance:.6g}, where it is still below its "
+            "cutoff, because the refits do not converge. That end is left open.",
+            ConvergenceWarning,
+            stacklevel=4,
+        )
         return bound
 
     def interval(self, confidence: float) -> tuple[float, float]:

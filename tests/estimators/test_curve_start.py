@@ -96,6 +96,14 @@ def test_every_family_gets_a_start(family):
     assert_allclose(values(found), values(right), 1e-3)
 
 
+@pytest.mark.parametrize("function", [hill, peak])
+def test_outliers_do_not_mislead_the_start_of_a_robust_family(function):
+    y = noisy(function)
+    y[[10, 50]] += [30, -20]
+    found = CurveMLERegressor(function, family="student_t").fit(X, y)
+    assert_allclose(found.predict(X), function(X, *TRUTH[function]), atol=0.15)
+
+
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e6])
 def test_arguments_of_the_noise_get_a_start(unit):
     def model(X, top, half, least, growth):

@@ -111,6 +111,22 @@ def test_a_profile_does_not_step_over_a_pole():
     assert_allclose(profile_interval(model, X, y, "half"), [lower, np.inf], 1e-6)
 
 
+@pytest.mark.filterwarnings("ignore::sklearn_mle.exceptions.NoMaximumWarning")
+def test_an_estimate_on_its_way_to_infinity_has_one_limit():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(20, 2))
+    counts, noise = generator.binomial(8, 0.5, 20), generator.uniform(size=20)
+    for family, y, parameter, term, side in [
+        ("binomial", X[:, 0] > 0, None, "x0", 1),
+        ("negative_binomial", counts, "dispersion", "intercept", -1),
+        ("student_t", noise, "df", "intercept", 1),
+    ]:
+        model = DistributionalMLERegressor(family, method="ml").fit(X, y)
+        closed, open_end = profile_interval(model, X, y, term, parameter=parameter)[::side]
+        assert open_end == side * np.inf
+        assert abs(closed) < 10
+
+
 def test_a_stalled_refit_is_no_limit(monkeypatch):
     def stalled(self, start, bounds):
         return self.likelihood.evaluate(start, order=0).value, start, False
