@@ -3,7 +3,8 @@
 Twice the log of the ratio, the deviance D, is chi-squared in large samples. Under least squares on
 n rows it is ``n * log(RSS0 / RSS1)``, a function of the F statistic, so its distribution is known:
 exactly for linear models, and closely for curves (Bates and Watts, 1988). The gamma and inverse
-Gaussian families tend to least squares as their dispersion falls (Jørgensen, 1987).
+Gaussian families tend to least squares as their dispersion falls (Jørgensen, 1987). In smooth
+location-scale families, simulation shows the same rule to be close (benchmarks/small_samples.py).
 """
 
 from collections import defaultdict
@@ -12,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ..families import Gamma, InverseGaussian, LogNormal, Normal
+from ..families import Gamma, Gumbel, InverseGaussian, Logistic, LogNormal, Normal, Weibull
 from ..posterior.coefficients import Posterior
 from .fitted import find_testable
 
+#: The families whose deviance, under one constant noise, is referred to F.
+_F_FAMILIES = (Normal, LogNormal, Gamma, InverseGaussian, Logistic, Gumbel, Weibull)
 #: The rounding error of a deviance, for up to this many rows and then in proportion to them.
 _ROUNDING, _ROUNDING_ROWS = 1e-6, 1000
 
@@ -37,7 +40,7 @@ class LikelihoodRatioTest(NamedTuple):
 def residual_df(model: Posterior) -> float | None:
     """Return the degrees of freedom of the noise, if it is one constant to which t and F apply."""
     family, predictor = model.response.family, model.predictor
-    if type(family.plain) not in (Normal, LogNormal, Gamma, InverseGaussian):
+    if type(family.plain) not in _F_FAMILIES:
         return None
     owners = [owner for owner, _ in predictor.terms(family.parameters, defaultdict(str))]
     noise = model.status[np.array(owners) == family.parameters[1]]
@@ -64,8 +67,9 @@ def _maximum(estimator: Any) -> Posterior:
 def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     """Test whether a model fits better than a special case of it, beyond chance.
 
-    Where both have one constant noise, in an uncensored normal, lognormal, gamma or inverse
-    Gaussian family, the p-value is that of the F test. Otherwise it is chi-squared.
+    Where both have one constant noise, in an uncensored normal, lognormal, gamma, inverse
+    Gaussian, logistic, Gumbel or Weibull family, the p-value is that of the F test. Otherwise it
+    is chi-squared.
 
     That one model is a special case of the other is yours to know. If it lies at the other's
     boundary, as the Poisson does in the negative binomial, the p-value is the mean of the

@@ -64,6 +64,8 @@ def test_the_interval_of_a_constant_scale_is_exact():
     ("options", "f"),
     [
         ({"family": "gamma"}, True),
+        ({"family": "weibull"}, True),
+        ({"family": "logistic"}, True),
         ({"family": "gamma", "censoring": (None, 2)}, False),
         ({"features": {"scale": [0]}}, False),
     ],
