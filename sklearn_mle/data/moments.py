@@ -10,6 +10,15 @@ from .._typing import Array, Matrix
 from ..linalg.design import WIDE, Design, dense, shift
 from .rows import Block, Rows
 
+#: A column gets an origin if its first rows lie this many standard deviations from zero.
+_FAR_FROM_ZERO = 8
+#: The share of a column's size that stands in for its deviation, if its first rows are all equal.
+_ASSUMED_DEVIATION = 2.0**-8
+#: Centring loses the digits of squared mean over variance. Past this ratio, the origin is moved.
+_MOST_CANCELLATION = 1e3
+#: The relative rounding that is allowed in the variance of a column with two values.
+_VARIANCE_ROUNDING = 1e-8
+
 
 class NonFiniteColumnsError(ValueError):
     """Columns of X, given by position in ``args[0]``, hold NaN or infinity."""
@@ -37,10 +46,17 @@ class Moments:
 
 
 def _origins(block: Block) -> tuple[Array, Array]:
-    """Choose a data row as the origin of the columns that lie far from zero, for their spread."""
+    """Choose an origin for the columns that lie far from zero, for their spread, and for y.
+
+    A fitted model keeps the columns' origin, so it is a round number and gives no row away.
+    """
     X = dense(block.X).astype(np.float64, copy=False)
-    first, distances = X[0], (X - X[0]).T
-    return first * (first * first > np.vecdot(distances, distances) * (64 / len(X))), block.y[0]
+    distances = X - X[0]
+    offset = distances.sum(axis=0) / len(X)
+    mean, deviation = X[0] + offset, np.sqrt(np.vecdot(distances.T, distances.T) / len(X))
+    size = np.abs(mean)
+    step = np.ldexp(0.5, np.frexp(np.where(deviation, deviation, _ASSUMED_DEVIATION * size))[1])
+    return np.rint(mean / step) * step * (size > _FAR_FROM_ZERO * deviation), block.y[0]
 
 
 def _sums(origin: Array, target_origin: Array, implicit: bool, block: Block) -> tuple[Any, ...]:
@@ -62,7 +78,7 @@ def measure(rows: Rows) -> Moments:
         total = diagonal[0]
         mean = (gram @ np.eye(1, len(diagonal))[0] if implicit else gram[0])[1:] / total
         variance = np.maximum(diagonal[1:] / total - mean**2, 0)
-        far = mean**2 > 1e3 * variance
+        far = mean**2 > _MOST_CANCELLATION * variance
         if not (attempts_left and far.any()):
             break
         origin = origin + far * mean
@@ -91,6 +107,6 @@ def penalty_units(rows: Rows, moments: Moments) -> Array:
         origin, mean = moments.origin[columns], moments.mean[columns]
         # Only a column with two values has the largest variance that its range allows.
         largest = (high - origin - mean) * (mean + (origin + minus_low))
-        binary = moments.variance[columns] >= largest * (1 - 1e-8)
+        binary = moments.variance[columns] >= largest * (1 - _VARIANCE_ROUNDING)
         units[columns[binary]] = (high + minus_low)[binary] / 2
     return units

@@ -1,23 +1,30 @@
 """Linear regression with normal errors of one size."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import MultiOutputMixin
+from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..data import inputs
 from ..data.moments import Moments, measure
 from ..families import Normal
-from ..fitting.least_squares import LeastSquares, least_squares, normal_maximum, positive_columns
+from ..fitting.least_squares import LeastSquares, least_squares, non_negative, normal_maximum
 from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
 from ..fitting.problem import Data, Fit
+from ..fitting.stopping import Stop
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model, Response
 from ..terms.predictor import LinearPredictor, block_diagonal
 from .base import MLERegressor
+
+_UNSOLVED = (
+    "The fit has not reached the least squares: the solver for wide sparse data ran out of "
+    "iterations after {:,}, because the columns are nearly dependent or far apart in size. Rescale "
+    "them, drop redundant ones, or pass a dense array, which is solved directly."
+)
 
 
 class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
@@ -33,7 +40,8 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         Keep the slopes at or above zero.
     weighting : {"auto", "frequency", "relative"}, default="auto"
         Whether ``sample_weight`` counts repeated rows, or only says how much each row matters.
-        "auto" reads whole numbers as counts, and withholds standard errors if any is above 1.
+        "auto" reads them as counts only if they are whole and include both 0 and 1. It withholds
+        standard errors if they are whole and any is above 1.
     tol : float, optional
         The rank cutoff, on standardised columns. By default, the precision of X's dtype.
     copy_X : bool, default=True
@@ -96,16 +104,17 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         free = least_squares(rows, moments, columns, intercept, self.tol)
         shape = free.coefficients.shape[1:]
         solutions = [free.of_target(index) for index in np.ndindex(shape)] if shape else [free]
-        if self.positive:
-            solutions = [
-                self._constrain(data, moments, solution, index)
-                for solution, index in zip(solutions, np.ndindex(shape))
-            ]
-        raw = np.array([each.basis.transform @ each.coefficients for each in solutions])
+        pairs = [
+            non_negative(rows, moments, each, intercept)
+            if self.positive
+            else (each, each.basis.transform @ each.coefficients)
+            for each in solutions
+        ]
+        raw = np.array([at_origin for _, at_origin in pairs])
         raw[:, 0] = (raw[:, 0] - raw[:, 1:] @ moments.origin) * intercept
         raw = raw.reshape(*shape, -1).astype(np.float32 if data.single else np.float64, copy=False)
 
-        squares = np.array([each.residual_squares for each in solutions]).reshape(shape)
+        squares = np.array([each.residual_squares for each, _ in pairs]).reshape(shape)
         scale, log_likelihood = normal_maximum(squares, data.training)
         attributes = {
             "coef_": np.ascontiguousarray(raw[..., 1:]),
@@ -115,27 +124,19 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             "_root": None,
         }
         if (factor := free.factor) is not None:
-            root = factor.root * (factor.deviation * np.sqrt(moments.total))
-            attributes |= {"rank_": len(root), "_root": root}
-        model = self._model(data, moments, solutions[0], scale.flat[0], log_likelihood.flat[0])
-        return Fit(model, attributes)
-
-    def _constrain(
-        self, data: Data, moments: Moments, free: LeastSquares, index: tuple[int, ...]
-    ) -> LeastSquares:
-        """Refit one target on the columns whose slopes stay positive."""
-        kept = positive_columns(free, (free.basis.transform @ free.coefficients)[1:])
-        solution = least_squares(data.rows, moments, kept, bool(self.fit_intercept), self.tol)
-        transform = np.zeros((data.rows.n_columns + 1, solution.basis.transform.shape[1]))
-        transform[np.append(0, kept + 1)] = solution.basis.transform
-        basis = replace(free.basis, transform=transform, aliased=np.abs(transform).sum(axis=1) == 0)
-        return replace(solution.of_target(index), basis=basis)
+            given_total = moments.total * data.training.weight_unit
+            root = np.zeros((min(rows.n_rows, rows.n_columns), len(factor.columns)))
+            root[: len(factor.root)] = factor.root * (factor.deviation * np.sqrt(given_total))
+            attributes |= {"rank_": len(factor.root), "_root": root}
+        model = self._model(data, moments, *pairs[0], scale.flat[0], log_likelihood.flat[0])
+        return Fit(model, attributes, None if model.converged else ConvergenceWarning(*model.notes))
 
     def _model(
         self,
         data: Data,
         moments: Moments,
         solution: LeastSquares,
+        raw: Array,
         scale: float,
         log_likelihood: float,
     ) -> Posterior:
@@ -146,7 +147,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             moments.origin,
             [basis.columns, basis.columns[:0]],
             block_diagonal(roots),
-            np.concatenate([basis.transform @ solution.coefficients, [np.log(scale)]]),
+            np.append(raw, np.log(scale)),
         )
         status = np.zeros(len(predictor.base), "U9")
         status[:-1][basis.aliased] = "bound" if self.positive else "aliased"
@@ -156,24 +157,29 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             bounds = np.zeros((2, len(status))) + np.array([[0], [np.inf]])
             bounds[0, [0, -1]] = -np.inf
             bounds[:, 0] = bounds[:, 0] if self.fit_intercept else 0
+        converged, residual_df = solution.stop is Stop.CONVERGED, solution.residual_df
         return Posterior(
             bounds=bounds,
             response=data.response,
             training=data.training,
             log_likelihood=float(log_likelihood),
+            converged=converged,
+            n_iter=solution.n_iter,
+            notes=() if converged else (_UNSOLVED.format(solution.n_iter),),
             predictor=predictor,
             status=status,
             effective_df=np.nan if wide else rank + 1.0,
-            residual_df=total - rank if total > rank else None,
-            withheld=TOO_WIDE if wide else NO_RESIDUALS if total <= rank else None,
+            residual_df=residual_df if residual_df > 0 else None,
+            withheld=TOO_WIDE if wide else None if residual_df else NO_RESIDUALS,
         )
 
     @property
     def singular_(self) -> Array:
-        """The singular values of X, centred if there is an intercept."""
-        count = min(self._fitted().training.n_rows, self.n_features_in_)
+        """The singular values of the weighted X, centred if there is an intercept."""
+        n_rows = self._fitted().training.n_rows
         if self._root is None:
             raise AttributeError(f"singular_ is not available. {TOO_WIDE}")
+        count = min(max(n_rows, len(self._root)), self.n_features_in_)
         values = np.linalg.svd(self._root, compute_uv=False)
         return np.append(values, np.zeros(count))[:count]
 

@@ -94,8 +94,8 @@ class Family:
         """Return the part of the log density that no parameter affects."""
         return 0.0
 
-    def total_constant(self, y: Array, weight: Array | None) -> float:
-        """Return the weighted sum of `constant`."""
+    def total_constant(self, y: Array, weight: Array | None, rates: bool = False) -> float:
+        """Return the weighted sum of `constant`; for ``rates``, that of the counts weight * y."""
         constant = self.constant(y)
         if not isinstance(constant, np.ndarray):
             return float(constant * (len(y) if weight is None else weight.sum()))

@@ -30,7 +30,9 @@ class _Counts(Family):
     def constant(self, y: Array) -> Values:
         return -special.gammaln(y + 1)
 
-    def total_constant(self, y: Array, weight: Array | None) -> float:
+    def total_constant(self, y: Array, weight: Array | None, rates: bool = False) -> float:
+        if rates and weight is not None:  # the weights are Poisson exposures
+            return float((weight * y) @ np.log(weight) + self.constant(weight * y).sum())
         if y.max() < len(y) / 4 and ((whole := y.astype(np.intp)) == y).all():  # counts recur
             weight = np.bincount(whole, weight)
             y = np.arange(len(weight))

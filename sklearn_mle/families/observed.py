@@ -101,7 +101,7 @@ class Observed(Wrapper):
     def constant(self, y: Array) -> Values:
         return 0.0
 
-    def total_constant(self, y: Array, weight: Array | None) -> float:
+    def total_constant(self, y: Array, weight: Array | None, rates: bool = False) -> float:
         return 0.0
 
     def information(self, y: Array, eta: Eta) -> list[Values]:

@@ -10,7 +10,12 @@ from .._typing import Array, Eta, Values
 from .base import Family
 from .special import HALF_LOG_2PI, softplus, stirling
 
+#: The nodes and weights of Gauss-Hermite quadrature.
 _HERMITE = special.roots_hermitenorm(5)
+#: Log odds are held within these, where the odds are finite: alone, and times other factors.
+_MOST_LOG_ODDS, _MOST_SCALED_LOG_ODDS = 700.0, 600.0
+#: A number of successes this near to a whole one is whole.
+_COUNT_ROUNDING = 1e-4
 
 
 class Binomial(Family):
@@ -32,7 +37,7 @@ class Binomial(Family):
     closed = mean_is_first = counts_weights = True
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        held = np.maximum(eta[0], -700.0)  # keeps the odds finite, and changes no digit
+        held = np.maximum(eta[0], -_MOST_LOG_ODDS)  # keeps the odds finite, and changes no digit
         odds_against = np.exp(-held)
         total = odds_against + 1
         yield y * eta[0] - held - np.log(total)
@@ -40,12 +45,13 @@ class Binomial(Family):
         yield [y - mean]
         yield {(0, 0): odds_against * mean * mean}
 
-    def total_constant(self, y: Array, weight: Array | None) -> float:
+    def total_constant(self, y: Array, weight: Array | None, rates: bool = False) -> float:
         if weight is None:
             return 0.0
-        # The number of orders in which the successes could have come, where they are whole.
+        # The binomial coefficients. Shares of trials are rounded to whole successes, as in R's glm.
         successes = weight * y
-        whole = (y > 0) & (y < 1) & (weight % 1 == 0) & (abs(successes - successes.round()) < 1e-4)
+        counted = rates | (abs(successes - successes.round()) < _COUNT_ROUNDING)
+        whole = (y > 0) & (y < 1) & (weight % 1 == 0) & counted
         trials, successes = weight[whole], successes[whole].round()
         return -float(
             np.sum(np.log1p(trials) + special.betaln(successes + 1, trials - successes + 1))
@@ -62,7 +68,7 @@ class Binomial(Family):
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         # A toss of an uncertain coin is a toss with the average probability.
-        held = np.clip(eta[0], -600, 600)
+        held = np.clip(eta[0], -_MOST_SCALED_LOG_ODDS, _MOST_SCALED_LOG_ODDS)
         odds, deviation, yes, no = np.exp(held), np.sqrt(variance), 0.0, 0.0
         for node, weight in zip(*_HERMITE):
             moved = odds * np.exp(node * deviation) if node else odds
@@ -99,7 +105,7 @@ class Beta(Family):
     spread = -1
 
     def _shapes(self, eta: Eta) -> tuple[Values, Values]:
-        odds = np.exp(np.clip(eta[0], -600, 600))
+        odds = np.exp(np.clip(eta[0], -_MOST_SCALED_LOG_ODDS, _MOST_SCALED_LOG_ODDS))
         against = np.exp(eta[1]) / (1 + odds)
         return odds * against, against
 

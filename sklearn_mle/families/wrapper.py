@@ -47,8 +47,8 @@ class Wrapper(Family):
     def constant(self, y: Array) -> Values:
         return self.family.constant(y)
 
-    def total_constant(self, y: Array, weight: Array | None) -> float:
-        return self.family.total_constant(y, weight)
+    def total_constant(self, y: Array, weight: Array | None, rates: bool = False) -> float:
+        return self.family.total_constant(y, weight, rates)
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return self.family.information(y, eta)

@@ -8,19 +8,26 @@ from ..data.moments import Moments
 from ..data.rows import Rows
 from ..linalg.design import WIDE
 from ..terms.predictor import Basis
-from .factorisation import Factor, rounding
+from .factorisation import ARITHMETIC_NOISE, Factor, rounding
 
 #: The basis of a parameter that is the same for every row.
 CONSTANT = Basis(np.empty(0, int), np.ones((1, 1)), np.zeros(1, bool))
+#: A term of a dependence is rounding if it is within this many times the dependence's own error.
+_ROUNDING_MARGIN = 10
+#: Slopes of least norm may change the fitted values by this share, through rounding in the columns.
+_MOST_DISTORTION = 1e-4
+#: Dependent columns involve the intercept if they add up to this share of their size.
+_LEAST_CONSTANT = 1e-5
+#: Larger terms in a dependence would cost the normal equations too many digits.
+_MOST_BALANCED = 100
 
 
-def orthonormal_basis(
-    factor: Factor, moments: Moments, columns: Array, intercept: bool, n_rows: int
-) -> Basis:
+def orthonormal_basis(factor: Factor, moments: Moments, columns: Array, intercept: bool) -> Basis:
     """Return coordinates whose columns are uncorrelated, with mean square 1.
 
     They span only what the data determine. Along dependent columns they give the slopes of least
-    norm in the user's units, as ``LinearRegression`` does.
+    norm in the user's units, as ``LinearRegression`` does. Where those would magnify rounding until
+    it changed the fit, the dependent columns get no slope: the basic solution, as in R's ``lm``.
     """
     rank, places = len(factor.root), columns.searchsorted(factor.columns) + 1
     transform = np.zeros((len(columns) + 1, rank + intercept))
@@ -28,29 +35,49 @@ def orthonormal_basis(
     slopes[places[:rank]] = factor.inverse / factor.deviation[:rank, None]
     aliased[0] = aliased[places[:rank]] = False
     if rank < len(places):
-        dependence = factor.dependence()
-        if rank + intercept < n_rows:
-            # Rounding must not tie unrelated columns together: their units may differ by 1e18.
-            doubt = np.outer(np.linalg.norm(factor.inverse, axis=1), factor.noise[rank:])
-            dependence[np.abs(dependence) < np.minimum(10 * doubt, 1e-4)] = 0
+        dependence = _sparse_dependence(factor)
         dependence *= factor.deviation[rank:] / factor.deviation[:rank, None]
         tied = dependence.any(axis=1)
         dependence, shared = dependence[tied], np.concatenate([places[:rank][tied], places[rank:]])
-        slopes[shared] = _least_norm(dependence, slopes[shared[: len(dependence)]])
+        least = slopes.copy()
+        least[shared] = _least_norm(dependence, slopes[shared[: len(dependence)]])
+        if _distortion(factor, least[places]) < _MOST_DISTORTION:
+            slopes[:] = least
         aliased[shared] = True
         means = (moments.origin + moments.mean)[columns[shared - 1]]
         constants = means[len(dependence) :] - means[: len(dependence)] @ dependence
         size = factor.deviation[rank:] + np.abs(means[len(dependence) :])
-        aliased[0] = intercept and (np.abs(constants) > 1e-5 * size).any()
+        aliased[0] = intercept and (np.abs(constants) > _LEAST_CONSTANT * size).any()
     slopes[0] = (-moments.mean if intercept else moments.origin)[columns] @ slopes[1:]
     transform[0, :intercept] = 1
     return Basis(columns, transform, aliased, ill_conditioned=factor.condition == np.inf)
 
 
+def _sparse_dependence(factor: Factor) -> Array:
+    """Return `Factor.dependence` without the terms that are only rounding.
+
+    Those must not tie unrelated columns together, whose units may differ by 1e18. But among nearly
+    dependent columns every term is uncertain, so they go only if the dependence holds without them.
+    """
+    dependence = factor.dependence()
+    error = _ROUNDING_MARGIN * np.maximum(factor.remainder, ARITHMETIC_NOISE)
+    uncertain = np.abs(dependence) < np.outer(np.linalg.norm(factor.inverse, axis=1), error)
+    change = factor.root[:, : len(dependence)] @ (dependence * uncertain)
+    return np.where(uncertain & (np.linalg.norm(change, axis=0) < error), 0, dependence)
+
+
+def _distortion(factor: Factor, slopes: Array) -> float:
+    """Return how far the fitted values of some slopes are from the orthonormal columns."""
+    rank, standardised = len(factor.root), slopes * factor.deviation[:, None]
+    within = factor.root @ standardised - np.eye(rank)
+    beyond = factor.remainder[:, None] * standardised[rank:]
+    return float(np.linalg.norm(np.vstack([within, beyond]), axis=0).max())
+
+
 def _least_norm(dependence: Array, targets: Array) -> Array:
     """Return the least x with ``[I, dependence] @ x = targets``."""
     identity = np.eye(len(dependence))
-    if np.abs(dependence).max(initial=0) < 100:
+    if np.abs(dependence).max(initial=0) < _MOST_BALANCED:
         free = dependence.T @ np.linalg.solve(identity + dependence @ dependence.T, targets)
     else:  # the columns' units are far apart, and sorting and pivoting keep each one's digits
         system = np.vstack([identity, dependence.T])
@@ -66,7 +93,7 @@ def standardised_basis(
 ) -> Basis:
     """Return coordinates that are each column's slope times its unit, to be penalised."""
     origin, mean = moments.origin[columns], moments.mean[columns]
-    varies = (np.sqrt(moments.variance) > 2 * rounding(rows, moments))[columns]
+    varies = (np.sqrt(moments.variance) > rounding(rows, moments))[columns]
     level = np.where(varies | intercept, 0, origin + mean)
     centred, places = bool(intercept or level.any()), np.flatnonzero(varies) + 1
     scale = 1 / units[columns][varies]

@@ -3,9 +3,11 @@
 The Gram matrix is factored by Cholesky when that provably keeps enough digits, and otherwise the
 rows are factored by blockwise QR. A column is dependent when what the others leave of it is within
 the rounding of the data, so no decision rests on the user's units.
+
+Both factorisations pivot, to reveal the rank: they are LAPACK's ``dpstrf`` and ``dgeqp3``.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
@@ -15,6 +17,16 @@ from .._typing import Array
 from ..data.moments import Moments
 from ..data.rows import Block, Rows
 from ..linalg.design import Design, dense, shift
+
+#: The share of a column that sums over many rows may lose to rounding, whatever its dtype.
+ARITHMETIC_NOISE = 1e-12
+#: A smaller pivot of a correlation matrix suggests a dependent column.
+_LEAST_PIVOT = 1e-9
+#: The normal equations may magnify rounding this much, which leaves nine digits.
+_MOST_CONDITION = 1e7
+#: The share of an independent direction's variance that may be the data's rounding.
+_MOST_ROUNDING = 0.25
+_QR_BLOCK_SIZE = 32
 
 
 @dataclass(frozen=True)
@@ -30,6 +42,8 @@ class Factor:
     noise: Array
     #: How much the normal equations magnify rounding; infinite if they must not be used.
     condition: float
+    #: The share of each dependent column's deviation that the independent ones do not explain.
+    remainder: Array
 
     def dependence(self) -> Array:
         """Return the dependent columns as combinations of the independent, standardised."""
@@ -38,7 +52,7 @@ class Factor:
 
 def rounding(rows: Rows, moments: Moments) -> Array:
     """Return the variation in each column that the input's dtype cannot tell from rounding."""
-    return rows.epsilon * np.sqrt(moments.variance + (moments.origin + moments.mean) ** 2)
+    return 2 * rows.epsilon * np.sqrt(moments.variance + (moments.origin + moments.mean) ** 2)
 
 
 def factorise(
@@ -47,13 +61,14 @@ def factorise(
     """Factor the given columns of ``X - origin - centre``."""
     distance = moments.mean - centre
     deviation, noise = np.sqrt(moments.variance + distance**2), rounding(rows, moments)
-    columns = columns[(deviation > 2 * noise)[columns]]
+    columns = columns[(deviation > noise)[columns]]
     deviation = deviation[columns]
     if not len(columns):
-        return Factor(columns, np.empty((0, 0)), np.empty((0, 0)), deviation, deviation, 1.0)
-    noise = (
-        np.maximum(2 * noise[columns] / deviation, 1e-12) if tol is None else tol + 0 * deviation
-    )
+        empty = np.empty((0, 0))
+        return Factor(columns, empty, empty, deviation, deviation, 1.0, deviation)
+    noise = np.maximum(noise[columns] / deviation, ARITHMETIC_NOISE)
+    if tol is not None:
+        noise[:] = max(tol, np.finfo(float).eps)
     if rows.n_rows > len(columns):
         mean, distance = moments.mean[columns], distance[columns]
         products = (
@@ -61,20 +76,25 @@ def factorise(
             - mean * mean[:, None]
             + distance * distance[:, None]
         )
-        root, order, rank, _ = lapack.dpstrf(products / deviation / deviation[:, None], tol=1e-9)
+        correlation = products / deviation / deviation[:, None]
+        root, order, rank, _ = lapack.dpstrf(correlation, tol=_LEAST_PIVOT)
         order, places = order - 1, np.arange(len(order))
         root = root[:rank] * (places[:rank, None] <= places)  # LAPACK leaves the lower half dirty
         inverse = lapack.dtrtri(root[:, :rank])[0]
-        inflation, kept = np.vecdot(inverse, inverse), order[:rank]
+        inflation, kept = np.vecdot(inverse, inverse), order[:rank]  # variance inflation factors
         condition = inflation @ (1 + (mean / deviation) ** 2)[kept]
-        factor = Factor(columns[order], root, inverse, deviation[order], noise[order], condition)
-        if (
-            condition < 1e7
-            and inflation @ noise[kept] ** 2 < 0.25
-            and (rank == len(columns) or _dependence_holds(rows, moments.origin, centre, factor))
-        ):
-            return factor
-    return _by_qr(rows, moments, columns, centre, deviation, np.maximum(noise, 1e-16))
+        if condition < _MOST_CONDITION and inflation @ noise[kept] ** 2 < _MOST_ROUNDING:
+            factor = Factor(
+                columns[order], root, inverse, deviation[order], noise[order], condition, noise[:0]
+            )
+            if rank == len(columns):
+                return factor
+            # The Gram matrix can only suggest a dependence, so it is checked on the rows.
+            null = np.vstack([-factor.dependence(), np.eye(len(columns) - rank)])
+            squares = _mean_squares(rows, moments, centre, factor, null)
+            if (squares <= factor.noise**2 @ null**2).all():
+                return replace(factor, remainder=np.sqrt(squares))
+    return _by_qr(rows, moments, columns, centre, deviation, noise)
 
 
 def _products(rows: Rows, moments: Moments, columns: Array) -> Array:
@@ -85,20 +105,18 @@ def _products(rows: Rows, moments: Moments, columns: Array) -> Array:
     return products if len(columns) == len(products) else products[columns][:, columns]
 
 
-def _dependence_holds(rows: Rows, origin: Array, centre: Array, factor: Factor) -> bool:
-    """Check on the rows what the Gram matrix can only suggest."""
-    null = np.vstack([-factor.dependence(), np.eye(len(factor.columns) - len(factor.root))])
-    coefficients = np.zeros((len(origin) + 1, null.shape[1]))
-    coefficients[factor.columns + 1] = null / factor.deviation[:, None]
+def _mean_squares(
+    rows: Rows, moments: Moments, centre: Array, factor: Factor, combinations: Array
+) -> Array:
+    """Return the mean square of some combinations of the standardised columns."""
+    coefficients = np.zeros((rows.n_columns + 1, combinations.shape[1]))
+    coefficients[factor.columns + 1] = combinations / factor.deviation[:, None]
     coefficients[0] = -centre @ coefficients[1:]
-    allowed = factor.noise**2 @ null**2
 
-    def excess(block: Block) -> Array:
-        return block.weighted(1.0) @ (
-            Design(shift(block.X, origin)).times(coefficients) ** 2 - allowed
-        )
+    def squares(block: Block) -> Array:
+        return block.weighted(1.0) @ Design(shift(block.X, moments.origin)).times(coefficients) ** 2
 
-    return bool((rows.sum(excess) <= 0).all())
+    return rows.sum(squares) / moments.total
 
 
 def _by_qr(
@@ -109,7 +127,7 @@ def _by_qr(
     def triangle(matrix: Array) -> Array:
         if len(matrix) <= matrix.shape[1]:
             return matrix
-        blocked = lapack.dgeqrt(min(matrix.shape[1], 32), matrix, overwrite_a=True)[0]
+        blocked = lapack.dgeqrt(min(matrix.shape[1], _QR_BLOCK_SIZE), matrix, overwrite_a=True)[0]
         return np.triu(blocked[: matrix.shape[1]])
 
     def of_block(block: Block) -> Array:
@@ -125,6 +143,7 @@ def _by_qr(
         stacked / (np.sqrt(moments.total) * deviation * noise), mode="r", pivoting=True
     )
     rank = max(int(np.sum(np.abs(root.diagonal()) > 1)), 1)
-    root = root[:rank] * noise[order]
+    root *= noise[order]
+    root, remainder = root[:rank], np.linalg.norm(root[rank:, rank:], axis=0)
     inverse = lapack.dtrtri(root[:, :rank])[0]
-    return Factor(columns[order], root, inverse, deviation[order], noise[order], np.inf)
+    return Factor(columns[order], root, inverse, deviation[order], noise[order], np.inf, remainder)

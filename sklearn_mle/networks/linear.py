@@ -84,12 +84,12 @@ def fall_back(
     # Where a copy is cheap, fit the merged rows: then weights equal repeats to the last digit.
     small = len(rows) <= rows.sample_size
     fit = _fit_sample(linear, rows.dense(np.arange(len(rows)))) if small else fit_linear(linear)
-    warning = fit.warning or warning
+    warning, training = fit.warning or warning, linear.data.training
     note = "The data do not support more than a linear model, so that model is used."
     model = LinearFallback(
         response=fit.model.response,
-        training=linear.data.training,
-        log_likelihood=fit.model.log_likelihood,
+        training=training,
+        log_likelihood=fit.model.log_likelihood - fit.model.training.constant + training.constant,
         converged=warning is None,
         n_iter=n_steps,
         notes=(note, *fit.model.notes),

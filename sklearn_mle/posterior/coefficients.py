@@ -39,7 +39,7 @@ class Posterior(Model):
     def criteria(self, log_likelihood: Values) -> tuple[Values, Values]:
         """Return the AIC and the BIC that go with a log-likelihood."""
         count, deviance = self.effective_df, -2 * log_likelihood
-        return deviance + 2 * count, deviance + np.log(self.training.total) * count
+        return deviance + 2 * count, deviance + np.log(self.training.n_observations) * count
 
     def eta(self, X: Matrix) -> list[Values]:
         return self.predictor.at(X, self.predictor.base).eta

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ AMBIGUOUS_WEIGHTS = (
     "Refit with weighting='frequency' if each counts repeated rows, or with weighting='relative' "
     "if they only say how much each row matters."
 )
+#: The relative rounding within which two totals of weights, or two fingerprints, are the same.
+_TOTAL_ROUNDING, _FINGERPRINT_ROUNDING = 1e-10, 1e-11
 
 
 @dataclass(frozen=True)
@@ -27,12 +29,21 @@ class Training:
     total: float
     #: "frequency", "relative", or "given" for exposures and trials.
     weighting: str
-    #: Whether "auto" had to guess that weights count rows.
+    #: Whether "auto" had to guess what whole weights mean.
     ambiguous: bool
     #: The means of |y|, y and y**2, by which the same data is recognised.
     fingerprint: Array
     #: The part of the log-likelihood that no parameter affects.
     constant: float = 0.0
+    #: What the weights were divided by.
+    weight_unit: float = 1.0
+    #: Whether a row is one observation whatever its weight, as a count with its exposure is.
+    aggregated: bool = False
+
+    @property
+    def n_observations(self) -> float:
+        """The sample size of the BIC."""
+        return self.n_rows if self.aggregated else self.total
 
     @property
     def typical(self) -> float:
@@ -43,8 +54,8 @@ class Training:
         """Return whether both describe the same targets and weights."""
         size = np.array([self.typical, self.typical, self.fingerprint[2]])
         return bool(
-            np.isclose(self.total, other.total, rtol=1e-10, atol=0)
-            and (np.abs(self.fingerprint - other.fingerprint) <= 1e-11 * size).all()
+            np.isclose(self.total, other.total, rtol=_TOTAL_ROUNDING, atol=0)
+            and (np.abs(self.fingerprint - other.fingerprint) <= _FINGERPRINT_ROUNDING * size).all()
         )
 
 
@@ -72,42 +83,94 @@ def _checked_targets(family: Family, y: Array) -> Array:
     return finite
 
 
-def _sums(family: Family, block: Block) -> Array:
+class _Sums(NamedTuple):
+    """Sums over the rows of positive weight."""
+
+    n_rows: float
+    total: float
+    log_weights: float = 0.0
+    #: The numbers of weights that are 1, and that are not whole.
+    ones: float = 0.0
+    fractional: float = 0.0
+    #: Where weights may be exposures or trials: how many of y, and of weight * y, are not whole.
+    fractional_y: float = 0.0
+    fractional_counts: float = 0.0
+
+    @property
+    def rates(self) -> bool:
+        """Whether y is counts divided by the weights, and not itself the counts."""
+        return bool(self.fractional_y or (self.fractional and not self.fractional_counts))
+
+
+def _n_fractional(values: Array) -> int:
+    return int(np.count_nonzero(values != np.floor(values)))
+
+
+def _sums(family: Family, block: Block) -> tuple[Array, Array]:
+    """Return the fields of `_Sums`, and the sums behind the fingerprint."""
     y, weight = _checked_targets(family, block.y), block.weight
     y = y if y.ndim == 1 else y[:, 0]
     if weight is None:
-        return np.array([len(y), len(y), 0, 0, np.abs(y).sum(), y.sum(), y @ y])
+        return np.array(_Sums(len(y), len(y), ones=len(y))), np.array(
+            [np.abs(y).sum(), y.sum(), y @ y]
+        )
     if not (weight.min() >= 0 and weight.max() < np.inf):
         raise ValueError(
             "sample_weight must be finite and not negative. Negative values, NaN and infinity have "
             "no meaning as weights: use 0 to leave a row out."
         )
-    counts: Any = len(y), weight.sum(), (weight != np.floor(weight)).any(), weight.max() > 1
-    return np.array([*counts, weight @ np.abs(y), weight @ y, (weight * y) @ y])
+    ones, fractional = int(np.count_nonzero(weight == 1)), _n_fractional(weight)
+    sums = _Sums(len(y), weight.sum(), np.log(weight).sum(), ones, fractional)
+    if family.counts_weights:
+        counts = (weight * y).astype(np.float32)  # which absorbs the rounding of the division
+        sums = sums._replace(fractional_y=_n_fractional(y), fractional_counts=_n_fractional(counts))
+    return np.array(sums), np.array([weight @ np.abs(y), weight @ y, (weight * y) @ y])
 
 
 def _rescaled(factor: float, block: Block) -> Block:
     return block._replace(weight=block.weighted(factor))
 
 
+def _meaning(family: Family, sums: _Sums, has_zero: bool) -> tuple[str, bool]:
+    """Return how "auto" reads the weights, and whether that is a guess.
+
+    Survey weights that are read as repeats make intervals far too narrow. So whole weights are
+    repeats only if they include 0 and 1, as the counts of a resample do.
+    """
+    if family.counts_weights:
+        return "given", False
+    if sums.fractional:
+        return "relative", False
+    if sums.ones == sums.n_rows:
+        return "frequency", False
+    return "frequency" if has_zero and sums.ones else "relative", True
+
+
 def describe(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Training]:
     """Return the rows with their weights as they will be used, and a description of them."""
 
-    def constant_of(block: Block) -> float:
-        return family.total_constant(block.y, block.weight)
+    def constant_of(block: Block, rates: bool = False) -> float:
+        return family.total_constant(block.y, block.weight, rates)
 
-    both = rows.without_X().sum(lambda block: (_sums(family, block), constant_of(block)))
-    sums, constant = both or (None, 0.0)
-    if sums is None:
+    found = rows.without_X().sum(lambda block: (*_sums(family, block), constant_of(block)))
+    if found is None:
         raise ValueError("There are no rows to fit: every sample_weight is zero, or X is empty.")
-    n_rows, total, fractional, above_one = sums[:4].tolist()
-    fingerprint, ambiguous = sums[4:] / total, False
+    sums, constant = _Sums(*found[0].tolist()), found[2]
+    n_rows, total, unit, ambiguous = int(sums.n_rows), sums.total, 1.0, False
     if weighting == "auto":
-        weighting = "given" if family.counts_weights else "relative" if fractional else "frequency"
-        ambiguous = weighting == "frequency" and bool(above_one)
+        weighting, ambiguous = _meaning(family, sums, n_rows < rows.n_rows)
+    if weighting == "given" and sums.rates:
+        constant = rows.without_X().sum(partial(constant_of, rates=True))
     if weighting == "relative" and total != n_rows:
-        rows, constant = rows.map(partial(_rescaled, n_rows / total)), constant * n_rows / total
-        total = n_rows
+        unit, total = total / n_rows, float(n_rows)
+        rows, constant = rows.map(partial(_rescaled, 1 / unit)), constant / unit
         if family.counts_weights:  # numbers of trials do not enter it in proportion
             constant = rows.without_X().sum(constant_of)
-    return rows, Training(int(n_rows), float(total), weighting, ambiguous, fingerprint, constant)
+    if weighting == "relative" and family.plain.kind == "continuous":
+        # Weighted least squares divides a row's variance by its weight, which adds this term, as in
+        # R's lm. Every density gets it, so that their likelihoods stay comparable.
+        constant += float(sums.log_weights - n_rows * np.log(unit)) / 2
+    fingerprint, aggregated = found[1] / sums.total, weighting == "given"
+    return rows, Training(
+        n_rows, total, weighting, ambiguous, fingerprint, constant, unit, aggregated
+    )
