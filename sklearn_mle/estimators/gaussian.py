@@ -105,10 +105,10 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         shape = free.coefficients.shape[1:]
         solutions = [free.of_target(index) for index in np.ndindex(shape)] if shape else [free]
         pairs = [
-            non_negative(rows, moments, each, intercept)
+            non_negative(rows, moments, each, intercept, index)
             if self.positive
             else (each, each.basis.transform @ each.coefficients)
-            for each in solutions
+            for each, index in zip(solutions, np.ndindex(shape))
         ]
         raw = np.array([at_origin for _, at_origin in pairs])
         raw[:, 0] = (raw[:, 0] - raw[:, 1:] @ moments.origin) * intercept

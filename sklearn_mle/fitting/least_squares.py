@@ -192,9 +192,9 @@ def normal_maximum(residual_squares: Values, training: Training) -> tuple[Values
 
 
 def non_negative(
-    rows: Rows, moments: Moments, free: LeastSquares, intercept: bool
+    rows: Rows, moments: Moments, free: LeastSquares, intercept: bool, index: tuple[int, ...]
 ) -> tuple[LeastSquares, Array]:
-    """Solve one target again with no negative slope, by Lawson and Hanson's active-set method.
+    """Solve target ``index`` again with no negative slope, by Lawson and Hanson's method.
 
     Return the solution, whose basis spans the positive slopes, and its raw coefficients. Those are
     the method's own: a product with the basis could round them to below zero.
@@ -217,6 +217,11 @@ def non_negative(
         free.coefficients[0] - moments.mean @ raw[1:] if intercept else moments.origin @ raw[1:]
     )
 
+    def measured_squares(block: Block) -> float:
+        fitted = Design(shift(block.X, moments.origin)).times(raw)
+        return block.weighted((block.y.T[index] - fitted) ** 2).sum()
+
+    squares = free.residual_squares + free.total * (residuals @ residuals)
     basis, factor = choose_basis(rows, moments, kept, intercept, tol=0)
     assert factor is not None  # fewer columns than were factored
     transform = np.zeros((len(raw), basis.transform.shape[1]))
@@ -226,7 +231,7 @@ def non_negative(
         free,
         basis=replace(free.basis, transform=transform, aliased=~transform.any(axis=1)),
         coefficients=np.append(free.coefficients[:intercept], coefficients),
-        residual_squares=free.residual_squares + free.total * (residuals @ residuals),
+        residual_squares=rows.sum(measured_squares) if free.basis.ill_conditioned else squares,
         factor=factor,
     )
     return solution, raw

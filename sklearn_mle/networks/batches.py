@@ -17,8 +17,14 @@ _MOST_CACHED = 8_000_000
 #: Scores are rounded to this share of their typical size. Training amplifies any difference, and
 #: this keeps out the rounding errors that come with a change of units.
 _SCORE_GRID = 2.0**-10
+#: Keeps a divisor above zero.
+_TINY = 1e-300
 #: How much a wide copy's spread exceeds its member's, and the most weight that the copies get.
 _WIDENING, _MOST_WIDE_SHARE = 4.0, 0.1
+#: The number of weights for the wide copies that are tried.
+_WIDE_SHARES = 6
+#: The halving steps of the search for a shift of the spread, in that parameter's units.
+_SHIFT_STEPS = 2.0 ** np.arange(1, -6, -1)
 
 
 def widening(family: Family) -> float:
@@ -37,22 +43,26 @@ class Split(NamedTuple):
     order: Array
     #: Of shape (members, rows).
     held_out: Array
+    #: For each row, the first of its near copies. It stands for them all when it is held out.
+    original: Array
 
     @classmethod
-    def draw(cls, n_rows: int, n_members: int, rng: np.random.Generator) -> "Split":
-        order, size = rng.permutation(n_rows), min(int(_HELD_OUT_SHARE * n_rows), _MOST_HELD_OUT)
-        return cls(order, np.resize(order, (n_members, size)))
+    def draw(cls, original: Array, n_members: int, rng: np.random.Generator) -> "Split":
+        order = rng.permutation(len(original))
+        candidates = order[original[order] == order]
+        size = min(int(_HELD_OUT_SHARE * len(candidates)), _MOST_HELD_OUT)
+        return cls(order, np.resize(candidates, (n_members, size)), original)
 
     def training(self, member: int) -> Array:
         """Return a member's training rows, in random order."""
-        size = self.held_out.shape[1]
-        return np.roll(self.order, -member * size)[size:]
+        order = np.roll(self.order, -member * self.held_out.shape[1])
+        return order[~np.isin(self.original[order], self.held_out[member])]
 
 
 def _draw_batches(
     rows: Array, weight: Array, size: int, rng: np.random.Generator
 ) -> Iterator[Array]:
-    """Yield batches for ever. In each pass, a row comes up in proportion to its weight."""
+    """Yield batches for ever, by systematic sampling of the rows in proportion to weight."""
     count = len(rows) // size * size
     while True:
         edges = np.cumsum(weight[rows])
@@ -86,11 +96,11 @@ class Batches:
             _draw_batches(split.training(member), rows.weight, self.size, rng)
             for member in range(len(self.members))
         ]
-        weight = rows.weight[self.held_out]
+        weight = np.bincount(rows.original, rows.weight)[self.held_out]
         self.shares = weight / weight.sum(axis=1, keepdims=True)
         self.widening = widening(family)
         # However tame the held-out rows, the next one could be the first surprise.
-        self.least_wide_share = min(1 / min(self.held_out.size, len(rows)), _MOST_WIDE_SHARE)
+        self.least_wide_share = min(1 / min(self.held_out.size, rows.n_originals), _MOST_WIDE_SHARE)
         small = len(rows) * architecture.width <= _MOST_CACHED
         self.cached = self._encode(np.arange(len(rows))) if small else None
 
@@ -108,14 +118,14 @@ class Batches:
         rows = np.array([next(stream) for stream in self.streams])
         eta, backward = self.architecture.run(layers, self._inputs(rows))
         value, scores, _ = self.family.derivatives(self.rows.y[rows], eta, order=1)
-        pulls = np.empty(eta.shape)
-        for pull, score, unit in zip(pulls, scores, self.architecture.units):
-            pull[:] = score * unit
+        scaled = np.empty(eta.shape)
+        for result, score, unit in zip(scaled, scores, self.architecture.units):
+            result[:] = score * unit
         # A row that a link has taken out of the family's range gives no direction.
-        pulls[~(np.isfinite(value) & np.isfinite(pulls))] = 0
+        scaled[~(np.isfinite(value) & np.isfinite(scaled))] = 0
         # At a standard length, a batch with an outlier counts for no more than any other.
-        typical = np.sqrt(np.square(pulls).mean(axis=(0, 2), keepdims=True)) + 1e-300
-        rounded = np.rint(pulls / (typical * _SCORE_GRID))
+        typical = np.sqrt(np.square(scaled).mean(axis=(0, 2), keepdims=True)) + _TINY
+        rounded = np.rint(scaled / (typical * _SCORE_GRID))
         return backward((rounded * (-_SCORE_GRID / self.size**0.5)).astype(np.float32))
 
     def _eta(self, layers: Sequence[Array], rows: Array) -> Array:
@@ -128,7 +138,7 @@ class Batches:
         """Search for the shifts of the spread that minimise each of some losses."""
         least = np.nan_to_num(loss(eta), nan=np.inf, posinf=np.inf)
         shifts, trial = np.zeros(least.shape), eta.copy()
-        for step in 2.0 ** np.arange(1, -6, -1) if self.family.spread else ():
+        for step in _SHIFT_STEPS if self.family.spread else ():
             for candidate in shifts + np.multiply.outer(
                 [-step, step], self.architecture.units[1:2]
             ):
@@ -178,7 +188,8 @@ class Batches:
             mixed = np.logaddexp.reduce(self._log_density(y, eta, wide_share), axis=1)
             return -np.array([(self.shares * mixed).sum()])
 
-        shares = np.geomspace(self.least_wide_share, _MOST_WIDE_SHARE, 6) if self.widening else [0]
+        ends = self.least_wide_share, _MOST_WIDE_SHARE
+        shares = np.geomspace(*ends, _WIDE_SHARES) if self.widening else [0]
         fits = {float(share): self._best_shift(partial(loss, share), eta) for share in shares}
         best = min(fits, key=lambda share: fits[share][1][0])
         return own + fits[best][0], best

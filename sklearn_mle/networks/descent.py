@@ -3,11 +3,12 @@
 The strategy:
 
 - Each layer takes Adam steps in the eigenbasis of its gradient's second moment on the input side
-  (one-sided SOAP). Correlated inputs then cost nothing, and a thousand steps are enough.
+  (one-sided SOAP; Vyas et al., 2024). Correlated inputs then cost nothing, and a thousand steps
+  are enough.
 - The step size falls to zero and the weight decay relaxes as training goes on, so the run passes
   from smooth functions to detailed ones.
-- What is judged is a running average of the weights, which removes the noise of the batches. Each
-  member keeps the average that did best on its held-out rows.
+- What is judged is a running (Polyak) average of the weights, which removes the noise of the
+  batches. Each member keeps the average that did best on its held-out rows.
 
 Layers have the shape (members, inputs + 1, outputs), with the bias in the last row.
 """
@@ -24,7 +25,12 @@ _STEP_SIZE = 0.04
 _WARM_UP_STEPS = 30
 #: The share of its past that a running moment of the gradient keeps at each step.
 _MEMORY = 0.95
-_AVERAGED_STEPS = 30
+#: The same for the moment that gives the eigenbasis, at each of its updates.
+_BASIS_MEMORY = 0.9
+#: Adam's epsilon, which keeps its divisor above zero.
+_EPSILON = 1e-6
+#: The weights are averaged over this many steps, or over one part in so many of a shorter run.
+_AVERAGED_STEPS, _AVERAGED_PARTS = 30, 5
 #: The weight decay starts this many times above its nominal value, and ends as far below.
 _DECAY_RANGE = 3.0
 #: The group-lasso penalty on a layer's optional inputs.
@@ -80,7 +86,7 @@ class _RotatedAdam:
         self.square *= _MEMORY
         self.square += gradient * gradient
         size = np.sqrt(self.square)
-        size += 1e-6
+        size += _EPSILON
         direction = np.divide(self.mean, size, out=size)
         # This turns both sums into weighted averages.
         direction *= ((1 - _MEMORY) / (1 - _MEMORY**step)) ** 0.5
@@ -90,16 +96,19 @@ class _RotatedAdam:
         # The gradient changes fastest at the start, so there the basis is renewed more often.
         early = step < _STEPS_PER_BASIS
         if early or step % _STEPS_PER_MOMENT == 0:
-            self.moment *= 0.9
+            self.moment *= _BASIS_MEMORY
             self.moment += gradient @ gradient.mT
         if step % _STEPS_PER_BASIS == 0 or (early and step.bit_count() == 1):
             mean = self.basis @ self.mean
             self.basis = np.linalg.eigh(self.moment).eigenvectors
             self.mean = self.basis.mT @ mean
+            # The squares cannot be rotated. Left below the least that such a mean allows (by
+            # Cauchy-Schwarz), as along an input that is seldom set, they would give a huge step.
+            np.maximum(self.square, (1 - _MEMORY) * self.mean**2, out=self.square)
 
 
 def _shrink_inputs(weights: Array, amount: float) -> None:
-    """Move each input's weights towards zero together, and stop there."""
+    """Take the group lasso's proximal step: each input's weights shrink together, to zero."""
     sizes = np.sqrt(np.einsum("mio,mio->mi", weights, weights) / weights.shape[2])
     weights *= (1 - amount / np.maximum(sizes, amount))[..., None]
 
@@ -123,7 +132,7 @@ def descend(
         done = (step - 1) / n_steps
         size = _STEP_SIZE * min(step / _WARM_UP_STEPS, 1) * (1 - done)
         shrinkage = decay * _DECAY_RANGE ** (1 - 2 * done)
-        novelty = max(1 / _AVERAGED_STEPS, min(5 / step, 1))
+        rate = max(1 / _AVERAGED_STEPS, min(_AVERAGED_PARTS / step, 1))
         gradients = objective.gradient(layers)
         for layer, average, moment, gradient, (_, speed, optional) in zip(
             layers, averages, moments, gradients, start
@@ -132,7 +141,7 @@ def descend(
             if optional:
                 _shrink_inputs(layer[:, optional], speed * size * _SPARSITY)
             layer -= speed * size * moment.direction(gradient, step)
-            average += novelty * (layer - average)
+            average += rate * (layer - average)
         if step in checks:
             losses.append(objective.held_out_loss(averages))
             age = len(losses) - 1 - np.argmin(losses, axis=0)

@@ -4,7 +4,7 @@ Random draws from these rows are the same whether a row was repeated or given a 
 rows were shuffled, and in any units.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,11 +12,14 @@ from .._typing import Array, Matrix
 from ..data.moments import NonFiniteColumnsError, column_extents
 from ..data.rows import BLOCK_VALUES, Block, Rows
 from ..linalg.design import dense
+from .copies import originals
 
 #: Rows that stand for many records are cut into about this many pieces in all.
 _PIECES = 20_000
 #: The most rows and values in a sample, though it may always have as many rows as a batch.
-_SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 4_000_000
+_SAMPLE_ROWS, _SAMPLE_VALUES, _BATCH_ROWS = 20_000, 4_000_000, 128
+#: Data with this many outcomes for each distinct row of X is a table of counts.
+_TABLE_OUTCOMES = 1.5
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,13 @@ class DistinctRows:
     #: The range of each column.
     low: Array
     high: Array
+    #: For each row, the first of those that differ from it by next to nothing.
+    original: Array
+
+    @property
+    def n_originals(self) -> int:
+        """The number of rows, if near copies count as one."""
+        return int(np.count_nonzero(self.original == np.arange(len(self))))
 
     def __len__(self) -> int:
         return len(self.positions)
@@ -42,7 +52,7 @@ class DistinctRows:
     @property
     def sample_size(self) -> int:
         """The most rows that are worth copying for a linear fit or a column's scale."""
-        return min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(self.low), 128))
+        return min(_SAMPLE_ROWS, max(_SAMPLE_VALUES // len(self.low), _BATCH_ROWS))
 
     def sample(self, shuffled: Array) -> Block:
         """Return the first `sample_size` of some rows."""
@@ -62,6 +72,19 @@ def _keys(X: Matrix, positions: Array, low: Array, high: Array) -> Array:
     )
 
 
+def _with_originals(rows: DistinctRows) -> DistinctRows:
+    """Find the near copies."""
+    width = np.where(rows.high > rows.low, rows.high - rows.low, 1)
+    sample = rows.sample(np.random.default_rng(0).permutation(len(rows))).X
+    share = ((sample - rows.low) / width).std(axis=0)
+    unit = width * np.where(share, share, 1)
+
+    def standardised(some: Array) -> Array:
+        return (rows.dense(some).X - rows.low) / unit
+
+    return replace(rows, original=originals(standardised, len(unit), rows.y))
+
+
 def distinct_rows(rows: Rows) -> DistinctRows:
     """Merge equal rows, without copying X."""
     minus_low, high = extremes = rows.sum(lambda block: column_extents(block.X), np.maximum)
@@ -76,11 +99,17 @@ def distinct_rows(rows: Rows) -> DistinctRows:
     positions, records = positions[order], records[:, order]
     firsts = np.flatnonzero(np.append(True, (records[:, 1:] != records[:, :-1]).any(axis=0)))
     positions, weight = positions[firsts], np.add.reduceat(weight[positions], firsts)
+    keys, own = records[0, firsts], np.arange(len(positions))
+    merged = _with_originals(
+        DistinctRows(whole.X, positions, whole.y[positions], weight, -minus_low, high, own)
+    )
 
     # Copies of a row are held out together, or a network would be rewarded for memorising them. But
     # in a table of counts, where each X has several outcomes, a held-out row would take all of its
     # outcome with it. There a row is cut up again, so that a part of it can be held out.
-    if len(positions) >= 1.5 * len(np.unique(keys)):
-        pieces = np.ceil(weight * min(1, _PIECES / weight.sum())).astype(int)
-        positions, weight = np.repeat(positions, pieces), np.repeat(weight / pieces, pieces)
-    return DistinctRows(whole.X, positions, whole.y[positions], weight, -minus_low, high)
+    if merged.n_originals < _TABLE_OUTCOMES * len(np.unique(keys[merged.original])):
+        return merged
+    pieces = np.ceil(weight * min(1, _PIECES / weight.sum())).astype(int)
+    positions, weight = np.repeat(positions, pieces), np.repeat(weight / pieces, pieces)
+    own = np.arange(len(positions))
+    return DistinctRows(whole.X, positions, whole.y[positions], weight, -minus_low, high, own)

@@ -31,6 +31,12 @@ from .model import NetworkModel
 _FEWEST_ROWS = 40
 #: Later parameters move more slowly than the first, or the spread would collapse around a few rows.
 _LATER_PACE = 0.4
+_LEAST_STEPS, _ROWS_PER_STEP, _MOST_STEPS = 700, 14, 10_000
+_BATCH_SIZES, _LEAST_BATCHES = (128, 256), 4
+#: The weight decay at a reference number of rows, and the power by which it falls with more.
+_DECAY, _DECAY_ROWS, _DECAY_POWER = 0.15, 1000, 0.75
+#: The gain in held-out log-likelihood that chance allows, and its correction for few rows.
+_CHANCE_GAIN, _FEW_ROWS_GAIN = 1.5, 15
 
 
 def fit_network(
@@ -46,17 +52,15 @@ def fit_network(
         raise ValueError("A network always has biases, so it needs fit_intercept=True.")
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
     rows, linear = distinct_rows(problem.data.rows), linear_part(problem)
-    if len(rows) < _FEWEST_ROWS:
+    n_rows = rows.n_originals
+    if n_rows < _FEWEST_ROWS:
         return fall_back(linear, rows, np.empty(0))
 
-    family, split = problem.data.response.recorded, Split.draw(len(rows), n_networks, rng)
+    family, split = problem.data.response.recorded, Split.draw(rows.original, n_networks, rng)
     starts, rivals = member_fits(linear, rows, split)
     architecture = _architecture(problem, hidden, starts, rows, rows.sample(split.order))
 
-    # More rows support more detail: longer training, larger batches and less weight decay.
-    n_steps = min(700 + len(rows) // 14, 10_000)
-    batch_size = min(int(np.clip(len(rows) ** 0.5, 128, 256)), len(rows) // 4)
-    decay = 0.15 * (1000 / len(rows)) ** 0.75
+    n_steps, batch_size, decay = _schedule(n_rows)
     batches = Batches(family, architecture, rows, split, batch_size, rng)
     layers = architecture.initial_layers(rng)
     descent = descend(batches, layers, problem.max_iter or n_steps, decay, problem.progress)
@@ -77,6 +81,15 @@ def fit_network(
     return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
 
 
+def _schedule(n_rows: int) -> tuple[int, int, float]:
+    """Return the steps, the batch size and the weight decay. More rows support more detail."""
+    return (
+        min(_LEAST_STEPS + n_rows // _ROWS_PER_STEP, _MOST_STEPS),
+        min(int(np.clip(n_rows**0.5, *_BATCH_SIZES)), n_rows // _LEAST_BATCHES),
+        _DECAY * (_DECAY_ROWS / n_rows) ** _DECAY_POWER,
+    )
+
+
 def _model(problem: Problem, batches: Batches, descent: Descent) -> NetworkModel:
     """Calibrate the trained networks, and measure them on all the rows."""
     family, architecture, wide_share = batches.family, batches.architecture, 0.0
@@ -95,12 +108,13 @@ def _model(problem: Problem, batches: Batches, descent: Descent) -> NetworkModel
     )
     log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
     limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
+    log_likelihood += model.training.constant
     return replace(model, log_likelihood=float(log_likelihood), limits=limits)
 
 
 def _chance_gain(n_held_out: int) -> float:
     """Return the gain per row that picking the best check seldom reaches on linear data."""
-    return (1.5 + 15 / n_held_out) / n_held_out
+    return (_CHANCE_GAIN + _FEW_ROWS_GAIN / n_held_out) / n_held_out
 
 
 def _architecture(
@@ -142,12 +156,12 @@ def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning |
 
 
 def _measure(model: NetworkModel, block: Block) -> tuple[float, Array]:
-    """Return a block's log-likelihood, and how far each parameter goes down and up."""
+    """Return a block's log-likelihood less its constant, and how far each parameter goes down and up."""
     members, family = model.members(block.X), model.response.recorded
     eta, weights = model.components(members)
     density = np.logaddexp.reduce(family.log_density(block.y, eta) + np.log(weights)[:, None])
     extremes = np.column_stack([-members.min(axis=(1, 2)), members.max(axis=(1, 2))])
-    return block.weighted(density).sum(), extremes
+    return block.weighted(density - family.constant(block.y)).sum(), extremes
 
 
 def _combine(left: tuple[float, Array], right: tuple[float, Array]) -> tuple[float, Array]:

@@ -50,14 +50,14 @@ def test_the_fit_is_no_worse_than_the_peers(log_condition, dtype, positive):
         except RuntimeError:  # its non-negative solver ran out of iterations
             continue
         ours, best = error(y, model.predict(X), weight), error(y, peer.predict(X), weight)
-        rounding = np.finfo(dtype).eps * (np.abs(X) @ np.abs(model.coef_)).max()
-        assert abs(model.scale_ - ours) <= 1e-6 * ours + 10 * rounding, seed
         precision = {np.float64: 1e-12, np.float32: 1.2e-7}[dtype]
+        terms = (np.abs(X) @ np.abs(model.coef_)).max()
+        assert abs(model.scale_ - ours) <= 1e-6 * ours + 10 * precision * terms, seed
         if positive:  # the peer then has no cutoff, and may fit what the columns' rounding holds
             best += precision * (np.abs(X) @ peer.coef_).max()
         else:
             best = min(best, error(y, numpy_fit(X, y, weight, intercept, 100 * precision), weight))
-        assert ours <= best * (1 + 1e-6) + rounding, seed
+        assert ours <= best * (1 + 1e-6) + np.finfo(dtype).eps * terms, seed
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])

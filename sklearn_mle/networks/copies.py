@@ -1,0 +1,98 @@
+"""Rows that are copies of one another but for tiny differences.
+
+No distance says which rows those are, since honest rows can be as dense as any. What marks copies
+is a gap: in X and y together, they lie far closer to each other than to any other row. Grids of
+ever finer cells propose such clusters, whatever their size, and a k-d tree confirms them.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import count
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from .._typing import Array
+from ..data.rows import BLOCK_VALUES
+
+#: More columns are projected at random onto this many, which about keeps the rows' distances.
+_DIMENSIONS = 8
+#: No other row lies within this many radii of a cluster's centre: of a pair's, which chance often
+#: makes, falling to that of a large cluster's.
+_PAIR_ISOLATION, _LEAST_ISOLATION = 8.0, 2.0
+#: The most that copies differ in any column, in standard deviations.
+_MOST_DIFFERENCE = 0.5
+#: The same for rows with equal X, which are the replicates of a design unless their y all but agree.
+_MOST_REPLICATE_DIFFERENCE = 0.01
+#: The cells' width in the first grid, and its ratio from one grid to the next.
+_WIDEST_CELL, _REFINEMENT = 4.0, 0.75
+#: This share of copies does no harm.
+_NEGLIGIBLE = 0.01
+#: Standardised values this close are equal but for rounding.
+_ROUNDING = 1e-12
+#: The unit of y is this quantile of its distances from the median, which a wild value cannot move.
+_TARGET_QUANTILE = 0.9
+
+
+def originals(standardised: Callable[[Array], Array], n_columns: int, y: Array) -> Array:
+    """Return for each row the first of its near copies, which may be itself.
+
+    ``standardised`` returns the given rows of X, in standard deviations.
+    """
+    own, directions = np.arange(len(y)), np.eye(min(n_columns, _DIMENSIONS))
+    if n_columns > _DIMENSIONS:
+        directions = np.random.default_rng(0).normal(0, n_columns**-0.5, (n_columns, _DIMENSIONS))
+    X = np.vstack([standardised(part) @ directions for part in _parts(own, n_columns)])
+    firsts = _clusters(np.hstack([X, _standardised_target(y)]), X.shape[1])
+    # A projection hides a large difference in one column among many.
+    for part in _parts(own[firsts != own], n_columns):
+        differences = np.abs(standardised(part) - standardised(firsts[part])).max(axis=1)
+        unlike = part[differences > _MOST_DIFFERENCE]
+        firsts[unlike] = unlike
+    return firsts if np.mean(firsts != own) > _NEGLIGIBLE else own
+
+
+def _parts(rows: Array, n_columns: int) -> Iterator[Array]:
+    length = BLOCK_VALUES // n_columns + 1
+    return (rows[start : start + length] for start in range(0, len(rows), length))
+
+
+def _standardised_target(y: Array) -> Array:
+    y = np.where(np.isfinite(y), y, 0).reshape(len(y), -1)
+    y = y - np.median(y, axis=0)
+    return y / np.quantile(np.abs(y[y != 0]), _TARGET_QUANTILE) if y.any() else y
+
+
+def _shared_cells(points: Array, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Return the points that share a cell of a random grid, cell by cell, and each cell's count."""
+    keys = np.zeros(len(points), np.int64)
+    for values in points.T:
+        keys += np.floor(values / width + rng.random()).astype(np.int64) * rng.integers(2**62)
+    order = np.argsort(keys)
+    sizes = np.diff(np.flatnonzero(np.diff(keys[order])), prepend=-1, append=len(keys) - 1)
+    return order[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+
+
+def _clusters(points: Array, n_features: int) -> Array:
+    """Return for each point the first of its isolated cluster. X gives the first coordinates."""
+    rng, tree = np.random.default_rng(0), KDTree(points, balanced_tree=False)
+    firsts, free = np.arange(len(points)), np.ones(len(points), bool)
+    for level in count():
+        width = _WIDEST_CELL * _REFINEMENT**level
+        places, sizes = _shared_cells(points[free], width, rng)
+        if len(places) <= _NEGLIGIBLE * len(points) or width < _ROUNDING:
+            break
+        members, starts = np.flatnonzero(free)[places], np.cumsum(sizes) - sizes
+        low, high = (end.reduceat(points[members], starts) for end in (np.minimum, np.maximum))
+        diameter = (high - low).max(axis=1)
+        replicates = (high - low)[:, :n_features].max(axis=1) < _ROUNDING
+        isolation = _LEAST_ISOLATION + (_PAIR_ISOLATION - _LEAST_ISOLATION) / (sizes - 1)
+        reach = isolation * diameter / 2 + _ROUNDING
+        found = diameter < np.where(replicates, _MOST_REPLICATE_DIFFERENCE, _MOST_DIFFERENCE)
+        found &= 2 * reach < width  # otherwise the cell is no evidence of a gap
+        centres = (low + high)[found] / 2
+        near = tree.query_ball_point(centres, reach[found], p=np.inf, return_length=True)
+        found[found] = near == sizes[found]
+        copies = members[np.repeat(found, sizes)]
+        firsts[copies] = np.repeat(np.minimum.reduceat(members, starts)[found], sizes[found])
+        free[copies] = False
+    return firsts
