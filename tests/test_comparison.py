@@ -149,7 +149,7 @@ def test_weights_and_groups_reach_the_inside_of_any_wrapper(data, random, routin
 def test_whole_weights_are_repeated_rows_and_zero_deletes(data, random):
     (X, y), weight, fold = data, random.integers(0, 3, 300), np.arange(300) % 3
     y, rows = np.where(weight == 0, 1e200, y), np.repeat(np.arange(300), weight)
-    models = {"a": GaussianMLERegressor(), "b": GaussianMLERegressor(fit_intercept=False)}
+    models = {k: GaussianMLERegressor(fit_intercept=k == "a", weighting="frequency") for k in "ab"}
     frames = [
         compare_models(models, X[r], y[r], cv=cv, sample_weight=w).to_frame()
         for r, w in ((slice(None), weight), (rows, None))

@@ -14,10 +14,13 @@ from sklearn.model_selection import cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor, NoMaximumWarning
+from sklearn_mle.data.rows import Rows
 from sklearn_mle.datasets import make_three_factors
 from sklearn_mle.metrics import log_likelihood_scorer
 from sklearn_mle.networks import batches
 from sklearn_mle.networks.architecture import Inputs
+from sklearn_mle.networks.descent import _RotatedAdam
+from sklearn_mle.networks.distinct import distinct_rows
 
 SMALL = {"hidden_layer_sizes": (12,), "n_networks": 2, "random_state": 0}
 
@@ -300,6 +303,57 @@ def test_redundant_and_rare_columns_do_no_harm(fitted):
     score = log_likelihood_scorer(model, widen(X_new), y_new)
     assert score > log_likelihood_scorer(fitted, X_new, y_new) - 0.1
     assert 0.05 < model.predict_parameters(widen(X))["scale"][0] < 1
+
+
+@pytest.mark.parametrize(("usual", "other"), [(0, 1), (2000, 1999)])
+def test_categories_of_a_few_rows_get_honest_intervals(usual, other):
+    (X, y), (X_new, y_new) = noisy_wave(3000), noisy_wave(1200, seed=1)
+    codes = np.repeat(np.arange(13), [1, 2, 5] * 4 + [2968])
+    old, new = (np.where(np.eye(13, 12)[c], other, usual) for c in (codes, np.arange(1200) % 12))
+    model = network(hidden_layer_sizes=(64, 64), n_networks=5).fit(np.c_[X, old], y)
+    widths = np.diff(model.predict_interval(np.c_[X_new, new]))
+    assert model.n_networks_ == 5 and widths.min() > 0.2 and widths.max() < 1.5 * np.ptp(y)
+    assert coverage(model, np.c_[X_new, new], y_new) > 0.85
+    assert 0.87 < coverage(model, np.c_[X_new, np.full(new.shape, usual)], y_new) < 0.93
+
+
+def test_a_gradient_that_is_seldom_set_gives_no_huge_step():
+    rng, moments = np.random.default_rng(0), _RotatedAdam(np.zeros((1, 6, 4), np.float32))
+    for step in range(1, 2000):
+        gradient = rng.normal(size=(1, 6, 4)).astype(np.float32)
+        gradient[:, 3:] *= rng.random((3, 1)) < 0.003
+        assert np.abs(moments.direction(gradient, step)).max() < 3
+
+
+@pytest.mark.parametrize(("jitter", "y_jitter"), [(1e-6, 0), (1e-2, 1e-2)])
+def test_nearly_repeated_rows_do_not_leak_into_the_hold_out(jitter, y_jitter):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 100, 500)
+    copies = rng.normal(X[rows], jitter), rng.normal(y[rows], y_jitter)
+    model = network(hidden_layer_sizes=(64, 64), n_networks=5).fit(*copies)
+    assert coverage(model, X_new, y_new) > 0.8
+
+
+def n_originals(X, y):
+    return distinct_rows(Rows(X, y, None, 0.0)).n_originals
+
+
+@pytest.mark.parametrize("n_columns", [1, 2, 4, 30])
+@pytest.mark.parametrize("copies", [2, 50])
+@pytest.mark.parametrize("jitter", [(1e-15, 1e-15), (1e-9, 0), (0, 1e-4), (1e-3, 1e-3)])
+def test_near_copies_count_once(n_columns, copies, jitter):
+    rng = np.random.default_rng(0)
+    X, y = (rng.normal(size=shape).repeat(copies, 0) for shape in [(200, n_columns), 200])
+    assert 150 < n_originals(rng.normal(X, jitter[0]), rng.normal(y, jitter[1])) <= 205
+
+
+@pytest.mark.parametrize("n_columns", [1, 2])
+def test_dense_rows_and_replicates_are_not_taken_for_copies(n_columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(20_000, n_columns))
+    assert n_originals(X, rng.normal(np.sin(2 * X[:, 0]), 0.05)) > 19_400
+    levels = rng.integers(0, 6, (600, n_columns))
+    assert n_originals(levels, rng.normal(levels.prod(axis=1), 0.2)) == 600
 
 
 def test_sigma_is_recovered_across_six_orders_of_magnitude():

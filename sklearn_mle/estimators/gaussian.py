@@ -128,7 +128,8 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             root = np.zeros((min(rows.n_rows, rows.n_columns), len(factor.columns)))
             root[: len(factor.root)] = factor.root * (factor.deviation * np.sqrt(given_total))
             attributes |= {"rank_": len(factor.root), "_root": root}
-        model = self._model(data, moments, *pairs[0], scale.flat[0], log_likelihood.flat[0])
+        first, base = pairs[0]
+        model = self._model(data, moments, first, base, scale.flat[0], log_likelihood.flat[0])
         return Fit(model, attributes, None if model.converged else ConvergenceWarning(*model.notes))
 
     def _model(

@@ -229,7 +229,7 @@ def non_negative(
     coefficients = factor.root @ (raw[factor.columns + 1] * factor.deviation)
     solution = replace(
         free,
-        basis=replace(free.basis, transform=transform, aliased=~transform.any(axis=1)),
+        basis=replace(free.basis, transform=transform, aliased=np.abs(transform).sum(axis=1) == 0),
         coefficients=np.append(free.coefficients[:intercept], coefficients),
         residual_squares=rows.sum(measured_squares) if free.basis.ill_conditioned else squares,
         factor=factor,

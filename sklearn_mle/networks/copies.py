@@ -21,7 +21,7 @@ _DIMENSIONS = 8
 _PAIR_ISOLATION, _LEAST_ISOLATION = 8.0, 2.0
 #: The most that copies differ in any column, in standard deviations.
 _MOST_DIFFERENCE = 0.5
-#: The same for rows with equal X, which are the replicates of a design unless their y all but agree.
+#: The same for rows with equal X, which are a design's replicates unless their y all but agree.
 _MOST_REPLICATE_DIFFERENCE = 0.01
 #: The cells' width in the first grid, and its ratio from one grid to the next.
 _WIDEST_CELL, _REFINEMENT = 4.0, 0.75
@@ -31,6 +31,8 @@ _NEGLIGIBLE = 0.01
 _ROUNDING = 1e-12
 #: The unit of y is this quantile of its distances from the median, which a wild value cannot move.
 _TARGET_QUANTILE = 0.9
+#: A cell's key is the sum of its coordinates times random numbers below this.
+_HASH_RANGE = 2**62
 
 
 def originals(standardised: Callable[[Array], Array], n_columns: int, y: Array) -> Array:
@@ -41,17 +43,20 @@ def originals(standardised: Callable[[Array], Array], n_columns: int, y: Array) 
     own, directions = np.arange(len(y)), np.eye(min(n_columns, _DIMENSIONS))
     if n_columns > _DIMENSIONS:
         directions = np.random.default_rng(0).normal(0, n_columns**-0.5, (n_columns, _DIMENSIONS))
-    X = np.vstack([standardised(part) @ directions for part in _parts(own, n_columns)])
-    firsts = _clusters(np.hstack([X, _standardised_target(y)]), X.shape[1])
+    points = np.hstack([np.empty((len(y), directions.shape[1])), _standardised_target(y)])
+    for part in row_parts(own, n_columns):
+        points[part, : directions.shape[1]] = standardised(part) @ directions
+    firsts = _clusters(points, directions.shape[1])
     # A projection hides a large difference in one column among many.
-    for part in _parts(own[firsts != own], n_columns):
+    for part in row_parts(own[firsts != own], n_columns):
         differences = np.abs(standardised(part) - standardised(firsts[part])).max(axis=1)
         unlike = part[differences > _MOST_DIFFERENCE]
         firsts[unlike] = unlike
     return firsts if np.mean(firsts != own) > _NEGLIGIBLE else own
 
 
-def _parts(rows: Array, n_columns: int) -> Iterator[Array]:
+def row_parts(rows: Array, n_columns: int) -> Iterator[Array]:
+    """Cut some rows into runs that are small enough to be made dense."""
     length = BLOCK_VALUES // n_columns + 1
     return (rows[start : start + length] for start in range(0, len(rows), length))
 
@@ -62,26 +67,29 @@ def _standardised_target(y: Array) -> Array:
     return y / np.quantile(np.abs(y[y != 0]), _TARGET_QUANTILE) if y.any() else y
 
 
-def _shared_cells(points: Array, width: float, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Return the points that share a cell of a random grid, cell by cell, and each cell's count."""
-    keys = np.zeros(len(points), np.int64)
+def _shared_cells(
+    points: Array, free: Array, width: float, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Return the free points that share a cell of a random grid, cell by cell, and the counts."""
+    keys = np.zeros(len(free), np.int64)
     for values in points.T:
-        keys += np.floor(values / width + rng.random()).astype(np.int64) * rng.integers(2**62)
+        cells = np.floor(values[free] / width + rng.random())
+        keys += cells.astype(np.int64) * rng.integers(_HASH_RANGE)
     order = np.argsort(keys)
     sizes = np.diff(np.flatnonzero(np.diff(keys[order])), prepend=-1, append=len(keys) - 1)
-    return order[np.repeat(sizes > 1, sizes)], sizes[sizes > 1]
+    return free[order[np.repeat(sizes > 1, sizes)]], sizes[sizes > 1]
 
 
 def _clusters(points: Array, n_features: int) -> Array:
     """Return for each point the first of its isolated cluster. X gives the first coordinates."""
     rng, tree = np.random.default_rng(0), KDTree(points, balanced_tree=False)
-    firsts, free = np.arange(len(points)), np.ones(len(points), bool)
+    firsts, free, n_clusters = np.arange(len(points)), np.ones(len(points), bool), 0
     for level in count():
         width = _WIDEST_CELL * _REFINEMENT**level
-        places, sizes = _shared_cells(points[free], width, rng)
-        if len(places) <= _NEGLIGIBLE * len(points) or width < _ROUNDING:
+        members, sizes = _shared_cells(points, np.flatnonzero(free), width, rng)
+        if len(members) <= _NEGLIGIBLE * (n_clusters + free.sum()) or width < _ROUNDING:
             break
-        members, starts = np.flatnonzero(free)[places], np.cumsum(sizes) - sizes
+        starts = np.cumsum(sizes) - sizes
         low, high = (end.reduceat(points[members], starts) for end in (np.minimum, np.maximum))
         diameter = (high - low).max(axis=1)
         replicates = (high - low)[:, :n_features].max(axis=1) < _ROUNDING
@@ -94,5 +102,5 @@ def _clusters(points: Array, n_features: int) -> Array:
         found[found] = near == sizes[found]
         copies = members[np.repeat(found, sizes)]
         firsts[copies] = np.repeat(np.minimum.reduceat(members, starts)[found], sizes[found])
-        free[copies] = False
+        free[copies], n_clusters = False, n_clusters + found.sum()
     return firsts

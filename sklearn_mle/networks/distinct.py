@@ -85,8 +85,8 @@ def _with_originals(rows: DistinctRows) -> DistinctRows:
     return replace(rows, original=originals(standardised, len(unit), rows.y))
 
 
-def distinct_rows(rows: Rows) -> DistinctRows:
-    """Merge equal rows, without copying X."""
+def _merged(rows: Rows) -> tuple[DistinctRows, Array]:
+    """Merge equal rows, and return them with the keys of their X."""
     minus_low, high = extremes = rows.sum(lambda block: column_extents(block.X), np.maximum)
     if not np.isfinite(extremes).all():
         raise NonFiniteColumnsError(np.flatnonzero(~np.isfinite(extremes).all(axis=0)))
@@ -99,17 +99,26 @@ def distinct_rows(rows: Rows) -> DistinctRows:
     positions, records = positions[order], records[:, order]
     firsts = np.flatnonzero(np.append(True, (records[:, 1:] != records[:, :-1]).any(axis=0)))
     positions, weight = positions[firsts], np.add.reduceat(weight[positions], firsts)
-    keys, own = records[0, firsts], np.arange(len(positions))
-    merged = _with_originals(
-        DistinctRows(whole.X, positions, whole.y[positions], weight, -minus_low, high, own)
-    )
+    y, own = whole.y[positions], np.arange(len(positions))
+    return DistinctRows(whole.X, positions, y, weight, -minus_low, high, own), records[0, firsts]
+
+
+def distinct_rows(rows: Rows) -> DistinctRows:
+    """Merge equal rows and mark near copies, without copying X."""
+    merged, keys = _merged(rows)
+    merged = _with_originals(merged)
 
     # Copies of a row are held out together, or a network would be rewarded for memorising them. But
     # in a table of counts, where each X has several outcomes, a held-out row would take all of its
     # outcome with it. There a row is cut up again, so that a part of it can be held out.
     if merged.n_originals < _TABLE_OUTCOMES * len(np.unique(keys[merged.original])):
         return merged
-    pieces = np.ceil(weight * min(1, _PIECES / weight.sum())).astype(int)
-    positions, weight = np.repeat(positions, pieces), np.repeat(weight / pieces, pieces)
-    own = np.arange(len(positions))
-    return DistinctRows(whole.X, positions, whole.y[positions], weight, -minus_low, high, own)
+    pieces = np.ceil(merged.weight * min(1, _PIECES / merged.weight.sum())).astype(int)
+    source = np.repeat(np.arange(len(merged)), pieces)
+    return replace(
+        merged,
+        positions=merged.positions[source],
+        y=merged.y[source],
+        weight=(merged.weight / pieces)[source],
+        original=np.arange(len(source)),
+    )

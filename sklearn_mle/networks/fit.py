@@ -24,8 +24,9 @@ from .architecture import Architecture, Encoding
 from .batches import Batches, Split
 from .descent import Descent, descend
 from .distinct import DistinctRows, distinct_rows
-from .linear import fall_back, linear_part, member_fits, rival_losses, skip_path
+from .linear import fall_back, linear_part, member_fits, rival_losses, skip_paths
 from .model import NetworkModel
+from .rare import RareColumns
 
 #: With fewer distinct rows, too few could be held out to judge a network by.
 _FEWEST_ROWS = 40
@@ -58,7 +59,12 @@ def fit_network(
 
     family, split = problem.data.response.recorded, Split.draw(rows.original, n_networks, rng)
     starts, rivals = member_fits(linear, rows, split)
-    architecture = _architecture(problem, hidden, starts, rows, rows.sample(split.order))
+    sample = rows.sample(split.order)
+    rare = RareColumns.find(rows, sample, linear.columns[0])
+    encodings, outputs = _networks(problem, rows, sample, rare)
+    units = _units(family, sample.y, starts[0].model.eta(sample.X))
+    architecture = Architecture(skip_paths(starts, rare, rng), encodings, outputs, hidden, units)
+    del sample  # a copy of many rows
 
     n_steps, batch_size, decay = _schedule(n_rows)
     batches = Batches(family, architecture, rows, split, batch_size, rng)
@@ -117,21 +123,15 @@ def _chance_gain(n_held_out: int) -> float:
     return (_CHANCE_GAIN + _FEW_ROWS_GAIN / n_held_out) / n_held_out
 
 
-def _architecture(
-    problem: Problem, hidden: tuple[int, ...], starts: list[Fit], rows: DistinctRows, sample: Block
-) -> Architecture:
+def _networks(
+    problem: Problem, rows: DistinctRows, sample: Block, rare: RareColumns
+) -> tuple[list[Encoding], list[list[int]]]:
+    """Return each network's inputs, and the parameters that it gives."""
     outputs: dict[tuple[int, ...], list[int]] = {}
     for parameter, columns in enumerate(problem.columns):
-        outputs.setdefault(tuple(columns), []).append(parameter)
-    return Architecture(
-        skips=[skip_path(start) for start in starts],
-        encodings=[
-            Encoding.fit(sample.X, np.array(used, int), rows.low, rows.high) for used in outputs
-        ],
-        outputs=list(outputs.values()),
-        hidden_sizes=hidden,
-        units=_units(problem.data.response.recorded, sample.y, starts[0].model.eta(sample.X)),
-    )
+        outputs.setdefault(tuple(np.setdiff1d(columns, rare.columns)), []).append(parameter)
+    encodings = [Encoding.fit(sample.X, np.array(c, int), rows.low, rows.high) for c in outputs]
+    return encodings, list(outputs.values())
 
 
 def _units(family: Family, y: Array, eta: list[Any]) -> Array:
@@ -156,7 +156,7 @@ def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning |
 
 
 def _measure(model: NetworkModel, block: Block) -> tuple[float, Array]:
-    """Return a block's log-likelihood less its constant, and how far each parameter goes down and up."""
+    """Return a block's log-likelihood less its constant, and each parameter's extremes."""
     members, family = model.members(block.X), model.response.recorded
     eta, weights = model.components(members)
     density = np.logaddexp.reduce(family.log_density(block.y, eta) + np.log(weights)[:, None])

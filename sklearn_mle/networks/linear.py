@@ -16,6 +16,7 @@ from ..terms.predictor import LinearPredictor
 from .batches import Batches, Split
 from .distinct import DistinctRows
 from .model import LinearFallback
+from .rare import RareColumns
 
 
 def linear_part(problem: Problem) -> Problem:
@@ -58,10 +59,12 @@ def member_fits(linear: Problem, rows: DistinctRows, split: Split) -> tuple[list
     return fit_each(replace(linear, columns=[first, *(used[:0] for used in later)])), rivals
 
 
-def skip_path(start: Fit) -> LinearPredictor:
-    """Return a linear fit's predictor, less the covariance that a network has no use for."""
-    assert isinstance(start.model, Posterior)
-    return replace(start.model.predictor, transform=np.empty((0, 0)))
+def skip_paths(
+    starts: list[Fit], rare: RareColumns, rng: np.random.Generator
+) -> list[LinearPredictor]:
+    """Return the linear fits' predictors, less the covariances that a network has no use for."""
+    predictors = [start.model.predictor for start in starts if isinstance(start.model, Posterior)]
+    return [replace(each, transform=np.empty((0, 0))) for each in rare.dispersed(predictors, rng)]
 
 
 def rival_losses(rivals: list[Fit], batches: Batches) -> Array:

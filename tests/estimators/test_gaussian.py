@@ -29,7 +29,7 @@ def data(rows=60, columns=4, targets=()):
 @pytest.mark.parametrize("positive", [False, True])
 def test_attributes_and_shapes_are_linear_regressions(targets, weighted, intercept, positive):
     X, y, weight = data(targets=targets)
-    weight = weight * len(y) / weight.sum() if weighted else None
+    weight = weight if weighted else None
     ours, theirs = (
         kind(fit_intercept=intercept, positive=positive).fit(X, y, weight)
         for kind in (GaussianMLERegressor, LinearRegression)
@@ -50,6 +50,13 @@ def test_undetermined_coefficients_have_least_norm_in_the_users_units(intercept,
     theirs = LinearRegression(fit_intercept=intercept).fit(X, y)
     assert_allclose(ours.coef_, theirs.coef_, 1e-8, 1e-10)
     assert ours.rank_ == theirs.rank_
+
+
+@pytest.mark.parametrize("weight", [np.arange(6), np.arange(6) * 1e3, np.arange(6) / 7])
+def test_singular_values_are_those_of_the_weights_as_given(weight):
+    X, y, _ = data(6, 9)
+    ours, theirs = (kind().fit(X, y, weight) for kind in (GaussianMLERegressor, LinearRegression))
+    assert_allclose(ours.singular_, theirs.singular_, atol=1e-10, strict=True)
 
 
 def test_float32_stays_float32():
@@ -73,8 +80,9 @@ def test_errors_and_intervals_match_statsmodels(rows, scale):
     assert_allclose(table[["lower", "upper"]], fit.conf_int(), 1e-8)
     expected = fit.get_prediction(sm.add_constant(X[:9]), weights=1).conf_int(obs=True, alpha=0.1)
     assert_allclose(model.predict_interval(X[:9]), expected, 1e-8)
-    if scale is None:
-        assert_allclose([model.log_likelihood_, model.aic_], [fit.llf, fit.aic + 2])
+    fit = sm.WLS(y[kept], sm.add_constant(X[kept]), weight[kept]).fit()
+    expected = [fit.llf, fit.aic + 2, fit.bic + np.log(kept.sum())]
+    assert_allclose([model.log_likelihood_, model.aic_, model.bic_], expected)
 
 
 def test_newton_from_zeros_reaches_the_same_fit():

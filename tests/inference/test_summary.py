@@ -75,7 +75,7 @@ def test_whole_weights_ask_which_weighting_is_meant(kind):
     table = kind().fit(X, y, weight).summary()
     assert "weighting='frequency'" in table.notes[0] and "weighting='relative'" in table.notes[0]
     assert table.to_frame()[["std_error", "p_value", "lower"]].isna().all(axis=None)
-    expected = kind(weighting="frequency").fit(X, y, weight).summary().columns["estimate"]
+    expected = kind(weighting="relative").fit(X, y, weight).summary().columns["estimate"]
     assert_allclose(table.columns["estimate"], expected)
 
 

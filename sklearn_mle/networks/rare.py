@@ -1,0 +1,58 @@
+"""Columns that have their usual value in all but a few rows, such as a category of one row.
+
+A network would memorise those rows, and too few are held out to show it. So it does not see such a
+column. The linear start gives the column's effect, and the members differ on that effect by its
+standard error, so that their mixture is as unsure of it as the linear model is.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array
+from ..data.rows import Block
+from ..terms.predictor import LinearPredictor
+from .copies import row_parts
+from .distinct import DistinctRows
+
+#: A column is rare if fewer rows than this differ from its usual value.
+_FEWEST_ROWS = 20
+#: Rare columns touch at most this share of the rows. Any more, and enough of them are held out.
+_MOST_SHARE = 0.1
+
+
+class RareColumns(NamedTuple):
+    """The positions of the rare columns, and the value that each usually has."""
+
+    columns: Array
+    usual: Array
+
+    @classmethod
+    def find(cls, rows: DistinctRows, sample: Block, columns: Array) -> "RareColumns":
+        """Choose among some columns, the rarest first."""
+        usual = np.median(sample.X[:, columns], axis=0)
+        counts = np.zeros(len(columns), int)
+        for part in row_parts(np.unique(rows.original), len(rows.low)):
+            counts += (rows.dense(part).X[:, columns] != usual).sum(axis=0)
+        touched = np.cumsum(np.bincount(counts, counts, _FEWEST_ROWS)[:_FEWEST_ROWS])
+        rare = (counts > 0) & (counts < np.sum(touched <= _MOST_SHARE * rows.n_originals))
+        return cls(columns[rare], usual[rare])
+
+    def dispersed(
+        self, starts: list[LinearPredictor], rng: np.random.Generator
+    ) -> list[LinearPredictor]:
+        """Move the members' slopes apart, by normal scores times the standard error."""
+        if len(starts) == 1 or not len(self.columns):
+            return starts
+        places = 1 + starts[0].columns[0].searchsorted(self.columns)
+        # A member that has seen none of a column's rows has no slope for it, and so no error.
+        errors = np.max([np.linalg.norm(s.transform[places], axis=1) for s in starts], axis=0)
+        scores = special.ndtri((np.arange(len(starts)) + 0.5) / len(starts))
+        moves = rng.permuted(np.outer(scores / scores.std(), errors), axis=0)
+        moved = [replace(start, base=start.base.copy()) for start in starts]
+        for start, move in zip(moved, moves):
+            start.base[places] += move
+            start.base[0] -= move @ (self.usual - start.origin[self.columns])
+        return moved
