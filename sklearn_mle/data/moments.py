@@ -51,12 +51,13 @@ def _origins(block: Block) -> tuple[Array, Array]:
     A fitted model keeps the columns' origin, so it is a round number and gives no row away.
     """
     X = dense(block.X).astype(np.float64, copy=False)
-    distances = X - X[0]
-    offset = distances.sum(axis=0) / len(X)
-    mean, deviation = X[0] + offset, np.sqrt(np.vecdot(distances.T, distances.T) / len(X))
-    size = np.abs(mean)
-    step = np.ldexp(0.5, np.frexp(np.where(deviation, deviation, _ASSUMED_DEVIATION * size))[1])
-    return np.rint(mean / step) * step * (size > _FAR_FROM_ZERO * deviation), block.y[0]
+    distances = (X - X[0]).T
+    deviation, size = np.sqrt(np.vecdot(distances, distances) / len(X)), np.abs(X[0])
+    origin = np.zeros(len(size))
+    if (far := size > _FAR_FROM_ZERO * deviation).any():
+        step = 2 ** np.floor(np.log2(np.where(deviation, deviation, _ASSUMED_DEVIATION * size)))
+        origin[far] = (np.rint(X.mean(axis=0) / step) * step)[far]
+    return origin, block.y[0]
 
 
 def _sums(origin: Array, target_origin: Array, implicit: bool, block: Block) -> tuple[Any, ...]:

@@ -20,8 +20,11 @@ Backward: TypeAlias = Callable[[Array], list[Array]]
 
 #: The most waves that one column gets, and that all the columns get between them.
 _WAVES_PER_COLUMN, _WAVES = 8, 128
+#: The amplitude of a column's first wave. That of its k-th is k times smaller.
 _WAVE_HEIGHT = 0.2
-_INITIAL_SPREAD = 0.7
+#: The standard deviation of a hidden unit's first weighted sum, and of its bias.
+_INITIAL_DEVIATION = 0.7
+#: The last layer's share of the step size.
 _OUTPUT_SPEED = 0.3
 
 
@@ -165,7 +168,7 @@ class Architecture:
         for encoding, outputs in zip(self.encodings, self.outputs):
             sizes = [encoding.width, *self._hidden_sizes(encoding)]
             for depth, (n_inputs, n_units) in enumerate(pairwise(sizes)):
-                weights = rng.normal(0, _INITIAL_SPREAD, (n_members, n_inputs + 1, n_units))
+                weights = rng.normal(0, _INITIAL_DEVIATION, (n_members, n_inputs + 1, n_units))
                 n_plain = n_inputs if depth else len(encoding.columns)
                 waves = slice(n_plain, n_inputs) if n_plain < n_inputs else None
                 weights[:, :n_plain] /= np.sqrt(n_plain)
