@@ -351,7 +351,7 @@ def test_near_copies_count_once(n_columns, copies, jitter):
 def test_dense_rows_and_replicates_are_not_taken_for_copies(n_columns):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(20_000, n_columns))
-    assert n_originals(X, rng.normal(np.sin(2 * X[:, 0]), 0.05)) > 19_400
+    assert n_originals(X, rng.normal(np.sin(2 * X[:, 0]), 0.05)) == 20_000
     levels = rng.integers(0, 6, (600, n_columns))
     assert n_originals(levels, rng.normal(levels.prod(axis=1), 0.2)) == 600
 

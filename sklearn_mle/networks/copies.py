@@ -25,7 +25,9 @@ _MOST_DIFFERENCE = 0.5
 _MOST_REPLICATE_DIFFERENCE = 0.01
 #: The cells' width in the first grid, and its ratio from one grid to the next.
 _WIDEST_CELL, _REFINEMENT = 4.0, 0.75
-#: This share of copies does no harm.
+#: Chance makes fewer copies than this share of the rows, and so few do little harm.
+_TOLERATED = 0.15
+#: The search ends when no more than this share of the distinct rows could still be copies.
 _NEGLIGIBLE = 0.01
 #: Standardised values this close are equal but for rounding.
 _ROUNDING = 1e-12
@@ -52,7 +54,7 @@ def originals(standardised: Callable[[Array], Array], n_columns: int, y: Array) 
         differences = np.abs(standardised(part) - standardised(firsts[part])).max(axis=1)
         unlike = part[differences > _MOST_DIFFERENCE]
         firsts[unlike] = unlike
-    return firsts if np.mean(firsts != own) > _NEGLIGIBLE else own
+    return firsts if np.mean(firsts != own) > _TOLERATED else own
 
 
 def row_parts(rows: Array, n_columns: int) -> Iterator[Array]:
