@@ -16,6 +16,7 @@ from ..terms.predictor import LinearPredictor
 from .batches import Batches, Split
 from .distinct import DistinctRows
 from .model import LinearFallback
+from .rare import RareColumns
 
 
 def linear_part(problem: Problem) -> Problem:
@@ -58,10 +59,12 @@ def member_fits(linear: Problem, rows: DistinctRows, split: Split) -> tuple[list
     return fit_each(replace(linear, columns=[first, *(used[:0] for used in later)])), rivals
 
 
-def skip_path(start: Fit) -> LinearPredictor:
-    """Return a linear fit's predictor, less the covariance that a network has no use for."""
-    assert isinstance(start.model, Posterior)
-    return replace(start.model.predictor, transform=np.empty((0, 0)))
+def skip_paths(
+    starts: list[Fit], rare: RareColumns, rng: np.random.Generator
+) -> list[LinearPredictor]:
+    """Return the linear fits' predictors, less the covariances that a network has no use for."""
+    predictors = [start.model.predictor for start in starts if isinstance(start.model, Posterior)]
+    return [replace(each, transform=np.empty((0, 0))) for each in rare.dispersed(predictors, rng)]
 
 
 def rival_losses(rivals: list[Fit], batches: Batches) -> Array:
@@ -84,12 +87,12 @@ def fall_back(
     # Where a copy is cheap, fit the merged rows: then weights equal repeats to the last digit.
     small = len(rows) <= rows.sample_size
     fit = _fit_sample(linear, rows.dense(np.arange(len(rows)))) if small else fit_linear(linear)
-    warning = fit.warning or warning
+    warning, training = fit.warning or warning, linear.data.training
     note = "The data do not support more than a linear model, so that model is used."
     model = LinearFallback(
         response=fit.model.response,
-        training=linear.data.training,
-        log_likelihood=fit.model.log_likelihood,
+        training=training,
+        log_likelihood=fit.model.log_likelihood - fit.model.training.constant + training.constant,
         converged=warning is None,
         n_iter=n_steps,
         notes=(note, *fit.model.notes),
