@@ -6,7 +6,7 @@ from .compose import predict_dist
 from .estimators.curve import CurveMLERegressor
 from .estimators.distributional import DistributionalMLERegressor, HeteroscedasticMLERegressor
 from .estimators.gaussian import GaussianMLERegressor
-from .exceptions import NoMaximumWarning
+from .exceptions import MisfitWarning, NoMaximumWarning
 from .inference import summary
 
 __version__ = "0.1.0"
@@ -16,6 +16,7 @@ __all__ = [
     "DistributionalMLERegressor",
     "GaussianMLERegressor",
     "HeteroscedasticMLERegressor",
+    "MisfitWarning",
     "NoMaximumWarning",
     "compare_models",
     "datasets",

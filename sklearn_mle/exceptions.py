@@ -12,3 +12,14 @@ class NoMaximumWarning(ConvergenceWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("error", NoMaximumWarning)  # fits in here raise instead
     """
+
+
+class MisfitWarning(UserWarning):
+    """The fit has a maximum, but the family describes the data too badly to give intervals.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("ignore", MisfitWarning)  # if only the coefficients are wanted
+    """

@@ -7,7 +7,6 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..data.columns import listed
@@ -15,16 +14,17 @@ from ..data.rows import Block
 from ..families import Normal
 from ..families.links import LINKS
 from ..families.observed import Observed
-from ..fitting.diagnosis import Diagnosis, diagnose
 from ..fitting.least_squares import normal_maximum
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS
-from ..fitting.newton import Prior, minimise
+from ..fitting.newton import Penalty, minimise
+from ..fitting.outcome import Diagnosis, Examination, Outcome, stopped_message
 from ..fitting.problem import Data, Fit
 from ..fitting.start import Scales, best_start
-from ..fitting.stopping import Stop, Stopping
+from ..fitting.stopping import Stopping
+from ..linalg.affine import Affine
+from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import inverse_root
-from ..terms.predictor import block_diagonal
 from .global_search import global_search
 from .least_squares import (
     Squares,
@@ -54,16 +54,6 @@ class _Optimum(NamedTuple):
     curvature: Array | None = None
 
 
-def _stopped_short(stop: Stop) -> ConvergenceWarning:
-    advice = (
-        " There may be no finite maximum, or the function may not be smooth or defined near this "
-        "point: try bounds, another p0 or a simpler function."
-    )
-    return ConvergenceWarning(
-        f"The fit has not reached a maximum: {stop.value}.{'' if stop is Stop.CALLBACK else advice}"
-    )
-
-
 class CurveFit:
     """One fit of a curve to rows in memory."""
 
@@ -71,7 +61,7 @@ class CurveFit:
         self.data, self.curve, self.start, self.stopping = data, curve, start, stopping
         self.family, self.count = data.response.recorded, len(start)
         self.block = block = data.rows.sum(lambda block: block)  # they are undivided
-        self.likelihood = Likelihood(self.family, curve, data.rows)
+        self.likelihood = Likelihood(self.family, curve, data.rows, Affine(np.eye(curve.size)))
         self.unbounded: list[int] = []
         #: Starts for the family's likelihood, constants included, in case least squares misleads.
         self.alternatives: list[Array] = []
@@ -213,24 +203,24 @@ class CurveFit:
 
     def run(self) -> Fit:
         """Return the fitted model."""
-        bounds = np.full((2, len(self.curve.transform)), np.inf) * [[-1], [1]]
+        bounds = np.full((2, self.curve.size), np.inf) * [[-1], [1]]
         bounds[:, : self.count] = self.curve.bounds
         squares = self._least_squares()
         optimum = self._normal(squares) if self.plain else self._general(squares, bounds)
-        raw, (warning, notes) = optimum.raw, optimum.diagnosis
+        raw, diagnosis = optimum.raw, optimum.diagnosis
 
         status = np.where((raw <= bounds[0]) | (raw >= bounds[1]), "bound", "").astype("U9")
         free = np.flatnonzero(status == "")
         status[free[undetermined(optimum.factor[:, free])]] = "aliased"
         status[self.unbounded] = "unbounded"
         loose = [name for name, code in zip(self.curve.arguments, status) if code == "aliased"]
-        if loose and not warning:
-            warning = ConvergenceWarning(
+        if loose and not diagnosis.warning:
+            message = (
                 f"The fit has not reached a unique maximum: {listed(loose)} have no effect of "
                 "their own here. Give a better p0, use optimizer='global', or remove a redundant "
                 "parameter."
             )
-            notes = (*notes, str(warning))
+            diagnosis = Diagnosis.failure(Outcome.STOPPED, message, *diagnosis.notes)
         root = np.eye(len(raw))[:, free] @ determined_root(optimum.factor[:, free])
         if optimum.curvature is not None:
             root = root @ inverse_root(root.T @ optimum.curvature @ root)
@@ -241,23 +231,28 @@ class CurveFit:
             response=self.data.response,
             training=self.data.training,
             log_likelihood=optimum.log_likelihood,
-            converged=warning is None,
+            converged=diagnosis.warning is None,
+            outcome=diagnosis.outcome.value,
             n_iter=optimum.n_iter,
-            notes=notes,
-            predictor=replace(self.curve, base=raw, transform=root),
+            notes=diagnosis.notes,
+            predictor=self.curve,
+            mode=raw,
+            root=root,
             status=status,
             bounds=bounds,
             effective_df=float(root.shape[1]),
             residual_df=residual_df if self.plain and residual_df > 0 else None,
             withheld=NO_RESIDUALS if self.plain and residual_df <= 0 else None,
         )
-        return Fit(model, {}, warning)
+        return Fit(model, {}, diagnosis.warning)
 
     def _normal(self, squares: Squares) -> _Optimum:
         total = self.data.training.total
         scale, log_likelihood = normal_maximum(squares.total, self.data.training)
         factor = block_diagonal([squares.factor / scale, np.sqrt([[2 * total]])])
-        diagnosis = Diagnosis.of(None if squares.converged else _stopped_short(squares.stop))
+        diagnosis = Diagnosis()
+        if not squares.converged:
+            diagnosis = Diagnosis.failure(Outcome.STOPPED, stopped_message(squares.stop, "loc"))
         raw = np.append(squares.values, np.log(scale))
         return _Optimum(raw, float(log_likelihood), squares.n_iter, diagnosis, factor)
 
@@ -268,16 +263,16 @@ class CurveFit:
         start = best_start(self.likelihood, starts)
         constant_noise = family.spread and family.parameters[1] not in curve.returned
         likelihood = replace(
-            self.likelihood, family=scales.floored(family) if constant_noise else family
+            self.likelihood, family=scales.walled(family) if constant_noise else family
         )
-        result = minimise(
-            likelihood, start, Prior(0 * start), self.stopping, (bounds[0], bounds[1])
-        )
+        result = minimise(likelihood, penalty := Penalty(0 * start), start, self.stopping, bounds)
         raw = np.clip(result.point.coefficients, *bounds)
 
         def blame(index: int, direction: Array) -> str:
             if (name := family.parameters[index]) not in curve.returned:
-                self.unbounded.append(curve.terms(family.parameters, []).index((name, "intercept")))
+                self.unbounded.append(
+                    curve.labels(family.parameters, []).index((name, "intercept"))
+                )
                 return "in every row"
             moves = np.abs(direction) / np.maximum(np.abs(raw), np.finfo(float).tiny)
             return f"see {curve.arguments[np.argmax(moves[: self.count])]!r}"
@@ -287,12 +282,13 @@ class CurveFit:
         linearised = curve.at(self.block.X, raw)
         weights = map(self.block.weighted, family.information(self.block.y, linearised.eta))
         stacked = np.hstack([m * np.sqrt(w) for m, w in zip(linearised.jacobians, weights)])
-        kinked = family.smoothed() or not result.converged
+        examination = Examination(likelihood, penalty, result, units)
+        kinked = family.kinked or not result.converged
         return _Optimum(
             raw,
             self.data.training.constant - self.likelihood.evaluate(raw, order=0).value,
             result.n_iter,
-            diagnose(likelihood, result, units, True, blame),
+            examination.diagnose(examination.findings(), blame),
             np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),
             likelihood.expected_curvature(raw) if kinked else result.point.curvature,
         )
@@ -306,7 +302,7 @@ def restart(data: Data, curve: CurvePredictor, raw: Array, held: int) -> list[Ar
     count = len(curve.arguments)
     values = raw[:count].clip(*curve.bounds)
     bounds = np.where(np.arange(count) == held, values, curve.bounds)
-    curve = replace(curve, bounds=bounds, transform=np.eye(len(raw)), base=0.0)
+    curve = replace(curve, bounds=bounds)
     fitter = CurveFit(data, curve, values, Stopping(tol=0, max_iter=0))
     fitter.search_start(unknown=np.zeros(count, bool))
     return fitter._with_constants(fitter.start)[0]

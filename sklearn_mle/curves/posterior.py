@@ -23,12 +23,12 @@ class CurvePosterior(Posterior):
     def parameters(self, X: Matrix) -> Array:
         values, outputs = (
             super().parameters(X),
-            self.predictor.outputs(read_only(X), self.predictor.base),
+            self.predictor.outputs(read_only(X), self.mode),
         )
         return np.array([outputs.get(*pair) for pair in zip(self.predictor.parameters, values)])
 
     def predict(self, X: Matrix) -> Array:
         if not self.response.family.mean_is_first:
             return super().predict(X)
-        outputs = self.predictor.outputs(read_only(X), self.predictor.base)
+        outputs = self.predictor.outputs(read_only(X), self.mode)
         return outputs[self.predictor.parameters[0]].copy()

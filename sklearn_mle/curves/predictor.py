@@ -1,6 +1,6 @@
 """A user's function as a predictor, with numerical derivatives."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -115,9 +115,11 @@ class CurvePredictor:
     returned: tuple[str, ...]
     #: The lower and upper bounds of the arguments.
     bounds: Array
-    #: Raw coefficients are ``base + transform @ coefficients``.
-    transform: Array
-    base: Values = 0.0
+
+    @property
+    def size(self) -> int:
+        """The number of raw coefficients."""
+        return len(self.arguments) + len(self.parameters) - len(self.returned)
 
     def outputs(self, X: Array, raw: Array) -> dict[str, Array]:
         """Return the function's own results."""
@@ -134,25 +136,16 @@ class CurvePredictor:
             parts.append(link.apply(values))
         return np.concatenate(parts)
 
-    def raw(self, coefficients: Array) -> Array:
-        return self.base + self.transform @ coefficients
-
     def prepare(self, X: Matrix) -> Array:
         return read_only(X)
 
     def at(self, X: Matrix, raw: Array) -> "CurveBlock":
         return CurveBlock(self, read_only(X), raw)
 
-    def gradient(self, total: Array) -> Array:
-        return self.transform.T @ total
-
-    def curvature(self, total: Array) -> Array:
-        return self.transform.T @ total @ self.transform
-
     def in_user_units(self, raw: Array) -> Array:
         return raw
 
-    def terms(self, parameters: tuple[str, ...], columns: list[str]) -> list[tuple[str, str]]:
+    def labels(self, parameters: tuple[str, ...], columns: list[str]) -> list[tuple[str, str]]:
         """Return the parameter and name of each raw coefficient."""
         owner = ", ".join(self.returned)
         constants = [(name, "intercept") for name in parameters if name not in self.returned]
@@ -191,7 +184,7 @@ class CurveBlock:
         constants = [np.outer(unit, np.ones(rows)) for unit in np.eye(size)[self.count :]]
         return self._by_parameter(returned, constants)
 
-    def gradient(self, scores: list[Array]) -> Array:
+    def gradient(self, scores: Sequence[Array]) -> Array:
         return np.sum([matrix @ score for matrix, score in zip(self.jacobians, scores)], axis=0)
 
     def curvature(self, weights: dict[tuple[int, int], Array], scores: list[Array] | None) -> Array:

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Callable
 from copy import copy
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,16 +22,13 @@ from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
 from ..fitting.problem import Data, Fit
+from ..inference import Summary, summary
 from ..persistence import restore, store
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model, Response
 from ..posterior.training import describe
 from .progress import ProgressMixin
 from .settings import check_settings
-
-if TYPE_CHECKING:
-    from ..inference import Summary
-
 
 # From scikit-learn 1.10, its own estimators request sample_weight by default, and so do these.
 _AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", type("AutoRequestMixin", (), {}))
@@ -141,6 +138,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             "n_features_in_": data.rows.n_columns,
             "log_likelihood_": model.log_likelihood,
             "converged_": model.converged,
+            "outcome_": model.outcome,
             "n_iter_": model.n_iter,
         }
         if data.names is not None:
@@ -329,9 +327,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         confidence: float = 0.95,
-    ) -> "Summary":
+    ) -> Summary:
         """Return the table of coefficients; see `sklearn_mle.summary`."""
-        from ..inference import summary  # which reads estimators
-
         options: Any = {"covariance": covariance, "groups": groups, "confidence": confidence}
         return summary(self, X, y, sample_weight=sample_weight, **options)

@@ -186,9 +186,8 @@ class CurveMLERegressor(MLERegressor):
                 f"may return {list(family.parameters[1:])}."
             )
         returned = tuple(name for name in family.parameters if name in outputs)
-        identity = np.eye(len(start) + len(family.parameters) - len(returned))
         curve = CurvePredictor(
-            self.model, tuple(defaults), family.parameters, family.links, returned, bounds, identity
+            self.model, tuple(defaults), family.parameters, family.links, returned, bounds
         )
         stopping = Stopping.of(data.training.total, self.tol, self.max_iter or _MAX_ITER, progress)
         fitter = CurveFit(data, curve, start, stopping)
@@ -199,7 +198,7 @@ class CurveMLERegressor(MLERegressor):
             fitter.search_start(unknown)
         fit = fitter.run()
         assert isinstance(fit.model, CurvePosterior)
-        values = iter(fit.model.predictor.base.tolist())
+        values = iter(fit.model.mode.tolist())
         params = dict(zip(defaults, values))
         omitted = [pair for pair in zip(family.parameters, family.links) if pair[0] not in returned]
         constants = {name: float(LINKS[link].invert(next(values))) for name, link in omitted}

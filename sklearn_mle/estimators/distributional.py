@@ -16,7 +16,7 @@ from ..fitting.problem import Data, Fit, Problem
 from ..networks.fit import fit_network
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Response
-from ..terms.predictor import Offset
+from ..terms.columns import Offset
 from .base import MLERegressor
 from .settings import by_parameter, read_response
 
@@ -52,6 +52,18 @@ _COMMON = """method : {"marginal", "ml"}, default="marginal"
         Threads. By default, the BLAS thread limit in force."""
 
 
+def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
+    """Return each parameter's fitted intercept, and its slope in each of X's columns."""
+    predictor, lines = model.predictor, []
+    for term, part in zip(
+        predictor.terms[: len(model.response.family.parameters)], predictor.parts
+    ):
+        raw, slopes = term.in_user_units(model.mode[part]), np.zeros(count)
+        slopes[term.columns] = raw[1:]
+        lines.append((raw[0], slopes))
+    return lines
+
+
 class _ParameterRegressor(MLERegressor):
     """The fit that both public forms share. They differ in how they name the columns."""
 
@@ -81,20 +93,24 @@ class _ParameterRegressor(MLERegressor):
         raise NotImplementedError
 
     def _mean(self, X: Any) -> Array:
-        # One product with the whole of X is quickest, but only blocks can be shifted to an origin.
+        # One product with the whole of X is quickest, but only blocks can be shifted or fenced.
         model = self._fitted()
-        if not isinstance(model, Posterior) or model.predictor.origin.any():
+        if not isinstance(model, Posterior):
             return super()._mean(X)
-        family, predictor, table = model.response.family, model.predictor, self._table(X)
+        family, predictor = model.response.family, model.predictor
+        needed = predictor.terms[: 1 if family.mean_is_first else len(family.parameters)]
+        if any(term.origin.any() or term.fences is not None for term in needed):
+            return super()._mean(X)
+        table = self._table(X)
         first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
-        for offset in predictor.offsets:
+        for offset in predictor.terms[len(family.parameters) :]:
             first += offset.values(table.values)
         with np.errstate(all="ignore"):
             if family.mean_is_first:
                 return LINKS[family.links[0]].invert(first)
             others = [
                 linear_values(table, slopes, intercept, self._n_jobs) if slopes.any() else intercept
-                for intercept, slopes in predictor.by_column(self.n_features_in_)[1:]
+                for intercept, slopes in _lines(model, self.n_features_in_)[1:]
             ]
             return family.prediction([first, *others])
 
@@ -116,8 +132,8 @@ class _ParameterRegressor(MLERegressor):
             return fit_network(problem, hidden, self.n_networks, self.random_state)
         fit = fit_linear(problem)
         assert isinstance(fit.model, Posterior)
-        predictor, names = fit.model.predictor, data.response.family.parameters
-        lines = dict(zip(names, predictor.by_column(data.rows.n_columns)))
+        names = data.response.family.parameters
+        lines = dict(zip(names, _lines(fit.model, data.rows.n_columns)))
         slopes = {name: line[1] for name, line in lines.items()}
         intercepts = {name: float(line[0]) for name, line in lines.items()}
         intercepts[names[0]] *= bool(self.fit_intercept)

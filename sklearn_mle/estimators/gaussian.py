@@ -11,13 +11,16 @@ from .._typing import Array
 from ..data import inputs
 from ..data.moments import Moments, measure
 from ..families import Normal
+from ..fitting.bases import CONSTANT
 from ..fitting.least_squares import LeastSquares, least_squares, non_negative, normal_maximum
 from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
+from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit
 from ..fitting.stopping import Stop
+from ..linalg.blocks import block_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model, Response
-from ..terms.predictor import LinearPredictor, block_diagonal
+from ..terms.predictor import LinearPredictor
 from .base import MLERegressor
 
 _UNSOLVED = (
@@ -144,13 +147,8 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         basis, total = solution.basis, moments.total
         rank, wide = basis.transform.shape[1], solution.factor is None
         roots = [basis.transform * (scale / np.sqrt(total)), np.array([[(2 * total) ** -0.5]])]
-        predictor = LinearPredictor(
-            moments.origin,
-            [basis.columns, basis.columns[:0]],
-            block_diagonal(roots),
-            np.append(raw, np.log(scale)),
-        )
-        status = np.zeros(len(predictor.base), "U9")
+        terms = basis.term(0, moments.origin, fitted=True), CONSTANT.term(1, moments.origin)
+        status = np.zeros(len(raw) + 1, "U9")
         status[:-1][basis.aliased] = "bound" if self.positive else "aliased"
         status[0], status[-1] = status[0] if self.fit_intercept else "absent", "absent"
         bounds = None
@@ -165,9 +163,12 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             training=data.training,
             log_likelihood=float(log_likelihood),
             converged=converged,
+            outcome=(Outcome.MAXIMUM if converged else Outcome.STOPPED).value,
             n_iter=solution.n_iter,
             notes=() if converged else (_UNSOLVED.format(solution.n_iter),),
-            predictor=predictor,
+            predictor=LinearPredictor(terms),
+            mode=np.append(raw, np.log(scale)),
+            root=None if wide else block_diagonal(roots),
             status=status,
             effective_df=np.nan if wide else rank + 1.0,
             residual_df=residual_df if residual_df > 0 else None,

@@ -50,12 +50,24 @@ class Family:
     kind = "continuous"
     #: Whether the first parameter is in the units of y, and shifts with it.
     location = False
+    #: Whether the first parameter, on its link, is the log of a scale of y.
+    log_scale = False
     #: Whether the first parameter is the mean of y.
     mean_is_first = False
     #: +1 if the noise grows with the second parameter and can vanish, -1 if it shrinks, else 0.
     spread = 0
     #: The derivative of the first parameter's log information in the second, if that is constant.
     sensitivity: float | None = None
+    #: Whether the first link stabilises the variance: the information is the same all along it.
+    stabilised = False
+    #: Whether the first parameter's curvature is always its information.
+    quadratic = False
+    #: Whether the fitted noise follows the residuals' variance, so that intervals cannot miss much.
+    follows_variance = False
+    #: Whether the log density has a kink, so that its curvature says nothing.
+    kinked = False
+    #: The parameters that a link can take to the edge of their range, at a finite likelihood.
+    edged: tuple[int, ...] = ()
     #: Whether `widened` works even though the noise cannot vanish.
     widens = False
     #: Whether some values are censored, and whether some are never recorded.
@@ -64,6 +76,10 @@ class Family:
     inefficiency = 1.0
     #: Whether weights are exposures or trials, so never rescaled unless the user asks.
     counts_weights = False
+    #: Whether the mean settles the variance, which real counts then often exceed.
+    fixed_dispersion = False
+    #: Shape parameters that few rows cannot pin down: name -> the deviation of a prior about zero.
+    shape_priors: dict[str, float] = {}
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
     #: Shifts of the second parameter, on its link, by which one maximum may lie from another.
@@ -113,10 +129,6 @@ class Family:
         """Return the first of those. A family writes this if the others are slow."""
         return self.information(y, eta)[0]
 
-    def retained(self, y: Array, eta: Eta) -> Values:
-        """Return about how much of each row's information is left by censoring, from 0 to 1."""
-        return 1.0
-
     def outside(self, y: Array) -> Array:
         """Mark the values that the family cannot produce."""
         low, high = self.support
@@ -127,7 +139,7 @@ class Family:
         return self
 
     def smoothed(self) -> list["Family"]:
-        """Return smooth stand-ins, each ten times closer than the last, if there is a kink."""
+        """Return smooth stand-ins, each ten times closer than the last, at a kink or an edge."""
         return []
 
     # Start values
@@ -167,6 +179,14 @@ class Family:
             link = LINKS[self.links[0]].apply
             wider[0] = eta[0] + link(self.mean(eta)) - link(self.mean(wider))
         return self, wider
+
+    def count_size(self, eta: Eta, trials: Values) -> Values:
+        """Return what a dispersion multiplies, in the relative excess of a count's variance."""
+        raise NotImplementedError
+
+    def overdispersed(self, eta: Eta, dispersion: Values) -> tuple["Family", Eta]:
+        """Return the distribution if the mean is random, with that relative variance."""
+        return self, eta
 
     def mean(self, eta: Eta) -> Values:
         """Return the mean of y."""

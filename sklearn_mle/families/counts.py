@@ -54,7 +54,7 @@ class Poisson(_Counts):
     name = "poisson"
     parameters = ("mean",)
     links = ("log",)
-    mean_is_first = counts_weights = True
+    mean_is_first = counts_weights = fixed_dispersion = True
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         mean = np.exp(eta[0])
@@ -70,6 +70,12 @@ class Poisson(_Counts):
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         return NegativeBinomial(), [eta[0] + variance / 2, np.log(np.expm1(variance) + 1e-30)]
+
+    def count_size(self, eta: Eta, trials: Values) -> Values:
+        return trials * np.exp(eta[0])
+
+    def overdispersed(self, eta: Eta, dispersion: Values) -> tuple[Family, Eta]:
+        return NegativeBinomial(), [eta[0], np.log(dispersion)]
 
     def crps(self, y: Array, eta: Eta) -> Values:
         mean = np.exp(eta[0])
@@ -90,6 +96,7 @@ class NegativeBinomial(_Counts):
     """
 
     name = "negative_binomial"
+    log_scale = True
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     mean_is_first = True
@@ -145,6 +152,9 @@ class NegativeBinomial(_Counts):
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         return self, [eta[0], np.log(np.exp(eta[1]) * (1 + variance) + variance)]
 
+    def overdispersed(self, eta: Eta, dispersion: Values) -> tuple[Family, Eta]:
+        return self.widened(eta, dispersion)
+
     def crps(self, y: Array, eta: Eta) -> Values:
         mean, dispersion, variance = np.exp(eta[0]), np.exp(eta[1]), self.variance(eta)
         # The gap between two draws is a hypergeometric function, which SciPy cannot evaluate near
@@ -170,7 +180,34 @@ class NegativeBinomial(_Counts):
         return result
 
 
-class ZeroInflatedPoisson(_Counts):
+def _counted(eta: Eta) -> Eta:
+    return [eta[0], *eta[2:]]
+
+
+class _ZeroInflated(_Counts):
+    """Zero with the probability that the second parameter gives, and otherwise a count."""
+
+    #: The family of the other parameters.
+    counts: Any
+
+    def mean(self, eta: Eta) -> Values:
+        return np.exp(eta[0]) * special.expit(-eta[1])
+
+    def variance(self, eta: Eta) -> Values:
+        within = special.expit(-eta[1]) * self.counts.variance(_counted(eta))
+        return within + self.mean(eta) * np.exp(eta[0]) * special.expit(eta[1])
+
+    def crps(self, y: Array, eta: Eta) -> Values:
+        zero = special.expit(eta[1])
+        at_y, at_zero = (self.counts.crps(values, _counted(eta)) for values in (y, 0 * y))
+        return zero * np.abs(y) + (1 - zero) * (at_y - zero * at_zero)
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        counted = special.expit(-eta[1]) * self.counts._tail(y, _counted(eta), upper)
+        return counted if upper else counted + special.expit(eta[1])
+
+
+class ZeroInflatedPoisson(_ZeroInflated):
     """Zero with probability ``zero_prob``, and otherwise Poisson with the given ``mean``.
 
     Examples
@@ -180,9 +217,12 @@ class ZeroInflatedPoisson(_Counts):
     """
 
     name = "zero_inflated_poisson"
+    log_scale = True
     parameters = ("mean", "zero_prob")
     links = ("log", "logit")
     boundaries = {"zero_prob": (-1, "poisson")}
+    fixed_dispersion = True
+    counts = Poisson()
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         mean, zero = np.exp(eta[0]), y == 0
@@ -207,16 +247,21 @@ class ZeroInflatedPoisson(_Counts):
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         return [[-1.0]]
 
-    def mean(self, eta: Eta) -> Values:
-        return np.exp(eta[0]) * special.expit(-eta[1])
+    def count_size(self, eta: Eta, trials: Values) -> Values:
+        return np.exp(eta[0])
 
-    def variance(self, eta: Eta) -> Values:
-        return self.mean(eta) * (1 + np.exp(eta[0]) * special.expit(eta[1]))
+    def overdispersed(self, eta: Eta, dispersion: Values) -> tuple[Family, Eta]:
+        return _ZeroInflatedNegativeBinomial(), [*eta, np.log(dispersion)]
 
-    def crps(self, y: Array, eta: Eta) -> Values:
-        zero, at_y, at_zero = special.expit(eta[1]), *(Poisson().crps(v, eta) for v in (y, 0 * y))
-        return zero * np.abs(y) + (1 - zero) * (at_y - zero * at_zero)
 
-    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
-        counted = special.expit(-eta[1]) * Poisson()._tail(y, eta, upper)
-        return counted if upper else counted + special.expit(eta[1])
+class _ZeroInflatedNegativeBinomial(_ZeroInflated):
+    """What an overdispersed zero-inflated Poisson fit predicts. It has no derivatives."""
+
+    name = "zero_inflated_negative_binomial"
+    parameters = ("mean", "zero_prob", "dispersion")
+    links = ("log", "logit", "log")
+    counts = NegativeBinomial()
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        counted = next(self.counts._expand(y, _counted(eta)))
+        yield np.where(y == 0, np.logaddexp(eta[1], counted), counted) - softplus(eta[1])

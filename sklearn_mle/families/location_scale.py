@@ -17,7 +17,7 @@ class LocationScale(Family):
 
     parameters: tuple[str, ...] = ("loc", "scale")
     links: tuple[str, ...] = ("identity", "log")
-    location = mean_is_first = True
+    location = mean_is_first = stabilised = True
     spread, sensitivity = 1, -2.0
     #: The standard distribution's variance, and its information on loc and log scale.
     unit_variance = 1.0
@@ -81,6 +81,7 @@ class Normal(LocationScale):
     """
 
     name = "normal"
+    quadratic = follows_variance = True
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
         slope = -z
@@ -124,6 +125,7 @@ class Laplace(LocationScale):
     """
 
     name = "laplace"
+    kinked = True
     unit_variance = inefficiency = 2.0
     unit_information = (1.0, 1.0)
 

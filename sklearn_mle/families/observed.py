@@ -107,14 +107,9 @@ class Observed(Wrapper):
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return self.family.information(self.representative(y), eta)
 
-    def retained(self, y: Array, eta: Eta) -> Values:
-        # A record that the model finds certain says nothing of where in its range the value lies.
-        lower, upper = record_bounds(y, self.censoring, self.truncation)
-        return np.where(lower == upper, 1.0, np.fmin(self.log_density(y, eta) ** 2, 1))
-
     def smoothed(self) -> list[Family]:
         # A coarse stand-in's density would not match the exact share that truncation keeps.
-        return super().smoothed()[2 if self.truncated else 0 :]
+        return super().smoothed()[2 if self.truncated and self.kinked else 0 :]
 
     def outside(self, y: Array) -> Array:
         lower, upper = record_bounds(y, self.censoring, self.truncation)

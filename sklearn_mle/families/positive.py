@@ -22,10 +22,11 @@ class Gamma(Family):
     """
 
     name = "gamma"
+    log_scale = follows_variance = True
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     support = (0.0, np.inf)
-    mean_is_first = True
+    mean_is_first = stabilised = True
     spread, sensitivity = 1, -1.0
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
@@ -81,6 +82,7 @@ class InverseGaussian(Family):
     """
 
     name = "inverse_gaussian"
+    log_scale = True
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     support = (0.0, np.inf)
@@ -127,9 +129,11 @@ class LogNormal(Family):
     """
 
     name = "lognormal"
+    log_scale = follows_variance = True
     parameters = ("loc", "scale")
     links = ("identity", "log")
     support = (0.0, np.inf)
+    stabilised = True
     spread, sensitivity = 1, -2.0
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
@@ -179,9 +183,11 @@ class Weibull(Family):
     """
 
     name = "weibull"
+    log_scale = True
     parameters = ("scale", "shape")
     links = ("log", "log")
     support = (0.0, np.inf)
+    stabilised = True
     spread, sensitivity = -1, 2.0
     inefficiency = Gumbel.inefficiency
 

@@ -34,7 +34,7 @@ class Binomial(Family):
     links = ("logit",)
     support = (0.0, 1.0)
     kind = "discrete"
-    closed = mean_is_first = counts_weights = True
+    closed = mean_is_first = counts_weights = fixed_dispersion = True
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         held = np.maximum(eta[0], -_MOST_LOG_ODDS)  # keeps the odds finite, and changes no digit
@@ -65,6 +65,9 @@ class Binomial(Family):
 
     def variance(self, eta: Eta) -> Values:
         return special.expit(eta[0]) * special.expit(-eta[0])
+
+    def count_size(self, eta: Eta, trials: Values) -> Values:
+        return trials - 1
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         # A toss of an uncertain coin is a toss with the average probability.

@@ -4,11 +4,49 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from scipy import special
 
-from .._typing import Array, Eta, Values
+from .._typing import Array, Eta, Limits, Values
 from .base import Family
 from .links import LINKS, Expansion, check_link, convert, guess_on_link
+from .special import softplus
 from .wrapper import Wrapper
+
+#: The weights of the barrier, in log-likelihood per row.
+_BARRIERS = 10.0 ** -np.arange(3, 9)
+
+
+def _reaches_past(reach: Limits, valid: Limits) -> bool:
+    return reach[0] < valid[0] or reach[1] > valid[1]
+
+
+class _Barrier(Wrapper):
+    """Adds the log of some parameters' distance from their edges (Fiacco and McCormick, 1968)."""
+
+    def __init__(self, family: Family, edged: tuple[int, ...], weight: float) -> None:
+        super().__init__(family)
+        self.edged, self.weight = edged, weight
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        terms = self.family._expand(y, eta)
+        barriers = {index: _log_distance(eta[index], self.links[index]) for index in self.edged}
+        yield next(terms) + self.weight * sum(value for value, _, _ in barriers.values())
+        scores = next(terms)
+        for index, (_, slope, _) in barriers.items():
+            scores[index] = scores[index] + self.weight * slope
+        yield scores
+        curvature = next(terms)
+        for index, (_, _, second) in barriers.items():
+            curvature[index, index] = curvature[index, index] - self.weight * second
+        yield curvature
+
+
+def _log_distance(eta: Values, link: str) -> Expansion:
+    """Return log x for a positive parameter and log x (1 - x) for a share, with two derivatives."""
+    if link != "logit":
+        return eta, 1.0, 0.0
+    share = special.expit(eta)
+    return eta - 2 * softplus(eta), 1 - 2 * share, -2 * share * (1 - share)
 
 
 class Relinked(Wrapper):
@@ -21,6 +59,18 @@ class Relinked(Wrapper):
         self.links = tuple(links.get(*pair) for pair in zip(family.parameters, family.links))
         self.location = family.location and self.links[0] == "identity"
         self.sensitivity = family.sensitivity if self.links[1:2] == family.links[1:2] else None
+        self.stabilised = family.stabilised and self.links[0] == family.links[0]
+        # Only a y at the end of its support, such as a count of 0, is likely at the edge.
+        self.edged = tuple(
+            index
+            for index, (link, own) in enumerate(zip(self.links, family.links))
+            if family.closed and _reaches_past(LINKS[link].domain, LINKS[own].domain)
+        )
+
+    def smoothed(self) -> list[Family]:
+        if not self.edged:
+            return super().smoothed()
+        return [self._around(_Barrier(self.family, self.edged, weight)) for weight in _BARRIERS]
 
     def _convert(self, eta: Eta) -> list[Expansion]:
         return [convert(*arguments) for arguments in zip(eta, self.links, self.family.links)]

@@ -45,6 +45,7 @@ class SinhArcsinh(LocationScale):
     parameters = ("loc", "scale", "skew", "tail")
     links = ("identity", "log", "identity", "log")
     mean_is_first = False
+    shape_priors = {"skew": 1.0, "tail": 0.5}
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
         skew, log_tail = shape

@@ -1,15 +1,12 @@
 """Probabilities too small for a distribution function to return."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from .._typing import Array, Eta, Values
-
-if TYPE_CHECKING:
-    from .base import Family
 
 
 def log1mexp(x: Values) -> Values:
@@ -41,7 +38,7 @@ def log_between(log_tail: Callable[[Values, bool], Values], low: Values, high: V
     return np.where(np.minimum(beyond_low, within_high) == -np.inf, -np.inf, result)
 
 
-def far_log_tail(family: "Family", y: Array, eta: Eta, upper: bool) -> Array:
+def far_log_tail(family: Any, y: Array, eta: Eta, upper: bool) -> Array:
     """Sum the density outwards from y, so far out that it falls almost exponentially."""
     sign = 1 if upper else -1
     if family.kind == "discrete":

@@ -30,6 +30,7 @@ class Tweedie(Family):
     """
 
     name = "tweedie"
+    log_scale = True
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     support = (0.0, np.inf)

@@ -19,6 +19,9 @@ _TRAITS = (
     "mean_is_first",
     "spread",
     "sensitivity",
+    "stabilised",
+    "kinked",
+    "edged",
     "counts_weights",
     "boundaries",
     "censored",
@@ -52,9 +55,6 @@ class Wrapper(Family):
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         return self.family.information(y, eta)
-
-    def retained(self, y: Array, eta: Eta) -> Values:
-        return self.family.retained(y, eta)
 
     def outside(self, y: Array) -> Array:
         return self.family.outside(y)

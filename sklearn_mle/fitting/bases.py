@@ -1,14 +1,53 @@
 """Coordinates in which a parameter's coefficients are well scaled, whatever the user's units."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import linalg, sparse
 
-from .._typing import Array
+from .._typing import Array, Matrix
 from ..data.moments import Moments
 from ..data.rows import Rows
 from ..linalg.design import WIDE
-from ..terms.predictor import Basis
+from ..terms.columns import Columns
 from .factorisation import ARITHMETIC_NOISE, Factor, rounding
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Well-scaled coordinates for one parameter's intercept and slopes.
+
+    ``transform`` maps them to an intercept at the origin and one slope for each of ``columns``.
+    """
+
+    columns: Array
+    transform: Matrix
+    #: Which of the intercept and slopes the data leave open.
+    aliased: Array
+    #: The coordinates that are slopes free of units, if the basis was made for a penalty.
+    penalised: Array | None = None
+    #: Whether each block is transformed before its products, for their digits or their speed.
+    by_block: bool = False
+    #: As in `Columns`.
+    fences: Array | None = None
+    #: Further penalised coordinates, which no training row involves.
+    unseen: Array | None = None
+
+    @property
+    def size(self) -> int:
+        """The number of coordinates."""
+        return self.transform.shape[1]
+
+    def term(self, parameter: int, origin: Array, fitted: bool = False) -> Columns:
+        """Return the term as the solver sees it, or as the fitted model keeps it."""
+        rotation = self.transform if self.by_block and not fitted else None
+        return Columns(parameter, self.columns, origin[self.columns], self.fences, rotation)
+
+    @property
+    def to_term(self) -> Matrix:
+        """The map from the coordinates to the coefficients of the solver's term."""
+        return np.eye(self.size + 1, self.size, -1) if self.by_block else self.transform
+
 
 #: The basis of a parameter that is the same for every row.
 CONSTANT = Basis(np.empty(0, int), np.ones((1, 1)), np.zeros(1, bool))
@@ -50,7 +89,7 @@ def orthonormal_basis(factor: Factor, moments: Moments, columns: Array, intercep
         aliased[0] = intercept and (np.abs(constants) > _LEAST_CONSTANT * size).any()
     slopes[0] = (-moments.mean if intercept else moments.origin)[columns] @ slopes[1:]
     transform[0, :intercept] = 1
-    return Basis(columns, transform, aliased, ill_conditioned=factor.condition == np.inf)
+    return Basis(columns, transform, aliased, by_block=factor.condition == np.inf)
 
 
 def _sparse_dependence(factor: Factor) -> Array:

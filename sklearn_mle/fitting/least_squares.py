@@ -12,8 +12,7 @@ from ..data.moments import Moments
 from ..data.rows import Block, Rows
 from ..linalg.design import WIDE, Design, Operator, dense, shift
 from ..posterior.training import Training
-from ..terms.predictor import Basis, LinearPredictor
-from .bases import orthonormal_basis, standardised_basis
+from .bases import Basis, orthonormal_basis, standardised_basis
 from .factorisation import Factor, factorise, rounding
 from .stopping import Stop
 
@@ -101,18 +100,18 @@ def least_squares(
     residual_squares = squares - (coefficients * projected).sum(axis=0)
 
     exact_below = squares / _MOST_CANCELLATION
-    if basis.ill_conditioned or (residual_squares < factor.condition * exact_below).any():
-        predictor = LinearPredictor.of(moments.origin, [basis])
+    if basis.by_block or (residual_squares < factor.condition * exact_below).any():
+        term, to_term = basis.term(0, moments.origin), basis.to_term
 
         def residual_sums(block: Block) -> tuple[Array, Array]:
-            design = predictor.designs(block.X)[0]
-            residuals = (block.y - level) - design.times(predictor.raw(coefficients))
+            design = term.design(block.X)
+            residuals = (block.y - level) - design.times(to_term @ coefficients)
             weighted = block.weighted(residuals.T).T
             return design.transposed_times(weighted), (weighted * residuals).sum(axis=0)
 
-        for _ in range(1 + basis.ill_conditioned):
+        for _ in range(1 + basis.by_block):
             cross, residual_squares = rows.sum(residual_sums)
-            correction = predictor.gradient(cross) / total
+            correction = to_term.T @ cross / total
             coefficients = coefficients + correction
             residual_squares = residual_squares - total * (correction**2).sum(axis=0)
     coefficients[:intercept] += level
@@ -231,7 +230,7 @@ def non_negative(
         free,
         basis=replace(free.basis, transform=transform, aliased=np.abs(transform).sum(axis=1) == 0),
         coefficients=np.append(free.coefficients[:intercept], coefficients),
-        residual_squares=rows.sum(measured_squares) if free.basis.ill_conditioned else squares,
+        residual_squares=rows.sum(measured_squares) if free.basis.by_block else squares,
         factor=factor,
     )
     return solution, raw

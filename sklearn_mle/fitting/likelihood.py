@@ -9,7 +9,8 @@ import numpy as np
 from .._typing import Array, Eta, Values
 from ..data.rows import Block, Rows, add
 from ..families import Family
-from ..terms.protocols import Predictor
+from ..linalg.affine import Affine
+from ..terms.base import Predictor
 
 Weigh = Callable[[Array, Eta], dict[tuple[int, int], Values]]
 
@@ -21,8 +22,10 @@ class Point(NamedTuple):
     value: float
     gradient: Any = None
     curvature: Any = None
-    #: Beside the curvature: the least and greatest value of each parameter after the first.
+    #: Beside the curvature: the least and greatest value of each parameter.
     ranges: Any = None
+    #: Of a restricted likelihood: the part of all this that is the cost of integrating.
+    adjustment: Any = None
 
 
 def extent(values: Values) -> tuple[float, float]:
@@ -41,17 +44,19 @@ class Likelihood:
     family: Family
     predictor: Predictor
     rows: Rows
+    #: From the solver's coefficients to the predictor's.
+    to_raw: Affine
 
     def prepared(self) -> "Likelihood":
         """Return the same likelihood, with small data converted once instead of in each pass."""
         prepare = self.predictor.prepare
         rows = self.rows.cached(lambda block: Block(prepare(block.X), block.y, block.weight))
-        return Likelihood(self.family, self.predictor, rows)
+        return Likelihood(self.family, self.predictor, rows, self.to_raw)
 
     def evaluate(self, coefficients: Array, order: int = 2) -> Point:
         """Return the value and its derivatives up to ``order``, in one pass."""
         family, predictor = self.family, self.predictor
-        raw = predictor.raw(coefficients)
+        raw = self.to_raw(coefficients)
 
         def sums(block: Block) -> tuple[Any, ...]:
             linearised = predictor.at(block.X, raw)
@@ -63,7 +68,7 @@ class Likelihood:
             if order == 1:
                 return value, linearised.gradient(scores)
             weights = {key: block.weighted(weight) for key, weight in curvature.items()}
-            extremes = np.array([extent(eta) for eta in linearised.eta[1:]])
+            extremes = np.array([extent(eta) for eta in linearised.eta])
             return (
                 value,
                 linearised.gradient(scores),
@@ -75,15 +80,15 @@ class Likelihood:
         value = -total[0] if abs(total[0]) < np.inf else np.inf
         if order == 0 or value == np.inf:
             return Point(coefficients, value)
-        gradient = -predictor.gradient(total[1])
+        gradient = -self.to_raw.gradient(total[1])
         if order == 1:
             return Point(coefficients, value, gradient)
         ranges = total[3].reshape(-1, 2) * (-1, 1)
-        return Point(coefficients, value, gradient, predictor.curvature(total[2]), ranges)
+        return Point(coefficients, value, gradient, self.to_raw.curvature(total[2]), ranges)
 
     def _weighted_sum(self, coefficients: Array, weigh: Weigh) -> Any:
         """Return the matrix that per-row weights of pairs of parameters give the coefficients."""
-        predictor, raw = self.predictor, self.predictor.raw(coefficients)
+        predictor, raw = self.predictor, self.to_raw(coefficients)
 
         def sums(block: Block) -> Any:
             linearised = predictor.at(block.X, raw)
@@ -92,19 +97,13 @@ class Likelihood:
                 {key: block.weighted(w) for key, w in weights.items()}, None
             )
 
-        return predictor.curvature(self.rows.sum(sums))
+        return self.to_raw.curvature(self.rows.sum(sums))
 
-    def information(self, coefficients: Array, retained: bool = False) -> Any:
-        """Return the information of each parameter alone.
-
-        It is that of uncensored values, unless only the share ``retained`` is asked for.
-        """
-        family = self.family
+    def information(self, coefficients: Array) -> Any:
+        """Return the information of each parameter alone, as if no value were censored."""
 
         def weigh(y: Array, eta: Eta) -> dict[tuple[int, int], Values]:
-            first, *others = family.information(y, eta)
-            weights = [first * family.retained(y, eta) if retained else first, *others]
-            return {(i, i): weight for i, weight in enumerate(weights)}
+            return {(i, i): weight for i, weight in enumerate(self.family.information(y, eta))}
 
         return self._weighted_sum(coefficients, weigh)
 

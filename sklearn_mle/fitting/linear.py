@@ -1,184 +1,127 @@
-"""Fit any family whose parameters are linear in X: solve, diagnose and build the model."""
+"""Fit any family whose parameters are linear in X: search, check the model, keep a posterior."""
 
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from itertools import count
+from typing import Any
 
 import numpy as np
 
 from .._typing import Array
 from ..data.columns import labels, listed
-from ..data.rows import Block
-from ..exceptions import NoMaximumWarning
-from ..families import FAMILIES, Family
-from ..families.links import UNITLESS
 from ..families.wrapper import Wrapper
-from ..linalg.curvature import inverse_root
+from ..linalg.blocks import block_diagonal
+from ..linalg.curvature import inverse_root, plus_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
-from ..terms.predictor import block_diagonal
-from .diagnosis import STILL, Diagnosis, collapse, collapsed, diagnose, flat_direction
-from .likelihood import Likelihood
+from ..terms.predictor import LinearPredictor
+from .calibration import check_coverage
+from .coordinates import Coordinates
+from .draws import draw_coefficients
+from .fences import DISTANCES
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
-from .marginal import Marginal, Ridge
-from .newton import Prior, Result, minimise
-from .problem import Coordinates, Fit, Problem
-from .start import best_start
-from .stopping import Stopping
-from .warm_start import start_with_many_coefficients, subsample, warm_start
+from .newton import Penalty, Solution
+from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
+from .overdispersion import widen
+from .problem import Fit, Problem
+from .protected_mean import Blend, protect_mean
+from .search import MAX_ITER, Found, Search
+from .stopping import Stop
+
+#: The log-likelihood that a fence's position must earn, as if it were two more coefficients.
+_WORTH_A_FENCE = 2.0
+#: With fewer residual degrees of freedom than this, a penalised mean passes through every row.
+_LEAST_RESIDUAL_DF = 0.5
 
 
 def fit_linear(problem: Problem) -> Fit:
     """Return the fitted model, with ``alphas_`` as its attributes."""
-    return _LinearFit(problem).run()
+    iterations = count()
+
+    def progress() -> bool:
+        next(iterations)
+        return problem.progress()
+
+    fit = _fit_tails(Coordinates(replace(problem, progress=progress)))
+    return fit.result(min(max(next(iterations), 1), problem.max_iter or MAX_ITER))
 
 
-def _shifted(origin: float, block: Block) -> Block:
-    return Block(block.X, block.y - origin, block.weight)
-
-
-class _Attempt(NamedTuple):
-    """The family with its floor, the ridges that were chosen, and where the solver stopped."""
-
-    family: Family
-    ridges: list[Ridge]
-    result: Result
+def _fit_tails(coordinates: Coordinates) -> "_LinearFit":
+    """Keep the noise's fences, unless the rows beyond them show that no fence would do better."""
+    fit = fenced = _LinearFit(coordinates)
+    if fit.blend is not None and fit.blend.share > 0.5:
+        return fit  # far out, the residuals of a wrong mean would pass for noise
+    while (distance := fit.best_fence_distance()) > fit.coordinates.fence_distance:
+        fit = _LinearFit(coordinates.with_fences_at(distance))
+    if fit is fenced or not fit.is_fenced:
+        return fit
+    free = _LinearFit(coordinates.with_fences_at(np.inf))
+    return free if free.log_likelihood() > fit.log_likelihood() - _WORTH_A_FENCE else fenced
 
 
 class _LinearFit:
-    def __init__(self, problem: Problem) -> None:
-        self.problem, self.training = problem, problem.data.training
-        self.coordinates = coordinates = Coordinates(problem)
-        self.scales, self.parts = coordinates.scales, coordinates.parts
-        self.starts, self.origin = coordinates.starts(), 0.0
-        rows, family, scales = coordinates.rows, coordinates.family, coordinates.scales
-        # Far from zero, the residuals would lose their digits in each pass.
-        if family.location and problem.fit_intercept and abs(scales.centre) > 100 * scales.noise:
-            self.origin = scales.centre
-            rows, family = rows.map(partial(_shifted, self.origin)), family.shifted(self.origin)
-            for start in self.starts:
-                start[0] -= self.origin
-        self.family = family
-        # Far outside a truncation limit the likelihood is flat, so it cannot be integrated.
-        self.integrates = (
-            problem.method == "marginal" and len(self.parts) > 1 and not family.truncated
-        )
-        self.likelihood = Likelihood(family, coordinates.predictor, rows).prepared()
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.coordinates, self.problem = coordinates, coordinates.problem
+        self.training, self.family = self.problem.data.training, coordinates.family
         self.status = [
             np.where(basis.aliased, "aliased", "shrunk" if strength else "").astype("U9")
             for basis, strength in zip(coordinates.bases, coordinates.strengths)
         ]
         for status, strength in zip(self.status, coordinates.strengths):
             status[0] = "" if strength else status[0]
-
-    def run(self) -> Fit:
-        family, scales = self.family, self.scales
+        self.blend: Blend | None = None
+        search, family, scales = Search(coordinates), self.family, coordinates.scales
         if family.spread and scales.noise == scales.floor and not isinstance(family, Wrapper):
-            start, ridges = self.starts[0], self.coordinates.ridges()
-            result = Result(self.likelihood.evaluate(start), Prior(0 * start), 0 * start, False, 1)
-            warning = collapse(family.parameters[1], "that is every row: y has no noise")
-            diagnosis = Diagnosis.of(warning)
-        else:
-            floored, ridges, result = self._maximise()
-            diagnosis = self._diagnose(floored, result)
-        chosen = {ridge.part.start: float(ridge.strength) for ridge in ridges}
-        alphas = {n: chosen.get(part.start, 0.0) for n, part in zip(family.parameters, self.parts)}
-        return Fit(self._model(result, diagnosis), {"alphas_": alphas}, diagnosis.warning)
+            self.found, self.diagnosis = self._noise_free(search)
+            return
+        self.found = search.run()
+        findings = (examination := search.examine(self.found)).findings()
+        if self.problem.method == "marginal" and not first_is_unbounded(findings):
+            self.found, self.blend = protect_mean(search, self.found)
+        if self.blend is not None:
+            findings = (examination := search.examine(self.found)).findings()
+        self.diagnosis = examination.diagnose(findings, self._blame)
+        if family.spread and search.size >= self.training.n_rows and self._interpolates():
+            self.diagnosis = Diagnosis.failure(Outcome.COLLAPSE, TOO_FEW_ROWS)
 
-    def _maximise(self) -> _Attempt:
-        """Solve, and try again where the failure or the maximum may be the solver's own."""
-        floored = self.scales.floored(self.family)
-        attempt = self._solve(floored, self.starts)
-        # Heavy censoring or a group of zeros makes the integral infinite too, as the attempt shows.
-        failed = floored.censored and not attempt.result.converged
-        if self.integrates and (
-            failed or flat_direction(floored, attempt.result, self.parts[0].stop, 1e-14) is not None
-        ):
-            self.integrates = False
-            attempt = self._solve(floored, self.starts)
-        if collapsed(floored, attempt.result.point):
-            return self._escape(attempt.result) or attempt
-        return self._best_echo(attempt)
-
-    def _best_echo(self, attempt: _Attempt) -> _Attempt:
-        """Move on to a higher maximum, while the family knows where to look for one."""
-        mode_offsets = self.family.plain.mode_offsets if self.family.links[1:2] == ("log",) else ()
-        for _ in mode_offsets:
-            point = attempt.result.point
-            intercept = np.arange(len(point.coefficients)) == self.parts[1].start
-            starts = [point.coefficients + shift * intercept for shift in (0, *mode_offsets)]
-            if (start := best_start(self.likelihood, starts)) is starts[0]:
-                break
-            attempt = self._solve(attempt.family, [start])
-        return attempt
-
-    def _solve(self, floored: Family, starts: list[Array]) -> _Attempt:
-        problem, wide = self.problem, self.coordinates.predictor.wide
-        ridges = self.coordinates.ridges()
-        likelihood = replace(self.likelihood, family=floored)
-        marginal = Marginal(likelihood, self.parts, ridges, self.training, self.integrates)
-        fixed = marginal.fixed() if problem.method == "ml" or wide else marginal.without_leverages()
-        limit = problem.max_iter or 200
-        stopping = Stopping.of(self.training.total, problem.tol, limit, problem.progress)
-
-        quick = not wide and not self.family.smoothed()
-        sample = subsample(likelihood, len(starts[0])) if quick else likelihood
-        # On a family's own links, least squares is the better start unless it overflows.
-        trusted = type(self.family) is FAMILIES.get(self.family.name)
-        start, passes = starts[0] if trusted else best_start(sample, starts), 0
-        prior: Prior | Marginal = fixed or marginal
-        if sample is not likelihood:
-            bases = zip(self.coordinates.bases, self.parts)
-            orthonormal = [part if basis.penalised is None else None for basis, part in bases]
-            start, passes = warm_start(
-                likelihood, sample, start, fixed or marginal.fixed(), stopping, orthonormal
-            )
-        elif quick and likelihood.rows.local and 150 <= len(start) < self.training.n_rows / 5:
-            start, prior, passes = start_with_many_coefficients(likelihood, start, prior, stopping)
-        result = minimise(likelihood, start, prior, stopping)
-        if result.point.value == np.inf:
-            result = minimise(
-                likelihood, best_start(likelihood, starts + self.starts), prior, stopping
-            )
-        return _Attempt(floored, ridges, result._replace(n_iter=min(result.n_iter + passes, limit)))
-
-    def _escape(self, stuck: Result) -> _Attempt | None:
-        """Look for a true maximum where one wild value has driven the noise to its floor.
-
-        A wild y raises the floor, so go on below it. A wild x can be either fitted exactly or
-        written off as noisy, so start again with the noise's slopes reversed.
-        """
-        floor = max(1e-4 * self.scales.floor, 1e-12 * self.scales.spread)
-        floored, mirrored = (
-            replace(self.scales, floor=floor).floored(self.family),
-            self.starts[0].copy(),
+    def _noise_free(self, search: Search) -> tuple[Found, Diagnosis]:
+        coordinates = self.coordinates
+        point = coordinates.likelihood.evaluate(start := coordinates.starts()[0])
+        solution, ridges = Solution.at(point, Stop.NO_PROGRESS), coordinates.ridges()
+        found = Found(
+            coordinates.likelihood, solution, ridges, Penalty(0 * start), search.integrable
         )
-        slopes = slice(self.parts[1].start + 1, self.parts[1].stop)
-        mirrored[slopes] = -0.5 * stuck.point.coefficients[slopes]
-        for start in [stuck.point.coefficients, mirrored] if self.family.location else [mirrored]:
-            _, ridges, result = self._solve(floored, [start])
-            if result.converged and not collapsed(floored, result.point):
-                return _Attempt(
-                    floored, ridges, result._replace(n_iter=stuck.n_iter + result.n_iter)
-                )
-        return None
+        message = collapse_message(self.family.parameters[1], "that is every row: y has no noise")
+        return found, Diagnosis.failure(Outcome.COLLAPSE, message)
 
-    def _diagnose(self, family: Family, result: Result) -> Diagnosis:
-        scales, units, reach = self.scales, np.ones(len(self.parts)), 0.0
-        for index, (link, part) in enumerate(zip(family.links, self.parts)):
-            if index == 0 and family.location:
-                units[0] = scales.spread
-            elif link not in UNITLESS:
-                level = np.linalg.norm(result.point.coefficients[part])
-                units[index] = max(level, scales.spread if index == 0 or family.spread else 1)
-            reach += result.step[part] @ result.step[part] / units[index] ** 2
-        # No row of an orthonormal design is longer than the square root of the row count.
-        suspect = np.sqrt(reach * self.training.n_rows) > STILL
-        likelihood = replace(self.likelihood, family=family)
-        diagnosis = diagnose(likelihood, result, units, suspect, self._blame, self.parts[0].stop)
-        if diagnosis.warning and family.spread and self.parts[0].stop >= self.training.n_rows:
-            return Diagnosis.of(NoMaximumWarning(TOO_FEW_ROWS))
-        return diagnosis
+    def _interpolates(self) -> bool:
+        if self.diagnosis.warning or self.coordinates.predictor.wide:
+            return self.diagnosis.warning is not None
+        first, found = self.coordinates.parts[0], self.found
+        information = self.coordinates.likelihood.first_information(found.coefficients)
+        precision = found.penalty.precision[first]
+        root = inverse_root(plus_diagonal(information[first, first], precision))
+        return self.training.total - _effective_df(root, precision) < _LEAST_RESIDUAL_DF
+
+    @property
+    def is_fenced(self) -> bool:
+        return any(basis.fences is not None for basis in self.coordinates.bases)
+
+    def best_fence_distance(self) -> float:
+        """Return the distance at which the rows in the long tails are most likely."""
+        coordinates, losses = self.coordinates, {}
+        if not self.is_fenced:
+            return coordinates.fence_distance
+        for distance in reversed(DISTANCES[DISTANCES.index(coordinates.fence_distance) :]):
+            fences = coordinates.fences_at(distance)
+            terms: Any = coordinates.predictor.terms
+            moved = [
+                replace(t, fences=fences.get(t.parameter)) if t.parameter else t for t in terms
+            ]
+            predictor = LinearPredictor(tuple(moved), coordinates.predictor.wide)
+            likelihood = replace(coordinates.likelihood, predictor=predictor, rows=coordinates.rows)
+            cost = _WORTH_A_FENCE if fences and distance > coordinates.fence_distance else 0.0
+            losses[distance] = likelihood.evaluate(self.found.coefficients, order=0).value + cost
+        return min(losses, key=losses.__getitem__)
 
     def _blame(self, index: int, direction: Array) -> str:
         places = self.coordinates.culprits(index, direction)
@@ -186,46 +129,110 @@ class _LinearFit:
         names = labels(self.problem.data.names, self.problem.columns[index][places])
         return f"see the columns {listed(names)}" if names else "in every row"
 
-    def _uncertainty(self, result: Result) -> tuple[Any, float]:
-        """Return a root of the covariance, and the effective number of coefficients."""
-        if self.coordinates.predictor.wide:
-            return None, np.nan
-        prior, curvature = result.prior, result.point.curvature
-        if self.family.smoothed() or not result.converged:  # the observed curvature says nothing
-            prior = Prior(prior.precision)
-            curvature = self.likelihood.expected_curvature(result.point.coefficients)
-        root = inverse_root(prior.curvature(curvature))
-        return root, float(len(root) - prior.precision @ np.einsum("ij,ij->i", root, root))
+    def _misfit(self) -> Warning | None:
+        family, problem = self.family, self.problem
+        exempt = family.follows_variance or family.kind != "continuous" or problem.method == "ml"
+        if exempt or not problem.data.response.complete:
+            return None
+        return check_coverage(self.coordinates.likelihood, self.found.coefficients)
 
-    def _model(self, result: Result, diagnosis: Diagnosis) -> Posterior:
-        problem, family, strengths = self.problem, self.family, self.coordinates.strengths
-        coefficients, value = result.point.coefficients.copy(), result.point.value
-        if family.smoothed() or diagnosis.warning:  # the solver's value was that of a stand-in
-            value = self.likelihood.evaluate(coefficients, order=0).value
-        coefficients[:1] += self.origin
-        root, effective_df = self._uncertainty(result)
-        transform = block_diagonal([basis.transform for basis in self.coordinates.bases])
-        predictor = replace(
-            self.coordinates.predictor,
-            transform=transform if root is None else transform @ root,
-            base=transform @ coefficients,
-            rotations=(),
-        )
+    def log_likelihood(self) -> float:
+        solution = self.found.solution
+        value, cost = solution.point.value, solution.point.adjustment
+        if self.family.smoothed() or self.diagnosis.outcome is not Outcome.MAXIMUM:
+            # That value may be a stand-in's, or include a wall's charge.
+            value = self.coordinates.likelihood.evaluate(self.found.coefficients, order=0).value
+        elif cost is not None:
+            step = solution.point.coefficients - solution.evaluated.coefficients
+            value -= cost.value + step @ (cost.gradient + np.dot(cost.curvature, step) / 2)
+        return self.training.constant - value
+
+    def _uncertainty(self, transform: Array) -> tuple[Array, dict[str, Any]]:
+        """Return a root of the raw covariance, and the posterior's other fields that go with it."""
+        coordinates, found, family = self.coordinates, self.found, self.family
+        curvature, mode = found.solution.point.curvature, transform @ found.coefficients
+        if family.kinked or not found.solution.converged:  # the observed curvature says nothing
+            curvature = coordinates.likelihood.expected_curvature(found.coefficients)
+        root = inverse_root(plus_diagonal(curvature, found.penalty.precision))
+        fields: dict[str, Any] = {"effective_df": _effective_df(root, found.penalty.precision)}
+        equations = [(mode, transform @ root)]
+        if self.blend is not None:
+            size = len(self.blend.root)
+            equations = fields["equations"] = [
+                *self.blend.equations,
+                (mode, transform @ root[:, size:]),
+            ]
+            root = block_diagonal([self.blend.root, root[size:, size:]])
+        elif family.censored or family.truncated:
+            draws = draw_coefficients(coordinates, found, root)
+            fields["draws"] = None if draws is None else transform @ draws
+        if family.plain.fixed_dispersion and self.problem.method == "marginal":
+            response = self.problem.data.response
+            if wider := widen(
+                coordinates.likelihood, response, self.training, found.coefficients, root
+            ):
+                (fields["overdispersion"], root), fields["equations"] = wider, equations
+        root = transform @ root
+        if any(basis.unseen is not None for basis in coordinates.bases):
+            root = np.hstack([root, self._unseen_root()])
+        return root, fields
+
+    def _unseen_root(self) -> Array:
+        """Return a root of the prior covariance, along directions that no training row involves."""
+        coordinates = self.coordinates
+        roots = [basis.transform[:, :0] for basis in coordinates.bases]
+        for ridge in self.found.ridges:
+            index = coordinates.owners[ridge.part.start]
+            if (unseen := coordinates.bases[index].unseen) is not None:
+                roots[index] = unseen * (ridge.unit / np.sqrt(ridge.strength))
+        return block_diagonal(roots)
+
+    def result(self, n_iter: int) -> Fit:
+        coordinates, problem, found = self.coordinates, self.problem, self.found
+        family, strengths, wide = self.family, coordinates.strengths, coordinates.predictor.wide
+        transform = block_diagonal([basis.transform for basis in coordinates.bases])
+        root, fields = None, dict[str, Any](effective_df=np.nan)
+        if not wide:
+            root, fields = self._uncertainty(transform)
+        mode = transform @ found.coefficients
+        mode[0] += coordinates.origin
+        for raw, _ in fields.get("equations", ()):
+            raw[0] += coordinates.origin
         if not problem.fit_intercept:
             self.status[0][0] = "absent"
-        integrated = self.integrates and root is not None
-        saturated = family.spread and not strengths[0] and self.training.total <= self.parts[0].stop
-        return Posterior(
+        saturated = family.spread and not strengths[0] and coordinates.squares.residual_df == 0
+        ranges = found.solution.point.ranges[1:]
+        departures = self.blend, fields.get("overdispersion")
+        notes = [*self.diagnosis.notes, *(each.note for each in departures if each)]
+        if (warning := self.diagnosis.warning) is None and (warning := self._misfit()):
+            notes.append(str(warning))
+        model = Posterior(
             response=problem.data.response,
             training=self.training,
-            log_likelihood=self.training.constant - value,
-            converged=diagnosis.warning is None,
-            n_iter=result.n_iter,
-            notes=diagnosis.notes,
-            limits=extrapolation_limits(family, result.point.ranges, problem.extrapolation_limit),
-            predictor=predictor,
+            log_likelihood=self.log_likelihood(),
+            converged=self.diagnosis.warning is None,
+            outcome=self.diagnosis.outcome.value,
+            n_iter=n_iter,
+            notes=tuple(notes),
+            limits=extrapolation_limits(family, ranges, problem.extrapolation_limit),
+            predictor=coordinates.predictor_of(coordinates.bases, fitted=True),
+            mode=mode,
+            root=root,
             status=np.concatenate(self.status),
-            effective_df=effective_df,
-            method="marginal" if integrated else "penalised" if any(strengths) else "ml",
-            withheld=TOO_WIDE if root is None else NO_RESIDUALS if saturated else None,
+            method="marginal"
+            if found.restricted
+            else "penalised"
+            if any(strengths) or self.diagnosis.outcome is Outcome.CEILING
+            else "ml",
+            withheld=TOO_WIDE if wide else NO_RESIDUALS if saturated else None,
+            **fields,
         )
+        alphas = dict.fromkeys(family.parameters, 0.0)
+        for ridge in found.ridges:
+            alphas[family.parameters[coordinates.owners[ridge.part.start]]] = float(ridge.strength)
+        return Fit(model, {"alphas_": alphas}, warning)
+
+
+def _effective_df(root: Array, precision: Array) -> float:
+    """Return the trace of the hat matrix, from a root of the posterior covariance."""
+    return float(len(root) - precision @ np.vecdot(root, root))

@@ -1,143 +1,145 @@
-"""The marginal likelihood, as a prior that Newton's method chooses afresh at each iteration."""
+"""The outer loop: choose the ridges' strengths by the marginal likelihood.
 
-from dataclasses import dataclass, field
-from typing import Any
+Each round proposes the strengths that are best for a quadratic model of the likelihood (performance
+iteration; Gu, 1992), solves for the coefficients, and evaluates Laplace's approximation to the
+marginal likelihood. A secant rule lengthens or shortens the moves. A round that makes the criterion
+worse is taken back and tried with a shorter move. The proposals ignore how the information changes
+with the strengths, so a loss is allowed, which halves in each round (Li and Fukushima, 2000).
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
-from ..linalg.curvature import inverse_root
-from ..posterior.training import Training
-from ..terms.predictor import LinearPredictor
-from .adjustment import adjust
-from .likelihood import Likelihood, Point
-from .newton import Prior
+from ..linalg.curvature import half_log_determinant, inverse_root, plus_diagonal
+from .likelihood import Point
+from .newton import Objective, Penalty, Solution, newton
+from .ridges import Evidence, Ridge, precision
+from .stopping import Stop, Stopping
+
+#: The strengths have settled when a move would add less than this to the log marginal likelihood.
+_TOLERANCE = 1e-5
+#: Until then, the coefficients need only come within this share of a move's gain, or of 1.
+_FORCING = 0.3
+#: A move's length, as a multiple of the proposed one, changes by at most these factors in a round.
+_MOST_SHRINKAGE, _MOST_GROWTH = 4.0, 2.0
 
 
-@dataclass
-class Ridge:
-    """A Gaussian prior on one parameter's slopes; its precision is ``strength / unit**2``."""
+class Maximum(NamedTuple):
+    """The coefficients' mode, with the ridges and the penalty under which it was found."""
 
-    part: slice
-    penalised: Array
-    unit: float
-    strength: float
-    automatic: bool
-    _moves: list[float] = field(default_factory=list)
+    solution: Solution
+    ridges: Sequence[Ridge]
+    penalty: Penalty
 
-    def choose(self, coefficients: Array, gradient: Array, information: Array) -> None:
-        """Move to the strength that makes the data most likely, by a quadratic model of them."""
-        slopes = self.penalised
-        information = information[self.part, self.part] * self.unit**2
-        score = information @ coefficients[self.part] / self.unit - gradient[self.part] * self.unit
-        if not slopes[0]:  # the intercept is free, so it is profiled out
-            along = information[0] / max(information[0, 0], 1e-300)
-            information, score = (
-                information - np.outer(along, information[0]),
-                score - along * score[0],
-            )
-        values, vectors = np.linalg.eigh(information[slopes][:, slopes])
-        known = values > 1e-10 * max(values[-1], 1.0)
-        if not known.any():
-            self.strength = 1e8
-            return
-        values, size = values[known], values.mean()
-        best = _best_strength(values, (score[slopes] @ vectors[:, known]) ** 2)
 
-        # The model's error can make the choice swing, so each reversal shortens the next move.
-        position = np.log1p(size / self.strength)
-        self._moves.append(np.log1p(size / best) - position)
-        reversals = sum(
-            a * b < 0 and abs(b) > 0.5 * abs(a) for a, b in zip(self._moves[1:], self._moves[2:])
+def criterion(objective: Objective, maximum: Maximum) -> tuple[float, Array]:
+    """Return minus the log marginal likelihood, less constants, and the information behind it."""
+    point, penalty = maximum.solution.point, maximum.penalty
+    value, information = penalty.value(point), _information(objective, point)
+    if point.adjustment is not None:  # its determinant is a part of the whole one, below
+        value -= point.adjustment.value
+    value += half_log_determinant(inverse_root(plus_diagonal(information, penalty.precision)))
+    return value - np.log(penalty.precision[penalty.precision > 0]).sum() / 2, information
+
+
+def _information(objective: Objective, point: Point) -> Array:
+    if point.adjustment is None:
+        return objective.information(point.coefficients)
+    return point.adjustment.information
+
+
+class _Proposal(NamedTuple):
+    """A move of the automatic strengths, on a scale that ends where the slopes vanish."""
+
+    evidence: list[Evidence]
+    strengths: Array
+    best: Array
+
+    @classmethod
+    def of(
+        cls, ridges: Sequence[Ridge], point: Point, fixed: Penalty, information: Array
+    ) -> "_Proposal":
+        automatic, gradient = [r for r in ridges if r.automatic], fixed.gradient(point)
+        information = plus_diagonal(information, fixed.precision)
+        evidence = [Evidence.of(r, point.coefficients, gradient, information) for r in automatic]
+        strengths = np.array([ridge.strength for ridge in automatic])
+        return cls(evidence, strengths, np.array([each.best() for each in evidence]))
+
+    @property
+    def gain(self) -> float:
+        pairs = np.array([self.strengths, self.best]).T
+        return float(sum(abs(each.at(pair) @ (-1, 1)) for each, pair in zip(self.evidence, pairs)))
+
+    def _positions(self) -> Array:
+        return np.log1p(
+            [each.size for each in self.evidence] / np.array([self.strengths, self.best])
         )
-        self.strength = size / np.expm1(position + self._moves[-1] * 0.6**reversals)
 
+    def lengths(self, last: "_Proposal", last_lengths: Array) -> Array:
+        """Return the lengths at which the secant through both proposals says that moves cease."""
+        now, best = self._positions()
+        before, best_before = last._replace(evidence=self.evidence)._positions()
+        slope = ((best_before - before) - (best - now)) / (now - before)
+        secant = 1 / np.maximum(np.where(now == before, 1.0, slope), np.finfo(float).tiny)
+        return np.clip(secant, last_lengths / _MOST_SHRINKAGE, last_lengths * _MOST_GROWTH)
 
-def _best_strength(information: Array, squared_scores: Array) -> float:
-    """Maximise the evidence of independent slopes over the precision of their prior."""
-    size = information.mean()
-    grid = np.linspace(np.log(min(1e-3, size)), np.log(1e6 * size), 64)
-    total = information + np.exp(grid)[:, None]
-    evidence = (squared_scores / total - np.log(total)).sum(axis=1) + len(information) * grid
-    best = int(np.argmax(evidence))
-    position, low, high = grid[best], grid[max(best - 1, 0)], grid[min(best + 1, 63)]
-    for _ in range(4):
-        strength = np.exp(position)
-        kept = information / (information + strength)
-        fit = squared_scores / information * kept * (1 - kept)
-        bend = fit @ (2 * kept - 1) + kept @ (1 - kept)
-        move = (kept.sum() - fit.sum()) / bend if bend > 0 else 0.0
-        position = min(max(position + move, low), high)
-        if abs(move) < 1e-4 or position == grid[0] or position == grid[-1]:
-            break
-    return float(np.exp(position))
-
-
-@dataclass
-class Marginal:
-    """Integrates out the first parameter's coefficients, and chooses the automatic ridges."""
-
-    likelihood: Likelihood
-    parts: list[slice]
-    ridges: list[Ridge]
-    training: Training
-    #: False leaves only the ridges, for a likelihood whose integral is infinite.
-    integrates: bool
-    #: What the data said of each parameter alone, when the prior was last chosen.
-    information: Any = None
-    _calls: int = 0
-    _last: Prior | None = None
-
-    def fixed(self) -> Prior:
-        """Return the ridges as they stand."""
-        precision = np.zeros(self.parts[-1].stop)
-        for ridge in self.ridges:
-            precision[ridge.part] = ridge.penalised * ridge.strength / ridge.unit**2
-        return Prior(precision)
-
-    def without_leverages(self) -> Prior | None:
-        """Return the prior if it needs no pass over the data, as for a GLM's one dispersion."""
-        sensitivity, size = self.likelihood.family.sensitivity, self.parts[0].stop
-        if len(self.parts) == 1 or not self.integrates:
-            return None if any(ridge.automatic for ridge in self.ridges) else self.fixed()
-        if self.ridges or sensitivity is None or self.parts[-1].stop > size + 1:
-            return None
-        return Prior(np.zeros(size + 1), np.append(np.zeros(size), sensitivity * size / 2))
-
-    def __call__(self, point: Point) -> Prior:
-        # A row of extreme leverage can make the adjustment swing for ever. Late changes are
-        # therefore damped more and more, and in the end the prior is held where it stands.
-        self._calls += 1
-        share = min(0.9 ** (self._calls - 25), 1)
-        if self._last is not None and share < 0.02:
-            return self._last._replace(bend=None)
-        prior = self._choose(point)
-        if self._last is not None:
-            prior = prior._replace(tilt=share * prior.tilt + (1 - share) * self._last.tilt)
-        self._last = prior
-        return prior
-
-    def _choose(self, point: Point) -> Prior:
-        coefficients, first, predictor = (
-            point.coefficients,
-            self.parts[0],
-            self.likelihood.predictor,
+    def apply(self, ridges: Sequence[Ridge], lengths: Array) -> list[Ridge]:
+        now, best = self._positions()
+        strengths = (
+            np.clip(each.size / np.expm1(max(position, 0.0)), *each.range)
+            for each, position in zip(self.evidence, now + lengths * (best - now))
         )
-        assert isinstance(predictor, LinearPredictor)
-        information = self.likelihood.first_information(coefficients)
-        prior = self.fixed()
-        if len(self.parts) > 1:
-            root = inverse_root(prior.curvature(information)[first, first])
-            adjustment = adjust(
-                self.likelihood, coefficients, predictor.transform[:, first] @ root, self.training
-            )
-            information = information + adjustment.information
-            if self.integrates:
-                prior = prior._replace(tilt=adjustment.tilt, bend=adjustment.bend)
-        self.information = information
-        if not np.isfinite(information).all() or not np.isfinite(prior.tilt).all():
-            return self._last or self.fixed()
-        for ridge in self.ridges:
-            if ridge.automatic:
-                ridge.choose(coefficients, point.gradient + prior.tilt, information)
-        return prior._replace(precision=self.fixed().precision)
+        return [r._replace(strength=float(next(strengths))) if r.automatic else r for r in ridges]
+
+
+def maximise_marginal(
+    objective_under: Callable[[Array], Any],
+    ridges: Sequence[Ridge],
+    fixed: Penalty,
+    point: Point,
+    stopping: Stopping,
+    bounds: Array | None = None,
+) -> Maximum:
+    """Choose the automatic strengths, from a point that was evaluated under the given ridges.
+
+    ``objective_under`` takes the prior precisions, on which a restricted likelihood depends if its
+    first parameter is penalised. ``fixed`` is the rest of the penalty.
+    """
+    size = len(point.coefficients)
+    objective = objective_under(precision(ridges, size))
+    moves_objective = point.adjustment is not None and any(
+        ridge.automatic and ridge.part.start == 0 for ridge in ridges
+    )
+
+    def solve(ridges: Sequence[Ridge], start: Point, tol: float) -> Maximum:
+        penalty, own = Penalty(precision(ridges, size) + fixed.precision, fixed.linear), objective
+        if moves_objective:
+            own = objective_under(penalty.precision)
+            start = own.readjusted(start)
+        solution = newton(own, penalty, start, replace(stopping, tol=tol), bounds)
+        return Maximum(solution, ridges, penalty)
+
+    if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
+        return solve(ridges, point, stopping.tol)
+    proposal = _Proposal.of(ridges, point, fixed, _information(objective, point))
+    lengths, least = np.ones(len(proposal.best)), np.inf
+    for count in range(stopping.max_iter):
+        gain = proposal.gain * min(lengths.max(), 1) if count else np.inf
+        settled = gain <= max(_TOLERANCE, stopping.tol)
+        tol = stopping.tol if settled else max(_FORCING * min(gain, 1), stopping.tol)
+        trial = solve(proposal.apply(ridges, lengths), point, tol)
+        solution = trial.solution
+        if settled or not solution.converged:
+            return trial
+        value, information = criterion(objective, trial)
+        if value <= least + 0.5 ** (count - 1):
+            ridges, point, least, last = trial.ridges, solution.evaluated, value, proposal
+            proposal = _Proposal.of(ridges, solution.point, fixed, information)
+            lengths = proposal.lengths(last, lengths) if count else lengths
+        else:
+            lengths = lengths / _MOST_SHRINKAGE
+    return trial._replace(solution=solution._replace(stop=Stop.ITERATIONS))

@@ -1,140 +1,172 @@
-"""Newton's method on all coefficients at once.
+"""The inner solver: Newton's method on all coefficients at once, under a fixed penalty.
 
-A full step is tried first. Where the curvature is indefinite or the step disappoints, a multiple of
-the Fisher information is added, which shortens the step and turns it towards Fisher scoring. Both
-matrices follow any change of units, so the path does too. The test of convergence is the Newton
-decrement: the squared distance to the optimum, in standard errors.
+Each step solves ``(curvature + damping * information) @ step = -gradient``. The undamped step is
+tried first. Where the curvature is indefinite or the step disappoints, the damping grows, which
+shortens the step and turns it towards Fisher scoring (Levenberg-Marquardt; Nocedal and Wright,
+2006, chapter 4). Both matrices follow any change of units, so the path does too. The test of
+convergence is the Newton decrement: the squared distance to the optimum, in standard errors.
 """
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._typing import Array, Values
-from ..linalg.curvature import plus_diagonal, solve
+from ..families import Family
+from ..linalg.curvature import Curvature, plus_diagonal, solve
 from .likelihood import Likelihood, Point
-from .stopping import Stopping
+from .stopping import Stop, Stopping
+
+#: A step is accepted if it gains the first share of what it promised, and trusted past the second.
+_SUFFICIENT_GAIN, _GOOD_GAIN = 0.05, 0.5
+_FIRST_DAMPING, _DAMPING_GROWTH, _DAMPING_DECAY, _LEAST_DAMPING = 0.25, 4.0, 8.0, 0.0025
+#: Past this damping, a step that promises no more than rounding is no progress.
+_MOST_DAMPING, _MOST_TRIALS = 100.0, 40
+#: A curvature is semidefinite, and not indefinite, if so little damping makes it definite.
+_SEMIDEFINITE = 1e-6
+#: The relative rounding of a sum over rows, and the noise that numerical derivatives add to it.
+_ROUNDING, _NOISE = 1e-14, 1e-6
+#: A damped step that promises less than this share of the tolerance is along a flat direction.
+_NEGLIGIBLE = 1e-3
+#: This share of its diagonal keeps the information definite.
+_JITTER = 1e-8
 
 
-class Prior(NamedTuple):
-    """Terms added to the negative log-likelihood: a ridge, and a linear tilt."""
+class Objective(Protocol):
+    """What the solver minimises: minus a log-likelihood, plain or restricted."""
+
+    def evaluate(self, coefficients: Array) -> Point:
+        """Return the value, which is infinite where it is not defined, and two derivatives."""
+
+    def information(self, coefficients: Array) -> Curvature:
+        """Return a positive semidefinite stand-in for the curvature."""
+
+
+class Penalty(NamedTuple):
+    """``precision @ coefficients**2 / 2 + linear @ coefficients``, added to the objective."""
 
     precision: Array
-    tilt: Values = 0.0
-    #: How the tilt would change with the coefficients, if that is known.
-    bend: Any = None
+    linear: Values = 0.0
 
     def change(self, coefficients: Array, step: Array) -> float:
-        return float(step @ (self.precision * (coefficients + step / 2) + self.tilt))
+        """Return how much a step adds to the penalty."""
+        return float(step @ (self.precision * (coefficients + step / 2) + self.linear))
+
+    def value(self, point: Point) -> float:
+        """Return the penalised objective."""
+        return point.value + self.change(0 * point.coefficients, point.coefficients)
 
     def gradient(self, point: Point) -> Array:
-        return point.gradient + self.precision * point.coefficients + self.tilt
+        """Return the penalised objective's gradient."""
+        return point.gradient + self.precision * point.coefficients + self.linear
 
-    def curvature(self, curvature: Any) -> Any:
-        return plus_diagonal(
-            curvature if self.bend is None else curvature + self.bend, self.precision
-        )
+    def curvature(self, point: Point) -> Curvature:
+        """Return the penalised objective's curvature."""
+        return plus_diagonal(point.curvature, self.precision)
 
 
-class Result(NamedTuple):
-    """Where a solver stopped."""
+class Solution(NamedTuple):
+    """Where the solver stopped, and why."""
 
+    #: The optimum, if it was reached: a last, tiny step beyond the last point that was evaluated.
     point: Point
-    prior: Prior
+    evaluated: Point
     #: The last step. One that is long though it gains nothing is heading for infinity.
     step: Array
-    converged: bool
+    stop: Stop
     n_iter: int
 
+    @property
+    def converged(self) -> bool:
+        return self.stop is Stop.CONVERGED
 
-def minimise(
-    likelihood: Likelihood,
-    start: Array,
-    prior: Prior | Callable[[Point], Prior],
-    stopping: Stopping,
-    bounds: tuple[Array, Array] | None = None,
-) -> Result:
-    """Run `newton`; for a density with a kink, on each of its ever closer stand-ins in turn."""
-    n_iter, reached = 0, []
-    for family in likelihood.family.smoothed() or [likelihood.family]:
-        stage = replace(likelihood, family=family)
-        point = stage.evaluate(start)
-        if point.value == np.inf:
-            return Result(point, Prior(0 * start), 0 * start, False, max(n_iter, 1))
-        result = newton(stage, point, prior, stopping, bounds)
-        start, n_iter = result.point.coefficients, n_iter + result.n_iter
-        reached.append(start)
-        if len(reached) == 3:  # what is left to move is too little to change the prior
-            prior = result.prior._replace(bend=None)
-        if len(reached) > 1:  # the optimum moves in proportion to the rounding, which falls tenfold
-            start = np.clip(start + (start - reached[-2]) / 10, *bounds or (None, np.inf))
-    return result._replace(n_iter=n_iter)
+    @classmethod
+    def at(cls, point: Point, stop: Stop) -> "Solution":
+        """Return the result of taking no step."""
+        return cls(point, point, np.zeros_like(point.coefficients), stop, 1)
 
 
 def newton(
-    likelihood: Likelihood,
+    objective: Objective,
+    penalty: Penalty,
     point: Point,
-    prior: Prior | Callable[[Point], Prior],
     stopping: Stopping,
-    bounds: tuple[Array, Array] | None = None,
-) -> Result:
-    """Minimise from ``point``. A callable prior is chosen afresh at each iteration."""
+    bounds: Array | None = None,
+    kinked: bool = False,
+) -> Solution:
+    """Minimise the penalised objective from an evaluated point, within lower and upper bounds.
+
+    Near a kink, steps would circle if they were allowed to lose even as much as the tolerance.
+    """
+    if point.value == np.inf:
+        return Solution.at(point, Stop.NOT_FINITE)
     damping, step = 0.0, np.zeros_like(point.coefficients)
-    # Noise in the value must not block a good step, but near a kink slack lets steps circle.
-    slack = 0.0 if likelihood.family.smoothed() else stopping.tol
     for iteration in range(1, stopping.max_iter + 1):
-        current = prior if isinstance(prior, Prior) else prior(point)
-        model = _QuadraticModel(likelihood, point, current, bounds)
-        full = model.step(0.0)
-        # Where some direction has no curvature, the gradient decides, in the information's units.
-        last = model.step(1.0) if full is None and model.step(1e-6) is not None else full
+        model = _QuadraticModel(objective, penalty, point, bounds)
+        full = last = model.step(0.0)
+        if full is None and model.step(_SEMIDEFINITE) is not None:
+            last = model.step(1.0)  # with no curvature, the information measures the gradient
         if last is not None and abs(model.gradient @ last) <= stopping.tol and model.unclipped:
             stopping.progress()
             step = step if full is None else full
-            return Result(_extrapolate(point, last), current, step, True, iteration)
+            return Solution(_extrapolate(point, last), point, step, Stop.CONVERGED, iteration)
 
-        for _ in range(40):
-            proposal = full if damping == 0 else model.step(damping)
+        for _ in range(_MOST_TRIALS):
+            proposal = model.step(damping) if damping else full
             if proposal is not None and (promised := model.gain(proposal)) > 0:
-                trial = likelihood.evaluate(point.coefficients + proposal)
-                gained = point.value - trial.value - current.change(point.coefficients, proposal)
-                rounding = 1e-14 * abs(point.value) + slack
-                if gained > 0.05 * promised - rounding and np.isfinite(trial.gradient).all():
+                if damping > _MOST_DAMPING and promised < _ROUNDING * abs(point.value):
+                    return Solution(point, point, step, Stop.NO_PROGRESS, iteration)
+                trial = objective.evaluate(point.coefficients + proposal)
+                gained = _gain(penalty, point, trial, proposal, promised < _NOISE and not kinked)
+                if gained > _SUFFICIENT_GAIN * promised:
                     break
-            damping = max(4 * damping, 0.25)
+            damping = max(_DAMPING_GROWTH * damping, _FIRST_DAMPING)
         else:
-            return Result(point, current, step, False, iteration)
-        if promised < 1e-3 * stopping.tol and damping <= 1:  # the curvature is all but singular
-            return Result(trial, current, step, True, iteration)
-        if gained > 0.5 * promised - rounding:
-            damping = damping / 8 if damping > 0.02 else 0.0
+            return Solution(point, point, step, Stop.NO_PROGRESS, iteration)
+        if promised < _NEGLIGIBLE * stopping.tol and damping <= 1:
+            stopping.progress()
+            return Solution(trial, trial, step, Stop.CONVERGED, iteration)
+        if gained > _GOOD_GAIN * promised:
+            damping = damping / _DAMPING_DECAY if damping > _DAMPING_DECAY * _LEAST_DAMPING else 0.0
         point, step = trial, proposal
         if stopping.progress():
-            break
-    return Result(point, current, step, False, iteration)
+            return Solution(point, point, step, Stop.CALLBACK, iteration)
+    return Solution(point, point, step, Stop.ITERATIONS, stopping.max_iter)
+
+
+def _gain(penalty: Penalty, point: Point, trial: Point, step: Array, tiny: bool) -> float:
+    """Return how much a step lowers the penalised objective, allowing for rounding."""
+    if trial.value == np.inf or not np.isfinite(trial.gradient).all():
+        return -np.inf
+    gained = point.value - trial.value - penalty.change(point.coefficients, step)
+    if tiny and gained > -_NOISE:
+        # The values may be noise, so the trapezoid rule on the gradients may speak for the step too
+        # (Hager and Zhang, 2005).
+        gained = max(gained, -step @ (penalty.gradient(point) + penalty.gradient(trial)) / 2)
+    return gained + _ROUNDING * abs(point.value)
 
 
 def _extrapolate(point: Point, step: Array) -> Point:
     """Take a last, tiny step without another pass over the data."""
-    bend = point.curvature @ step
+    change = point.curvature @ step
     return point._replace(
         coefficients=point.coefficients + step,
-        value=point.value + step @ (point.gradient + bend / 2),
-        gradient=point.gradient + bend,
+        value=point.value + step @ (point.gradient + change / 2),
+        gradient=point.gradient + change,
     )
 
 
 class _QuadraticModel:
-    """The objective near one point."""
+    """The penalised objective near one point."""
 
     def __init__(
-        self, likelihood: Likelihood, point: Point, prior: Prior, bounds: tuple[Array, Array] | None
+        self, objective: Objective, penalty: Penalty, point: Point, bounds: Array | None
     ) -> None:
-        self.likelihood, self.at, self.bounds = likelihood, point.coefficients, bounds
-        self.gradient, self.curvature = prior.gradient(point), prior.curvature(point.curvature)
-        self.metric: Any = None
+        self.objective, self.at, self.bounds = objective, point.coefficients, bounds
+        self.gradient, self.curvature = penalty.gradient(point), penalty.curvature(point)
+        self.metric: Curvature = None
         self.unclipped = True
 
     def gain(self, step: Array) -> float:
@@ -144,13 +176,15 @@ class _QuadraticModel:
         matrix = self.curvature
         if damping:
             if self.metric is None:
-                information = self.likelihood.information(self.at)
-                self.metric = plus_diagonal(information, 1e-8 * information.diagonal() + 1e-300)
+                information = self.objective.information(self.at)
+                jitter = _JITTER * information.diagonal() + np.finfo(float).tiny
+                self.metric = plus_diagonal(information, jitter)
             matrix = matrix + self.metric * damping
         if self.bounds is None:
             return solve(matrix, -self.gradient)
-        # Coefficients that press against a bound stay there; the rest are solved for.
-        low, high = (bound - self.at for bound in self.bounds)
+        # Coefficients that press against a bound stay there, and the rest are solved for
+        # (projected Newton; Bertsekas, 1982).
+        low, high = self.bounds - self.at
         free = ~((low >= 0) & (self.gradient >= 0) | (high <= 0) & (self.gradient <= 0))
         if (solution := solve(matrix[free][:, free], -self.gradient[free])) is None:
             return None
@@ -158,3 +192,34 @@ class _QuadraticModel:
         step[free] = solution
         self.unclipped = bool(((low <= step) & (step <= high)).all())
         return np.clip(step, low, high)
+
+
+def minimise(
+    likelihood: Likelihood,
+    penalty: Penalty,
+    start: Array,
+    stopping: Stopping,
+    bounds: Array | None = None,
+    stand_ins: Sequence[Family] | None = None,
+) -> Solution:
+    """Run `newton` on a likelihood; past a kink or an edge, on each smooth stand-in in turn.
+
+    The stand-ins' optima approach the true one in a straight line, each ten times closer than the
+    last, which predicts the next (path following; Nocedal and Wright, 2006, section 19.6).
+    """
+    family, n_iter, path = likelihood.family, 0, [start]
+    for stand_in in stand_ins or family.smoothed() or [family]:
+        stage, guess = replace(likelihood, family=stand_in), path[-1]
+        if len(path) > 2:
+            guess = guess + (guess - path[-2]) / 10
+            guess = guess if bounds is None else np.clip(guess, *bounds)
+        if (point := stage.evaluate(guess)).value == np.inf and len(path) > 2:
+            point = stage.evaluate(path[-1])
+        solution = newton(stage, penalty, point, stopping, bounds, family.kinked)
+        if family.edged:  # even a tiny step might cross the edge
+            solution = solution._replace(point=solution.evaluated)
+        n_iter += solution.n_iter
+        path.append(solution.point.coefficients)
+        if solution.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
+            break
+    return solution._replace(n_iter=n_iter)

@@ -1,18 +1,26 @@
-"""Start values for any family, from least squares on a rough transform of y."""
+"""Start values for any family, from least squares on each row's guess at its parameter."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from .._typing import Array
 from ..families import Family
-from ..families.floored import Floored
+from ..families.walled import Wall, Walled
 from .likelihood import Likelihood
+
+#: The floor under a location family's noise, as shares of it, of y's spread and of y's size.
+_OF_NOISE, _OF_SPREAD, _OF_SIZE = 1e-7, 1e-12, 1e-16
+#: Other likelihoods run out of digits sooner. Theirs is a share of the noise or of the spread.
+_OTHERS_OF_NOISE, _OTHERS_OF_SPREAD = 1e-4, 1e-6
+#: A floor that a wild y has raised is lowered by this factor.
+_LOWERING = 1e-4
 
 
 @dataclass(frozen=True)
 class Scales:
-    """The mean and spread of the rough first parameter, and what least squares leaves of it."""
+    """The mean and spread of the initial first parameter, and what least squares leaves of it."""
 
     centre: float
     spread: float
@@ -24,16 +32,26 @@ class Scales:
     def of(cls, family: Family, centre: float, spread: float, noise: float) -> "Scales":
         noise = noise if noise < np.inf else spread
         if family.location:
-            floor = max(1e-7 * noise, 1e-12 * spread, 1e-16 * abs(centre)) or 1e-16
-        else:  # these likelihoods run out of digits sooner
-            floor = 1e-4 * max(noise, 1e-2 * (spread or 1))
+            floor = max(_OF_NOISE * noise, _OF_SPREAD * spread, _OF_SIZE * abs(centre)) or _OF_SIZE
+        else:
+            floor = max(_OTHERS_OF_NOISE * noise, _OTHERS_OF_SPREAD * (spread or 1))
         return cls(centre, max(spread, floor), max(noise, floor), floor)
 
-    def floored(self, family: Family) -> Family:
-        """Return the family, kept from collapsing if it could."""
+    def lowered(self) -> "Scales":
+        """Return the scales with a far lower floor, as far as rounding allows."""
+        rounding = max(_OF_SPREAD * self.spread, _OF_SIZE * abs(self.centre))
+        return replace(self, floor=min(max(_LOWERING * self.floor, rounding), self.floor))
+
+    def walled(self, family: Family, ceilings: Sequence[Wall] = ()) -> Family:
+        """Return the family with a floor under its noise, if that could collapse, and ceilings."""
+        walls = [*self.noise_wall(family, -1, self.floor), *ceilings]
+        return Walled(family, walls) if walls else family
+
+    def noise_wall(self, family: Family, side: int, noise: float) -> list[Wall]:
+        """Return a floor or a ceiling at that noise, if the family's link allows one."""
         if not family.spread or family.links[1] not in ("log", "softplus"):
-            return family
-        return Floored(family, family.starts(self.centre, self.floor)[0][0])
+            return []
+        return [Wall(1, side * family.spread, family.starts(self.centre, noise)[0][0])]
 
 
 def best_start(likelihood: Likelihood, candidates: list[Array]) -> Array:

@@ -8,25 +8,43 @@ leaves the work to Newton's method.
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from .._typing import Array
 from ..data.rows import Block
+from ..linalg.blocks import consecutive
 from ..linalg.curvature import inverse_root, plus_diagonal
+from .bases import Basis
 from .likelihood import Likelihood, Point
-from .marginal import Marginal
-from .newton import Prior, newton
+from .newton import Penalty, newton
 from .stopping import Stopping
 
+#: A subsample saves time only past so many values, and if it is at most this share of the rows.
+_FEWEST_VALUES, _LARGEST_SHARE = 150_000, 1 / 3
+#: It has at least so many rows, and this share of all the rows.
+_FEWEST_SAMPLED, _LEAST_SHARE = 2000, 1 / 50
+#: It has from ten rows for each coefficient, up to a hundred while that is under the usual share.
+_ROWS_EACH, _USUAL_SHARE = (10, 100), 1 / 12
+#: It lacks a direction if it has less than this share of the whole data's variance along it.
+_LEAST_VARIANCE = 0.02
+_SAMPLE_STOPPING = Stopping(tol=0.5, max_iter=15)
+_MANY_COEFFICIENTS, _FEWEST_ROWS_EACH = 150, 5
+_MOST_PASSES = 50
+#: The step lengths that are tried, and the relative rounding of a sum over rows.
+_LENGTHS, _ROUNDING = 0.3 ** np.arange(8), 1e-13
 
-def subsample(likelihood: Likelihood, size: int) -> Likelihood:
+
+def _subsample(likelihood: Likelihood, size: int) -> Likelihood | None:
     """Return the likelihood of a subsample for ``size`` coefficients, if that would save time."""
-    rows = likelihood.rows
-    length = max(10 * size, min(100 * size, rows.n_rows // 12), rows.n_rows // 50, 2000)
-    if 3 * length > rows.n_rows or rows.n_rows * size < 150_000:
-        return likelihood
-    if 3 * (sample := rows.sample(length)).n_rows > rows.n_rows:
-        return likelihood
-    return replace(likelihood, rows=sample).prepared() if sample.first(bool) else likelihood
+    rows, (fewest, most) = likelihood.rows, _ROWS_EACH
+    usual = min(most * size, _USUAL_SHARE * rows.n_rows)
+    length = int(max(fewest * size, usual, _LEAST_SHARE * rows.n_rows, _FEWEST_SAMPLED))
+    if length > _LARGEST_SHARE * rows.n_rows or rows.n_rows * size < _FEWEST_VALUES:
+        return None
+    sample = rows.sample(length)
+    if sample.n_rows > _LARGEST_SHARE * rows.n_rows or not sample.first(bool):
+        return None
+    return replace(likelihood, rows=sample).prepared()
 
 
 def _correction(sample: Likelihood, start: Array, orthonormal: list[slice | None]) -> Array | None:
@@ -39,105 +57,97 @@ def _correction(sample: Likelihood, start: Array, orthonormal: list[slice | None
     def sums(block: Block) -> tuple[Array, float]:
         weight = block.weighted(1.0)
         weights = {(index, index): weight for index, part in enumerate(orthonormal) if part}
-        return predictor.at(block.X, predictor.raw(start)).curvature(weights, None), weight.sum()
+        return predictor.at(block.X, sample.to_raw(start)).curvature(weights, None), weight.sum()
 
     gram, total = sample.rows.sum(sums)
-    gram, correction = predictor.curvature(gram / total), np.eye(len(start))
+    gram, correction = sample.to_raw.curvature(gram / total), np.eye(len(start))
     for part in filter(None, orthonormal):
         values, vectors = np.linalg.eigh(gram[part, part])
-        if values.min(initial=1) < 0.02:
+        if values.min(initial=1) < _LEAST_VARIANCE:
             return None
         correction[part, part] = vectors / np.sqrt(values) @ vectors.T
     return correction
 
 
+def has_many_coefficients(n_rows: int, size: int) -> bool:
+    """Return whether a Hessian costs as much as tens of gradients, and BFGS can do without it."""
+    return _MANY_COEFFICIENTS <= size < n_rows / _FEWEST_ROWS_EACH
+
+
 def warm_start(
-    likelihood: Likelihood,
-    sample: Likelihood,
-    start: Array,
-    prior: Prior,
-    stopping: Stopping,
-    orthonormal: list[slice | None],
-) -> tuple[Array, int]:
-    """Return better coefficients than ``start``, and the number of full passes that they took.
+    likelihood: Likelihood, penalty: Penalty, start: Array, stopping: Stopping, bases: list[Basis]
+) -> Array:
+    """Return coefficients at least as good as ``start``."""
+    rows, size = likelihood.rows, len(start)
+    if sparse.issparse(likelihood.to_raw.matrix) or likelihood.family.smoothed():
+        return start
+    if (sample := _subsample(likelihood, size)) is not None:
+        if (found := _from_sample(likelihood, sample, penalty, start, bases)) is None:
+            return start
+        coefficients, curvature = found
+        if not rows.local:  # reading the chunks is the cost, so a Hessian comes cheap
+            return coefficients
+    elif rows.local and has_many_coefficients(rows.n_rows, size):
+        coefficients, curvature = start, likelihood.information(start)
+    else:
+        return start
+    if (point := likelihood.evaluate(coefficients, order=1)).value == np.inf:
+        return start
+    root = inverse_root(plus_diagonal(curvature, penalty.precision))
+    return descend(likelihood, point, penalty, root, stopping)
 
-    ``orthonormal`` has the coefficients of each parameter whose columns are so on all the rows.
-    """
-    share, correction = (
+
+def _from_sample(
+    likelihood: Likelihood, sample: Likelihood, penalty: Penalty, start: Array, bases: list[Basis]
+) -> tuple[Array, Array] | None:
+    """Return the subsample's optimum and its estimate of the whole Hessian, unless it misleads."""
+    share, parts = (
         sample.rows.n_rows / likelihood.rows.n_rows,
-        _correction(sample, start, orthonormal),
+        consecutive([basis.size for basis in bases]),
     )
-    if correction is None or (point := sample.evaluate(start)).value == np.inf:
-        return start, 0
-    rough = newton(sample, point, Prior(prior.precision * share), Stopping(0.5, max_iter=15))
-    if not rough.converged:
-        return start, 0
-    if not likelihood.rows.local:  # reading the chunks is the cost, so a Hessian comes cheap
-        return rough.point.coefficients, 0
-    root = inverse_root(prior.curvature(correction @ rough.point.curvature @ correction / share))
-    if (point := likelihood.evaluate(rough.point.coefficients, order=1)).value == np.inf:
-        return start, 1
-    return _descend(likelihood, point, prior, root, stopping, 30)[:2]
+    orthonormal = [part if basis.penalised is None else None for basis, part in zip(bases, parts)]
+    if (correction := _correction(sample, start, orthonormal)) is None:
+        return None
+    penalty = Penalty(penalty.precision * share)
+    solution = newton(sample, penalty, sample.evaluate(start), _SAMPLE_STOPPING)
+    if not solution.converged:
+        return None
+    return solution.point.coefficients, correction @ solution.point.curvature @ correction / share
 
 
-def start_with_many_coefficients(
-    likelihood: Likelihood, start: Array, prior: Prior | Marginal, stopping: Stopping
-) -> tuple[Array, Prior | Marginal, int]:
-    """Return better coefficients and the passes taken, with the prior if that has settled.
+def descend(
+    likelihood: Likelihood, point: Point, penalty: Penalty, root: Array, stopping: Stopping
+) -> Array:
+    """Run BFGS from ``point`` and the inverse Hessian ``root @ root.T``.
 
-    With too many coefficients for a subsample, the information stands in for the Hessian. A prior
-    costs as much as a Hessian to choose, so it is held once it moves them 3% of a standard error.
+    SciPy's cannot stop on the Newton decrement, and would spend passes on its line search.
     """
-    passes = 0
-    for _ in range(8):
-        if (point := likelihood.evaluate(start, order=1)).value == np.inf:
-            break
-        if isinstance(prior, Prior):
-            current, information = prior, likelihood.information(start)
-        else:
-            current, information = prior(point), prior.information
-        root = inverse_root(plus_diagonal(information, current.precision))
-        settled = current is prior or np.sum((current.gradient(point) @ root) ** 2) < 1e-3 * len(
-            start
-        )
-        loose = stopping if settled else replace(stopping, tol=1e-4 * len(start))
-        start, count, converged = _descend(likelihood, point, current, root, loose, 80)
-        passes += count
-        if settled or not converged:
-            return start, current if converged else prior, passes
-    return start, prior, passes
-
-
-def _descend(
-    likelihood: Likelihood, point: Point, prior: Prior, root: Array, stopping: Stopping, most: int
-) -> tuple[Array, int, bool]:
-    """Run BFGS from ``point`` and the inverse Hessian ``root @ root.T``."""
-    gradient, last = prior.gradient(point) @ root, 1e-300
+    gradient, last = penalty.gradient(point) @ root, 1e-300
     history: list[tuple[Array, Array]] = []
-    for passes in range(1, min(stopping.max_iter, most) + 1):
+    for _ in range(min(stopping.max_iter, _MOST_PASSES)):
         direction = -_inverse_hessian_times(gradient, history)
         decrement = -gradient @ direction
         # If this step gains as much as the last did, the pass that checks it can be the final one.
         if decrement * min(decrement / last, 1) <= stopping.tol / 3:
-            return point.coefficients + root @ direction, passes, True
-        for length in 0.3 ** np.arange(8):
+            return point.coefficients + root @ direction
+        for length in _LENGTHS:
             step = root @ direction * length
             trial = likelihood.evaluate(point.coefficients + step, order=1)
-            gained = point.value - trial.value - prior.change(point.coefficients, step)
-            if gained > -1e-13 * abs(point.value):
+            gained = point.value - trial.value - penalty.change(point.coefficients, step)
+            if gained > -_ROUNDING * abs(point.value):
                 break
         else:
             break
-        previous, gradient, point, last = gradient, prior.gradient(trial) @ root, trial, decrement
+        previous, gradient, point, last = gradient, penalty.gradient(trial) @ root, trial, decrement
         if direction @ (gradient - previous) > 0:
             history.append((direction * length, gradient - previous))
         if stopping.progress():
             break
-    return point.coefficients, passes, False
+    return point.coefficients
 
 
 def _inverse_hessian_times(vector: Array, history: list[tuple[Array, Array]]) -> Array:
-    """Apply the BFGS updates of the identity."""
+    """Apply the BFGS updates of the identity (Nocedal and Wright, 2006, algorithm 7.4)."""
     if not history:
         return vector
     step, change = history[-1]

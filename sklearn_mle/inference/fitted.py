@@ -6,8 +6,8 @@ import numpy as np
 
 from ..compose import Unwrapped, unwrap
 from ..data.columns import labels
-from ..estimators.base import MLERegressor
 from ..fitting.likelihood import Likelihood
+from ..linalg.affine import Affine
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
@@ -16,7 +16,7 @@ from ..posterior.training import AMBIGUOUS_WEIGHTS
 def find_model(estimator: Any) -> tuple[Unwrapped, Model]:
     """Return the estimator inside its wrappers, and its model."""
     inner = unwrap(estimator)
-    if not isinstance(inner.estimator, MLERegressor):
+    if not hasattr(inner.estimator, "_single_model"):
         raise TypeError(f"{type(inner.estimator).__name__} is not an estimator from sklearn_mle.")
     return inner, inner.estimator._single_model()
 
@@ -34,11 +34,14 @@ def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
 def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:
     """Return the parameter and the name of each raw coefficient."""
     names = labels(inner.names(), range(inner.estimator.n_features_in_))
-    return model.predictor.terms(model.response.family.parameters, names)
+    return model.predictor.labels(model.response.family.parameters, names)
 
 
 def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) -> Likelihood:
-    """Return the likelihood of the fitted model, after checking that this is its training data."""
+    """Return the likelihood of the fitted model, after checking that this is its training data.
+
+    Its coefficients are zero at the fit, and their covariance is the identity.
+    """
     if X is None or y is None:
         raise ValueError("A fitted model keeps no rows, so this needs the training X and y again.")
     estimator, X = inner.estimator, inner.features(X)
@@ -47,9 +50,11 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     data = estimator._read(X, inner.targets(y), sample_weight, model.response, weighting)
     estimator._check_columns(X, data.names, data.rows.n_columns)
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
-    likelihood = Likelihood(model.response.recorded, model.predictor, rows)
-    origin = np.zeros(model.predictor.transform.shape[1])
-    value = data.training.constant - likelihood.evaluate(origin, order=0).value
+    likelihood = Likelihood(
+        model.response.recorded, model.predictor, rows, Affine(model.root, model.mode)
+    )
+    origin = np.zeros(model.root.shape[1])
+    value = model.training.constant - likelihood.evaluate(origin, order=0).value
     # Where the noise is near y's rounding, so is the likelihood's.
     noise = np.exp(min(-value, -model.log_likelihood) / model.training.total - 1.5)
     slack = 1e-7 + 1e-14 * model.training.typical / noise * model.response.family.location

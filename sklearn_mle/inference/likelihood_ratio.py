@@ -42,7 +42,7 @@ def residual_df(model: Posterior) -> float | None:
     family, predictor = model.response.family, model.predictor
     if type(family.plain) not in _F_FAMILIES:
         return None
-    owners = [owner for owner, _ in predictor.terms(family.parameters, defaultdict(str))]
+    owners = [owner for owner, _ in predictor.labels(family.parameters, defaultdict(str))]
     noise = model.status[np.array(owners) == family.parameters[1]]
     df = model.training.total - model.effective_df + 1
     return df if model.response.complete and np.sum(noise != "aliased") == 1 and df > 0 else None
@@ -68,8 +68,8 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     """Test whether a model fits better than a special case of it, beyond chance.
 
     Where both have one constant noise, in an uncensored normal, lognormal, gamma, inverse
-    Gaussian, logistic, Gumbel or Weibull family, the p-value is that of the F test. Otherwise it
-    is chi-squared.
+    Gaussian, logistic, Gumbel or Weibull family, the p-value is that of the F test. So it is for
+    default fits of overdispersed counts, with the deviance scaled. Otherwise it is chi-squared.
 
     That one model is a special case of the other is yours to know. If it lies at the other's
     boundary, as the Poisson does in the negative binomial, the p-value is the mean of the
@@ -122,6 +122,8 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     if alike and residual_df(small) and (left := residual_df(large)):
         f = np.expm1(statistic / large.training.total) * left / df
         p_value = special.fdtrc(df, left, f)
+    if alike and (wider := large.overdispersion) is not None:
+        p_value = special.fdtrc(df, wider.df, statistic / df / wider.design_effect)
     if small.response.family.name in [
         name for _, name in large.response.family.boundaries.values()
     ]:

@@ -20,9 +20,10 @@ from ..curves.fit import restart
 from ..curves.predictor import CurvePredictor
 from ..data.columns import labels, listed
 from ..distributions.base import check_level
-from ..fitting.newton import Prior, minimise
+from ..fitting.newton import Penalty, minimise
 from ..fitting.problem import Data
 from ..fitting.stopping import Stopping
+from ..linalg.affine import Affine
 from .fitted import find_testable, terms, training_likelihood
 from .likelihood_ratio import residual_df
 
@@ -93,13 +94,13 @@ class Profile:
         index, predictor = matches[0], model.predictor
         if model.status[index] == "aliased":
             raise ValueError(f"{term!r} is aliased with other terms, so its profile is flat.")
-        estimates, root = map(predictor.in_user_units, (predictor.base, predictor.transform))
+        estimates, root = map(predictor.in_user_units, (model.mode, model.root))
         errors = np.linalg.norm(root, axis=1)
         if model.bounds is None:
             # Turn the standardised coordinates so that the first alone moves this coefficient.
             turn = np.linalg.qr(root[index][:, None], mode="complete")[0]
             transform, self.place, self.unit = (
-                predictor.transform @ turn,
+                model.root @ turn,
                 0,
                 root[index] @ turn[:, 0],
             )
@@ -115,7 +116,7 @@ class Profile:
                 (model.bounds - estimates) / units,
             )
         likelihood = training_likelihood(inner, X, y, weight)
-        self.likelihood = replace(likelihood, predictor=replace(predictor, transform=transform))
+        self.likelihood = replace(likelihood, to_raw=Affine(transform, model.mode))
         self.estimate, self.total, self.df = (
             estimates[index],
             model.training.total,
@@ -126,12 +127,15 @@ class Profile:
         self.data = Data(likelihood.rows, model.training, model.response, None, None, False)
         #: Whether the fit may have stopped on its way to infinity, where the likelihood is flat.
         self.runaway = model.status[index] == "unbounded" or not model.converged
+        self.overdispersion = model.overdispersion
         self.of_noise = known[index][0] in model.response.family.parameters[1:]
         self.least, best, _ = self._minimise(np.zeros(transform.shape[1]), self.bounds)
         self.centre = _Refit(best[self.place], 0.0, best, True)
 
     def cutoff(self, confidence: float) -> float:
         """Return the deviance at which a value is rejected."""
+        if (wider := self.overdispersion) is not None:  # as R profiles a quasi-likelihood
+            return float(wider.design_effect * special.fdtri(1, wider.df, confidence))
         if self.df is None:
             return float(special.chdtri(1, 1 - confidence))
         if self.of_noise:
@@ -140,9 +144,7 @@ class Profile:
 
     @np.errstate(all="ignore")
     def _minimise(self, start: Array, bounds: Array) -> tuple[float, Array, bool]:
-        result = minimise(
-            self.likelihood, start, Prior(0 * start), _STOPPING, (bounds[0], bounds[1])
-        )
+        result = minimise(self.likelihood, Penalty(0 * start), start, _STOPPING, bounds)
         return result.point.value, result.point.coefficients, result.converged
 
     def _refit(self, distance: float, path: list[_Refit]) -> _Refit:
@@ -162,8 +164,9 @@ class Profile:
         if refit.deviance == np.inf:
             return refit
         if isinstance(curve, CurvePredictor):
-            raw = restart(self.data, curve, curve.raw(refit.coefficients), self.place)
-            starts = (np.array(raw) - curve.base) / curve.transform.diagonal()
+            to_raw = self.likelihood.to_raw
+            raw = restart(self.data, curve, to_raw(refit.coefficients), self.place)
+            starts = (np.array(raw) - to_raw.origin) / to_raw.matrix.diagonal()
         elif np.delete(refit.coefficients - start, self.place).any():
             starts = start[None]
         else:  # it never left that start

@@ -38,42 +38,52 @@ def _by_group(codes: Array, values: Array) -> tuple[Array, Array]:
 def sandwich(
     model: Posterior, likelihood: Likelihood, kind: str, groups: Any
 ) -> tuple[Array, float | None]:
-    """Return the covariance in coordinates where the model's is the identity, and any df."""
+    """Return each raw coefficient's robust standard error, and any degrees of freedom.
+
+    The sandwich is Huber's (1967), with MacKinnon and White's (1985) corrections.
+    """
     family, predictor, training = likelihood.family, model.predictor, model.training
-    repeats, root = training.weighting == "frequency", predictor.transform
+    repeats = training.weighting == "frequency"
+    equations = model.equations or [(model.mode, model.root)]
 
     def scores(block: Block) -> Array:
-        linearised = predictor.at(block.X, predictor.base)
+        parts = [scores_of(block, *each) for each in equations]
+        return np.hstack(parts) if model.equations else parts[0]
+
+    def scores_of(block: Block, raw: Array, root: Array) -> Array:
+        linearised = predictor.at(block.X, raw)
         weight = block.weighted(1.0)
         # Repeated rows are so many independent scores; any other weight scales a single one.
         factor = np.sqrt(weight) if repeats and kind != "cluster" else weight
         first, *others = family.derivatives(block.y, linearised.eta, 1).score
-        spread = linearised.jacobian_times(0, root)
+        jacobian = linearised.jacobian_times(0, root)
         if kind == "HC3":
-            leverage = np.einsum("...j,...j->...", spread, spread)
+            leverage = np.einsum("...j,...j->...", jacobian, jacobian)
             leverage = leverage * family.first_information(block.y, linearised.eta)
             factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), 1e-8)
-        total = spread * (factor * first)[:, None]
+        total = jacobian * (factor * first)[:, None]
         for index, score in enumerate(others, 1):
             change = linearised.jacobian_times(index, root)
             used = np.flatnonzero(change) if change.ndim == 1 else slice(None)
             total[:, used] += change[..., used] * (factor * score)[:, None]
         return total
 
-    # The fit's own curvature is from just before its last step.
-    bread = np.eye(root.shape[1])
-    if not (model.residual_df or family.smoothed() or (model.status != "").any()):
-        inverse = inverse_root(likelihood.evaluate(np.zeros(len(bread))).curvature)
-        bread = inverse @ inverse.T
+    bread = np.hstack([root for _, root in equations])
+    if not (model.residual_df or model.equations or family.kinked or (model.status != "").any()):
+        # The fit's own curvature is from just before its last step.
+        inverse = inverse_root(likelihood.evaluate(np.zeros(bread.shape[1])).curvature)
+        bread = bread @ inverse @ inverse.T
+
+    def errors(meat: Array) -> Array:
+        outer = predictor.in_user_units(bread)
+        return np.sqrt(np.maximum(np.vecdot(outer @ meat, outer), 0))
 
     count = training.total if repeats else training.n_rows
     constants = len(family.parameters) - 1
     residual_df = max(model.residual_df or count - model.effective_df + constants, 1)
     if kind != "cluster":
         meat = likelihood.rows.sum(lambda block: (values := scores(block)).T.dot(values))
-        return bread @ meat @ bread * (
-            count / residual_df if kind == "HC1" else 1
-        ), model.residual_df
+        return errors(meat * (count / residual_df if kind == "HC1" else 1)), model.residual_df
 
     rows = likelihood.rows.grouped(_group_codes(groups, likelihood.rows))
     partial_sums = rows.sum(lambda block: [_by_group(block.groups, scores(block))])
@@ -81,4 +91,4 @@ def sandwich(
     if len(totals) < 2:
         raise ValueError("covariance='cluster' needs at least two groups.")
     correction = len(totals) / (len(totals) - 1) * (count - 1) / residual_df
-    return bread @ totals.T @ totals @ bread * correction, len(totals) - 1.0
+    return errors(totals.T @ totals * correction), len(totals) - 1.0

@@ -59,9 +59,11 @@ def _header(model: Model) -> list[str]:
 
 
 def _model_errors(model: Posterior) -> tuple[Array, float | None]:
-    root, df = model.predictor.in_user_units(model.predictor.transform), model.residual_df
+    root, df = model.predictor.in_user_units(model.root), model.residual_df
     if model.method == "marginal" and model.response.family.spread:  # the noise was estimated
         df = max(model.training.total - model.effective_df + 1, 1)
+    if model.overdispersion is not None:
+        df = model.overdispersion.df
     return np.linalg.norm(root, axis=1) * model.inflation, df
 
 
@@ -120,7 +122,7 @@ def summary(
         notes.append("A network has no table of coefficients.")
         return Summary(title, header, {name: [] for name in _COLUMNS}, notes)
 
-    estimate, status = model.predictor.in_user_units(model.predictor.base), model.status
+    estimate, status = model.predictor.in_user_units(model.mode), model.status
     error, df = np.full(len(estimate), np.nan), None
     if reason := model.withheld or (model.training.ambiguous and AMBIGUOUS_WEIGHTS):
         notes.append(reason)
@@ -128,9 +130,7 @@ def summary(
         error, df = _model_errors(model)
         if covariance != "model":
             likelihood = training_likelihood(inner, X, y, sample_weight)
-            meat, df = sandwich(model, likelihood, covariance, groups)
-            root = model.predictor.in_user_units(model.predictor.transform)
-            robust = np.sqrt(np.maximum(np.einsum("ij,ij->i", root @ meat, root), 0))
+            robust, df = sandwich(model, likelihood, covariance, groups)
             error = np.where(status == "shrunk", error, robust)  # a sandwich omits the prior's part
         error[(status != "") & (status != "shrunk")] = np.nan
     else:

@@ -10,6 +10,10 @@ from .._typing import Array, Matrix, Values
 
 #: Sparse data with more columns than this is fitted without a columns-squared matrix.
 WIDE = 2000
+#: What a sparse product costs for each stored value, and to set up, in dense cells.
+_COST_OF_SPARSE_VALUE, _COST_OF_SPARSE = 10, 30_000
+#: Past so many columns, BLAS's symmetric product repays the square root of the weights.
+_SYMMETRIC_FROM = 12
 
 
 class Operator:
@@ -51,7 +55,10 @@ def shift(X: Matrix, origin: Array) -> Matrix:
     Only columns far from zero have an origin. They are dense already, so sparse X stays sparse.
     """
     if not isinstance(X, np.ndarray):
-        if X.shape[1] > WIDE or 10 * X.nnz + 30_000 < X.shape[0] * X.shape[1]:
+        if (
+            X.shape[1] > WIDE
+            or _COST_OF_SPARSE_VALUE * X.nnz + _COST_OF_SPARSE < X.shape[0] * X.shape[1]
+        ):
             X = X.astype(np.float64, copy=False)
             if origin.any():
                 X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])
@@ -60,6 +67,16 @@ def shift(X: Matrix, origin: Array) -> Matrix:
     if origin.any():
         return X - origin
     return X.astype(np.float64, copy=not (X.flags.c_contiguous or X.flags.f_contiguous))
+
+
+def clip(X: Matrix, limits: Array) -> Matrix:
+    """Return X with each column held between its lower and upper limit."""
+    if isinstance(X, np.ndarray):
+        return X.clip(*limits)
+    limited = np.flatnonzero(np.isfinite(limits).any(axis=0))
+    values = X[:, limited].toarray()
+    excess = sparse.csr_array(values - values.clip(*limits[:, limited]))
+    return X - excess @ sparse.eye_array(X.shape[1], format="csr")[limited]
 
 
 def _scale_rows(X: Matrix, factors: Array) -> Matrix:
@@ -103,12 +120,23 @@ class Design:
         result[0] = sums if other.X is self.X else other.transposed_times(row_weight)
         if min(result.shape) > 1:
             left, right = self.X, other.X
-            if weight is not None and left is right and self.size > 12 and weight.min() >= 0:
+            if (
+                weight is not None
+                and left is right
+                and self.size > _SYMMETRIC_FROM
+                and weight.min() >= 0
+            ):
                 left = right = _scale_rows(left, np.sqrt(weight))  # BLAS then does half the work
             elif weight is not None:
                 right = _scale_rows(right, weight)
             result[1:, 1:] = product(left.T, right)
         return result
+
+    def prepared(self) -> "Design":
+        """Return the same matrix in a form that is quicker to use many times."""
+        # SciPy multiplies a few long sparse columns faster than many short rows.
+        dense = isinstance(self.X, np.ndarray)
+        return StackedDesign(self.X) if dense else Design(sparse.csc_array(self.X))
 
     def gram_diagonal(self, weight: Array) -> Array:
         """Return the diagonal of `gram`."""
@@ -120,6 +148,19 @@ class Design:
         return Operator(
             lambda v: self.transposed_times(weight * self.times(v)), self.gram_diagonal(weight)
         )
+
+
+class KnownValues(Design):
+    """A term's values that need no coefficients."""
+
+    def __init__(self, values: Array) -> None:
+        self.values, self.size = values, 0
+
+    def times(self, coefficients: Array) -> Values:
+        return self.values
+
+    def prepared(self) -> Design:
+        return self
 
 
 class StackedDesign(Design):
@@ -138,8 +179,15 @@ class StackedDesign(Design):
 
     def gram(self, weight: Array | None, other: Any = None) -> Array:
         other = other or self
+        if not isinstance(other, StackedDesign):
+            return super().gram(weight, other)
         if other.size == 1 and weight is not None:
             return (self.columns @ weight)[:, None]
-        if other is self and self.size > 12 and weight is not None and weight.min() >= 0:
+        if (
+            other is self
+            and self.size > _SYMMETRIC_FROM
+            and weight is not None
+            and weight.min() >= 0
+        ):
             return (half := self.columns * np.sqrt(weight)) @ half.T
         return self.columns @ (other.columns if weight is None else other.columns * weight).T

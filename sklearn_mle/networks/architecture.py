@@ -130,13 +130,21 @@ class Inputs(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Skip:
+    """The linear fit that a member's network adds to."""
+
+    predictor: LinearPredictor
+    coefficients: Array
+
+
+@dataclass(frozen=True)
 class Architecture:
     """A fixed linear predictor per member, plus one network for each distinct choice of columns.
 
     Parameters on the same columns share hidden units, and none sees another's columns.
     """
 
-    skips: list[LinearPredictor]
+    skips: list[Skip]
     encodings: list[Encoding]
     #: The parameters that each network gives.
     outputs: list[list[int]]
@@ -153,9 +161,9 @@ class Architecture:
 
     def shifted(self, parameter: int, shifts: Array) -> "Architecture":
         """Add a constant to one parameter of each member."""
-        skips = [replace(skip, base=skip.base.copy()) for skip in self.skips]
+        skips = [replace(skip, coefficients=skip.coefficients.copy()) for skip in self.skips]
         for skip, shift in zip(skips, shifts):
-            skip.base[skip.parts[parameter].start] += shift
+            skip.coefficients[skip.predictor.parts[parameter].start] += shift
         return replace(self, skips=skips)
 
     def _hidden_sizes(self, encoding: Encoding) -> tuple[int, ...]:
@@ -183,7 +191,7 @@ class Architecture:
         X = np.ascontiguousarray(dense(X), np.float64)
         linear = np.empty((len(self.units), len(self.skips), len(X)))
         for member, skip in enumerate(self.skips):
-            for parameter, values in enumerate(skip.at(X, skip.base).eta):
+            for parameter, values in enumerate(skip.predictor.at(X, skip.coefficients).eta):
                 linear[parameter, member] = values
         return Inputs([encoding(X, dtype) for encoding in self.encodings], linear)
 

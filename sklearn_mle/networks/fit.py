@@ -18,6 +18,7 @@ from ..data.rows import Block
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.links import UNITLESS
+from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..posterior.model import extrapolation_limits
 from .architecture import Architecture, Encoding
@@ -83,7 +84,9 @@ def fit_network(
             f"For some training rows the networks leave the range that the {family.name} family "
             f"allows, under the links {family.links}. The family's default links cannot."
         )
-    model = replace(model, converged=warning is None, notes=(str(warning),) if warning else ())
+    if warning:
+        outcome = rivals[0].model.outcome if warning is rivals[0].warning else Outcome.STOPPED.value
+        model = replace(model, converged=False, outcome=outcome, notes=(str(warning),))
     return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
 
 

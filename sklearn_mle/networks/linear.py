@@ -7,12 +7,13 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..fitting.linear import fit_linear
+from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..fitting.stopping import never_stop
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
 from ..posterior.training import describe
-from ..terms.predictor import LinearPredictor
+from .architecture import Skip
 from .batches import Batches, Split
 from .distinct import DistinctRows
 from .model import LinearFallback
@@ -59,12 +60,10 @@ def member_fits(linear: Problem, rows: DistinctRows, split: Split) -> tuple[list
     return fit_each(replace(linear, columns=[first, *(used[:0] for used in later)])), rivals
 
 
-def skip_paths(
-    starts: list[Fit], rare: RareColumns, rng: np.random.Generator
-) -> list[LinearPredictor]:
-    """Return the linear fits' predictors, less the covariances that a network has no use for."""
-    predictors = [start.model.predictor for start in starts if isinstance(start.model, Posterior)]
-    return [replace(each, transform=np.empty((0, 0))) for each in rare.dispersed(predictors, rng)]
+def skip_paths(starts: list[Fit], rare: RareColumns, rng: np.random.Generator) -> list[Skip]:
+    """Return the linear fits, less the covariances that a network has no use for."""
+    models = [start.model for start in starts if isinstance(start.model, Posterior)]
+    return [Skip(model.predictor, mode) for model, mode in zip(models, rare.dispersed(models, rng))]
 
 
 def rival_losses(rivals: list[Fit], batches: Batches) -> Array:
@@ -87,15 +86,17 @@ def fall_back(
     # Where a copy is cheap, fit the merged rows: then weights equal repeats to the last digit.
     small = len(rows) <= rows.sample_size
     fit = _fit_sample(linear, rows.dense(np.arange(len(rows)))) if small else fit_linear(linear)
-    warning, training = fit.warning or warning, linear.data.training
+    training, converged = linear.data.training, fit.model.converged and warning is None
+    stopped = warning is not None and fit.model.converged
     note = "The data do not support more than a linear model, so that model is used."
     model = LinearFallback(
         response=fit.model.response,
         training=training,
         log_likelihood=fit.model.log_likelihood - fit.model.training.constant + training.constant,
-        converged=warning is None,
+        converged=converged,
+        outcome=Outcome.STOPPED.value if stopped else fit.model.outcome,
         n_iter=n_steps,
         notes=(note, *fit.model.notes),
         linear=fit.model,
     )
-    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, warning)
+    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, warning if stopped else fit.warning)

@@ -5,7 +5,6 @@ column. The linear start gives the column's effect, and the members differ on th
 standard error, so that their mixture is as unsure of it as the linear model is.
 """
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,7 @@ from scipy import special
 
 from .._typing import Array
 from ..data.rows import Block
-from ..terms.predictor import LinearPredictor
+from ..posterior.coefficients import Posterior
 from .copies import row_parts
 from .distinct import DistinctRows
 
@@ -40,19 +39,17 @@ class RareColumns(NamedTuple):
         rare = (counts > 0) & (counts < np.sum(touched <= _MOST_SHARE * rows.n_originals))
         return cls(columns[rare], usual[rare])
 
-    def dispersed(
-        self, starts: list[LinearPredictor], rng: np.random.Generator
-    ) -> list[LinearPredictor]:
-        """Move the members' slopes apart, by normal scores times the standard error."""
+    def dispersed(self, starts: list[Posterior], rng: np.random.Generator) -> list[Array]:
+        """Return the members' coefficients, with these slopes a standard error apart."""
+        modes = [start.mode.copy() for start in starts]
         if len(starts) == 1 or not len(self.columns):
-            return starts
-        places = 1 + starts[0].columns[0].searchsorted(self.columns)
+            return modes
+        places = starts[0].predictor.terms[0].columns.searchsorted(self.columns)
         # A member that has seen none of a column's rows has no slope for it, and so no error.
-        errors = np.max([np.linalg.norm(s.transform[places], axis=1) for s in starts], axis=0)
+        errors = np.max([np.linalg.norm(s.root[places + 1], axis=1) for s in starts], axis=0)
         scores = special.ndtri((np.arange(len(starts)) + 0.5) / len(starts))
         moves = rng.permuted(np.outer(scores / scores.std(), errors), axis=0)
-        moved = [replace(start, base=start.base.copy()) for start in starts]
-        for start, move in zip(moved, moves):
-            start.base[places] += move
-            start.base[0] -= move @ (self.usual - start.origin[self.columns])
-        return moved
+        for start, mode, move in zip(starts, modes, moves):
+            mode[places + 1] += move
+            mode[0] -= move @ (self.usual - start.predictor.terms[0].origin[places])
+        return modes

@@ -8,6 +8,8 @@ import sys
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from ..distributions.piecewise import Piecewise
 from ..families.relinked import Relinked
 
@@ -59,8 +61,34 @@ def migrate(value: Any) -> Any:
     if not isinstance(value, _Record):
         return value
     parts = {name: migrate(part) for name, part in vars(value).items()}
-    if "survey" in parts:
-        parts["training"] = parts.pop("survey")
+    if "survey" in parts:  # any kind of model
+        parts["training"], parts["outcome"] = parts.pop("survey"), _outcome(parts)
+    if "predictor" in parts:  # it held the posterior's mode and root
+        predictor = parts["predictor"]
+        parts["mode"], root = predictor.pop("base"), predictor.pop("transform")
+        parts["root"] = root if isinstance(root, np.ndarray) else None
+    if value.kind == "architecture":
+        parts["skips"] = list(map(_skip, parts["skips"]))
     if value.kind == "linear_predictor":
-        parts.pop("parts", None)  # a cache
+        terms = (
+            {"kind": "columns", "parameter": i, "columns": used, "origin": parts["origin"][used]}
+            for i, used in enumerate(parts["columns"])
+        )
+        posterior = {"base": parts["base"], "transform": parts["transform"]}
+        parts = {"terms": (*terms, *parts["offsets"]), **posterior}
     return {"kind": value.kind, **parts}
+
+
+def _skip(predictor: dict[str, Any]) -> dict[str, Any]:
+    del predictor["transform"]
+    return {"kind": "skip", "coefficients": predictor.pop("base"), "predictor": predictor}
+
+
+def _outcome(model: dict[str, Any]) -> str:
+    """Recover what the fit found from the notes, which were its only record."""
+    notes = " ".join(model["notes"])
+    if model["converged"]:
+        return "boundary" if "at its boundary" in notes else "maximum"
+    if "has no finite maximum" in notes:
+        return "unbounded"
+    return "collapse" if "has no maximum" in notes else "stopped"

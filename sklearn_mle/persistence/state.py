@@ -10,18 +10,21 @@ from typing import Any
 from ..curves.posterior import CurvePosterior
 from ..curves.predictor import CurvePredictor
 from ..families.relinked import Relinked
-from ..networks.architecture import Architecture, Encoding
+from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Response
+from ..posterior.overdispersion import Overdispersion
 from ..posterior.training import Training
-from ..terms.predictor import LinearPredictor, Offset
+from ..terms.columns import Columns, Offset
+from ..terms.predictor import LinearPredictor
 from . import format1
 
 FORMAT = 2
 
 KINDS: dict[str, Any] = {
     "architecture": Architecture,
+    "columns": Columns,
     "curve_posterior": CurvePosterior,
     "curve_predictor": CurvePredictor,
     "encoding": Encoding,
@@ -29,9 +32,11 @@ KINDS: dict[str, Any] = {
     "linear_predictor": LinearPredictor,
     "network": NetworkModel,
     "offset": Offset,
+    "overdispersion": Overdispersion,
     "posterior": Posterior,
     "relinked": Relinked,
     "response": Response,
+    "skip": Skip,
     "training": Training,
 }
 _NAMES = {kind: name for name, kind in KINDS.items()}
@@ -76,4 +81,5 @@ def restore(state: dict[str, Any]) -> dict[str, Any]:
     if "model_" in state:
         model = format1.migrate(state["model_"]) if version == 1 else state["model_"]
         state["model_"] = _decode(model)
+        state.setdefault("outcome_", state["model_"].outcome)
     return state

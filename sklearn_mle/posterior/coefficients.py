@@ -7,18 +7,25 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Matrix, Values
-from ..distributions import Distribution
+from ..distributions import Distribution, Mixture
 from ..families import Normal
 from ..families.links import convert
+from ..families.observed import OPEN
+from ..families.truncated import Truncated
+from ..terms.base import after_steps
 from .model import Model
+from .overdispersion import Overdispersion
 from .predictive import Covariance, predictive, select, student
 
 
 @dataclass(frozen=True, kw_only=True)
 class Posterior(Model):
-    """Its predictor is centred on the fit, in coordinates where the covariance is the identity."""
+    """A predictor, with the mode and the covariance of its raw coefficients."""
 
     predictor: Any
+    mode: Array
+    #: ``root @ root.T`` is the covariance. Wide data has none.
+    root: Any
     #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk" or "unbounded".
     status: Array
     effective_df: float
@@ -30,6 +37,13 @@ class Posterior(Model):
     residual_df: float | None = None
     #: Why there are no standard errors or intervals, if there are none.
     withheld: str | None = None
+    #: By how much counts vary more than the family allows, if they do.
+    overdispersion: Overdispersion | None = None
+    #: Where the posterior is far from normal: equally likely steps from the mode, as columns.
+    draws: Any = None
+    #: If the estimate does not solve its own score equations with its covariance as their inverse
+    #: curvature: the raw coefficients and the inverse curvature's root, of each fit that it sums.
+    equations: list[tuple[Array, Array]] | None = None
 
     @property
     def inflation(self) -> float:
@@ -42,24 +56,56 @@ class Posterior(Model):
         return deviance + 2 * count, deviance + np.log(self.training.n_observations) * count
 
     def eta(self, X: Matrix) -> list[Values]:
-        return self.predictor.at(X, self.predictor.base).eta
+        return self.predictor.at(X, self.mode).eta
 
     def _moments(self, X: Matrix) -> Array:
         """Return each parameter, and then the variance of each."""
-        block, root = self.predictor.at(X, self.predictor.base), self.predictor.transform
+        block, root = self.predictor.at(X, self.mode), self.root
         variances = [block.variance(index, root) for index in range(len(block.eta))]
         return _stacked([*block.eta, *variances], X)
 
     def _covariances(self, X: Matrix) -> Array:
         """Return the covariance of each pair of parameters."""
-        block, root = self.predictor.at(X, self.predictor.base), self.predictor.transform
-        spreads = [block.jacobian_times(index, root) for index in range(len(block.eta))]
-        return _stacked([np.einsum("...j,...j->...", *two) for two in combinations(spreads, 2)], X)
+        block, root = self.predictor.at(X, self.mode), self.root
+        deviations = [block.jacobian_times(index, root) for index in range(len(block.eta))]
+        return _stacked(
+            [np.einsum("...j,...j->...", *two) for two in combinations(deviations, 2)], X
+        )
 
     @np.errstate(all="ignore")
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         if self.withheld:
             raise ValueError(f"There is no predictive distribution. {self.withheld}")
+        distribution: Any = (self._normal if self.draws is None else self._drawn)(X, n_jobs)
+        if self.overdispersion is None:
+            return distribution
+        size = self.response.family.plain.count_size(distribution.eta, 1.0)
+        family, eta = distribution.family.overdispersed(
+            distribution.eta, self.overdispersion.dispersion(size)
+        )
+        return Mixture(family, eta, distribution.weights)
+
+    def recorded(self, distribution: Distribution) -> Distribution:
+        limits = self.response.truncation
+        if self.draws is not None and isinstance(distribution, Mixture) and limits != OPEN:
+            # The draws were weighed by truncated rows, so those that keep few rows count no less.
+            distribution = Mixture(Truncated(distribution.family, limits), distribution.eta)
+        return super().recorded(distribution)
+
+    def _members(self, X: Matrix) -> Array:
+        """Return each parameter under each draw, of shape (parameters, draws, rows)."""
+        block = self.predictor.at(X, self.mode)
+        block.eta = self.limited(block.eta)
+        return np.array(
+            np.broadcast_arrays(*after_steps(block, self.draws), np.empty(X.shape[0]))[:-1]
+        )
+
+    def _drawn(self, X: Matrix, n_jobs: int | None) -> Distribution:
+        family, eta = self.response.family.working(self.map(self._members, X, n_jobs))
+        self.check_valid([values.sum(axis=0) for values in eta])
+        return Mixture(family, eta)
+
+    def _normal(self, X: Matrix, n_jobs: int | None) -> Distribution:
         family, count = self.response.family, len(self.response.family.parameters)
         first, *rest = self.map(self._moments, X, n_jobs)
         rest = list(map(_shared, rest))

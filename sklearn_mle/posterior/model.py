@@ -46,6 +46,8 @@ class Model:
     training: Training
     log_likelihood: float
     converged: bool = True
+    #: What the fit found; see `fitting.outcome.Outcome`.
+    outcome: str = "maximum"
     n_iter: int = 1
     #: What a reader of the summary should know.
     notes: tuple[str, ...] = ()

@@ -39,6 +39,8 @@ class Training:
     weight_unit: float = 1.0
     #: Whether a row is one observation whatever its weight, as a count with its exposure is.
     aggregated: bool = False
+    #: Whether y is counts divided by the weights, and not itself the counts.
+    rates: bool = False
 
     @property
     def n_observations(self) -> float:
@@ -159,7 +161,7 @@ def describe(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Training
     n_rows, total, unit, ambiguous = int(sums.n_rows), sums.total, 1.0, False
     if weighting == "auto":
         weighting, ambiguous = _meaning(family, sums, n_rows < rows.n_rows)
-    if weighting == "given" and sums.rates:
+    if rates := weighting == "given" and sums.rates:
         constant = rows.without_X().sum(partial(constant_of, rates=True))
     if weighting == "relative" and total != n_rows:
         unit, total = total / n_rows, float(n_rows)
@@ -172,5 +174,5 @@ def describe(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Training
         constant += float(sums.log_weights - n_rows * np.log(unit)) / 2
     fingerprint, aggregated = found[1] / sums.total, weighting == "given"
     return rows, Training(
-        n_rows, total, weighting, ambiguous, fingerprint, constant, unit, aggregated
+        n_rows, total, weighting, ambiguous, fingerprint, constant, unit, aggregated, rates
     )

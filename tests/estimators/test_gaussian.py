@@ -11,8 +11,10 @@ from sklearn_mle import GaussianMLERegressor
 from sklearn_mle.data.rows import Rows
 from sklearn_mle.families import Normal
 from sklearn_mle.fitting.likelihood import Likelihood
-from sklearn_mle.fitting.newton import Prior, minimise
+from sklearn_mle.fitting.newton import Penalty, minimise
 from sklearn_mle.fitting.stopping import Stopping
+from sklearn_mle.linalg.affine import Affine
+from sklearn_mle.terms.columns import Columns
 from sklearn_mle.terms.predictor import LinearPredictor
 
 
@@ -87,9 +89,11 @@ def test_errors_and_intervals_match_statsmodels(rows, scale):
 
 def test_newton_from_zeros_reaches_the_same_fit():
     X, y, _ = data()
-    predictor = LinearPredictor(np.zeros(4), [np.arange(4), np.arange(0)], np.eye(6))
-    likelihood = Likelihood(Normal(), predictor, Rows(X, y, None, 0.0))
-    result = minimise(likelihood, np.zeros(6), Prior(np.zeros(6)), Stopping(1e-10, 100))
+    predictor = LinearPredictor(
+        (Columns(0, np.arange(4), np.zeros(4)), Columns(1, np.arange(0), np.zeros(0)))
+    )
+    likelihood = Likelihood(Normal(), predictor, Rows(X, y, None, 0.0), Affine(np.eye(6)))
+    result = minimise(likelihood, Penalty(np.zeros(6)), np.zeros(6), Stopping(1e-10, 100))
     model = GaussianMLERegressor().fit(X, y)
     expected = [model.intercept_, *model.coef_, np.log(model.scale_)]
     assert_allclose(result.point.coefficients, expected, 1e-8)

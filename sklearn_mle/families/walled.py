@@ -1,0 +1,57 @@
+"""Soft walls on parameters, where the likelihood would otherwise run to an absurd value."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array, Eta, Values
+from .base import Family
+from .wrapper import Wrapper
+
+#: A row that is one unit past the wall, on the link scale, loses half this much log-likelihood.
+_STIFFNESS = 200.0
+
+
+class Wall(NamedTuple):
+    """A limit on a parameter: a ceiling if ``side`` is 1, and a floor if it is -1."""
+
+    parameter: int
+    side: int
+    limit: float
+
+    def breach(self, values: Values) -> Values:
+        """Return how far values are past the limit; negative where they are not."""
+        return self.side * (values - self.limit)
+
+
+class Walled(Wrapper):
+    """Charges a row for a parameter past its wall, and changes nothing before it."""
+
+    def __init__(self, family: Family, walls: list[Wall]) -> None:
+        super().__init__(family)
+        self.walls = walls
+        self.quadratic = family.quadratic and all(wall.parameter for wall in walls)
+
+    def first_information(self, y: Array, eta: Eta) -> Values:
+        return self.family.first_information(y, eta)
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        terms = self.family._expand(y, eta)
+        breaches = [
+            (wall, np.maximum(breach, 0))
+            for wall in self.walls
+            if np.count_nonzero((breach := wall.breach(eta[wall.parameter])) > 0)
+        ]
+        if not breaches:
+            yield from terms
+            return
+        yield next(terms) - _STIFFNESS / 2 * sum(breach**2 for _, breach in breaches)
+        scores = next(terms)
+        for (index, side, _), breach in breaches:
+            scores[index] = scores[index] - side * _STIFFNESS * breach
+        yield scores
+        curvature = next(terms)
+        for (index, _, _), breach in breaches:
+            curvature[index, index] = curvature[index, index] + _STIFFNESS * (breach > 0)
+        yield curvature

@@ -1,0 +1,228 @@
+"""The coordinates in which a linear model is solved, and start values in them."""
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+
+from .._typing import Array
+from ..data.moments import measure, penalty_units
+from ..data.rows import Block
+from ..families import Family
+from ..families.links import UNITLESS
+from ..families.walled import Wall
+from ..linalg.affine import Affine
+from ..linalg.blocks import block_diagonal, consecutive
+from ..linalg.design import WIDE
+from ..terms.columns import Offset
+from ..terms.predictor import LinearPredictor
+from .bases import CONSTANT, Basis, standardised_basis
+from .fences import DISTANCES, place_fences, tail_lengths
+from .least_squares import choose_basis, least_squares
+from .likelihood import Likelihood, extent
+from .limits import TOO_WIDE, check_size
+from .problem import Problem
+from .ridges import Ridge
+from .row_space import row_space_basis
+from .start import Scales
+
+#: A y whose mean is so many times its noise is shifted, or residuals would lose their digits.
+_FAR_FROM_ZERO = 100
+#: An automatic ridge starts by expecting slopes of about a third of their unit.
+_FIRST_STRENGTH = 10.0
+#: On a log link, no training row's scale is fitted far above this multiple of the largest y.
+_SCALE_CEILING = 5.0
+#: Nor is its noise far above this multiple of the range of y, or of log y where the mean of y grows
+#: with the noise.
+_NOISE_CEILING, _LOG_NOISE_CEILING = 3.0, 1 / 3
+#: A direction is blamed on the columns that carry at least this share of its largest part.
+_CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
+
+
+def _initial(family: Family, typical: float, offsets: tuple[Offset, ...], block: Block) -> Block:
+    eta = family.initial_eta(block.y, typical)
+    for offset in offsets:
+        eta = eta - offset.values(block.X)
+    return Block(block.X, eta, block.weight)
+
+
+def _shifted(origin: float, block: Block) -> Block:
+    return Block(block.X, block.y - origin, block.weight)
+
+
+class Coordinates:
+    """Each parameter's basis, and the likelihood in those, all from one least-squares pass."""
+
+    def __init__(self, problem: Problem) -> None:
+        data, self.problem = problem.data, problem
+        rows, family = data.rows, data.response.recorded
+        check_size(rows, sum(map(len, problem.columns)))
+        self.strengths = [
+            strength if len(columns) and (strength, problem.method) != ("auto", "ml") else 0.0
+            for columns, strength in zip(problem.columns, problem.strengths)
+        ]
+        initial = rows.map(partial(_initial, family, data.training.typical, problem.offsets))
+        self.moments = measure(initial)
+        columns = problem.columns[0][:0] if self.strengths[0] else problem.columns[0]
+        self.squares = least_squares(initial, self.moments, columns, problem.fit_intercept)
+        noise = np.sqrt(self.squares.residual_squares / self.moments.total)
+        self.scales = scales = Scales.of(family, *self.moments.of_target(), noise)
+
+        #: What has been taken from y, and must be given back to the intercept.
+        self.origin = 0.0
+        far = abs(scales.centre) > _FAR_FROM_ZERO * scales.noise
+        if family.location and problem.fit_intercept and far:
+            self.origin = scales.centre
+            rows, family = rows.map(partial(_shifted, self.origin)), family.shifted(self.origin)
+        self.rows, self.family = rows, family
+        self.fence_distance = DISTANCES[0]
+        self._arrange([self._basis(index) for index in range(len(problem.columns))])
+
+    def _arrange(self, bases: list[Basis]) -> None:
+        self.bases, sizes = bases, [basis.size for basis in bases]
+        self.parts, self.owners = consecutive(sizes), np.repeat(np.arange(len(sizes)), sizes)
+        #: The places of the intercepts of the parameters after the first.
+        self.intercepts = [part.start for part in self.parts[1:]]
+        self.predictor = self.predictor_of(bases)
+        to_raw = Affine(block_diagonal([basis.to_term for basis in bases]))
+        self.likelihood = Likelihood(self.family, self.predictor, self.rows, to_raw).prepared()
+
+    def predictor_of(self, bases: list[Basis], fitted: bool = False) -> LinearPredictor:
+        """Return the predictor as the solver sees it, or as the fitted model keeps it."""
+        terms = (
+            basis.term(index, self.moments.origin, fitted) for index, basis in enumerate(bases)
+        )
+        wide = not all(isinstance(basis.transform, np.ndarray) for basis in bases)
+        return LinearPredictor((*terms, *self.problem.offsets), wide)
+
+    def with_constant_noise(self) -> Self:
+        """Return the same first parameter, with a constant for each of the others."""
+        other = copy(self)
+        other._arrange([self.bases[0], *[CONSTANT] * (len(self.bases) - 1)])
+        return other
+
+    def with_fences_at(self, distance: float) -> Self:
+        """Return the same model, with the long-tailed columns of the noise held elsewhere."""
+        other = copy(self)
+        other.fence_distance = distance
+        other._arrange([self.bases[0], *map(other._basis, range(1, len(self.bases)))])
+        return other
+
+    def fences_at(self, distance: float) -> dict[int, Array]:
+        """Return the fences of each parameter that would have some."""
+        problem = self.problem
+        wanted = problem.method == "marginal" and problem.extrapolation_limit is not None
+        fences = {
+            index: place_fences(self.moments, self._tail_lengths, columns, distance)
+            for index, columns in enumerate(problem.columns)
+            if wanted and index and self.strengths[index] and len(columns) <= WIDE
+        }
+        return {index: limits for index, limits in fences.items() if limits is not None}
+
+    @cached_property
+    def _tail_lengths(self) -> Array:
+        return tail_lengths(self.rows, self.moments, self.column_units)
+
+    @cached_property
+    def column_units(self) -> Array:
+        """What a slope is multiplied by to free it of units."""
+        return penalty_units(self.rows, self.moments)
+
+    def _basis(self, index: int) -> Basis:
+        problem, rows, moments = self.problem, self.rows, self.moments
+        columns, known = problem.columns[index], self.squares.basis
+        intercept = index > 0 or problem.fit_intercept
+        if self.strengths[index]:
+            basis = standardised_basis(rows, moments, columns, self.column_units, intercept)
+            if not isinstance(basis.transform, np.ndarray):
+                return basis
+            basis = replace(basis, fences=self.fences_at(self.fence_distance).get(index))
+            short = problem.data.training.n_rows < len(columns)
+            return row_space_basis(rows, moments.origin, basis) if short else basis
+        if index == 0:
+            return known
+        if not len(columns):
+            return CONSTANT
+        if problem.fit_intercept and np.array_equal(columns, known.columns):
+            return known
+        return choose_basis(rows, moments, columns, intercept)[0]
+
+    def starts(self) -> list[Array]:
+        """Propose the least-squares fit, and a constant in case that leaves the link's domain."""
+        scales, basis = self.scales, self.bases[0]
+        level = np.zeros(basis.size)
+        if basis.penalised is not None:
+            level[~basis.penalised] = scales.centre
+        elif self.problem.fit_intercept:
+            level[0] = scales.centre
+        else:
+            level = np.append(1, self.moments.mean[basis.columns]) @ basis.transform * scales.centre
+        firsts = [(level, scales.spread)]
+        if not self.strengths[0]:
+            fitted = self.squares.coefficients.copy()
+            fitted[: int(self.problem.fit_intercept)] += self.family.bias(scales.noise)
+            firsts.insert(0, (fitted, scales.noise))
+        starts = []
+        for first, noise in firsts:
+            for others in self.family.starts(scales.centre, noise):
+                starts.append(np.zeros(len(self.owners)))
+                starts[-1][self.parts[0]], starts[-1][self.intercepts] = first, others
+                starts[-1][:1] -= self.origin
+        return starts
+
+    def ridges(self) -> list[Ridge]:
+        """Return the prior of each penalised parameter, with any automatic one at its start."""
+        ridges = []
+        for index, (basis, strength) in enumerate(zip(self.bases, self.strengths)):
+            if basis.penalised is not None and basis.penalised.any():
+                unit = self.scales.spread if index == 0 and self.family.location else 1.0
+                automatic = strength == "auto"
+                if automatic and self.predictor.wide:
+                    raise ValueError(
+                        f"A penalty cannot be chosen automatically here. {TOO_WIDE} Give alpha and "
+                        "scale_alpha as numbers, or use method='ml'."
+                    )
+                first = _FIRST_STRENGTH if automatic else strength
+                ridges.append(Ridge(self.parts[index], basis.penalised, unit, first, automatic))
+        return ridges
+
+    def ceilings(self) -> list[Wall]:
+        """Return the default method's limits on the training rows' scale, and on their noise."""
+        family, walls = self.family, []
+        modelled = len(self.parts) > 1 and self.bases[1].size > 1
+        complete = self.problem.data.response.complete
+        if self.problem.method == "ml" or not (complete and (family.log_scale or modelled)):
+            return []
+        minus_low, high = self.rows.without_X().sum(lambda block: extent(block.y), np.maximum)
+        if family.log_scale and high > 0:
+            walls.append(Wall(0, 1, np.log(_SCALE_CEILING * high)))
+        noise = 0.0
+        if modelled and family.location:
+            noise = _NOISE_CEILING * (high + minus_low)
+        elif modelled and family.log_scale and family.spread and not family.mean_is_first:
+            noise = _LOG_NOISE_CEILING * np.log(-high / minus_low)
+        return walls + (self.scales.noise_wall(family, 1, noise) if noise > 0 else [])
+
+    def units(self, coefficients: Array) -> Array:
+        """Return a natural step for each parameter, on its link."""
+        family, units = self.family, np.ones(len(self.parts))
+        for index, (link, part) in enumerate(zip(family.links, self.parts)):
+            if index == 0 and family.location:
+                # With few events, the noise is far wider than what was recorded.
+                noise = family.working([0.0, *coefficients[self.intercepts]])[1][1]
+                units[0] = max(self.scales.spread, np.exp(noise) if family.censored else 0)
+            elif link not in UNITLESS:
+                least = self.scales.spread if index == 0 or family.spread else 1
+                units[index] = max(np.linalg.norm(coefficients[part]), least)
+        return units
+
+    def culprits(self, index: int, direction: Array) -> Array:
+        """Return the places among a parameter's columns of those that carry a direction."""
+        basis = self.bases[index]
+        raw = basis.transform @ direction[self.parts[index]]
+        sizes = np.abs(raw[1:]) * self.column_units[basis.columns]
+        level = abs(raw[0] + self.moments.mean[basis.columns] @ raw[1:])
+        large = sizes >= _CULPABLE * sizes.max(initial=0)
+        return np.flatnonzero(large & (sizes > _NEGLIGIBLE * level))

@@ -1,0 +1,297 @@
+"""The one place that decides what the end of a search means: a maximum, a boundary or a failure."""
+
+from collections.abc import Callable
+from enum import Enum
+from typing import NamedTuple
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+
+from .._typing import Array
+from ..data.rows import Block
+from ..exceptions import NoMaximumWarning
+from ..families import Family
+from ..families.walled import Walled
+from ..linalg.curvature import solve
+from .likelihood import Likelihood, Point, extent
+from .newton import Penalty, Solution
+from .stopping import Stop
+
+#: A parameter that a last step moves by less than this share of its unit has settled.
+_STILL = 0.02
+#: Steps towards a maximum shrink far faster than this, and steps towards infinity do not.
+_CONTRACTION = 0.1
+#: A direction may be a plateau if a typical row has less information on it, per unit squared.
+_FAINT = 1e-6
+#: The test moves a typical row by so many units, and only tries the flattest few directions.
+_PUSH, _MOST_PUSHES = 10.0, 6
+#: On a plateau, the push loses no more than this for each row, besides rounding.
+_LEVEL, _ROUNDING = 1e-10, 1e-12
+#: A parameter is at its boundary if going there would lose no more than this.
+_INDISTINGUISHABLE = 1e-4
+#: A parameter this far along its link is at its boundary, where a step's direction is rounding.
+_FAR = 10.0
+#: A row whose parameter is this far along the family's own link is at the edge of its range.
+_EDGE = 12.0
+
+
+class Outcome(Enum):
+    """What a fit found. The values are what ``outcome_`` reports."""
+
+    MAXIMUM = "maximum"
+    #: A valid maximum, where the family becomes a simpler one.
+    BOUNDARY = "boundary"
+    #: A valid maximum, where a link takes some row to the end of a parameter's range.
+    EDGE = "edge"
+    #: A maximum under a ceiling, without which some rows would be given absurd predictions.
+    CEILING = "ceiling"
+    #: The noise shrinks to nothing.
+    COLLAPSE = "collapse"
+    #: Some coefficients run to infinity.
+    UNBOUNDED = "unbounded"
+    #: The solver stopped short.
+    STOPPED = "stopped"
+
+
+_VALID = (Outcome.BOUNDARY, Outcome.EDGE, Outcome.CEILING)
+
+
+class Finding(NamedTuple):
+    """Something other than a plain maximum, with the parameter and the coefficients behind it."""
+
+    outcome: Outcome
+    parameter: int
+    direction: Array
+
+
+#: Takes a parameter's index and a direction in the coefficients, and names the terms behind it.
+Blame = Callable[[int, Array], str]
+
+
+class Diagnosis(NamedTuple):
+    """The outcome, a warning if it is not a maximum, and notes for the summary."""
+
+    outcome: Outcome = Outcome.MAXIMUM
+    warning: Warning | None = None
+    notes: tuple[str, ...] = ()
+
+    @classmethod
+    def failure(cls, outcome: Outcome, message: str, *notes: str) -> "Diagnosis":
+        """Warn, and repeat the warning among the notes."""
+        category = ConvergenceWarning if outcome is Outcome.STOPPED else NoMaximumWarning
+        return cls(outcome, category(message), (*notes, message))
+
+
+def _breaches(family: Family, point: Point, floors: bool) -> dict[int, float]:
+    """Return how far any row is past the noise's floor, or else past each ceiling."""
+    return {
+        wall.parameter: wall.breach(point.ranges[wall.parameter]).max()
+        for wall in (family.walls if isinstance(family, Walled) else ())
+        if floors == (wall.parameter == 1 and wall.side != family.spread)
+    }
+
+
+def collapsed(family: Family, point: Point) -> bool:
+    """Return whether the noise of any row has come within a factor of e of its floor."""
+    return _breaches(family, point, floors=True).get(1, -np.inf) > -1
+
+
+def first_is_unbounded(findings: list[Finding]) -> bool:
+    """Return whether the first parameter runs to its limit."""
+    return any(found.outcome is Outcome.UNBOUNDED and not found.parameter for found in findings)
+
+
+def collapse_message(parameter: str, culprits: str) -> str:
+    """Explain noise that has shrunk to its floor."""
+    return (
+        f"The likelihood has no maximum: some rows are fitted exactly, so their noise collapses "
+        f"({culprits}). {parameter!r} is held at a limit set by the spread of y. Drop such columns "
+        f"from the features of {parameter!r}, or merge rare categories. It is common under "
+        "method='ml', and rare under method='marginal'."
+    )
+
+
+def stopped_message(stop: Stop, parameter: str) -> str:
+    """Explain a fit that stopped short."""
+    advice = (
+        " There may be no finite maximum, so try a simpler family, fewer features, the default "
+        "links or a penalty; or for a curve, bounds, another p0 or a smoother function."
+    )
+    return (
+        f"The fit has not reached a maximum, and {parameter!r} has not settled: {stop.value}."
+        + ("" if stop is Stop.CALLBACK else advice)
+    )
+
+
+def _unbounded_message(parameter: str, culprits: str) -> str:
+    return (
+        f"The likelihood has no finite maximum: {parameter!r} runs to its limit for some rows "
+        f"({culprits}), as with perfect separation, or a group that is all zeros or all censored. "
+        "Drop or merge those columns, set a penalty (alpha=1), or give a curve bounds that keep it "
+        "inside the family's range."
+    )
+
+
+class Examination(NamedTuple):
+    """A solution, with what is needed to judge it."""
+
+    likelihood: Likelihood
+    penalty: Penalty
+    solution: Solution
+    #: A natural step for each parameter, on its link.
+    units: Array
+    #: Each coefficient's parameter, if they are in coordinates where a typical row moves by one.
+    owners: Array | None = None
+
+    def findings(self) -> list[Finding]:
+        """Return whatever makes this other than a plain maximum, the gravest first."""
+        family, solution = self.likelihood.family, self.solution
+        if collapsed(family, solution.point):
+            return [Finding(Outcome.COLLAPSE, 1, solution.point.coefficients)]
+        found = self._plateaus()
+        for index, breach in _breaches(family, solution.point, floors=False).items():
+            found += [Finding(Outcome.CEILING, index, solution.point.coefficients)] * int(
+                breach > 0
+            )
+        if solution.converged:
+            found = self._lasting_moves() + found + self._edges()
+        elif not any(finding.outcome is Outcome.UNBOUNDED for finding in found):
+            moving = int(np.argmax(self._movement(solution.step).max(axis=1)))
+            found.insert(0, Finding(Outcome.STOPPED, moving, solution.step))
+        return sorted(found, key=lambda finding: finding.outcome in _VALID)
+
+    def diagnose(self, found: list[Finding], blame: Blame) -> Diagnosis:
+        """Put the findings into words."""
+        family, solution = self.likelihood.family, self.solution
+        if not found:
+            return Diagnosis()
+        notes = {}
+        for outcome, index, direction in found:
+            name = family.parameters[index]
+            if outcome is Outcome.BOUNDARY and name not in notes:
+                culprits, simpler = blame(index, direction), family.boundaries[name][1]
+                notes[name] = (
+                    f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}."
+                )
+            elif outcome is Outcome.CEILING:
+                notes[name] = (
+                    f"The likelihood alone would take {name!r} far beyond anything in y for some "
+                    "rows, so it has been held back. Take the log of any long-tailed column, or "
+                    "try another family."
+                )
+            elif outcome is Outcome.EDGE:
+                notes[name] = (
+                    f"The {family.links[index]} link takes {name!r} to the edge of its range for "
+                    "some rows. Standard errors take that edge as known, so they may be too small."
+                )
+        outcome, index, direction = found[0]
+        name = family.parameters[index]
+        if outcome in _VALID:
+            return Diagnosis(outcome, None, tuple(notes.values()))
+        if outcome is Outcome.STOPPED:
+            message = stopped_message(solution.stop, name)
+        else:
+            explain = collapse_message if outcome is Outcome.COLLAPSE else _unbounded_message
+            message = explain(name, blame(index, direction))
+        return Diagnosis.failure(outcome, message, *notes.values())
+
+    def _runaway(self, index: int, direction: Array, down: float, up: float) -> Finding:
+        """Tell a parameter on its way to a simpler family from one on its way to nothing."""
+        family = self.likelihood.family
+        side = family.boundaries.get(family.parameters[index], (0, ""))[0]
+        simpler = side and (
+            side == np.sign(up - down) or (side * self.solution.point.ranges[index]).min() > _FAR
+        )
+        return Finding(Outcome.BOUNDARY if simpler else Outcome.UNBOUNDED, index, direction)
+
+    def _movement(self, step: Array) -> Array:
+        """Return how far a step moves any row down and up, in each parameter's units."""
+        likelihood, coefficients = self.likelihood, self.solution.point.coefficients
+        predictor = likelihood.predictor
+        now, before = likelihood.to_raw(coefficients), likelihood.to_raw(coefficients - step)
+
+        def extremes(block: Block) -> Array:
+            etas = (predictor.at(block.X, raw).eta for raw in (now, before))
+            return np.array([extent(move) for move in map(np.subtract, *etas)])
+
+        return likelihood.rows.sum(extremes, np.maximum) / self.units[:, None]
+
+    def _lasting_moves(self) -> list[Finding]:
+        """Find parameters that the last step still moved, and that the next would move as far.
+
+        A step towards a maximum can be long for a row with a wild x, but the next is far shorter.
+        """
+        solution, step = self.solution, self.solution.step
+        # No row of an orthonormal design is longer than the square root of the row count.
+        if self.owners is not None:
+            scaled = step / self.units[self.owners]
+            if scaled @ scaled * self.likelihood.rows.n_rows < _STILL**2:
+                return []
+        if (movement := self._movement(step)).max() < _STILL:
+            return []
+        if (point := self.likelihood.evaluate(solution.point.coefficients)).value < np.inf:
+            cost, penalty = solution.point.adjustment, self.penalty
+            if cost is not None:
+                slope = cost.gradient + np.dot(cost.curvature, step)
+                point = point._replace(curvature=point.curvature + cost.curvature)
+                penalty = penalty._replace(linear=penalty.linear + slope)
+            if (following := solve(penalty.curvature(point), -penalty.gradient(point))) is not None:
+                again = self._movement(following)
+                movement = np.where(again > _CONTRACTION * movement, np.minimum(movement, again), 0)
+        return [
+            self._runaway(index, step, *moves)
+            for index, moves in enumerate(movement)
+            if moves.max() >= _STILL
+        ]
+
+    def _plateaus(self) -> list[Finding]:
+        """Find directions in which the likelihood never falls.
+
+        Coefficients can run so far out that their steps are rounding error, or are not taken at
+        all. So each direction with almost no curvature is followed, to see whether it goes down.
+        """
+        likelihood, point = self.likelihood, self.solution.point
+        if self.owners is None or not isinstance(point.curvature, np.ndarray):
+            return []
+        units, faint = self.units[self.owners], _FAINT * likelihood.rows.n_rows
+        curvature = self.penalty.curvature(point) * units * units[:, None]
+        if likelihood.family.kinked:
+            curvature = likelihood.expected_curvature(point.coefficients) * units * units[:, None]
+            curvature += np.diag(self.penalty.precision * units**2)
+        if solve(curvature - faint * np.eye(len(units)), units) is not None:
+            return []
+        values, vectors = np.linalg.eigh(np.nan_to_num(curvature))
+        flattest = np.argsort(np.abs(values))[:_MOST_PUSHES]
+        ridge, found = Penalty(self.penalty.precision), []
+        level = ridge.value(likelihood.evaluate(point.coefficients, order=0))
+        allowed = _LEVEL * likelihood.rows.n_rows + _ROUNDING * abs(level)
+        for place in flattest[np.abs(values[flattest]) < faint]:
+            steps = np.outer([_PUSH, -_PUSH], vectors[:, place] * units)
+            ends = [
+                ridge.value(likelihood.evaluate(point.coefficients + s, order=0)) for s in steps
+            ]
+            step, loss = steps[np.argmin(ends)], min(ends) - level
+            if loss <= max(allowed, _INDISTINGUISHABLE):
+                index = int(self.owners[np.argmax(np.abs(vectors[:, place]))])
+                finding = self._runaway(index, step, *self._movement(step)[index])
+                if loss <= allowed or finding.outcome is Outcome.BOUNDARY:
+                    found.append(finding)
+        return found
+
+    def _edges(self) -> list[Finding]:
+        likelihood, coefficients = self.likelihood, self.solution.point.coefficients
+        family, predictor = likelihood.family, likelihood.predictor
+        if not family.edged:
+            return []
+        raw = likelihood.to_raw(coefficients)
+
+        def extremes(block: Block) -> Array:
+            own = family.working(predictor.at(block.X, raw).eta)[1]
+            return np.array([extent(own[index]) for index in family.edged])
+
+        reach = likelihood.rows.sum(extremes, np.maximum)
+        return [
+            Finding(Outcome.EDGE, index, coefficients)
+            for index, (down, up) in zip(family.edged, reach)
+            if max(down, up if family.plain.links[index] == "logit" else 0) > _EDGE
+        ]

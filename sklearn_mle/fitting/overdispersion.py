@@ -1,0 +1,173 @@
+"""Test whether counts vary more than their family allows, and measure by how much.
+
+The coefficients stay as they are, since a Poisson or binomial fit of the mean is consistent anyway
+(Gourieroux, Monfort and Trognon, 1984). Their covariance and the predictive distribution widen.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Values
+from ..data.rows import Block
+from ..families import differences
+from ..families.links import LINKS
+from ..posterior.model import Response
+from ..posterior.overdispersion import Overdispersion
+from ..posterior.training import Training
+from .likelihood import Likelihood, Point
+from .newton import Penalty, newton
+from .stopping import Stopping
+
+#: Each of the two score tests is one-sided, at this level.
+_CRITICAL = -special.ndtri(0.02)
+#: The dispersion's own fit need only come within a fraction of its standard error.
+_STOPPING = Stopping(tol=0.1, max_iter=30)
+#: Outliers can make a moment estimate of the dispersion far too large to start from.
+_LARGEST_START = 2.0
+
+
+class _Rows(NamedTuple):
+    """A block of counts under the fitted model."""
+
+    linearised: Any
+    #: On the family's own links.
+    eta: Any
+    #: A row is the average of ``trials`` counts, and stands for ``repeats`` such rows.
+    trials: Values
+    repeats: Array
+    size: Array
+
+
+@dataclass(frozen=True)
+class _Counts:
+    """A fitted model of counts, and what its weights mean."""
+
+    likelihood: Likelihood
+    raw: Array
+    weights_are_trials: bool
+
+    def of(self, block: Block) -> _Rows:
+        linearised = self.likelihood.predictor.at(block.X, self.raw)
+        family, eta = self.likelihood.family.working(linearised.eta)
+        trials: Values = 1.0
+        repeats = block.weighted(1.0)
+        if self.weights_are_trials:
+            trials, repeats = repeats, np.ones(len(repeats))
+        size = family.count_size(eta, trials) + np.zeros(len(repeats))
+        return _Rows(linearised, eta, trials, repeats * (size > 0), size)
+
+    def excess(self, block: Block, rows: _Rows) -> tuple[Array, Values]:
+        """Return each row's squared Pearson residual less 1, and its information.
+
+        This is the score for a random mean (Dean, 1992), in which a rare event adds no noise.
+        """
+        family, eta = self.likelihood.family, rows.linearised.eta
+        _, (score, *_), curvature = family.derivatives(block.y, eta)
+        link, information = LINKS[family.links[0]], family.first_information(block.y, eta)
+        slope, second = link.slopes(eta[0], link.invert(eta[0]))
+        excess = (score * (rows.trials * score - second / slope) - curvature[0, 0]) / information
+        return np.where(np.isfinite(excess), excess, 0), information
+
+
+def widen(
+    likelihood: Likelihood, response: Response, training: Training, coefficients: Array, root: Array
+) -> tuple[Overdispersion, Array] | None:
+    """Return the overdispersion, and the covariance root that allows for it, if there is any."""
+    family = likelihood.family
+    trials = training.rates and response.complete
+    if family.plain.count_size([0.0] * len(family.links), 1.0 + trials) <= 0:
+        return None
+    counts = _Counts(likelihood, likelihood.to_raw(coefficients), trials)
+    if (found := _score_test(counts, training, len(root))) is None:
+        return None
+    if family.plain.overdispersed([0.0] * len(family.links), 1.0)[0] is not family.plain:
+        found = _maximise(counts, response, found)
+
+    def sums(block: Block) -> tuple[Any, ...]:
+        rows = counts.of(block)
+        (excess, information), factor = counts.excess(block, rows), found.factor(rows.size)
+        weights = [block.weighted(information) * share for share in (factor, 1.0)]
+        meats = (rows.linearised.curvature({(0, 0): weight}, None) for weight in weights)
+        return rows.repeats @ ((1 + excess) / factor), *meats
+
+    # Intervals follow the likelihood, but errors need the variance, which a long tail raises.
+    pearson, widened, plain = likelihood.rows.sum(sums)
+    extra = root.T @ likelihood.to_raw.curvature(widened * (pearson / found.df) - plain) @ root
+    values, vectors = np.linalg.eigh(extra)
+    values = 1 + np.maximum(values, 0)
+    return replace(found, design_effect=float(values.mean())), root @ (vectors * np.sqrt(values))
+
+
+def _score_test(counts: _Counts, training: Training, n_coefficients: int) -> Overdispersion | None:
+    """Return a moment estimate at the better of the powers 0 and 1, if it is significant."""
+
+    def sums(block: Block) -> Array:
+        rows = counts.of(block)
+        powers = np.ones((2, len(rows.size)))
+        powers[1] = rows.size
+        weighted = powers * rows.repeats
+        variances = np.vecdot(weighted, weighted if training.weighting == "relative" else powers)
+        products = weighted @ counts.excess(block, rows)[0], np.vecdot(weighted, powers)
+        return np.array([weighted.sum(axis=1), *products, 2 * variances])
+
+    totals, scores, squares, variances = counts.likelihood.rows.sum(sums)
+    if (df := totals[0] - n_coefficients) < 1:
+        return None
+    scores = scores + totals * n_coefficients / totals[0]  # what fitting the mean has taken away
+    power = int(np.argmax(statistics := scores / np.sqrt(variances)))
+    if not statistics[power] > _CRITICAL:
+        return None
+    strength = float(scores[power] / squares[power])
+    return Overdispersion(strength, power, float(totals[0] / df), df=float(df))
+
+
+@dataclass(frozen=True)
+class _DispersionLikelihood:
+    """Of the log strength and the power, with the mean held where it was fitted."""
+
+    counts: _Counts
+    response: Response
+
+    def evaluate(self, coefficients: Array) -> Point:
+        def sums(block: Block) -> tuple[Any, ...]:
+            rows = self.counts.of(block)
+            plain, eta = (
+                self.response.family.plain,
+                [rows.eta[0] + np.log(rows.trials), *rows.eta[1:]],
+            )
+            design = np.array([np.ones(len(rows.size)), np.log(np.maximum(rows.size, 1e-100))])
+            y = block.y * rows.trials
+
+            def log_density(log_dispersion: Any) -> Array:
+                family, wider = plain.overdispersed(eta, np.exp(log_dispersion[0]))
+                return replace(self.response, family=family).recorded.derivatives(y, wider, 0).value
+
+            at = [(coefficients - (0, 1)) @ design]
+            value, (score,), curvature = differences.expand(log_density, at, lambda: [_STEP])
+            weighted = design * rows.repeats
+            return -rows.repeats @ value, -weighted @ score, weighted * curvature[0, 0] @ design.T
+
+        value, gradient, curvature = self.counts.likelihood.rows.sum(sums)
+        return Point(coefficients, value if np.isfinite(value) else np.inf, gradient, curvature)
+
+    def information(self, coefficients: Array) -> Array:
+        return np.diag(np.abs(self.evaluate(coefficients).curvature.diagonal()) + 1)
+
+
+#: The difference step in the log dispersion.
+_STEP = 0.01
+
+
+def _maximise(counts: _Counts, response: Response, start: Overdispersion) -> Overdispersion:
+    """Refine a moment estimate by the negative binomial likelihood (Greene's NB-P, 2008)."""
+    objective, bounds = (
+        _DispersionLikelihood(counts, response),
+        np.array([[-np.inf, 0], [np.inf, 1]]),
+    )
+    strength = min(start.strength, _LARGEST_START) if start.power else start.strength
+    point = objective.evaluate(np.array([np.log(strength), start.power]))
+    best = newton(objective, Penalty(np.zeros(2)), point, _STOPPING, bounds).point.coefficients
+    return replace(start, strength=float(np.exp(best[0])), power=float(best[1]))

@@ -1,0 +1,159 @@
+"""The restricted likelihood: the first parameter's coefficients are integrated out.
+
+Laplace's method makes that cost half the log determinant of their penalised information (Cox and
+Reid, 1987). For the normal family it is exact, and is REML (Patterson and Thompson, 1971).
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array, Eta, Values
+from ..data.rows import Block
+from ..families import Family
+from ..families.differences import moved
+from ..families.links import UNITLESS
+from ..linalg.curvature import half_log_determinant, inverse_root, plus_diagonal
+from ..posterior.training import Training
+from .likelihood import Likelihood, Point
+
+#: The difference step for a sensitivity, on a log scale, and the rounding of a difference.
+_STEP, _ROUNDING = 1e-3, 1e-13
+#: With more rows than this for each coefficient, the cost's curvature is lost in the likelihood's.
+_AMPLE_ROWS = 300
+
+
+class Adjustment(NamedTuple):
+    """The cost of integrating, and the information that it leaves on each parameter alone."""
+
+    value: float
+    gradient: Array
+    curvature: Values
+    information: Array
+    #: What relative weights add to the gradient; see `RestrictedLikelihood.adjustment`.
+    weighting: Values
+
+
+def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
+    """Return two derivatives of the first parameter's log information in each later parameter."""
+    result: list[Any] = [] if family.sensitivity is None else [(family.sensitivity, 0.0)]
+    for index in range(1 + len(result), len(eta)):
+        link = family.links[index]
+        signed = link == "identity" and not (family.spread and index == 1)  # such as a skew
+        step = _STEP * (1.0 if link in UNITLESS or signed else eta[index])
+        up, down = (
+            np.log(family.first_information(y, moved(eta, {index: move})) / first)
+            for move in (step, -step)
+        )
+        known = np.isfinite(up + down)
+        slope, curvature = (up - down) / (2 * step), (up + down) / step**2
+        curved = known & (np.abs(up + down) > _ROUNDING)
+        result.append((np.where(known, slope, 0.0), np.where(curved, curvature, 0.0)))
+    return result
+
+
+def _plus(point: Point, cost: Adjustment, sign: float = 1.0) -> Point:
+    if not np.isfinite(cost.value + cost.information.sum()):
+        return Point(point.coefficients, np.inf)
+    return point._replace(
+        value=point.value + sign * cost.value,
+        gradient=point.gradient + sign * cost.gradient,
+        curvature=point.curvature + sign * cost.curvature,
+        adjustment=cost,
+    )
+
+
+@dataclass(frozen=True)
+class RestrictedLikelihood:
+    """Minus the log-likelihood, plus the cost of integrating."""
+
+    likelihood: Likelihood
+    training: Training
+    #: The prior precision of each of the first parameter's coefficients, which come first.
+    precision: Array
+    #: Their values at which the information is taken, where it depends on them.
+    reference: Array
+
+    def information(self, coefficients: Array) -> Array:
+        return self.likelihood.information(coefficients)
+
+    def evaluate(self, coefficients: Array) -> Point:
+        point, first = self.likelihood.evaluate(coefficients), slice(len(self.reference))
+        if point.value == np.inf:
+            return point
+        known = point.curvature if self.likelihood.family.quadratic else None
+        if known is None:
+            known = self.likelihood.first_information(self._at_reference(coefficients))
+        return _plus(point, self.adjustment(coefficients, known[first, first]))
+
+    def readjusted(self, point: Point) -> Point:
+        """Return a point that was evaluated under another precision, as it is under this one."""
+        old, first = point.adjustment, slice(len(self.reference))
+        cost = self.adjustment(point.coefficients, old.information[first, first])
+        return _plus(_plus(point, old, -1.0), cost)
+
+    def _at_reference(self, coefficients: Array) -> Array:
+        return np.concatenate([self.reference, coefficients[len(self.reference) :]])
+
+    def adjustment(self, coefficients: Array, first_information: Array) -> Adjustment:
+        """Return the cost, given the first parameter's information, in one pass.
+
+        With hat matrix H, leverages h, sensitivities s and a later parameter's design Z, its
+        gradient is ``Z' (h s) / 2`` and its curvature is
+        ``Z' (diag(h (s² + s')) - s (H * H) s) Z / 2``. Off its diagonal, ``H * H`` is replaced by a
+        matrix of rank one with the same total, which is exact for an intercept.
+        """
+        likelihood, size = self.likelihood, len(self.reference)
+        family, predictor = likelihood.family, likelihood.predictor
+        raw = likelihood.to_raw(self._at_reference(coefficients))
+        root = inverse_root(plus_diagonal(first_information, self.precision))
+        raw_root = likelihood.to_raw.matrix[:, :size] @ root
+        relative = self.training.weighting == "relative"
+        curved = self.training.total < _AMPLE_ROWS * size or family.sensitivity is None
+
+        def sums(block: Block) -> tuple[Any, ...]:
+            rows = predictor.at(block.X, raw)
+            first, *later = family.information(block.y, rows.eta)
+            weight = 1.0 if block.weight is None else block.weight
+            leverage = weight * first * rows.variance(0, raw_root) + np.zeros(len(block.y))
+            # A weight that counts rows shares their leverage between them.
+            residual = 1 - np.minimum(leverage if relative else leverage / weight, 1)
+            shared, left = leverage * residual, weight * residual
+            shares = np.array([leverage, shared, *([weight * leverage, left] if relative else [])])
+            slopes, curvatures = zip(*_sensitivities(family, block.y, rows.eta, first))
+            weights = {
+                (i + 1, j + 1): shared * slopes[i] * slopes[j] + (i == j) * leverage * curvatures[i]
+                for j in range(len(later) if curved else 0)
+                for i in range(j + 1)
+            }
+            return (
+                rows.gradient([None, *((shares * slope).T for slope in slopes)]),
+                shares.sum(axis=1),
+                rows.curvature(weights, None),
+                rows.curvature({(i, i): left * residual * v for i, v in enumerate(later, 1)}, None),
+            )
+
+        gradients, totals, curvature, left_information = likelihood.rows.sum(sums)
+        gradient, shared, *weighted = likelihood.to_raw.gradient(gradients).T / 2
+        if curved:
+            # The sum of all of H * H, less that of its diagonal.
+            off_diagonal = totals[1] - totals[0] + self._squared_hat_trace(root)
+            direction = 2 * shared / max(totals[1], np.finfo(float).eps)
+            curvature = likelihood.to_raw.curvature(curvature)
+            curvature = (curvature - off_diagonal * np.outer(direction, direction)) / 2
+        weighting = 0.0
+        if relative:
+            # A row that is fitted exactly must give up its whole weight, and not a count of one.
+            # The others make up the total of weighted least squares, which is the leverages' sum.
+            rest = (totals[0] - totals[2]) / max(totals[3], np.finfo(float).eps)
+            weighting = weighted[0] + rest * weighted[1] - gradient
+        information = likelihood.to_raw.curvature(left_information)
+        information[:size, :size] = first_information
+        curvature = curvature if curved else 0.0
+        return Adjustment(half_log_determinant(root), gradient, curvature, information, weighting)
+
+    def _squared_hat_trace(self, root: Array) -> float:
+        if not self.precision.any():
+            return len(root)
+        return float(np.square(np.eye(len(root)) - (root.T * self.precision) @ root).sum())

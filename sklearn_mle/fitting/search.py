@@ -1,0 +1,253 @@
+"""The way from a linear model's start values to its maximum, under either method."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..data.rows import Block
+from ..families import FAMILIES, Family
+from ..families.observed import Observed, record_bounds
+from ..linalg.curvature import inverse_root
+from .coordinates import Coordinates
+from .likelihood import Likelihood
+from .marginal import Maximum, maximise_marginal
+from .newton import Objective, Penalty, Solution, minimise
+from .outcome import Examination, collapsed, first_is_unbounded
+from .restricted import RestrictedLikelihood
+from .ridges import Ridge, precision
+from .start import best_start
+from .stopping import Stop, Stopping
+from .warm_start import descend, has_many_coefficients, warm_start
+
+MAX_ITER = 200
+#: The strengths are chosen on the last of a family's first few stand-ins. What is then left to move
+#: is too little to change them.
+_COARSE_STAND_INS = 3
+#: So too with many coefficients, once each is within about 3% of its standard error.
+_COARSE_TOLERANCE = 1e-3
+#: With so many rows for each coefficient, the plain likelihood is a safe guide for a pilot fit.
+_AMPLE_ROWS, _PILOT_TOLERANCE = 10, 1.0
+
+
+class Found(NamedTuple):
+    """A maximum, and the likelihood that it belongs to, which has its walls."""
+
+    likelihood: Likelihood
+    solution: Solution
+    ridges: Sequence[Ridge]
+    penalty: Penalty
+    #: Whether the first parameter's coefficients were integrated out.
+    restricted: bool
+
+    @property
+    def coefficients(self) -> Array:
+        return self.solution.point.coefficients
+
+    @property
+    def is_maximum(self) -> bool:
+        """Whether the solver converged, with the noise above its floor."""
+        return self.solution.converged and not collapsed(
+            self.likelihood.family, self.solution.point
+        )
+
+
+class Search:
+    """Maximises a linear model's likelihood, or its marginal likelihood."""
+
+    def __init__(self, coordinates: Coordinates) -> None:
+        self.coordinates, problem = coordinates, coordinates.problem
+        self.training, self.size = problem.data.training, coordinates.parts[0].stop
+        self.stopping = Stopping.of(
+            self.training.total, problem.tol, problem.max_iter or MAX_ITER, problem.progress
+        )
+        #: Whether any coefficients give valid parameters, as on a built-in family's own links.
+        self.unconstrained = type(coordinates.family) is FAMILIES.get(coordinates.family.name)
+        self.ceilings = coordinates.ceilings()
+        self.integrable = problem.method == "marginal" and self._is_integrable()
+
+    def _is_integrable(self) -> bool:
+        """Return whether there are later parameters to adjust, and a finite integral to do it."""
+        coordinates, family = self.coordinates, self.coordinates.family
+        # Far outside a truncation limit, the likelihood is flat.
+        if len(coordinates.parts) == 1 or coordinates.predictor.wide or family.truncated:
+            return False
+        if not isinstance(family, Observed):
+            return True
+
+        # As the noise grows, each coefficient adds to the integral what a bounded record takes.
+        def bounded(block: Block) -> float:
+            lower, upper = record_bounds(block.y, family.censoring, family.truncation)
+            inside = (lower == upper) | (lower > family.support[0]) & (upper < family.support[1])
+            return block.weighted(inside).sum()
+
+        penalised = coordinates.bases[0].penalised
+        free = self.size if penalised is None else np.count_nonzero(~penalised)
+        return coordinates.rows.without_X().sum(bounded) > free + 1
+
+    def examine(self, found: Found) -> Examination:
+        """Return what is needed to judge a maximum."""
+        units, owners = self.coordinates.units(found.coefficients), self.coordinates.owners
+        return Examination(found.likelihood, found.penalty, found.solution, units, owners)
+
+    def run(self) -> Found:
+        """Climb from least squares, and then from wherever a better maximum is known to hide."""
+        coordinates = self.coordinates
+        starts = coordinates.starts()
+        family = coordinates.scales.walled(coordinates.family, self.ceilings)
+        # On a family's own links, least squares is the better start unless it overflows.
+        found = self._climb(family, starts[0]) if self.unconstrained else None
+        if found is None or found.solution.stop is Stop.NOT_FINITE:
+            found = self._climb(family, best_start(coordinates.likelihood, starts))
+        if collapsed(family, found.solution.point):
+            rivals = (self._climb(*rival) for rival in self._ways_out(found, starts[0]))
+            return next((rival for rival in rivals if rival.is_maximum), found)
+        offsets = family.plain.mode_offsets if family.links[1:2] == ("log",) else ()
+        for _ in offsets:
+            intercept = np.arange(len(coordinates.owners)) == self.size
+            starts = [found.coefficients + offset * intercept for offset in (0, *offsets)]
+            if (start := best_start(coordinates.likelihood, starts)) is starts[0]:
+                break
+            found = self._climb(family, start)
+        return found
+
+    def _ways_out(self, stuck: Found, start: Array) -> Iterator[tuple[Family, Array]]:
+        """Yield other floors and starts, in case one wild value has driven the noise to its floor.
+
+        A wild y raises the floor, so go on below it. A wild x can be either fitted exactly or
+        written off as noisy, so start again with the noise's slopes reversed.
+        """
+        scales, family = self.coordinates.scales, self.coordinates.family
+        lowered = scales.lowered().walled(family, self.ceilings)
+        if family.location:
+            yield lowered, stuck.coefficients
+        mirrored, slopes = start.copy(), slice(self.size + 1, self.coordinates.parts[1].stop)
+        mirrored[slopes] = -stuck.coefficients[slopes] / 2
+        yield lowered, mirrored
+
+    def _climb(self, family: Family, start: Array) -> Found:
+        coordinates, ridges = self.coordinates, self.coordinates.ridges()
+        likelihood = replace(coordinates.likelihood, family=family)
+        # Of a GLM's one dispersion, the cost of integrating is a straight line.
+        straight = family.sensitivity is not None and len(start) == self.size + 1 and not ridges
+        linear = self._on_noise(self.size) if self.integrable and straight else 0.0
+        penalty = Penalty(precision(ridges, len(start)) + self._shape_precision(), linear)
+        start, cold = (
+            warm_start(likelihood, penalty, start, self.stopping, coordinates.bases),
+            start,
+        )
+        if (self.integrable and not straight) or any(ridge.automatic for ridge in ridges):
+            return self._climb_marginal(likelihood, ridges, penalty, start, start is not cold)
+        solution = minimise(likelihood, penalty, start, self.stopping)
+        return Found(likelihood, solution, ridges, penalty, self.integrable)
+
+    def _safe_end(self, solution: Solution) -> Array:
+        """Return where a rough solve ended, less its last step if that might leave the domain."""
+        return (solution.point if self.unconstrained else solution.evaluated).coefficients
+
+    def _shape_precision(self) -> Array:
+        coordinates = self.coordinates
+        family, precision = coordinates.family.plain, np.zeros(len(coordinates.owners))
+        for name, deviation in family.shape_priors.items():
+            index = family.parameters.index(name)
+            if (
+                coordinates.problem.method == "marginal"
+                and family.links[index] == coordinates.family.links[index]
+            ):
+                precision[coordinates.parts[index].start] = deviation**-2
+        return precision
+
+    def _on_noise(self, count: int) -> Array:
+        """Return the gradient of the cost of integrating out that many free coefficients."""
+        gradient = np.zeros(len(self.coordinates.owners))
+        gradient[self.size] = (self.coordinates.family.sensitivity or 0) * count / 2
+        return gradient
+
+    def _climb_marginal(
+        self,
+        likelihood: Likelihood,
+        ridges: Sequence[Ridge],
+        penalty: Penalty,
+        start: Array,
+        warm: bool,
+    ) -> Found:
+        """Start from a pilot fit, which is quicker and says where to take the information."""
+        family, integrable = likelihood.family, self.integrable
+        # If some rows' location can run away, so can their own noise, and the integral is infinite.
+        modelled = len(start) > self.size + len(self.coordinates.intercepts)
+        doubtful = integrable and modelled and (family.closed or family.censored)
+        ample = self.training.total > _AMPLE_ROWS * len(start)
+        useful = not warm and (ample or (integrable and not family.stabilised))
+        if doubtful or useful or family.smoothed():
+            stopping = self.stopping if doubtful else replace(self.stopping, tol=_PILOT_TOLERANCE)
+            coarse = family.smoothed()[:_COARSE_STAND_INS]
+            pilot = minimise(likelihood, penalty, start, stopping, stand_ins=coarse)
+            found, start = (
+                Found(likelihood, pilot, ridges, penalty, False),
+                self._safe_end(pilot),
+            )
+            if pilot.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
+                return found
+            if doubtful and first_is_unbounded(self.examine(found).findings()):
+                integrable = False
+        return self.refine(likelihood, ridges, start, integrable)
+
+    def refine(
+        self,
+        likelihood: Likelihood,
+        ridges: Sequence[Ridge],
+        start: Array,
+        restricted: bool,
+        bounds: Array | None = None,
+    ) -> Found:
+        """Maximise the marginal likelihood, from a start that is already a fair fit."""
+        family, size = likelihood.family, self.size
+        *coarse, smooth = family.smoothed()[:_COARSE_STAND_INS] or [family]
+        stage = replace(likelihood, family=smooth)
+
+        def objective_under(precision: Array) -> Objective:
+            if not restricted:
+                return stage
+            return RestrictedLikelihood(stage, self.training, precision[:size], start[:size])
+
+        point = objective_under(precision(ridges, len(start))).evaluate(start)
+        if restricted and point.value == np.inf:  # the information is not finite
+            return self.refine(likelihood, ridges, start, False, bounds)
+        linear = 0.0 if point.adjustment is None else point.adjustment.weighting
+        if restricted and size >= self.training.n_rows and ridges and ridges[0].automatic:
+            # A mean that can pass through every row leaves the likelihood flat as the noise
+            # vanishes. So the prior is flat on sigma, and not on its log (Chung et al., 2013).
+            linear = linear + self._on_noise(ridges[0].part.start == 0)
+        fixed = Penalty(self._shape_precision(), linear)
+        many = bounds is None and has_many_coefficients(self.training.n_rows, len(start))
+        stopping = (
+            replace(self.stopping, tol=_COARSE_TOLERANCE * len(start)) if many else self.stopping
+        )
+        maximum = maximise_marginal(objective_under, ridges, fixed, point, stopping, bounds)
+        if (coarse or many) and maximum.solution.stop not in (Stop.NOT_FINITE, Stop.CALLBACK):
+            maximum = self._finish(likelihood, maximum, bounds)
+        return Found(likelihood, *maximum, restricted)
+
+    def _finish(self, likelihood: Likelihood, coarse: Maximum, bounds: Array | None) -> Maximum:
+        """Go the rest of the way with the strengths held, and the cost of integrating straight."""
+        point, penalty = coarse.solution.point, coarse.penalty
+        start, fine = (
+            self._safe_end(coarse.solution),
+            likelihood.family.smoothed()[_COARSE_STAND_INS:],
+        )
+        if (cost := point.adjustment) is not None:
+            slope = cost.gradient + np.dot(
+                cost.curvature, start - coarse.solution.evaluated.coefficients
+            )
+            penalty = penalty._replace(linear=penalty.linear + slope)
+        if not fine and likelihood.rows.local:
+            root, first = (
+                inverse_root(penalty.curvature(point)),
+                likelihood.evaluate(start, order=1),
+            )
+            if first.value < np.inf:
+                start = descend(likelihood, first, penalty, root, self.stopping)
+        solution = minimise(likelihood, penalty, start, self.stopping, bounds, fine)
+        return Maximum(solution, coarse.ridges, penalty)

@@ -1,0 +1,28 @@
+"""Vectors and matrices that are made of parts."""
+
+from itertools import accumulate, pairwise
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Matrix
+
+
+def consecutive(sizes: list[int]) -> list[slice]:
+    """Return the slices that cut a vector into parts of these sizes."""
+    return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def block_diagonal(blocks: list[Matrix]) -> Matrix:
+    """Join matrices along a diagonal; the result is sparse if any of them is."""
+    if len(blocks) == 1:
+        return blocks[0]
+    if not all(isinstance(block, np.ndarray) for block in blocks):
+        return sparse.csr_array(sparse.block_diag(blocks))
+    # SciPy's own function would be a third of a small fit.
+    heights, widths = zip(*(block.shape for block in blocks))
+    result, row, column = np.zeros((sum(heights), sum(widths))), 0, 0
+    for block, height, width in zip(blocks, heights, widths):
+        result[row : row + height, column : column + width] = block
+        row, column = row + height, column + width
+    return result
