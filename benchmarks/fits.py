@@ -113,6 +113,15 @@ def dispersion():
     beside_ondil("gamma", "dispersion", distributions.Gamma(), sample, SHAPES[:-1])
 
 
+def short():
+    heading("Signal", "130 x 500, alpha='auto'", "BayesianRidge")
+    for signal in (0, 1, 3):
+        X, mean, _, generator = design(130, 500)
+        y = generator.normal(signal * mean)
+        ours = timed_fit(HeteroscedasticMLERegressor(alpha="auto"), X, y)
+        row(signal, duration(ours), duration(timed_fit(linear_model.BayesianRidge(), X, y)))
+
+
 def glm_peers(family, tol):
     options = {"tol": tol, "max_iter": 2000}
     kinds = {"poisson": linear_model.PoissonRegressor, "gamma": linear_model.GammaRegressor}
@@ -253,4 +262,4 @@ def robust():
 
 
 if __name__ == "__main__":
-    run(gaussian, heteroscedastic, dispersion, glm, others, curves, robust)
+    run(gaussian, heteroscedastic, dispersion, short, glm, others, curves, robust)

@@ -9,7 +9,7 @@ from .estimators.gaussian import GaussianMLERegressor
 from .exceptions import MisfitWarning, NoMaximumWarning
 from .inference import summary
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 __all__ = [
     "CurveMLERegressor",

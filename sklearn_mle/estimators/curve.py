@@ -63,7 +63,7 @@ class CurveMLERegressor(MLERegressor):
     constants_ : dict
         The family's parameters that were fitted as constants, such as ``scale``.
     log_likelihood_, effective_df_, aic_, bic_ : float
-    converged_, n_iter_, n_features_in_, feature_names_in_
+    converged_, outcome_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------

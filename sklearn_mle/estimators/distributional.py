@@ -23,7 +23,8 @@ from .settings import by_parameter, read_response
 _COMMON = """method : {"marginal", "ml"}, default="marginal"
         "ml" is the textbook estimate. "marginal" integrates out the first parameter's coefficients
         (REML) and shrinks the other parameters' slopes as far as the data support, so that
-        intervals cover on small data too. Networks ignore it.
+        intervals cover on small data too. It also guards against a wrong mean, long-tailed
+        columns and overdispersed counts. Networks ignore it.
     alpha : float or "auto", default=0.0
         The ridge penalty on the first parameter's slopes, which are free of units.
     scale_alpha : float or "auto", default="auto"
@@ -40,7 +41,7 @@ _COMMON = """method : {"marginal", "ml"}, default="marginal"
         "auto" reads whole numbers as counts, and withholds standard errors if any is above 1.
     extrapolation_limit : float or None, default=4.0
         Predictive distributions keep positive parameters after the first within this factor of
-        their range on the training rows.
+        their range on the training rows. None lifts that, and the clipping of long-tailed columns.
     max_iter : int, optional
         The most iterations: by default 200 for a linear model, and sized to the data for networks.
     tol : float, optional
@@ -163,7 +164,7 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
     log_likelihood_, effective_df_, aic_, bic_ : float
     loss_curve_, n_networks_
         Of networks: the held-out loss in training, and their number, 0 if a linear model won.
-    converged_, n_iter_, n_features_in_, feature_names_in_
+    converged_, outcome_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------
@@ -253,7 +254,7 @@ class DistributionalMLERegressor(_ParameterRegressor):
     log_likelihood_, effective_df_, aic_, bic_ : float
     loss_curve_, n_networks_
         Of networks: the held-out loss in training, and their number, 0 if a linear model won.
-    converged_, n_iter_, n_features_in_, feature_names_in_
+    converged_, outcome_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------

@@ -64,7 +64,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
     log_likelihood_, aic_, bic_ : float or ndarray of shape (n_targets,)
     effective_df_ : float
         The number of fitted parameters, the scale included.
-    converged_, n_iter_, n_features_in_, feature_names_in_
+    converged_, outcome_, n_iter_, n_features_in_, feature_names_in_
 
     Examples
     --------

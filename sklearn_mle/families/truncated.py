@@ -24,7 +24,7 @@ class Truncated(Wrapper):
 
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         y = np.clip(y, self.low, self.high)
-        share = self._log_share(*((y, self.high) if upper else (self.low, y)), eta)
+        share = self._log_share(y, self.high, eta) if upper else self._log_share(self.low, y, eta)
         return share - self._log_share(self.low, self.high, eta)
 
     def quantile(self, q: Values, eta: Eta) -> Values:

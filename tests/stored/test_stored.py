@@ -29,11 +29,16 @@ def words(data):
     return {argument for _, argument, _ in pickletools.genops(data) if isinstance(argument, str)}
 
 
+def kinds(state):
+    if isinstance(state, dict):
+        return {state.get("kind"), *kinds(list(state.values()))}
+    return set().union(*map(kinds, state)) if isinstance(state, list | tuple) else set()
+
+
 def test_every_kind_of_model_has_a_fixture():
     assert descendants(Model) <= set(KINDS.values())
-    files = [path.read_bytes() for path in PATHS]
-    tags = set().union(*(words(pickle.dumps(pickle.loads(data))) for data in files))
-    assert set(KINDS) <= tags
+    models = [pickle.loads(path.read_bytes())[0] for path in PATHS]
+    assert set(KINDS) <= kinds([model.__getstate__().get("model_") for model in models])
 
 
 @every_file

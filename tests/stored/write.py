@@ -71,6 +71,8 @@ def models():
     yield "frame", Distributional("poisson", exposure="time"), frame, y.round()
     yield "skewed", HeteroscedasticMLERegressor(), np.exp(2 * X), y
     yield "few_events", Distributional("weibull", censoring=(None, 0.6)), X, y.clip(max=0.6)
+    yield "overdispersed", Distributional("poisson"), X, (10 * y).round()
+    yield "blended", HeteroscedasticMLERegressor(), X, np.exp(X[:, 0]) * (5 + y)
     wide = sparse.csr_array(np.eye(2001, dtype=np.int8)[np.arange(4002) % 2001])
     yield "wide", GaussianMLERegressor(), wide, np.sin(np.arange(4002))
     yield (
