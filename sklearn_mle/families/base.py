@@ -52,6 +52,8 @@ class Family:
     location = False
     #: Whether the first parameter, on its link, is the log of a scale of y.
     log_scale = False
+    #: If so, the default method holds it below about this multiple of the largest y.
+    headroom = 5.0
     #: Whether the first parameter is the mean of y.
     mean_is_first = False
     #: +1 if the noise grows with the second parameter and can vanish, -1 if it shrinks, else 0.

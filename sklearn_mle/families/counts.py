@@ -218,6 +218,7 @@ class ZeroInflatedPoisson(_ZeroInflated):
 
     name = "zero_inflated_poisson"
     log_scale = True
+    headroom = 300.0  # rows that are sure to be extra zeros may well have means above every y
     parameters = ("mean", "zero_prob")
     links = ("log", "logit")
     boundaries = {"zero_prob": (-1, "poisson")}

@@ -32,11 +32,10 @@ from .start import Scales
 _FAR_FROM_ZERO = 100
 #: An automatic ridge starts by expecting slopes of about a third of their unit.
 _FIRST_STRENGTH = 10.0
-#: On a log link, no training row's scale is fitted far above this multiple of the largest y.
-_SCALE_CEILING = 5.0
-#: Nor is its noise far above this multiple of the range of y, or of log y where the mean of y grows
-#: with the noise.
-_NOISE_CEILING, _LOG_NOISE_CEILING = 3.0, 1 / 3
+#: No training row's noise is fitted far above this multiple of the range of y.
+_NOISE_CEILING = 3.0
+#: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
+_LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
 #: A direction is blamed on the columns that carry at least this share of its largest part.
 _CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
 
@@ -196,13 +195,14 @@ class Coordinates:
         if self.problem.method == "ml" or not (complete and (family.log_scale or modelled)):
             return []
         minus_low, high = self.rows.without_X().sum(lambda block: extent(block.y), np.maximum)
-        if family.log_scale and high > 0:
-            walls.append(Wall(0, 1, np.log(_SCALE_CEILING * high)))
+        # An offset can put a row's scale far above every y, with no fault in the model.
+        if family.log_scale and high > 0 and not self.problem.offsets:
+            walls.append(Wall(0, 1, np.log(family.headroom * high)))
         noise = 0.0
         if modelled and family.location:
             noise = _NOISE_CEILING * (high + minus_low)
         elif modelled and family.log_scale and family.spread and not family.mean_is_first:
-            noise = _LOG_NOISE_CEILING * np.log(-high / minus_low)
+            noise = max(_LOG_NOISE_SHARE * np.log(-high / minus_low), _LEAST_LOG_NOISE)
         return walls + (self.scales.noise_wall(family, 1, noise) if noise > 0 else [])
 
     def units(self, coefficients: Array) -> Array:

@@ -169,7 +169,12 @@ class _LinearFit:
         if family.plain.fixed_dispersion and self.problem.method == "marginal":
             response = self.problem.data.response
             if wider := widen(
-                coordinates.likelihood, response, self.training, found.coefficients, root
+                coordinates.likelihood,
+                response,
+                self.training,
+                found.coefficients,
+                root,
+                fields["effective_df"],
             ):
                 (fields["overdispersion"], root), fields["equations"] = wider, equations
         root = transform @ root

@@ -39,6 +39,8 @@ class _Rows(NamedTuple):
     trials: Values
     repeats: Array
     size: Array
+    #: The number of those rows that are expected to be counts, and not extra zeros.
+    counted: Array
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,11 @@ class _Counts:
         if self.weights_are_trials:
             trials, repeats = repeats, np.ones(len(repeats))
         size = family.count_size(eta, trials) + np.zeros(len(repeats))
-        return _Rows(linearised, eta, trials, repeats * (size > 0), size)
+        repeats, share = (
+            repeats * (size > 0),
+            family.mean(eta) / LINKS[family.links[0]].invert(eta[0]),
+        )
+        return _Rows(linearised, eta, trials, repeats, size, repeats * np.nan_to_num(share))
 
     def excess(self, block: Block, rows: _Rows) -> tuple[Array, Values]:
         """Return each row's squared Pearson residual less 1, and its information.
@@ -73,15 +79,23 @@ class _Counts:
 
 
 def widen(
-    likelihood: Likelihood, response: Response, training: Training, coefficients: Array, root: Array
+    likelihood: Likelihood,
+    response: Response,
+    training: Training,
+    coefficients: Array,
+    root: Array,
+    df: float,
 ) -> tuple[Overdispersion, Array] | None:
-    """Return the overdispersion, and the covariance root that allows for it, if there is any."""
+    """Return the overdispersion, and the covariance root that allows for it, if there is any.
+
+    ``df`` is the effective number of coefficients.
+    """
     family = likelihood.family
     trials = training.rates and response.complete
     if family.plain.count_size([0.0] * len(family.links), 1.0 + trials) <= 0:
         return None
     counts = _Counts(likelihood, likelihood.to_raw(coefficients), trials)
-    if (found := _score_test(counts, training, len(root))) is None:
+    if (found := _score_test(counts, training, df)) is None:
         return None
     if family.plain.overdispersed([0.0] * len(family.links), 1.0)[0] is not family.plain:
         found = _maximise(counts, response, found)
@@ -91,7 +105,7 @@ def widen(
         (excess, information), factor = counts.excess(block, rows), found.factor(rows.size)
         weights = [block.weighted(information) * share for share in (factor, 1.0)]
         meats = (rows.linearised.curvature({(0, 0): weight}, None) for weight in weights)
-        return rows.repeats @ ((1 + excess) / factor), *meats
+        return rows.counted @ ((1 + excess) / factor), *meats
 
     # Intervals follow the likelihood, but errors need the variance, which a long tail raises.
     pearson, widened, plain = likelihood.rows.sum(sums)
@@ -101,14 +115,16 @@ def widen(
     return replace(found, design_effect=float(values.mean())), root @ (vectors * np.sqrt(values))
 
 
-def _score_test(counts: _Counts, training: Training, n_coefficients: int) -> Overdispersion | None:
+def _score_test(
+    counts: _Counts, training: Training, n_coefficients: float
+) -> Overdispersion | None:
     """Return a moment estimate at the better of the powers 0 and 1, if it is significant."""
 
     def sums(block: Block) -> Array:
         rows = counts.of(block)
         powers = np.ones((2, len(rows.size)))
         powers[1] = rows.size
-        weighted = powers * rows.repeats
+        weighted = powers * rows.counted
         variances = np.vecdot(weighted, weighted if training.weighting == "relative" else powers)
         products = weighted @ counts.excess(block, rows)[0], np.vecdot(weighted, powers)
         return np.array([weighted.sum(axis=1), *products, 2 * variances])

@@ -85,7 +85,7 @@ class Search:
 
         penalised = coordinates.bases[0].penalised
         free = self.size if penalised is None else np.count_nonzero(~penalised)
-        return coordinates.rows.without_X().sum(bounded) > free + 1
+        return coordinates.rows.without_X().sum(bounded) > free
 
     def examine(self, found: Found) -> Examination:
         """Return what is needed to judge a maximum."""

@@ -7,9 +7,14 @@ from scipy import sparse
 
 from .._typing import Array
 from ..data.rows import Block, Rows
+from ..families import Family
 from ..fitting.likelihood import Likelihood
 from ..linalg.curvature import inverse_root
 from ..posterior.coefficients import Posterior
+from ..terms.base import Linearised
+
+#: The least that one minus a leverage is taken to be. An observed curvature's can pass 1.
+_LEAST_RESIDUAL, _LEAST_INCOMPLETE = 1e-8, 0.25
 
 
 def _group_codes(groups: Any, rows: Rows) -> Array:
@@ -35,6 +40,23 @@ def _by_group(codes: Array, values: Array) -> tuple[Array, Array]:
     return present, indicator @ values
 
 
+def _is_incomplete(family: Family) -> bool:
+    """Return whether a row's expected information overstates what its record says."""
+    return family.censored or family.truncated or bool(family.edged)
+
+
+def _leverages(family: Family, y: Array, rows: Linearised, root: Array, first: Array) -> Array:
+    """Return the hat values: for incomplete records, from the whole observed curvature."""
+    if not _is_incomplete(family):
+        return np.vecdot(first, first) * family.first_information(y, rows.eta)
+    jacobians = [first, *(rows.jacobian_times(i, root) for i in range(1, len(rows.eta)))]
+    shares = (
+        (1 + (i != j)) * curvature * np.vecdot(jacobians[i], jacobians[j])
+        for (i, j), curvature in family.derivatives(y, rows.eta).curvature.items()
+    )
+    return np.maximum(sum(shares), 0)
+
+
 def sandwich(
     model: Posterior, likelihood: Likelihood, kind: str, groups: Any
 ) -> tuple[Array, float | None]:
@@ -45,6 +67,8 @@ def sandwich(
     family, predictor, training = likelihood.family, model.predictor, model.training
     repeats = training.weighting == "frequency"
     equations = model.equations or [(model.mode, model.root)]
+
+    least = _LEAST_INCOMPLETE if _is_incomplete(family) else _LEAST_RESIDUAL
 
     def scores(block: Block) -> Array:
         parts = [scores_of(block, *each) for each in equations]
@@ -58,9 +82,8 @@ def sandwich(
         first, *others = family.derivatives(block.y, linearised.eta, 1).score
         jacobian = linearised.jacobian_times(0, root)
         if kind == "HC3":
-            leverage = np.einsum("...j,...j->...", jacobian, jacobian)
-            leverage = leverage * family.first_information(block.y, linearised.eta)
-            factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), 1e-8)
+            leverage = _leverages(family, block.y, linearised, root, jacobian)
+            factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), least)
         total = jacobian * (factor * first)[:, None]
         for index, score in enumerate(others, 1):
             change = linearised.jacobian_times(index, root)

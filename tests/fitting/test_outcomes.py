@@ -137,3 +137,13 @@ def test_the_records_of_a_truncated_tail_are_covered(name):
         covered.append(model.predict_dist(X[200:], observed=True).covers(y[200:]).mean())
     assert min(covered) > 0.82
     assert np.mean(covered) < 0.94
+
+
+@pytest.mark.parametrize("limits", [{"truncation": (0, None)}, {"censoring": (None, 0.1)}])
+def test_hc3_errors_of_incomplete_records_are_close_to_hc0s(limits):
+    generator = np.random.default_rng(1)
+    X = generator.normal(size=(300, 2))
+    y = generator.gamma(1.3, np.exp(0.1 * X[:, 0]))
+    model = DistributionalMLERegressor(**limits).fit(X, y)
+    hc0, hc3 = (model.summary(X, y, covariance=c).columns["std_error"] for c in ("HC0", "HC3"))
+    assert (hc0 <= hc3).all() and (hc3 < 2.5 * hc0).all()

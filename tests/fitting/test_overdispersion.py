@@ -106,3 +106,29 @@ def test_dask_gives_the_same_answer():
         DistributionalMLERegressor("poisson").fit(rows, y) for rows in (X, da.from_array(X, 900))
     ]
     assert_allclose(*map(errors, fits), 1e-6)
+
+
+@pytest.mark.parametrize("columns", [50, 120])
+def test_slopes_that_are_shrunk_away_use_no_degrees_of_freedom(columns):
+    generator = np.random.default_rng(0)
+    X, model = (
+        generator.normal(size=(2100, columns)),
+        DistributionalMLERegressor("poisson", alpha=1e5),
+    )
+    for y in (generator.poisson(20, 2100), generator.poisson(generator.gamma(2, 10, 2100))):
+        assert (
+            0.85 < model.fit(X[:100], y[:100]).predict_dist(X[100:]).covers(y[100:]).mean() < 0.95
+        )
+
+
+def test_extra_zeros_are_not_taken_for_overdispersion():
+    model, flagged = (
+        DistributionalMLERegressor("zero_inflated_poisson", features={"zero_prob": "all"}),
+        0,
+    )
+    for seed in range(60):
+        generator = np.random.default_rng(seed)
+        x = generator.normal(size=1000)
+        y = generator.poisson(np.exp(1 + 0.8 * x)) * (generator.logistic(size=1000) > 2 * x)
+        flagged += "overdispersed" in repr(model.fit(x[:, None], y).summary())
+    assert flagged <= 5

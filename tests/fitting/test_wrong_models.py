@@ -108,3 +108,18 @@ def test_few_skewed_rows_give_a_sinh_arcsinh_of_the_datas_size(seed):
     X, y = generator.normal(size=(30, 2)), generator.lognormal(0, 1, 30)
     model = DistributionalMLERegressor("sinh_arcsinh").fit(X, y)
     assert np.abs(model.predict_interval(X)).max() < 5 * y.max()
+
+
+def test_ceilings_leave_right_models_alone():
+    generator = np.random.default_rng(0)
+    x = generator.normal(size=(2000, 1))
+    y = generator.poisson(np.exp(1 + 1.2 * x[:, 0])) * (generator.logistic(size=2000) > 4 * x[:, 0])
+    assert_allclose(estimator("zero_inflated_poisson").fit(x, y).coef_, 1.2, 0.1)
+    exposure = np.append(2000, np.ones(299))
+    y = np.append(0, generator.negative_binomial(0.3, 0.3 / 3.3, 299))
+    model = DistributionalMLERegressor("negative_binomial", exposure=1)
+    assert model.fit(np.c_[x[:300], exposure], y).outcome_ == "maximum"
+    for _ in range(20):
+        assert (
+            estimator("lognormal").fit(x[:12], generator.lognormal(size=12)).outcome_ == "maximum"
+        )
