@@ -1,6 +1,6 @@
 """Maximum-likelihood regression for scikit-learn."""
 
-from . import datasets, families, inference, metrics, plot
+from . import datasets, families, inference, metrics, plot, terms
 from .comparison import compare_models
 from .compose import predict_dist
 from .estimators.curve import CurveMLERegressor
@@ -26,4 +26,5 @@ __all__ = [
     "plot",
     "predict_dist",
     "summary",
+    "terms",
 ]

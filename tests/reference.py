@@ -19,7 +19,7 @@ def cases(folder, keep=lambda case: True):
         if os.environ.get("CI"):
             raise FileNotFoundError(reason)
         return [pytest.param(None, marks=pytest.mark.skip(reason=reason))]
-    loaded = [json.loads(path.read_text()) for path in paths]
+    loaded = [{"name": path.stem} | json.loads(path.read_text()) for path in paths]
     return [pytest.param(case, id=case["name"]) for case in loaded if keep(case)]
 
 

@@ -38,7 +38,8 @@ def test_page_runs_and_its_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize(
-    "name", ["", ".families", ".distributions", ".inference", ".metrics", ".plot", ".datasets"]
+    "name",
+    ["", ".families", ".distributions", ".inference", ".metrics", ".plot", ".datasets", ".terms"],
 )
 def test_public_classes_and_functions_have_examples(name):
     module = importlib.import_module(f"sklearn_mle{name}")

@@ -57,6 +57,6 @@ class DaskRows(Rows):
         return rows
 
     def without_X(self) -> Self:
-        rows = copy(self)
+        rows = self._unexpanded()
         rows._chunks = [(None, y, weight) for _, y, weight in self._chunks]
         return rows

@@ -24,6 +24,10 @@ class Table(NamedTuple):
     #: The relative rounding of each column's own dtype, if the matrix's would hide it.
     precision: Values = None
 
+    def dense(self) -> Array:
+        """Return the values as an array."""
+        return self.values.toarray() if sparse.issparse(self.values) else self.values
+
     @property
     def epsilon(self) -> Values:
         if self.precision is not None:
@@ -43,6 +47,14 @@ def column_names(columns: Any) -> Array | None:
     if any(text) and not all(text):
         raise TypeError("Column names mix text and numbers. Use X.columns = X.columns.astype(str).")
     return np.array(list(columns), dtype=object) if any(text) else None
+
+
+def describe_columns(X: Any) -> tuple[Array | None, int]:
+    """Return the names of X's columns, if it has any, and their number."""
+    if not nw.dependencies.is_into_dataframe(X):
+        return None, np.shape(X)[-1]
+    columns = nw.from_native(X).columns
+    return column_names(columns), len(columns)
 
 
 def _with_fill_values(X: Any) -> Any:
@@ -72,8 +84,9 @@ def _read_frame(X: Any) -> Table:
     others = (nw.Boolean, nw.Object, nw.Unknown)
     if bad := {n: str(d) for n, d in schema.items() if not (d.is_numeric() or d in others)}:
         raise ValueError(
-            f"X has columns that are not numbers: {bad}. Encode text and categories first, such as "
-            "with OneHotEncoder in a ColumnTransformer, and turn dates into numbers."
+            f"X has columns that are not numbers: {bad}. If they were numbers at fit, convert "
+            "them. A curve needs text and categories encoded, such as by OneHotEncoder, and dates "
+            "as numbers."
         )
     single = np.array([dtype == nw.Float32 for dtype in schema.values()])
     dtype = np.float32 if single.all() else np.float64
@@ -101,6 +114,8 @@ def read_X(X: Any) -> Table:
     """Return X as a numeric matrix. NaN is left to show in the sums that read it."""
     if type(X) in (np.ndarray, np.memmap) and X.ndim == 2 and X.dtype.kind in "fiub" and X.size:
         return Table(np.asarray(X))
+    if isinstance(X, Table):
+        return X
     if type(X) is sparse.csr_array and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape):
         return Table(X)
     if nw.dependencies.is_into_dataframe(X):
@@ -191,7 +206,8 @@ def non_finite_error(names: Array | None, columns: Any) -> ValueError:
     """Return the error for columns that hold NaN or infinity."""
     return ValueError(
         "Input X contains NaN, infinity or values too large to square, in the columns "
-        f"{listed(labels(names, columns))}. Drop those rows, or fill them with SimpleImputer."
+        f"{listed(labels(names, columns))}. Drop those rows, or fill them with SimpleImputer. "
+        "Only a column in a Smooth, or a feature under terms='auto', may hold NaN."
     )
 
 
@@ -212,8 +228,10 @@ def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | 
     return map_rows(of_block, X, n_jobs).T  # converting the whole of X would copy it
 
 
-def check_finite(X: Matrix, names: Array | None) -> None:
-    """Refuse X if it holds NaN or infinity."""
+def check_finite(X: Matrix, names: Array | None, gaps: Sequence[int] = ()) -> None:
+    """Refuse X if it holds infinity, or NaN outside the columns that may have gaps."""
+    if len(gaps) and X.dtype.kind == "f" and (missing := np.isnan(X)).any():
+        X = np.where(missing & np.isin(np.arange(X.shape[1]), gaps), 0, X)
     if X.dtype.kind == "f" and (isinstance(X, np.ndarray) or not np.isfinite(X.data).all()):
         with np.errstate(all="ignore"):
             sums = np.zeros(X.shape[0], X.dtype) @ X

@@ -17,6 +17,9 @@ from .threads import even_slices, ordered_map
 BLOCK_VALUES = 400_000
 #: Sparse data is slow to convert in each pass, so it is converted once if it has no more cells.
 _MOST_CACHED = 10_000_000
+#: So too for the columns that terms make.
+_MOST_EXPANDED = 25_000_000
+_SHORTEST_BLOCK, _LONGEST_BLOCK = 2000, 32_000
 
 
 class Block(NamedTuple):
@@ -57,11 +60,16 @@ def add(left: Any, right: Any) -> Any:
     return None if left is None else left + right
 
 
+def block_length(n_columns: int) -> int:
+    """Return the rows in a dense block of that width."""
+    return min(max(BLOCK_VALUES // n_columns, _SHORTEST_BLOCK), _LONGEST_BLOCK)
+
+
 def block_slices(X: Matrix, length: int | None = None) -> list[slice]:
     """Cut the rows into blocks of equal length."""
     n_rows, n_columns = X.shape
     if length is None and not sparse.issparse(X):
-        length = min(max(BLOCK_VALUES // n_columns, 2000), 32_000)
+        length = block_length(n_columns)
     elif length is None:  # a narrow sparse block may be multiplied into a dense one
         length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
     return [slice(0, n_rows)] if n_rows <= length else even_slices(0, n_rows, length)
@@ -87,6 +95,8 @@ class Rows:
 
     #: Whether rows may be drawn at will, which is not so on a cluster.
     local = True
+    #: The change that makes the terms' columns, which a pass over y alone leaves out.
+    _expansion: Any = None
     #: Changes already made to a cached block, which a sample must make for itself.
     _applied: tuple[Callable[[Block], Block], ...] = ()
 
@@ -98,6 +108,7 @@ class Rows:
         self.n_rows, self.n_columns = X.shape
         self.dtype, self.sparse, self.n_jobs = X.dtype, sparse.issparse(X), n_jobs
         self._transforms: tuple[Callable[[Block], Block], ...] = ()
+        self._most_cached = _MOST_CACHED * self.sparse
         self._divide(Block(X, y, weight), block_slices(X))
 
     def _divide(self, whole: Block, slices: list[slice]) -> Self:
@@ -139,14 +150,28 @@ class Rows:
         rows._transforms = (*self._transforms, transform)
         return rows
 
+    def with_columns(self, transform: Callable[[Block], Block], epsilon: Array) -> "Rows":
+        """Return these rows with other columns, which have those roundings, made from X's."""
+        rows, count = self.map(transform), len(epsilon)
+        rows.n_columns, rows.epsilon, rows.sparse = count, epsilon, count > WIDE
+        rows._expansion = transform
+        if not self.local:
+            return rows
+        if rows.sparse or self.n_rows * count <= _MOST_EXPANDED:
+            rows = Rows(*rows.whole()[:3], epsilon, self.n_jobs)
+            rows._most_cached = _MOST_EXPANDED
+            return rows
+        return rows._divide(self._whole, block_slices(self._whole.X, block_length(count)))
+
     def whole(self) -> Block:
         """Return local rows as one block, which includes those of zero weight."""
         return reduce(lambda block, transform: transform(block), self._transforms, self._whole)
 
     def cached(self, transform: Callable[[Block], Block]) -> Self:
         """Return these rows with a change made now, if a copy is small, and else unchanged."""
-        few = self.sparse and self.n_rows * self.n_columns <= _MOST_CACHED
-        if not self.local or (len(self._blocks) > 1 and not few):
+        if not self.local:
+            return self
+        if len(self._blocks) > 1 and self.n_rows * self.n_columns > self._most_cached:
             return self
         rows = copy(self)
         rows._blocks = self.sum(lambda block: [transform(block)])
@@ -157,8 +182,13 @@ class Rows:
         """Return these rows for a pass that reads only y and the weights."""
         if len(self._blocks) == 1:
             return self
-        rows = copy(self)
+        rows = self._unexpanded()
         rows.n_jobs = 1  # starting threads would take longer
+        return rows
+
+    def _unexpanded(self) -> Self:
+        rows = copy(self)
+        rows._transforms = tuple(t for t in self._transforms if t is not self._expansion)
         return rows
 
     def grouped(self, groups: Array) -> Self:

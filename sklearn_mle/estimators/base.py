@@ -15,9 +15,10 @@ from sklearn.utils.validation import validate_data
 
 from .._typing import Array, Matrix
 from ..data import inputs
-from ..data.columns import listed
+from ..data.columns import labels, listed
 from ..data.moments import NonFiniteColumnsError
 from ..data.rows import Block, Rows
+from ..data.schema import Schema, as_frame
 from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
@@ -57,6 +58,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
     n_features_in_: int
     #: The number of columns that y may have; None for any.
     _target_columns: int | None = 1
+    #: Whether X may have text, categories and dates.
+    _reads_levels = True
 
     def _response(self) -> Response:
         raise NotImplementedError
@@ -90,16 +93,21 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         targets, weights = inputs.read_y(y, n_rows, columns), inputs.read_weight(weight, n_rows)
         return Rows(table.values, targets, weights, table.epsilon, self._n_jobs), table.names
 
-    def _read(self, X: Any, y: Any, weight: Any, response: Response, weighting: str) -> Data:
+    def _read(
+        self, X: Any, y: Any, weight: Any, response: Response, weighting: str, schema: Schema | None
+    ) -> Data:
+        coded = X
+        if schema is not None:
+            coded = schema.encode_lazily(X) if inputs.is_lazy(X) else schema.encode(X)
         columns = 2 if response.censoring == "interval" else self._target_columns
-        rows, names = self._rows(X, y, weight, columns)
+        rows, names = self._rows(coded, y, weight, columns)
         if limits := inputs.finite_limits(response.censoring, response.truncation):
             dtype = np.asarray(_example(y)).dtype
             if dtype in (np.float16, np.float32):
                 rows = rows.map(partial(_at_limits, limits, dtype))
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
         rows, training = describe(rows, response.recorded, weighting)
-        return Data(rows, training, response, names, _example(X), single)
+        return Data(rows, training, response, names, _example(X), single, schema)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this raises, the estimator is left as it was.
@@ -116,7 +124,9 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         self
         """
         check_settings(self)
-        data = self._read(X, y, sample_weight, self._response(), self.weighting)
+        X = as_frame(X)
+        schema = Schema.learn(X) if self._reads_levels else None
+        data = self._read(X, y, sample_weight, self._response(), self.weighting, schema)
         with quiet_blas(data.rows.n_rows * data.rows.n_columns):
             attributes = self._with_progress(partial(self._attributes, data), X, y, sample_weight)
         kept = {name: value for name, value in vars(self).items() if name[-1] != "_"}
@@ -155,6 +165,15 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             )
         return self.model_
 
+    @property
+    def coef_names_(self) -> Array:
+        """The name of each entry of ``coef_``."""
+        if (formula := self._fitted().formula) is not None:
+            return formula.names
+        return np.array(
+            labels(vars(self).get("feature_names_in_"), range(self.n_features_in_)), object
+        )
+
     def _single_model(self) -> Model:
         """Return the model, for methods that describe one target."""
         return self._fitted()
@@ -172,21 +191,32 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             raise ValueError(f"{error}\nThe fitted columns are {listed(list(fitted))}.") from None
 
     def _table(self, X: Any) -> inputs.Table:
-        self._fitted()
+        formula, X = self._fitted().formula, as_frame(X, vars(self).get("feature_names_in_", ()))
         if inputs.is_lazy(X):
             raise TypeError(
                 "A distribution is held in memory, so it is not made from Dask input. Call "
                 "predict_interval or predict_quantile, which are lazy, or pass X.compute()."
             )
-        table = inputs.read_X(X)
+        if formula is not None and formula.schema is not None:  # levels are coded by position
+            self._check_columns(X, *inputs.describe_columns(X))
+        table = inputs.read_X(X) if formula is None else formula.read(X)
         self._check_columns(X, table.names, table.values.shape[1])
+        if formula is not None:
+            formula.check(X, table)
         return table
+
+    def _check_example(self, X: Any) -> None:
+        """Check the columns of Dask input, whose stand-in's values mean nothing."""
+        if self._fitted().formula is None:
+            self._table(_example(X))
+        else:
+            self._check_columns(_example(X), *inputs.describe_columns(_example(X)))
 
     def _lazily(self, method: str, X: Any, shape: tuple[int, ...] = (), **options: Any) -> Any:
         """Apply a method to each chunk of X. ``shape`` is that of one row's result."""
         from ..data.lazy import map_lazily  # imports Dask
 
-        self._table(_example(X))
+        self._check_example(X)
         # A refit replaces the attributes of this estimator, but not those of its copy.
         return map_lazily(partial(getattr(copy(self), method), **options), X, shape)
 
@@ -195,7 +225,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         table = self._table(X)
 
         def of_block(block: Matrix) -> Array:
-            inputs.check_finite(block, table.names)
+            if self.model_.formula is None:
+                inputs.check_finite(block, table.names)
             with np.errstate(all="ignore"):
                 return function(block)
 
@@ -264,7 +295,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         """
         table, model = self._table(X), self._single_model()
         with quiet_blas(table.values.size):
-            inputs.check_finite(table.values, table.names)
+            if model.formula is None:
+                inputs.check_finite(table.values, table.names)
             distribution = model.distribution(table.values, self._n_jobs)
         return (model.recorded(distribution) if observed else distribution)._on_threads(
             self._n_jobs
@@ -312,7 +344,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         if inputs.is_lazy(X):
             from ..data.lazy import r2_lazily  # imports Dask
 
-            self._table(_example(X))
+            self._check_example(X)
             return r2_lazily(self._mean, X, y, sample_weight)
         inputs.refuse_masked(y, "y")
         inputs.refuse_masked(sample_weight, "sample_weight")

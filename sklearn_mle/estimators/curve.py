@@ -74,6 +74,8 @@ class CurveMLERegressor(MLERegressor):
     {'start': 80.0, 'rate': 0.693}
     """
 
+    _reads_levels = False
+
     def __init__(
         self,
         model: Callable[..., Any],

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,22 @@ from .._typing import Array
 from ..data.inputs import linear_values
 from ..families import FAMILIES, Family, Normal
 from ..families.links import LINKS
+from ..fitting.formulas import fit_terms
 from ..fitting.linear import fit_linear
 from ..fitting.problem import Data, Fit, Problem
 from ..networks.fit import fit_network
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Response
 from ..terms.columns import Offset
+from ..terms.formula import FittedTerm
 from .base import MLERegressor
+from .selection import Selection, select
 from .settings import by_parameter, read_response
 
-_COMMON = """method : {"marginal", "ml"}, default="marginal"
+_COMMON = """terms : {"linear", "auto"}, default="linear"
+        How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
+        levels, gives dates their cycles, and adds the pairs of columns that the data support.
+    method : {"marginal", "ml"}, default="marginal"
         "ml" is the textbook estimate. "marginal" integrates out the first parameter's coefficients
         (REML) and shrinks the other parameters' slopes as far as the data support, so that
         intervals cover on small data too. It also guards against a wrong mean, long-tailed
@@ -68,6 +75,7 @@ def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
 class _ParameterRegressor(MLERegressor):
     """The fit that both public forms share. They differ in how they name the columns."""
 
+    terms: str = "linear"
     method: str
     alpha: float | str
     scale_alpha: float | str
@@ -85,7 +93,19 @@ class _ParameterRegressor(MLERegressor):
         super().__init_subclass__(**options)
         cls.__doc__ = cls.__doc__ and cls.__doc__.replace("<common>", _COMMON)
 
-    def _columns(self, data: Data) -> tuple[list[Array], tuple[Offset, ...]]:
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.terms == "auto"
+        tags.input_tags.sparse = self.terms != "auto"
+        return tags
+
+    @property
+    def terms_(self) -> list[FittedTerm]:
+        """The fitted terms, if the model has any, or X had categories or dates."""
+        formula = self._fitted().formula
+        return [FittedTerm(*term) for term in (formula.terms if formula else ())]
+
+    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
         raise NotImplementedError
 
     def _coefficients(
@@ -96,7 +116,7 @@ class _ParameterRegressor(MLERegressor):
     def _mean(self, X: Any) -> Array:
         # One product with the whole of X is quickest, but only blocks can be shifted or fenced.
         model = self._fitted()
-        if not isinstance(model, Posterior):
+        if not isinstance(model, Posterior) or model.formula is not None:
             return super()._mean(X)
         family, predictor = model.response.family, model.predictor
         needed = predictor.terms[: 1 if family.mean_is_first else len(family.parameters)]
@@ -116,7 +136,8 @@ class _ParameterRegressor(MLERegressor):
             return family.prediction([first, *others])
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        columns, offsets = self._columns(data)
+        selections, offsets = self._columns(data)
+        columns, terms = map(list, zip(*selections))
         problem = Problem(
             data=data,
             columns=columns,
@@ -129,12 +150,28 @@ class _ParameterRegressor(MLERegressor):
             tol=self.tol,
             progress=progress,
         )
+        automatic, method = self.terms == "auto", fit_linear
         if hidden := tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()):
-            return fit_network(problem, hidden, self.n_networks, self.random_state)
-        fit = fit_linear(problem)
+            if automatic or any(terms):
+                raise ValueError("Networks take plain columns, and neither terms nor terms='auto'.")
+            method = partial(
+                fit_network,
+                hidden=hidden,
+                n_networks=self.n_networks,
+                random_state=self.random_state,
+            )
+        expands = automatic or any(terms) or data.schema is not None
+        fit = fit_terms(problem, terms, automatic, method) if expands else method(problem)
+        if hidden:
+            return fit
         assert isinstance(fit.model, Posterior)
-        names = data.response.family.parameters
-        lines = dict(zip(names, _lines(fit.model, data.rows.n_columns)))
+        formula, names = fit.model.formula, data.response.family.parameters
+        lines = dict(
+            zip(
+                names,
+                _lines(fit.model, data.rows.n_columns if formula is None else len(formula.names)),
+            )
+        )
         slopes = {name: line[1] for name, line in lines.items()}
         intercepts = {name: float(line[0]) for name, line in lines.items()}
         intercepts[names[0]] *= bool(self.fit_intercept)
@@ -181,6 +218,7 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
         *,
         loc_features: Any = "all",
         scale_features: Any = "all",
+        terms: str = "linear",
         method: str = "marginal",
         alpha: float | str = 0.0,
         scale_alpha: float | str = "auto",
@@ -196,6 +234,7 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
     ) -> None:
         self.loc_features = loc_features
         self.scale_features = scale_features
+        self.terms = terms
         self.method = method
         self.alpha = alpha
         self.scale_alpha = scale_alpha
@@ -212,8 +251,8 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
     def _response(self) -> Response:
         return Response(Normal())
 
-    def _columns(self, data: Data) -> tuple[list[Array], tuple[Offset, ...]]:
-        return [data.columns(getattr(self, a), a) for a in ("loc_features", "scale_features")], ()
+    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
+        return select(data, {a: getattr(self, a) for a in ("loc_features", "scale_features")}), ()
 
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]
@@ -274,6 +313,7 @@ class DistributionalMLERegressor(_ParameterRegressor):
         exposure: str | int | None = None,
         censoring: Any = None,
         truncation: Any = None,
+        terms: str = "linear",
         method: str = "marginal",
         alpha: float | str = 0.0,
         scale_alpha: float | str = "auto",
@@ -294,6 +334,7 @@ class DistributionalMLERegressor(_ParameterRegressor):
         self.exposure = exposure
         self.censoring = censoring
         self.truncation = truncation
+        self.terms = terms
         self.method = method
         self.alpha = alpha
         self.scale_alpha = scale_alpha
@@ -318,7 +359,7 @@ class DistributionalMLERegressor(_ParameterRegressor):
     def _response(self) -> Response:
         return read_response(self.family, self.links, self.censoring, self.truncation)
 
-    def _columns(self, data: Data) -> tuple[list[Array], tuple[Offset, ...]]:
+    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
         family, offsets = data.response.family, []
         for argument in ("offset", "exposure"):
             if (given := getattr(self, argument)) is not None:
@@ -333,10 +374,12 @@ class DistributionalMLERegressor(_ParameterRegressor):
                 f"{family.links[0]} link. Use offset instead."
             )
         features = {family.parameters[0]: "all", **by_parameter(self.features, family, "features")}
-        columns = [data.columns(features.get(n, []), f"features[{n!r}]") for n in family.parameters]
+        selections = select(
+            data, {f"features[{n!r}]": features.get(n, []) for n in family.parameters}
+        )
         for offset in offsets:
-            columns = [used[used != offset.column] for used in columns]
-        return columns, tuple(offsets)
+            selections = [(used[used != offset.column], terms) for used, terms in selections]
+        return selections, tuple(offsets)
 
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]

@@ -1,6 +1,7 @@
 """Linear regression with normal errors of one size."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..data import inputs
 from ..data.moments import Moments, measure
 from ..families import Normal
 from ..fitting.bases import CONSTANT
+from ..fitting.formulas import with_formula
 from ..fitting.least_squares import LeastSquares, least_squares, non_negative, normal_maximum
 from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
 from ..fitting.outcome import Outcome
@@ -20,6 +22,7 @@ from ..fitting.stopping import Stop
 from ..linalg.blocks import block_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model, Response
+from ..terms.builder import Builder
 from ..terms.predictor import LinearPredictor
 from .base import MLERegressor
 
@@ -101,6 +104,17 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         return Response(Normal())
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        if data.schema is None:
+            return self._least_squares(data)
+        builder = Builder(data.rows, data.names, data.schema)
+        columns = np.arange(data.rows.n_columns)
+        if not self.fit_intercept:
+            builder.replace_intercept(columns)
+        formula = builder.formula([builder.pieces(columns, ())])
+        rows = formula.expanded(data.rows)
+        return with_formula(self._least_squares(replace(data, rows=rows)), formula, rows)
+
+    def _least_squares(self, data: Data) -> Fit:
         rows, intercept = data.rows, bool(self.fit_intercept)
         check_size(rows, rows.n_columns)
         moments, columns = measure(rows), np.arange(rows.n_columns)
@@ -181,7 +195,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         n_rows = self._fitted().training.n_rows
         if self._root is None:
             raise AttributeError(f"singular_ is not available. {TOO_WIDE}")
-        count = min(max(n_rows, len(self._root)), self.n_features_in_)
+        count = min(max(n_rows, len(self._root)), self.coef_.shape[-1])
         values = np.linalg.svd(self._root, compute_uv=False)
         return np.append(values, np.zeros(count))[:count]
 
@@ -195,4 +209,6 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         return model
 
     def _mean(self, X: Any) -> Array:
-        return inputs.linear_values(self._table(X), self.coef_, self.intercept_, self.n_jobs)
+        if self._fitted().formula is None:
+            return inputs.linear_values(self._table(X), self.coef_, self.intercept_, self.n_jobs)
+        return self._map(lambda block: (block @ self.coef_.T + self.intercept_).T, X).T

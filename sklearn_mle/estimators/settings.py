@@ -30,6 +30,7 @@ _RULES = {
     "alpha": _STRENGTH,
     "scale_alpha": _STRENGTH,
     "method": ("'marginal' or 'ml'", lambda v: _among(v, "marginal", "ml")),
+    "terms": ("'linear' or 'auto'", lambda v: _among(v, "linear", "auto")),
     "optimizer": ("'local' or 'global'", lambda v: _among(v, "local", "global")),
     "weighting": (
         "'auto', 'frequency' or 'relative'",

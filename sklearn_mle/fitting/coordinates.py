@@ -36,6 +36,8 @@ _FIRST_STRENGTH = 10.0
 _NOISE_CEILING = 3.0
 #: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
 _LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
+#: A term's unpenalised part has this strength, which only settles what other terms repeat.
+_NEGLIGIBLE_STRENGTH = 1e-5
 #: A direction is blamed on the columns that carry at least this share of its largest part.
 _CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
 
@@ -67,7 +69,9 @@ class Coordinates:
         columns = problem.columns[0][:0] if self.strengths[0] else problem.columns[0]
         self.squares = least_squares(initial, self.moments, columns, problem.fit_intercept)
         noise = np.sqrt(self.squares.residual_squares / self.moments.total)
-        self.scales = scales = Scales.of(family, *self.moments.of_target(), noise)
+        scales = Scales.of(family, *self.moments.of_target(), noise)
+        self.groups = problem.groups or [()] * len(problem.columns)
+        self.scales = scales.for_terms() if self.groups[0] else scales
 
         #: What has been taken from y, and must be given back to the intercept.
         self.origin = 0.0
@@ -80,13 +84,37 @@ class Coordinates:
         self._arrange([self._basis(index) for index in range(len(problem.columns))])
 
     def _arrange(self, bases: list[Basis]) -> None:
-        self.bases, sizes = bases, [basis.size for basis in bases]
+        #: Each parameter's basis for its plain columns, and that with its terms' columns after it.
+        self.plain = bases
+        self.bases = bases = [self._with_groups(*each) for each in enumerate(bases)]
+        sizes = [basis.size for basis in bases]
         self.parts, self.owners = consecutive(sizes), np.repeat(np.arange(len(sizes)), sizes)
         #: The places of the intercepts of the parameters after the first.
         self.intercepts = [part.start for part in self.parts[1:]]
         self.predictor = self.predictor_of(bases)
         to_raw = Affine(block_diagonal([basis.to_term for basis in bases]))
         self.likelihood = Likelihood(self.family, self.predictor, self.rows, to_raw).prepared()
+
+    def _with_groups(self, index: int, basis: Basis) -> Basis:
+        if not self.groups[index]:
+            return basis
+        added = np.sort(np.concatenate([group.columns for group in self.groups[index]]))
+        transform = block_diagonal([basis.transform, np.eye(len(added))])
+        intercept = index > 0 or self.problem.fit_intercept
+        transform[0, basis.size :] = (-self.moments.mean if intercept else self.moments.origin)[
+            added
+        ]
+        penalised = np.zeros(basis.size, bool) if basis.penalised is None else basis.penalised
+        open_ends = np.outer([-1, 1], np.full(len(added), np.inf))
+        return Basis(
+            np.append(basis.columns, added),
+            transform,
+            np.append(basis.aliased, np.zeros(len(added), bool)),
+            np.append(penalised, np.ones(len(added), bool)),
+            basis.by_block,
+            None if basis.fences is None else np.hstack([basis.fences, open_ends]),
+            None if basis.unseen is None else np.pad(basis.unseen, ((0, len(added)), (0, 0))),
+        )
 
     def predictor_of(self, bases: list[Basis], fitted: bool = False) -> LinearPredictor:
         """Return the predictor as the solver sees it, or as the fitted model keeps it."""
@@ -99,14 +127,15 @@ class Coordinates:
     def with_constant_noise(self) -> Self:
         """Return the same first parameter, with a constant for each of the others."""
         other = copy(self)
-        other._arrange([self.bases[0], *[CONSTANT] * (len(self.bases) - 1)])
+        other.groups = [self.groups[0], *[()] * (len(self.bases) - 1)]
+        other._arrange([self.plain[0], *[CONSTANT] * (len(self.bases) - 1)])
         return other
 
     def with_fences_at(self, distance: float) -> Self:
         """Return the same model, with the long-tailed columns of the noise held elsewhere."""
         other = copy(self)
         other.fence_distance = distance
-        other._arrange([self.bases[0], *map(other._basis, range(1, len(self.bases)))])
+        other._arrange([self.plain[0], *map(other._basis, range(1, len(self.bases)))])
         return other
 
     def fences_at(self, distance: float) -> dict[int, Array]:
@@ -150,7 +179,7 @@ class Coordinates:
 
     def starts(self) -> list[Array]:
         """Propose the least-squares fit, and a constant in case that leaves the link's domain."""
-        scales, basis = self.scales, self.bases[0]
+        scales, basis = self.scales, self.plain[0]
         level = np.zeros(basis.size)
         if basis.penalised is not None:
             level[~basis.penalised] = scales.centre
@@ -167,24 +196,31 @@ class Coordinates:
         for first, noise in firsts:
             for others in self.family.starts(scales.centre, noise):
                 starts.append(np.zeros(len(self.owners)))
-                starts[-1][self.parts[0]], starts[-1][self.intercepts] = first, others
+                starts[-1][: basis.size], starts[-1][self.intercepts] = first, others
                 starts[-1][:1] -= self.origin
         return starts
 
     def ridges(self) -> list[Ridge]:
         """Return the prior of each penalised parameter, with any automatic one at its start."""
         ridges = []
-        for index, (basis, strength) in enumerate(zip(self.bases, self.strengths)):
-            if basis.penalised is not None and basis.penalised.any():
-                unit = self.scales.spread if index == 0 and self.family.location else 1.0
-                automatic = strength == "auto"
+        for index, (plain, basis, part) in enumerate(zip(self.plain, self.bases, self.parts)):
+            unit = self.scales.spread if index == 0 and self.family.location else 1.0
+            if plain.penalised is not None and plain.penalised.any():
+                automatic = self.strengths[index] == "auto"
                 if automatic and self.predictor.wide:
                     raise ValueError(
                         f"A penalty cannot be chosen automatically here. {TOO_WIDE} Give alpha and "
                         "scale_alpha as numbers, or use method='ml'."
                     )
-                first = _FIRST_STRENGTH if automatic else strength
-                ridges.append(Ridge(self.parts[index], basis.penalised, unit, first, automatic))
+                strength = _FIRST_STRENGTH if automatic else self.strengths[index]
+                ridges.append(
+                    Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
+                )
+            for columns, automatic, uncertain, deviation in self.groups[index]:
+                places = basis.columns.searchsorted(columns) + (plain.size - len(plain.columns))
+                first = _FIRST_STRENGTH if deviation is None else (unit / deviation) ** 2
+                strength = first if automatic else _NEGLIGIBLE_STRENGTH
+                ridges.append(Ridge(part, places, unit, strength, automatic, uncertain))
         return ridges
 
     def ceilings(self) -> list[Wall]:
@@ -220,8 +256,8 @@ class Coordinates:
 
     def culprits(self, index: int, direction: Array) -> Array:
         """Return the places among a parameter's columns of those that carry a direction."""
-        basis = self.bases[index]
-        raw = basis.transform @ direction[self.parts[index]]
+        basis = self.plain[index]
+        raw = basis.transform @ direction[self.parts[index]][: basis.size]
         sizes = np.abs(raw[1:]) * self.column_units[basis.columns]
         level = abs(raw[0] + self.moments.mean[basis.columns] @ raw[1:])
         large = sizes >= _CULPABLE * sizes.max(initial=0)

@@ -24,6 +24,7 @@ from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
 from .overdispersion import widen
 from .problem import Fit, Problem
 from .protected_mean import Blend, protect_mean
+from .ridges import strength_errors
 from .search import MAX_ITER, Found, Search
 from .stopping import Stop
 
@@ -63,8 +64,13 @@ class _LinearFit:
         self.coordinates, self.problem = coordinates, coordinates.problem
         self.training, self.family = self.problem.data.training, coordinates.family
         self.status = [
-            np.where(basis.aliased, "aliased", "shrunk" if strength else "").astype("U9")
-            for basis, strength in zip(coordinates.bases, coordinates.strengths)
+            np.append(
+                np.where(plain.aliased, "aliased", "shrunk" if strength else ""),
+                ["shrunk"] * (len(basis.columns) - len(plain.columns)),
+            ).astype("U9")
+            for plain, basis, strength in zip(
+                coordinates.plain, coordinates.bases, coordinates.strengths
+            )
         ]
         for status, strength in zip(self.status, coordinates.strengths):
             status[0] = "" if strength else status[0]
@@ -113,6 +119,9 @@ class _LinearFit:
             return coordinates.fence_distance
         for distance in reversed(DISTANCES[DISTANCES.index(coordinates.fence_distance) :]):
             fences = coordinates.fences_at(distance)
+            for index, limits in fences.items():  # the terms' own columns have none
+                added = len(coordinates.bases[index].columns) - limits.shape[1]
+                fences[index] = np.hstack([limits, np.outer([-1, 1], np.full(added, np.inf))])
             terms: Any = coordinates.predictor.terms
             moved = [
                 replace(t, fences=fences.get(t.parameter)) if t.parameter else t for t in terms
@@ -155,7 +164,13 @@ class _LinearFit:
             curvature = coordinates.likelihood.expected_curvature(found.coefficients)
         root = inverse_root(plus_diagonal(curvature, found.penalty.precision))
         fields: dict[str, Any] = {"effective_df": _effective_df(root, found.penalty.precision)}
-        equations = [(mode, transform @ root)]
+        self.df = 1 - found.penalty.precision * np.vecdot(root, root)
+        equations, errors = [(mode, transform @ root)], None
+        if any(coordinates.groups):
+            errors = strength_errors(found.ridges, found.coefficients, root)
+            fields["equations"] = equations
+            shares = root @ (root.T * np.sqrt(found.penalty.precision))
+            fields["prior_errors"] = self._errors(transform @ shares)
         if self.blend is not None:
             size = len(self.blend.root)
             equations = fields["equations"] = [
@@ -177,16 +192,21 @@ class _LinearFit:
                 fields["effective_df"],
             ):
                 (fields["overdispersion"], root), fields["equations"] = wider, equations
-        root = transform @ root
+        root = transform @ (root if errors is None else np.hstack([root, errors]))
         if any(basis.unseen is not None for basis in coordinates.bases):
             root = np.hstack([root, self._unseen_root()])
         return root, fields
+
+    def _errors(self, root: Array) -> Array:
+        """Return the standard errors that go with a root of a raw covariance."""
+        predictor = self.coordinates.predictor_of(self.coordinates.bases, fitted=True)
+        return np.linalg.norm(predictor.in_user_units(root), axis=1)
 
     def _unseen_root(self) -> Array:
         """Return a root of the prior covariance, along directions that no training row involves."""
         coordinates = self.coordinates
         roots = [basis.transform[:, :0] for basis in coordinates.bases]
-        for ridge in self.found.ridges:
+        for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
             index = coordinates.owners[ridge.part.start]
             if (unseen := coordinates.bases[index].unseen) is not None:
                 roots[index] = unseen * (ridge.unit / np.sqrt(ridge.strength))
@@ -227,15 +247,30 @@ class _LinearFit:
             method="marginal"
             if found.restricted
             else "penalised"
-            if any(strengths) or self.diagnosis.outcome is Outcome.CEILING
+            if any(strengths)
+            or any(coordinates.groups)
+            or self.diagnosis.outcome is Outcome.CEILING
             else "ml",
             withheld=TOO_WIDE if wide else NO_RESIDUALS if saturated else None,
             **fields,
         )
         alphas = dict.fromkeys(family.parameters, 0.0)
-        for ridge in found.ridges:
-            alphas[family.parameters[coordinates.owners[ridge.part.start]]] = float(ridge.strength)
-        return Fit(model, {"alphas_": alphas}, warning)
+        for ridge in reversed(found.ridges):  # the plain columns' is a parameter's first
+            if strengths[index := coordinates.owners[ridge.part.start]]:
+                alphas[family.parameters[index]] = float(ridge.strength)
+        described = self._describe_coefficients() if problem.groups and not wide else None
+        return Fit(model, {"alphas_": alphas}, warning, described)
+
+    def _describe_coefficients(self) -> tuple[Array, Array]:
+        """Return each raw coefficient's effective degrees of freedom and its prior deviation."""
+        coordinates, df, deviations = self.coordinates, [], []
+        for plain, part in zip(coordinates.plain, coordinates.parts):
+            own, precision = self.df[part], self.found.penalty.precision[part][plain.size :]
+            varying = ~plain.aliased
+            slopes = (own[: plain.size].sum() - varying[0]) / max(varying[1:].sum(), 1)
+            df += [varying * min(slopes, 1), own[plain.size :]]
+            deviations += [np.zeros(len(varying)), precision**-0.5]
+        return np.concatenate(df), np.concatenate(deviations)
 
 
 def _effective_df(root: Array, precision: Array) -> float:

@@ -7,6 +7,7 @@ worse is taken back and tried with a shorter move. The proposals ignore how the 
 with the strengths, so a loss is allowed, which halves in each round (Li and Fukushima, 2000).
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -17,13 +18,15 @@ from .._typing import Array
 from ..linalg.curvature import half_log_determinant, inverse_root, plus_diagonal
 from .likelihood import Point
 from .newton import Objective, Penalty, Solution, newton
-from .ridges import Evidence, Ridge, precision
+from .ridges import Evidence, Ridge, choose_strengths, precision
 from .stopping import Stop, Stopping
 
-#: The strengths have settled when a move would add less than this to the log marginal likelihood.
+#: The strengths have settled when a move would gain less than this, times their number squared.
 _TOLERANCE = 1e-5
 #: Until then, the coefficients need only come within this share of a move's gain, or of 1.
 _FORCING = 0.3
+#: Strengths are rounded to one part in this, or each secant would magnify the last one's noise.
+_RESOLUTION = 2**14
 #: A move's length, as a multiple of the proposed one, changes by at most these factors in a round.
 _MOST_SHRINKAGE, _MOST_GROWTH = 4.0, 2.0
 
@@ -36,14 +39,34 @@ class Maximum(NamedTuple):
     penalty: Penalty
 
 
-def criterion(objective: Objective, maximum: Maximum) -> tuple[float, Array]:
-    """Return minus the log marginal likelihood, less constants, and the information behind it."""
-    point, penalty = maximum.solution.point, maximum.penalty
-    value, information = penalty.value(point), _information(objective, point)
-    if point.adjustment is not None:  # its determinant is a part of the whole one, below
+class _Expansion(NamedTuple):
+    """The normal posterior that each parameter has, alone, under a quadratic log-likelihood."""
+
+    means: list[Array]
+    roots: list[Array]
+
+    @classmethod
+    def at(
+        cls, objective: Objective, penalty: Penalty, point: Point, parts: Sequence[slice]
+    ) -> "_Expansion":
+        curvature, gradient = (
+            plus_diagonal(_information(objective, point), penalty.precision),
+            penalty.gradient(point),
+        )
+        roots = [inverse_root(curvature[part, part]) for part in parts]
+        return cls(
+            [point.coefficients[p] - root @ (gradient[p] @ root) for p, root in zip(parts, roots)],
+            roots,
+        )
+
+
+def _criterion(maximum: Maximum, expansion: _Expansion) -> float:
+    """Return minus the log marginal likelihood, less constants."""
+    point, precision = maximum.solution.point, maximum.penalty.precision
+    value = maximum.penalty.value(point) + sum(map(half_log_determinant, expansion.roots))
+    if point.adjustment is not None:  # that is the first of those determinants
         value -= point.adjustment.value
-    value += half_log_determinant(inverse_root(plus_diagonal(information, penalty.precision)))
-    return value - np.log(penalty.precision[penalty.precision > 0]).sum() / 2, information
+    return value - np.log(precision[precision > 0]).sum() / 2
 
 
 def _information(objective: Objective, point: Point) -> Array:
@@ -55,24 +78,23 @@ def _information(objective: Objective, point: Point) -> Array:
 class _Proposal(NamedTuple):
     """A move of the automatic strengths, on a scale that ends where the slopes vanish."""
 
-    evidence: list[Evidence]
+    evidence: Sequence[Evidence]
     strengths: Array
     best: Array
+    gain: float
 
     @classmethod
     def of(
-        cls, ridges: Sequence[Ridge], point: Point, fixed: Penalty, information: Array
+        cls, ridges: Sequence[Ridge], expansion: _Expansion, parts: Sequence[slice]
     ) -> "_Proposal":
-        automatic, gradient = [r for r in ridges if r.automatic], fixed.gradient(point)
-        information = plus_diagonal(information, fixed.precision)
-        evidence = [Evidence.of(r, point.coefficients, gradient, information) for r in automatic]
-        strengths = np.array([ridge.strength for ridge in automatic])
-        return cls(evidence, strengths, np.array([each.best() for each in evidence]))
-
-    @property
-    def gain(self) -> float:
-        pairs = np.array([self.strengths, self.best]).T
-        return float(sum(abs(each.at(pair) @ (-1, 1)) for each, pair in zip(self.evidence, pairs)))
+        automatic, choices = [ridge for ridge in ridges if ridge.automatic], []
+        for part, mean, root in zip(parts, *expansion):
+            if own := [ridge for ridge in automatic if ridge.part == part]:
+                choices += choose_strengths(own, mean, root @ root.T)
+        evidence, best, gains = zip(*choices)
+        return cls(
+            evidence, np.array([ridge.strength for ridge in automatic]), np.array(best), sum(gains)
+        )
 
     def _positions(self) -> Array:
         return np.log1p(
@@ -93,7 +115,14 @@ class _Proposal(NamedTuple):
             np.clip(each.size / np.expm1(max(position, 0.0)), *each.range)
             for each, position in zip(self.evidence, now + lengths * (best - now))
         )
-        return [r._replace(strength=float(next(strengths))) if r.automatic else r for r in ridges]
+        return [
+            r._replace(strength=_rounded(next(strengths))) if r.automatic else r for r in ridges
+        ]
+
+
+def _rounded(strength: float) -> float:
+    fraction, exponent = math.frexp(strength)
+    return math.ldexp(round(fraction * _RESOLUTION) / _RESOLUTION, exponent)
 
 
 def maximise_marginal(
@@ -101,6 +130,7 @@ def maximise_marginal(
     ridges: Sequence[Ridge],
     fixed: Penalty,
     point: Point,
+    parts: Sequence[slice],
     stopping: Stopping,
     bounds: Array | None = None,
 ) -> Maximum:
@@ -125,20 +155,23 @@ def maximise_marginal(
 
     if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
         return solve(ridges, point, stopping.tol)
-    proposal = _Proposal.of(ridges, point, fixed, _information(objective, point))
+    penalty = Penalty(precision(ridges, size) + fixed.precision, fixed.linear)
+    proposal = _Proposal.of(ridges, _Expansion.at(objective, penalty, point, parts), parts)
+    tolerance = max(_TOLERANCE * len(proposal.best) ** 2, stopping.tol)
     lengths, least = np.ones(len(proposal.best)), np.inf
     for count in range(stopping.max_iter):
         gain = proposal.gain * min(lengths.max(), 1) if count else np.inf
-        settled = gain <= max(_TOLERANCE, stopping.tol)
+        settled = gain <= tolerance
         tol = stopping.tol if settled else max(_FORCING * min(gain, 1), stopping.tol)
         trial = solve(proposal.apply(ridges, lengths), point, tol)
         solution = trial.solution
         if settled or not solution.converged:
             return trial
-        value, information = criterion(objective, trial)
+        expansion = _Expansion.at(objective, trial.penalty, solution.point, parts)
+        value = _criterion(trial, expansion)
         if value <= least + 0.5 ** (count - 1):
             ridges, point, least, last = trial.ridges, solution.evaluated, value, proposal
-            proposal = _Proposal.of(ridges, solution.point, fixed, information)
+            proposal = _Proposal.of(ridges, expansion, parts)
             lengths = proposal.lengths(last, lengths) if count else lengths
         else:
             lengths = lengths / _MOST_SHRINKAGE

@@ -273,8 +273,11 @@ class Examination(NamedTuple):
             step, loss = steps[np.argmin(ends)], min(ends) - level
             if loss <= max(allowed, _INDISTINGUISHABLE):
                 index = int(self.owners[np.argmax(np.abs(vectors[:, place]))])
-                finding = self._runaway(index, step, *self._movement(step)[index])
-                if loss <= allowed or finding.outcome is Outcome.BOUNDARY:
+                finding = self._runaway(index, step, *(moves := self._movement(step)[index]))
+                # Terms that repeat each other have flat directions, which move no row.
+                if (
+                    loss <= allowed and moves.max() >= _STILL
+                ) or finding.outcome is Outcome.BOUNDARY:
                     found.append(finding)
         return found
 

@@ -1,12 +1,13 @@
 """What a fit is given, and what it returns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._typing import Array
 from ..data.columns import select_columns
 from ..data.rows import Rows
+from ..data.schema import Schema
 from ..posterior.model import Model, Response
 from ..posterior.training import Training
 from ..terms.columns import Offset
@@ -24,6 +25,8 @@ class Data:
     given: Any
     #: Whether both X and y were float32.
     single: bool
+    #: What the columns were, if the rows hold codes for some of them.
+    schema: Schema | None = None
 
     def columns(self, selection: Any, argument: str) -> Array:
         """Return the positions of the columns that an argument selects."""
@@ -37,6 +40,19 @@ class Fit:
     model: Model
     attributes: dict[str, Any]
     warning: Warning | None = None
+    #: Of a linear fit: each raw coefficient's effective df, and its prior deviation.
+    coefficients: tuple[Array, Array] | None = None
+
+
+class Group(NamedTuple):
+    """Columns of a term that share a ridge, whose strength is chosen, or else negligible."""
+
+    columns: Array
+    penalised: bool
+    #: Whether intervals allow for the error in that strength.
+    uncertain: bool
+    #: The prior deviation to start from, if an earlier fit suggests one.
+    deviation: float | None = None
 
 
 @dataclass(frozen=True)
@@ -56,3 +72,5 @@ class Problem:
     max_iter: int | None
     tol: float | None
     progress: Callable[[], bool]
+    #: For each parameter, the groups of its terms' columns. Those come after the plain ones in X.
+    groups: Sequence[Sequence[Group]] = ()

@@ -10,7 +10,11 @@ from .._typing import Array
 #: The range of a chosen strength: from this, up to a multiple of a slope's mean information.
 _WEAKEST, _STRONGEST = 1e-3, 1e6
 #: A direction with a smaller share of the largest information is one that the data do not reach.
-_UNINFORMED = 1e-10
+_UNINFORMED = 1e-7
+#: The standard error of a log strength that the data say nothing of.
+_WIDEST_LOG_STRENGTH = 3.0
+#: Several ridges on one parameter are gone through this many times for each proposal.
+_SWEEPS = 2
 #: The search is on a grid of log strengths, and is refined by a few Newton steps.
 _GRID, _REFINEMENTS, _LOG_ACCURACY = np.linspace(0, 1, 64), 4, 1e-4
 
@@ -18,20 +22,36 @@ _GRID, _REFINEMENTS, _LOG_ACCURACY = np.linspace(0, 1, 64), 4, 1e-4
 class Ridge(NamedTuple):
     """A prior of precision ``strength / unit**2`` on some of one parameter's coefficients."""
 
-    #: All of that parameter's coefficients, and which of them are penalised.
+    #: All of that parameter's coefficients, and the places among them of those that are penalised.
     part: slice
     penalised: Array
     unit: float
     strength: float
     automatic: bool
+    #: Whether intervals allow for the error in its strength.
+    uncertain: bool = False
 
 
 def precision(ridges: Sequence[Ridge], size: int) -> Array:
     """Return the prior precision of each coefficient."""
     result = np.zeros(size)
     for ridge in ridges:
-        result[ridge.part] += ridge.penalised * (ridge.strength / ridge.unit**2)
+        result[ridge.part.start + ridge.penalised] = ridge.strength / ridge.unit**2
     return result
+
+
+def strength_errors(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array:
+    """Return, as columns, how far the mode moves with one standard error of each log strength.
+
+    They add to the root of its covariance (Kass and Steffey, 1989; Wood et al., 2016).
+    """
+    moves = []
+    for ridge in filter(lambda ridge: ridge.automatic and ridge.uncertain, ridges):
+        own, weight = ridge.part.start + ridge.penalised, ridge.strength / ridge.unit**2
+        kept = np.eye(len(own)) - weight * root[own] @ root[own].T
+        information = np.square(kept).sum() / 2 + _WIDEST_LOG_STRENGTH**-2
+        moves.append(root @ (weight * mode[own] @ root[own]) / np.sqrt(information))
+    return np.reshape(moves, (len(moves), len(mode))).T
 
 
 class Evidence(NamedTuple):
@@ -44,21 +64,6 @@ class Evidence(NamedTuple):
     information: Array
     #: The squared gradient of the log-likelihood at slopes of zero.
     squared_scores: Array
-
-    @classmethod
-    def of(
-        cls, ridge: Ridge, coefficients: Array, gradient: Array, information: Array
-    ) -> "Evidence":
-        """Expand minus the log-likelihood at some coefficients, and profile out the free ones."""
-        slopes, free = ridge.penalised, ~ridge.penalised
-        matrix = information[ridge.part, ridge.part] * ridge.unit**2
-        score = matrix @ coefficients[ridge.part] / ridge.unit - gradient[ridge.part] * ridge.unit
-        for index in np.flatnonzero(free):
-            along = matrix[index] / max(matrix[index, index], np.finfo(float).tiny)
-            matrix, score = matrix - np.outer(along, matrix[index]), score - along * score[index]
-        values, vectors = np.linalg.eigh(matrix[slopes][:, slopes])
-        informed = values > _UNINFORMED * max(values[-1], 1.0)
-        return cls(values[informed], (score[slopes] @ vectors[:, informed]) ** 2)
 
     @property
     def size(self) -> float:
@@ -90,3 +95,40 @@ class Evidence(NamedTuple):
             if abs(move) < _LOG_ACCURACY or position in (grid[0], grid[-1]):
                 break
         return float(np.exp(position))
+
+
+class Choice(NamedTuple):
+    """A ridge's best strength with the others held, and what that adds to the log evidence."""
+
+    evidence: Evidence
+    strength: float
+    gain: float
+
+
+def choose_strengths(ridges: Sequence[Ridge], mean: Array, covariance: Array) -> list[Choice]:
+    """Choose one parameter's automatic strengths in turn, from the normal posterior under them.
+
+    A ridge's block of the posterior holds all that the data and the other ridges say of it. After
+    each choice the posterior takes an update of low rank (Tipping and Faul, 2003).
+    """
+    choices: dict[int, Choice] = {}
+    for place, ridge in list(enumerate(ridges)) * (_SWEEPS if len(ridges) > 1 else 1):
+        own, scale = ridge.penalised, ridge.unit
+        _, strength, gain = choices.get(place, (None, ridge.strength, 0.0))
+        variances, vectors = np.linalg.eigh(covariance[own][:, own] / scale**2)
+        variances = np.maximum(variances, np.finfo(float).eps * (abs(variances).max() or 1))
+        means = mean[own] @ vectors / scale
+        information = 1 / variances - strength
+        informed = information > _UNINFORMED * max(
+            information.max(), 1.0, strength * _UNINFORMED**0.5
+        )
+        evidence = Evidence(information[informed], (means / variances)[informed] ** 2)
+        best = evidence.best()
+        gain += float(np.ptp(evidence.at(np.array([strength, best]))))
+        choices[place] = Choice(evidence, best, gain)
+        if len(ridges) > 1 and best != strength:
+            along = covariance[:, own] @ vectors / scale
+            shrinkage = (best - strength) / variances / (np.where(informed, information, 0) + best)
+            mean = mean - along @ (shrinkage * means)
+            covariance = covariance - (along * shrinkage) @ along.T
+    return list(choices.values())

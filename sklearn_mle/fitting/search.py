@@ -66,7 +66,9 @@ class Search:
         #: Whether any coefficients give valid parameters, as on a built-in family's own links.
         self.unconstrained = type(coordinates.family) is FAMILIES.get(coordinates.family.name)
         self.ceilings = coordinates.ceilings()
-        self.integrable = problem.method == "marginal" and self._is_integrable()
+        # A term's strength means little unless the noise allows for what the term has fitted.
+        wanted = problem.method == "marginal" or bool(coordinates.groups[0])
+        self.integrable = wanted and self._is_integrable()
 
     def _is_integrable(self) -> bool:
         """Return whether there are later parameters to adjust, and a finite integral to do it."""
@@ -134,10 +136,10 @@ class Search:
         straight = family.sensitivity is not None and len(start) == self.size + 1 and not ridges
         linear = self._on_noise(self.size) if self.integrable and straight else 0.0
         penalty = Penalty(precision(ridges, len(start)) + self._shape_precision(), linear)
-        start, cold = (
-            warm_start(likelihood, penalty, start, self.stopping, coordinates.bases),
-            start,
-        )
+        # The terms' first strengths are only guesses, so their optimum need not be exact.
+        rough = replace(self.stopping, tol=_PILOT_TOLERANCE) if any(coordinates.groups) else None
+        cold = start
+        start = warm_start(likelihood, penalty, cold, rough or self.stopping, coordinates.bases)
         if (self.integrable and not straight) or any(ridge.automatic for ridge in ridges):
             return self._climb_marginal(likelihood, ridges, penalty, start, start is not cold)
         solution = minimise(likelihood, penalty, start, self.stopping)
@@ -216,16 +218,22 @@ class Search:
         if restricted and point.value == np.inf:  # the information is not finite
             return self.refine(likelihood, ridges, start, False, bounds)
         linear = 0.0 if point.adjustment is None else point.adjustment.weighting
-        if restricted and size >= self.training.n_rows and ridges and ridges[0].automatic:
+        if (
+            restricted
+            and size >= self.training.n_rows
+            and any(r.automatic for r in ridges if not r.part.start)
+        ):
             # A mean that can pass through every row leaves the likelihood flat as the noise
             # vanishes. So the prior is flat on sigma, and not on its log (Chung et al., 2013).
-            linear = linear + self._on_noise(ridges[0].part.start == 0)
+            linear = linear + self._on_noise(1)
         fixed = Penalty(self._shape_precision(), linear)
         many = bounds is None and has_many_coefficients(self.training.n_rows, len(start))
         stopping = (
             replace(self.stopping, tol=_COARSE_TOLERANCE * len(start)) if many else self.stopping
         )
-        maximum = maximise_marginal(objective_under, ridges, fixed, point, stopping, bounds)
+        maximum = maximise_marginal(
+            objective_under, ridges, fixed, point, self.coordinates.parts, stopping, bounds
+        )
         if (coarse or many) and maximum.solution.stop not in (Stop.NOT_FINITE, Stop.CALLBACK):
             maximum = self._finish(likelihood, maximum, bounds)
         return Found(likelihood, *maximum, restricted)

@@ -14,6 +14,8 @@ from .likelihood import Likelihood
 _OF_NOISE, _OF_SPREAD, _OF_SIZE = 1e-7, 1e-12, 1e-16
 #: Other likelihoods run out of digits sooner. Theirs is a share of the noise or of the spread.
 _OTHERS_OF_NOISE, _OTHERS_OF_SPREAD = 1e-4, 1e-6
+#: So do the strengths of terms.
+_TERMS_OF_NOISE = 1e-3
 #: A floor that a wild y has raised is lowered by this factor.
 _LOWERING = 1e-4
 
@@ -36,6 +38,10 @@ class Scales:
         else:
             floor = max(_OTHERS_OF_NOISE * noise, _OTHERS_OF_SPREAD * (spread or 1))
         return cls(centre, max(spread, floor), max(noise, floor), floor)
+
+    def for_terms(self) -> "Scales":
+        """Return the scales with a floor that keeps the terms' priors clear of rounding."""
+        return replace(self, floor=max(self.floor, _TERMS_OF_NOISE * self.noise))
 
     def lowered(self) -> "Scales":
         """Return the scales with a far lower floor, as far as rounding allows."""

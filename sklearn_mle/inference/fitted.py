@@ -34,6 +34,7 @@ def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
 def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:
     """Return the parameter and the name of each raw coefficient."""
     names = labels(inner.names(), range(inner.estimator.n_features_in_))
+    names = names if model.formula is None else list(model.formula.names)
     return model.predictor.labels(model.response.family.parameters, names)
 
 
@@ -47,9 +48,13 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     estimator, X = inner.estimator, inner.features(X)
     model, weighting = estimator.model_, estimator.model_.training.weighting
     weighting = "frequency" if weighting == "given" else weighting
-    data = estimator._read(X, inner.targets(y), sample_weight, model.response, weighting)
+    formula = model.formula
+    data = estimator._read(
+        X, inner.targets(y), sample_weight, model.response, weighting, formula and formula.schema
+    )
     estimator._check_columns(X, data.names, data.rows.n_columns)
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
+    rows = rows if formula is None else formula.expanded(rows)
     likelihood = Likelihood(
         model.response.recorded, model.predictor, rows, Affine(model.root, model.mode)
     )

@@ -74,7 +74,7 @@ class Profile:
         self, estimator: Any, X: Any, y: Any, term: str | int, parameter: Any, weight: Any
     ) -> None:
         inner, model = find_testable(estimator)
-        if (model.status == "shrunk").any():
+        if np.isin(model.status, ("shrunk", "basis")).any():
             raise ValueError(
                 "A penalised fit has no profile. Refit with method='ml' and no penalty."
             )

@@ -99,7 +99,7 @@ def sandwich(
 
     def errors(meat: Array) -> Array:
         outer = predictor.in_user_units(bread)
-        return np.sqrt(np.maximum(np.vecdot(outer @ meat, outer), 0))
+        return np.sqrt(np.maximum(np.vecdot(outer @ meat, outer), 0) + model.prior_errors**2)
 
     count = training.total if repeats else training.n_rows
     constants = len(family.parameters) - 1

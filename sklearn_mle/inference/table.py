@@ -14,17 +14,20 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..report import Report
+from ..terms.formula import FittedTerm
 from .fitted import find_model, terms, training_likelihood
 from .sandwich import sandwich
 
 _COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")
 _COLUMNS = ("parameter", "term", "estimate", "std_error", "statistic", "p_value", "lower", "upper")
+#: A term with fewer effective degrees of freedom than this has been shrunk away.
+_LEAST_DF = 0.01
 _REASONS = {
     "aliased": "Aliased with other terms, so not determined and without a standard error",
     "bound": "At a bound, so without a standard error (use profile_interval)",
     "unbounded": "Without a finite estimate, so without a standard error",
     "shrunk": "Shrunk by a penalty, so with a posterior interval at that strength but no p-value "
-    "(to test them, refit with method='ml' and no penalty)",
+    "(to test plain columns, refit with method='ml' and no penalty)",
 }
 
 
@@ -56,6 +59,23 @@ def _header(model: Model) -> list[str]:
         f"   iterations: {model.n_iter}",
         fit,
     ]
+
+
+def _term_lines(model: Posterior) -> list[str]:
+    """Return a line for each penalised term that the data support, the most flexible first."""
+    if model.formula is None:
+        return []
+    penalised = {piece.label for piece in model.formula.pieces if piece.prior != "plain"}
+    terms = [FittedTerm(*term) for term in model.formula.terms if term[1] in penalised]
+    lines = [
+        f"{term.parameter}: {term.label}   effective df: {term.effective_df:.3g}"
+        + ("" if term.std is None else f"   std: {term.std:.5g}")
+        for term in sorted(terms, key=lambda term: -term.effective_df)
+        if term.effective_df >= _LEAST_DF
+    ]
+    if vanished := [f"{t.parameter}: {t.label}" for t in terms if t.effective_df < _LEAST_DF]:
+        lines.append(f"at the boundary of no effect: {listed(vanished)}")
+    return lines
 
 
 def _model_errors(model: Posterior) -> tuple[Array, float | None]:
@@ -151,6 +171,7 @@ def summary(
         f"method: {model.method}   covariance: {covariance}   statistic: {test}"
         f"   intervals: {100 * confidence:g}%"
     )
+    header += _term_lines(model)
     if model.residual_df:
         header.append(f"residual standard error: {np.exp(estimate[-1]) * model.inflation:.6g}")
     values = (
@@ -164,5 +185,8 @@ def summary(
         estimate + margin,
     )
     return Summary(
-        title, header, {n: v[status != "absent"] for n, v in zip(_COLUMNS, values)}, notes
+        title,
+        header,
+        {n: v[(status != "absent") & (status != "basis")] for n, v in zip(_COLUMNS, values)},
+        notes,
     )

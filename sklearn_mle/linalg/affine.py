@@ -3,12 +3,15 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._typing import Array, Matrix, Values
 from .design import Operator
 
 #: Past this size, it pays to leave out the parameters that have no curvature.
 _LARGE = 100
+#: And below this share of nonzero entries, to skip the zeros.
+_SPARSE = 0.02
 
 
 class Affine(NamedTuple):
@@ -40,5 +43,7 @@ class Affine(NamedTuple):
         matrix, raw = matrix[used], raw[used][:, used]
         moved = np.flatnonzero(matrix.any(axis=0))
         result, matrix = np.zeros((matrix.shape[1],) * 2), matrix[:, moved]
-        result[np.ix_(moved, moved)] = matrix.T @ raw @ matrix
+        if np.count_nonzero(matrix) < _SPARSE * matrix.size:  # penalised columns are only centred
+            matrix = sparse.csr_array(matrix)
+        result[np.ix_(moved, moved)] = matrix.T @ (matrix.T @ raw).T
         return result

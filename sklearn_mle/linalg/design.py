@@ -49,16 +49,19 @@ def product(left: Matrix, right: Matrix) -> Array:
     return dense(left @ right)
 
 
+def is_sparse_enough(X: Matrix) -> bool:
+    """Return whether a sparse block's products are quicker than a dense one's, or it is wide."""
+    cost = _COST_OF_SPARSE_VALUE * X.nnz + _COST_OF_SPARSE
+    return X.shape[1] > WIDE or cost < X.shape[0] * X.shape[1]
+
+
 def shift(X: Matrix, origin: Array) -> Matrix:
     """Return ``X - origin`` in float64, without a copy where that changes nothing.
 
     Only columns far from zero have an origin. They are dense already, so sparse X stays sparse.
     """
     if not isinstance(X, np.ndarray):
-        if (
-            X.shape[1] > WIDE
-            or _COST_OF_SPARSE_VALUE * X.nnz + _COST_OF_SPARSE < X.shape[0] * X.shape[1]
-        ):
+        if is_sparse_enough(X):
             X = X.astype(np.float64, copy=False)
             if origin.any():
                 X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(origin[None])

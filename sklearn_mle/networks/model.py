@@ -1,6 +1,6 @@
 """A fitted ensemble of networks, whose predictive distribution is the mixture of its members'."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,7 +41,9 @@ class NetworkModel(Model):
         self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
     ) -> Array:
         # A row is so much work that far fewer are worth a thread.
-        return map_rows(method, X if rows is None else X[rows], n_jobs, _ENCODED_ROWS)
+        return map_rows(
+            self.expanding(method), X if rows is None else X[rows], n_jobs, _ENCODED_ROWS
+        )
 
     def eta(self, X: Matrix) -> list[Values]:
         links = self.response.family.links
@@ -81,4 +83,4 @@ class LinearFallback(Model):
         return self.linear.eta(X)
 
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
-        return self.linear.distribution(X, n_jobs)
+        return replace(self.linear, formula=self.formula).distribution(X, n_jobs)

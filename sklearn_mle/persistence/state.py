@@ -9,6 +9,7 @@ from typing import Any
 
 from ..curves.posterior import CurvePosterior
 from ..curves.predictor import CurvePredictor
+from ..data.schema import Schema
 from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
@@ -17,6 +18,8 @@ from ..posterior.model import Response
 from ..posterior.overdispersion import Overdispersion
 from ..posterior.training import Training
 from ..terms.columns import Columns, Offset
+from ..terms.formula import Formula, Piece
+from ..terms.functions import Curves, Gap, Levels, Number, Product
 from ..terms.predictor import LinearPredictor
 from . import format1
 
@@ -25,6 +28,14 @@ FORMAT = 2
 KINDS: dict[str, Any] = {
     "architecture": Architecture,
     "columns": Columns,
+    "curves": Curves,
+    "formula": Formula,
+    "gap": Gap,
+    "levels": Levels,
+    "number": Number,
+    "piece": Piece,
+    "product": Product,
+    "schema": Schema,
     "curve_posterior": CurvePosterior,
     "curve_predictor": CurvePredictor,
     "encoding": Encoding,

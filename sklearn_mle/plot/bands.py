@@ -98,7 +98,7 @@ class PredictionBandDisplay(Display):
         rows, grid = sample.X, None
         # Whole numbers may be codes, between which a pipeline is not defined.
         if column and shape[1:] == (1,) and np.isfinite(column[0]).all():
-            if (column[0] % 1).any():
+            if column[0].dtype.kind == "f" and (column[0] % 1).any():
                 grid = np.linspace(column[0].min(), column[0].max(), 300)
                 rows = like(X, grid)
             else:

@@ -15,7 +15,7 @@ from ..distributions import Distribution, Recorded, Transformed
 
 
 def read_feature(X: Any, feature: str | int) -> tuple[Array, str]:
-    """Return the values and the name of one column of numbers."""
+    """Return the values and the name of one column of numbers or dates."""
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     is_frame = isinstance(frame, nw.DataFrame)
     names = column_names(frame.columns) if is_frame else None
@@ -23,10 +23,14 @@ def read_feature(X: Any, feature: str | int) -> tuple[Array, str]:
     position = int(select_columns([feature], X, names, table.shape[1], "feature")[0])
     column, name = table[:, [position]], labels(names, [position])[0]
     values = column.to_numpy() if is_frame else column.toarray() if sparse.issparse(X) else column
+    if values.dtype.kind == "M":
+        return values.ravel(), name
     try:
         return values.astype(float).ravel(), name
     except (TypeError, ValueError):
-        raise ValueError(f"feature must be a column of numbers, but {name!r} is not.") from None
+        raise ValueError(
+            f"feature must be a column of numbers or dates, but {name!r} is not."
+        ) from None
 
 
 def like(X: Any, values: Array) -> Any:

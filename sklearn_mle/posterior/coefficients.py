@@ -5,6 +5,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._typing import Array, Matrix, Values
 from ..distributions import Distribution, Mixture
@@ -26,7 +27,8 @@ class Posterior(Model):
     mode: Array
     #: ``root @ root.T`` is the covariance. Wide data has none.
     root: Any
-    #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk" or "unbounded".
+    #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk", "unbounded", or "basis"
+    #: for one of a smooth's, which has no meaning alone.
     status: Array
     effective_df: float
     #: The lower and upper limits of the coefficients in the user's units, if any has one.
@@ -44,6 +46,8 @@ class Posterior(Model):
     #: If the estimate does not solve its own score equations with its covariance as their inverse
     #: curvature: the raw coefficients and the inverse curvature's root, of each fit that it sums.
     equations: list[tuple[Array, Array]] | None = None
+    #: The part of each standard error that the terms' priors give, which no row's score shows.
+    prior_errors: Values = 0.0
 
     @property
     def inflation(self) -> float:
@@ -100,14 +104,23 @@ class Posterior(Model):
             np.broadcast_arrays(*after_steps(block, self.draws), np.empty(X.shape[0]))[:-1]
         )
 
+    def _novel_variances(self, X: Matrix) -> list[Values]:
+        count = len(self.response.family.parameters)
+        return self.formula.novel_variances(X, count) if self.formula else [0.0] * count
+
     def _drawn(self, X: Matrix, n_jobs: int | None) -> Distribution:
-        family, eta = self.response.family.working(self.map(self._members, X, n_jobs))
+        members = self.map(self._members, X, n_jobs)
+        scores = special.ndtri((np.arange(count := members.shape[1]) + 0.5) / count)
+        members[0] += np.outer(scores, np.sqrt(self._novel_variances(X)[0]))
+        family, eta = self.response.family.working(members)
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)
 
     def _normal(self, X: Matrix, n_jobs: int | None) -> Distribution:
         family, count = self.response.family, len(self.response.family.parameters)
         first, *rest = self.map(self._moments, X, n_jobs)
+        novel, *later = self._novel_variances(X)
+        rest[count:] = map(np.add, rest[count:], later) if self.formula else rest[count:]
         rest = list(map(_shared, rest))
         limited = self.limited([first, *rest[: count - 1]])
         eta, slopes, _ = zip(*map(convert, limited, family.links, family.plain.links))
@@ -117,6 +130,7 @@ class Posterior(Model):
         )
         variances = [v * s**2 if np.ndim(s) else v for v, s in zip(rest[count - 1 :], slopes)]
         if type(family.plain) is Normal:
+            variances[0] = variances[0] + novel * slopes[0] ** 2
             return student(eta, variances, self.inflation, self.residual_df)
 
         def covariances(rows: Array | None) -> Covariance:
@@ -128,7 +142,7 @@ class Posterior(Model):
                 for (i, j), values in zip(combinations(range(count), 2), found)
             }
 
-        return predictive(family.plain, eta, variances, covariances)
+        return predictive(family.plain, eta, variances, covariances, novel * slopes[0] ** 2)
 
 
 def _stacked(quantities: list[Values], X: Matrix) -> Array:

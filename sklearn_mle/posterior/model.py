@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from .._typing import Array, Eta, Limits, Matrix, Values
-from ..data.rows import map_rows
+from ..data.rows import block_length, map_rows
 from ..distributions import Distribution, Recorded
 from ..families import Family
 from ..families.links import LINKS
@@ -53,6 +54,12 @@ class Model:
     notes: tuple[str, ...] = ()
     #: The link-scale limits of each parameter after the first, in predictive distributions.
     limits: list[Limits] = field(default_factory=list)
+    #: How X's columns are expanded, if it has categories or dates or the model has terms.
+    formula: Any = None
+
+    def expanding(self, method: Method) -> Method:
+        """Return a method that takes coded rows, given one that takes expanded rows."""
+        return method if self.formula is None else lambda X: method(self.formula.expand(X))
 
     def eta(self, X: Matrix) -> list[Values]:
         """Return each parameter on the link scale."""
@@ -66,7 +73,8 @@ class Model:
         self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
     ) -> Array:
         """Apply one of these methods to any number of rows, or to the given ones among them."""
-        return map_rows(method, X if rows is None else X[rows], n_jobs)
+        length = self.formula and block_length(self.formula.parts[-1][-1] + 1)
+        return map_rows(self.expanding(method), X if rows is None else X[rows], n_jobs, length)
 
     def predict(self, X: Matrix) -> Array:
         """Return the mean of y at the fitted parameters."""

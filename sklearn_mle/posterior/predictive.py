@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from .._typing import Array, Eta
+from .._typing import Array, Eta, Values
 from ..distributions import Distribution, Mixture
 from ..distributions.piecewise import Piecewise
 from ..families import Binomial, Family, Poisson, StudentT
@@ -25,6 +25,8 @@ _MOST_FIRST, _MOST_LATER = 2.0, 0.2
 #: A row whose doubt is below this gets one member, and one with twice as much the whole mixture.
 #: A typical row's doubt is the number of coefficients over the number of training rows.
 _SLIGHT = 0.002
+#: A new level's effect takes these standard values. A share of its variance fills their gaps.
+_NOVEL_NODES, _BETWEEN_NODES = np.linspace(-3.6, 3.6, 19), 0.03
 
 
 def _member(family: Family, eta: Eta) -> Mixture:
@@ -39,16 +41,26 @@ def student(eta: Eta, variances: Eta, inflation: float, df: float | None) -> Mix
 
 
 def predictive(
-    family: Family, eta: Eta, variances: Eta, covariances: Callable[[Array | None], Covariance]
+    family: Family,
+    eta: Eta,
+    variances: Eta,
+    covariances: Callable[[Array | None], Covariance],
+    novel: Values = 0.0,
 ) -> Distribution:
-    """Return any other family's. ``covariances`` gives those between parameters, for some rows."""
+    """Return any other family's. ``covariances`` gives those between parameters, for some rows.
+
+    ``novel`` is the variance of effects on the first parameter that no training row has shown.
+    """
     if isinstance(family, Poisson | Binomial):  # one distribution holds all their uncertainty
-        return _member(*family.widened(eta, np.minimum(variances[0], _MOST_FIRST)))
+        return _member(*family.widened(eta, np.minimum(variances[0] + novel, _MOST_FIRST)))
+    if has_novel := np.any(novel):
+        variances = [variances[0] + _BETWEEN_NODES * novel, *variances[1:]]
 
     def mixed(eta: Eta, share: Array | float, rows: Array | None = None) -> Mixture:
         covariance = {(i, i): select(values, rows) for i, values in enumerate(variances)}
         covariance = {key: share * v for key, v in (covariance | covariances(rows)).items()}
-        return _mixture(family, [select(values, rows) for values in eta], covariance)
+        mixture = _mixture(family, [select(values, rows) for values in eta], covariance)
+        return _spread(mixture, select(novel, rows)) if has_novel else mixture
 
     if not (family.spread or family.widens):
         return mixed(eta, 1.0)
@@ -58,6 +70,7 @@ def predictive(
     first = doubts[0] if family.links[0] == "identity" else np.maximum(doubts[0], variances[0])
     # The mixture takes over by degrees, so that nothing jumps from one row to the next.
     share = np.fmin(sum(doubts[1:], start=first) * (1 / _SLIGHT) - 1, 1).clip(0)
+    share = np.where(novel > 0, 1.0, share) if has_novel else share
     if (share == 1).all():
         return mixed(eta, 1.0)
     if family.spread:
@@ -71,6 +84,21 @@ def predictive(
         return _member(family, eta)
     rows = np.flatnonzero(share)
     return Piecewise(_member(family, eta), mixed(eta, share[rows], rows), share)
+
+
+def _spread(mixture: Mixture, variance: Array) -> Mixture:
+    """Repeat a mixture along a normal effect on its first parameter, however narrow its noise."""
+    masses = np.exp(-(_NOVEL_NODES**2) / 2)
+    first, *later = (
+        np.tile(np.broadcast_to(values, (len(mixture.weights), values.shape[1])), (len(masses), 1))
+        for values in mixture.eta
+    )
+    moves = np.outer(
+        _NOVEL_NODES.repeat(len(mixture.weights)), np.sqrt((1 - _BETWEEN_NODES) * variance)
+    )
+    return Mixture(
+        mixture.family, [first + moves, *later], np.kron(masses / masses.sum(), mixture.weights)
+    )
 
 
 def select(values: Array, rows: Array | None) -> Array:

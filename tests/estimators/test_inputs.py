@@ -156,10 +156,7 @@ def test_y_as_a_column_does_not_broadcast(estimator):
         ({"X": FRAME.assign(b=np.where(X[:, 0] > 40, np.inf, 1))}, "infinity.*'b'"),
         ({"X": FRAME.assign(b=pd.array([None] + [1] * 89, "Int64"))}, "NaN.*'b'"),
         ({"X": pl.from_pandas(FRAME).with_columns(b=pl.Series([None] + [1] * 89))}, "NaN.*'b'"),
-        ({"X": FRAME.assign(b="text")}, "'b'.*OneHotEncoder"),
-        ({"X": FRAME.astype({"b": "category"})}, "'b'.*OneHotEncoder"),
-        ({"X": FRAME.assign(b=pd.Timestamp("2020"))}, "'b'.*dates"),
-        ({"X": pl.from_pandas(FRAME.assign(b=pd.Timestamp("2020")))}, "'b'.*dates"),
+        ({"X": FRAME.astype({"b": str})}, "'b'"),
         ({"X": np.ma.masked_greater(X, 40)}, "masked"),
         ({"y": np.where(Y > 9, np.nan, Y)}, "y contains NaN"),
         ({"y": ["a"] * 90}, "y must be numbers"),
@@ -171,6 +168,12 @@ def test_y_as_a_column_does_not_broadcast(estimator):
 def test_bad_data_is_named(estimator, change, message):
     with pytest.raises(ValueError, match=message):
         clone(estimator).fit(**{"X": FRAME, "y": Y} | change)
+
+
+@pytest.mark.parametrize("column", ["text", pd.Categorical([1, 2] * 45), pd.Timestamp("2020")])
+def test_a_curve_takes_only_numbers(column):
+    with pytest.raises(ValueError, match=r"'b'.*OneHotEncoder.*dates"):
+        CurveMLERegressor(line).fit(FRAME.assign(b=column), Y)
 
 
 @every_estimator

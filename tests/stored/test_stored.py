@@ -53,7 +53,8 @@ def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path):
 def test_a_pickle_names_no_internal_module(path):
     names = words(pickle.dumps(pickle.loads(path.read_bytes())))
     packages = {name.split(".")[1] for name in names if name.startswith("sklearn_mle.")}
-    assert packages <= {"estimators", "families", "distributions", "metrics"}
+    assert packages <= {"estimators", "families", "distributions", "metrics", "terms"}
+    assert not [name for name in names if name.startswith("sklearn_mle.terms.")]
 
 
 def test_an_old_pickle_opens_before_the_package_is_imported():

@@ -26,6 +26,7 @@ from sklearn_mle.datasets import make_three_factors
 from sklearn_mle.distributions import Distribution
 from sklearn_mle.families import FAMILIES, CustomFamily, ScipyFamily
 from sklearn_mle.metrics import log_likelihood_scorer
+from sklearn_mle.terms import Random, Smooth
 
 from ..zoo import estimator, line, normal_cdf, normal_logpdf, simulate
 
@@ -73,6 +74,15 @@ def models():
     yield "few_events", Distributional("weibull", censoring=(None, 0.6)), X, y.clip(max=0.6)
     yield "overdispersed", Distributional("poisson"), X, (10 * y).round()
     yield "blended", HeteroscedasticMLERegressor(), X, np.exp(X[:, 0]) * (5 + y)
+    table = pd.DataFrame({"x": X[:, 0], "gappy": np.where(X[:, 1] > 1, np.nan, X[:, 1])})
+    table["group"], table["side"] = np.arange(200) % 7, np.where(X[:, 1] > 0, "up", "down")
+    terms = ["x", "side", Smooth("gappy"), Random("group", slope="x")]
+    yield (
+        "terms",
+        HeteroscedasticMLERegressor(loc_features=terms, scale_features=["side"]),
+        table,
+        y,
+    )
     wide = sparse.csr_array(np.eye(2001, dtype=np.int8)[np.arange(4002) % 2001])
     yield "wide", GaussianMLERegressor(), wide, np.sin(np.arange(4002))
     yield (

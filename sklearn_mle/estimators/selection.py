@@ -1,0 +1,45 @@
+"""Read a list that mixes columns with terms."""
+
+from copy import copy
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._typing import Array
+from ..fitting.problem import Data
+from ..terms.specifications import Random, Specification
+
+#: The positions of the plain columns, and the terms with positions in place of names.
+Selection: TypeAlias = tuple[Array, list[Specification]]
+
+
+def select(data: Data, arguments: dict[str, Any]) -> list[Selection]:
+    """Return what each argument selects. "all" leaves out the labels of any `Random` term."""
+    selections = [_select(data, given, argument) for argument, given in arguments.items()]
+    groups = [term.group for _, terms in selections for term in terms if isinstance(term, Random)]
+    return [
+        (np.setdiff1d(columns, groups) if groups and _is_all(given) else columns, terms)
+        for (columns, terms), given in zip(selections, arguments.values())
+    ]
+
+
+def _is_all(selection: Any) -> bool:
+    return isinstance(selection, str) and selection == "all"
+
+
+def _select(data: Data, selection: Any, argument: str) -> Selection:
+    """Return what an argument such as ``loc_features`` selects."""
+    items = [selection] if isinstance(selection, Specification) else selection
+    if not (isinstance(items, list | tuple) and any(isinstance(i, Specification) for i in items)):
+        return data.columns(selection, argument), []
+
+    def position(column: Any) -> int:
+        return int(data.columns([column], argument)[0])
+
+    terms = [copy(item) for item in items if isinstance(item, Specification)]
+    for term in terms:
+        term.columns = tuple(map(position, term.columns))
+        for option in ("by", "slope"):
+            if (column := getattr(term, option, None)) is not None:
+                setattr(term, option, position(column))
+    return data.columns([i for i in items if not isinstance(i, Specification)], argument), terms

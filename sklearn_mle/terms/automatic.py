@@ -1,0 +1,127 @@
+"""The terms that ``terms="auto"`` makes of plain columns, and the pairs that it may add."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from .._typing import Array
+from . import splines
+from .builder import Builder
+from .formula import Piece
+from .functions import Curves, Functions, Levels, Product, width
+
+#: About so many coefficients are shared out among the curves, and as many among the levels.
+_BUDGET = 600
+#: A later parameter takes the smallest categories, up to so many levels in all.
+_LATER_BUDGET = 100
+#: The fewest and most knots of a curve, and the knots of one in a later parameter or in a pair.
+_FEWEST_KNOTS, _MOST_KNOTS, _FEW_KNOTS = 4, 20, 4
+#: A category with more levels than this is in no pair, and no pair has more coefficients.
+_MOST_PAIRED_LEVELS, _WIDEST_PAIR = 25, 100
+#: A date's cycles, in days. One is used if the dates span this many of it, at three phases or more.
+_CYCLES, _FEWEST_PERIODS = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}, 1.0
+#: Single coefficients say too little to choose a strength each, so they share this ridge.
+_LINES = "lines"
+
+
+class Automatic:
+    """Sizes the terms to the table."""
+
+    def __init__(self, builder: Builder, columns: Array, total: float) -> None:
+        self.builder = builder
+        self.sizes = {
+            column: self._size(column) for column in columns if builder.has_levels(column)
+        }
+        sizes = np.array([*self.sizes.values()])
+        limits = np.arange(2, _BUDGET + 1)
+        affordable = np.minimum.outer(limits, sizes).sum(axis=1) <= _BUDGET
+        self.most_levels = int(limits[affordable].max(initial=2))
+        affordable = (sizes * (sizes <= limits[:, None])).sum(axis=1) <= _LATER_BUDGET
+        self.most_later_levels = int(limits[affordable].max(initial=2))
+        knots = min(2 * total ** (1 / 3), _BUDGET / max(len(columns) - len(sizes), 1))
+        self.knots = int(np.clip(knots, _FEWEST_KNOTS, _MOST_KNOTS))
+
+    def _size(self, column: int) -> int:
+        """Count the levels that are worth an effect. A name's would stand in for the noise."""
+        counts = self.builder.counts(column)[1]
+        return int(np.sum(counts >= 2)) if self.builder.looks_like_names(column) else len(counts)
+
+    def pieces(self, columns: Array, first: bool) -> list[Piece]:
+        """Return the terms of one parameter."""
+        return [piece for column in columns for piece in self._of_column(column, first)]
+
+    def _of_column(self, column: int, first: bool) -> Iterator[Piece]:
+        builder, name = self.builder, self.builder.names[column]
+        if builder.has_levels(column):
+            builder.refuse_disguised(column)
+            most = min(self.sizes[column], self.most_levels)
+            for piece in builder.random(column, None, most) if most else ():
+                if first or len(piece.names) <= self.most_later_levels:
+                    shared = len(piece.names) <= 2 or not first
+                    yield replace(piece, prior=_LINES) if shared else piece
+            return
+        label, count = f"Smooth({name})", len(builder.values(column))
+        yield from builder.gap(label, column, _LINES)
+        if count < 2:
+            return
+        ranked = builder.centred(
+            builder.curves(splines.ranked, column, self.knots if first else _FEW_KNOTS)
+        )
+        if first:
+            line = builder.centred(builder.curves(splines.line, column))
+            yield builder.penalised(label, line, _LINES, " line")
+            if count > 2:
+                first_and_last = tuple(builder.values(column)[[0, -1]].tolist())
+                span = first_and_last if builder.kinds[column] == "date" else None
+                yield replace(builder.penalised(label, ranked, label), span=span)
+        else:  # the noise levels off beyond the data, since a log scale could not go on for long
+            yield builder.penalised(label, _columns(ranked, slice(1)), _LINES, " rank")
+            if count > 2:
+                yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
+        for cycle, curves in self._cycles(column, self.knots if first else _FEW_KNOTS):
+            label = f"Smooth({name}, {cycle})"
+            yield builder.penalised(
+                label, curves, label if first else "curves", "" if first else " few"
+            )
+
+    def _cycles(self, column: int, knots: int) -> Iterator[tuple[str, Curves]]:
+        builder = self.builder
+        for cycle, period in _CYCLES.items() if builder.kinds[column] == "date" else ():
+            values = builder.values(column)
+            phases = len(np.unique(np.round(values % period, 4)))
+            if np.ptp(values) >= _FEWEST_PERIODS * period and phases >= 3:
+                yield (
+                    cycle,
+                    builder.centred(
+                        builder.curves(splines.cycle, column, period, min(knots, phases))
+                    ),
+                )
+
+    def margins(self, columns: Array) -> dict[str, Functions]:
+        """Return a few functions of each column, from which pairs are made."""
+        builder, margins = self.builder, dict[str, Functions]()
+        for column in columns:
+            name = builder.names[column]
+            if builder.has_levels(column):
+                if 1 < len(values := builder.counts(column)[0]) <= _MOST_PAIRED_LEVELS:
+                    margins[name] = Levels(column, values, skipped=int(len(values) == 2))
+            elif len(builder.values(column)) > 1:
+                margins[name] = builder.centred(
+                    builder.curves(splines.ranked, column, _FEW_KNOTS + 1)
+                )
+                margins |= {f"{name} {c}": curves for c, curves in self._cycles(column, _FEW_KNOTS)}
+        return margins
+
+    def pair(self, margins: dict[str, Functions], left: str, right: str) -> Piece | None:
+        """Return the term for two margins' products, unless it would be too wide."""
+        label, functions = f"Pair({left}, {right})", Product(margins[left], margins[right])
+        return (
+            self.builder.penalised(label, functions, label)
+            if width(functions) <= _WIDEST_PAIR
+            else None
+        )
+
+
+def _columns(curves: Curves, kept: slice) -> Curves:
+    return replace(curves, table=curves.table[:, kept])

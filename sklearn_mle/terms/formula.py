@@ -1,0 +1,145 @@
+"""How a frame's columns become the columns that a model is linear in."""
+
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix, Values
+from ..data.columns import labels, listed
+from ..data.inputs import Table, check_finite, read_X
+from ..data.rows import Block, Rows
+from ..data.schema import Schema
+from ..linalg.blocks import consecutive
+from .functions import Functions, assemble, width
+
+#: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
+#: of its variance within it.
+_DRIFT = 6.0
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Some adjacent columns of the expanded matrix. A term is the pieces with its label."""
+
+    label: str
+    functions: Functions
+    #: The name of each column.
+    names: tuple[str, ...]
+    #: "plain" for columns like any other; "free" for a term's unpenalised part; and else the name
+    #: of the ridge that they share with the parameter's other pieces of that name.
+    prior: str = "plain"
+    #: For a plain category: the share of each level, which is the row of one that was not seen.
+    shares: Array | None = None
+    #: For random effects: what a coefficient is multiplied by to have the user's units.
+    random_unit: float | None = None
+    #: For a trend in time: the first and the last instant that it has seen.
+    span: tuple[float, float] | None = None
+
+
+class FittedTerm(NamedTuple):
+    """One entry of ``terms_``."""
+
+    parameter: str
+    label: str
+    effective_df: float
+    #: The standard deviation of a `Random` term's effects, on the link scale.
+    std: float | None = None
+
+
+@dataclass(frozen=True)
+class Formula:
+    """The plain pieces come first."""
+
+    schema: Schema | None
+    pieces: tuple[Piece, ...]
+    #: The positions of each parameter's pieces.
+    members: tuple[tuple[int, ...], ...]
+    #: The columns of X that may have gaps.
+    gaps: tuple[int, ...] = ()
+    #: A parameter, a piece, and the variance of its effect at a value that it does not know.
+    novelty: tuple[tuple[int, int, float], ...] = ()
+    #: The same for a trend in time, with the variance of its effect over its span.
+    drifts: tuple[tuple[int, int, float], ...] = ()
+    #: The fields of each `FittedTerm`.
+    terms: tuple[tuple[Any, ...], ...] = ()
+
+    @cached_property
+    def parts(self) -> list[Array]:
+        """The columns of each piece."""
+        slices = consecutive([width(piece.functions) for piece in self.pieces])
+        return [np.arange(part.start, part.stop) for part in slices]
+
+    @property
+    def names(self) -> Array:
+        """The name of each column."""
+        return np.array([name for piece in self.pieces for name in piece.names], dtype=object)
+
+    def read(self, X: Any) -> Table:
+        """Return X with its levels coded and its dates in days."""
+        table = read_X(X) if self.schema is None else self.schema.encode(X)
+        return table._replace(values=table.dense())
+
+    def check(self, X: Any, table: Table) -> None:
+        """Refuse values that the model cannot take, and warn of a plain category's new levels."""
+        check_finite(table.values, table.names, self.gaps)
+        for piece in self.pieces:
+            levels: Any = piece.functions
+            if (
+                piece.shares is not None
+                and (rows := np.flatnonzero(levels.novel(table.values))).size
+            ):
+                found = np.unique(table.values[rows, levels.column]).tolist()
+                if self.schema is not None and self.schema.levels[levels.column]:
+                    found = self.schema.levels_in(X, levels.column, rows)
+                warnings.warn(
+                    f"The column {labels(table.names, [levels.column])[0]!r} has levels that were "
+                    f"not seen at fit: {listed(found)}. They get the average effect.",
+                    stacklevel=5,
+                )
+
+    def expand(self, X: Array) -> Matrix:
+        """Return the expanded columns of some coded rows."""
+        X = X.astype(np.float64, copy=False)
+        matrix = assemble([piece.functions for piece in self.pieces], X)
+        for piece, part in zip(self.pieces, self.parts):
+            if piece.prior == "plain" and np.any(novel := piece.functions.novel(X)):
+                if piece.shares is None:
+                    raise ValueError(
+                        f"The interaction {piece.label!r} has no effect for a new level."
+                    )
+                averages = sparse.csr_array(
+                    (piece.shares, part, [0, len(part)]), (1, matrix.shape[1])
+                )
+                matrix = matrix + sparse.csr_array(novel[:, None]) @ averages
+        return matrix
+
+    def expanded(self, rows: Rows) -> Rows:
+        """Return rows that are expanded as they are read."""
+        precision, epsilon = np.broadcast_to(rows.epsilon, rows.n_columns), []
+        for piece, part in zip(self.pieces, self.parts):
+            column = getattr(piece.functions, "column", None)
+            epsilon += [precision.max() if column is None else precision[column]] * len(part)
+        return rows.with_columns(self._expand_block, np.array(epsilon))
+
+    def _expand_block(self, block: Block) -> Block:
+        return block._replace(X=self.expand(block.X))
+
+    def novel_variances(self, X: Array, count: int) -> list[Values]:
+        """Return what each parameter's variance gains from new levels, gaps and times."""
+        variances: list[Values] = [0.0] * count
+        for parameter, place, variance in self.novelty:
+            piece = self.pieces[place]
+            if np.any(novel := piece.functions.novel(X)):
+                if piece.random_unit is not None and hasattr(piece.functions, "right"):
+                    novel = novel * piece.functions.right.at(X).values[:, 0] ** 2
+                variances[parameter] = variances[parameter] + variance * novel
+        for parameter, place, variance in self.drifts:
+            trend: Any = self.pieces[place]
+            (first, last), time = trend.span, X[:, trend.functions.column]
+            if (spans := np.fmax(np.maximum(first - time, time - last), 0) / (last - first)).any():
+                variances[parameter] = variances[parameter] + _DRIFT * variance * spans
+        return variances

@@ -1,0 +1,101 @@
+"""The terms that users write among an estimator's columns."""
+
+from typing import Any
+
+
+class Specification:
+    """An immutable description of a term, which prints as it was written."""
+
+    columns: tuple[Any, ...]
+
+    def __init_subclass__(cls) -> None:
+        cls.__module__ = __package__  # pickles then name the public path
+
+    def __repr__(self) -> str:
+        options = {k: v for k, v in vars(self).items() if k != "columns" and v is not None}
+        arguments = [*map(repr, self.columns), *(f"{k}={v!r}" for k, v in options.items())]
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    def __eq__(self, other: object) -> bool:
+        return type(self) is type(other) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.columns)
+
+
+class Smooth(Specification):
+    """A penalised curve, or a surface, whose smoothness the marginal likelihood chooses.
+
+    It includes its linear part, and sums to zero over the training rows. Past their range it goes
+    on in a straight line.
+
+    Parameters
+    ----------
+    *columns : str or int
+        One column of numbers or dates, or two for a surface.
+    by : str or int, optional
+        A column whose levels each get their own curve, level included.
+    period : float, optional
+        Makes a curve cyclic. It is in the column's units, or in days for a date.
+    n_basis : int, optional
+        The number of knots, which bounds the curve's detail. By default 16, and 6 on each side of
+        a surface.
+
+    Examples
+    --------
+    >>> Smooth("month", period=12)
+    Smooth('month', period=12)
+    """
+
+    def __init__(
+        self, *columns: Any, by: Any = None, period: float | None = None, n_basis: int | None = None
+    ) -> None:
+        if len(columns) not in (1, 2):
+            raise ValueError(f"Smooth takes one column, or two for a surface. Got {columns}.")
+        if period is not None and not (len(columns) == 1 and 0 < period < float("inf")):
+            raise ValueError(f"period must be positive, and needs one column. Got {period!r}.")
+        if n_basis is not None and not (n_basis == int(n_basis) and n_basis >= 3):
+            raise ValueError(f"n_basis must be an integer of 3 or more, got {n_basis!r}.")
+        self.columns, self.by, self.period, self.n_basis = columns, by, period, n_basis
+
+
+class Random(Specification):
+    """Normal intercepts or slopes for a group's levels, with their variance estimated.
+
+    Parameters
+    ----------
+    group : str or int
+        A column of labels, which may be numbers.
+    slope : str or int, optional
+        Gives each level an independent slope on this column, centred, in place of an intercept.
+
+    Examples
+    --------
+    >>> [Random("subject"), Random("subject", slope="days")]
+    [Random('subject'), Random('subject', slope='days')]
+    """
+
+    def __init__(self, group: Any, slope: Any = None) -> None:
+        self.columns, self.slope = (group,), slope
+
+    @property
+    def group(self) -> Any:
+        """The column of labels."""
+        return self.columns[0]
+
+
+class Interaction(Specification):
+    """Unpenalised products of columns, as R's ``a:b``.
+
+    A category's first level is left out if the product of the other columns is in the model too.
+
+    Examples
+    --------
+    >>> Interaction("dose", "sex")
+    Interaction('dose', 'sex')
+    """
+
+    def __init__(self, *columns: Any) -> None:
+        if len(set(columns)) < 2:
+            raise ValueError(f"Interaction takes two or more different columns. Got {columns}.")
+        self.columns = columns

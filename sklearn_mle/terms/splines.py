@@ -1,0 +1,89 @@
+"""Spline bases in which the roughness penalty is a ridge.
+
+The penalty is the integral of the squared second derivative. Its eigenvectors, each divided by the
+root of its eigenvalue, turn a smooth into a random effect (Wood, 2017, section 5.4.2).
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from .._typing import Array
+from .functions import Curves
+
+#: A spline is tabulated at so many points between knots, which leaves errors of about 0.1%.
+_POINTS_PER_KNOT = 16
+
+
+def _normalised(curves: Curves, values: Array, remove: Array | None = None) -> Curves:
+    """Centre functions on a column's values, take out their part along a line, and scale them."""
+    table = curves.table - curves.of(values).mean(axis=0)
+    curves = replace(curves, table=table)
+    if remove is not None:
+        line = np.interp(values, curves.grid, remove)
+        table = table - np.outer(remove - line.mean(), (line - line.mean()) @ curves.of(values)) / (
+            len(line) * line.var()
+        )
+        curves = replace(curves, table=table)
+    size = np.sqrt(np.square(curves.of(values)).sum() / len(values))
+    return replace(curves, table=table / (size or 1))
+
+
+def line(column: int, values: Array) -> Curves:
+    """Return the column, standardised on its distinct values."""
+    ends = values[[0, -1]]
+    return _normalised(Curves(column, ends, np.array([[0.0], [1.0]])), values)
+
+
+def _wiggles(knots: Array, grid: Array) -> Array:
+    """Return the natural cubic splines on some knots that are not lines, the smoothest first."""
+    splines, gaps = CubicSpline(knots, np.eye(len(knots)), bc_type="natural"), np.diff(knots)
+    second = splines(knots, 2)
+    # The second derivatives are straight between knots, so Simpson's rule is exact.
+    middles = (second[1:] + second[:-1]) / 2
+    penalty = sum(
+        w / 6 * (v.T * gaps) @ v for w, v in ((1, second[1:]), (1, second[:-1]), (4, middles))
+    )
+    roughness, vectors = np.linalg.eigh(penalty)
+    roughness = np.maximum(roughness[2:], np.finfo(float).eps * roughness[-1])
+    return splines(grid) @ (vectors[:, 2:] / np.sqrt(roughness))
+
+
+def _subdivided(knots: Array) -> Array:
+    steps = np.arange((len(knots) - 1) * _POINTS_PER_KNOT + 1) / _POINTS_PER_KNOT
+    return np.interp(steps, np.arange(len(knots)), knots)
+
+
+def spline(column: int, values: Array, n_knots: int) -> Curves:
+    """Return what a natural cubic spline adds to a line, with knots at quantiles of the values."""
+    knots = np.quantile(values, np.linspace(0, 1, min(n_knots, len(values))))
+    grid, low, span = _subdivided(knots), knots[0], np.ptp(knots)
+    table = _wiggles((knots - low) / span, (grid - low) / span)
+    return _normalised(Curves(column, grid, table), values, remove=grid - low)
+
+
+def ranked(column: int, values: Array, n_knots: int) -> Curves:
+    """Return a line and a spline in the values' rank, which level off beyond them.
+
+    Ranks give the bulk of a skewed column as much detail as its tail, and outliers no leverage.
+    """
+    knots = np.linspace(0, 1, min(n_knots, len(values)))
+    ranks = _subdivided(knots)
+    grid, wiggles = np.quantile(values, ranks), _wiggles(knots, ranks)
+    straight = ranks - 0.5
+    table = np.column_stack(
+        [straight / straight.std(), wiggles / (np.linalg.norm(wiggles) / len(ranks) ** 0.5 or 1)]
+    )
+    span = np.ptp(grid)
+    padded = np.concatenate([[grid[0] - span], grid, [grid[-1] + span]])
+    return _normalised(Curves(column, padded, np.pad(table, ((1, 1), (0, 0)), "edge")), values)
+
+
+def cycle(column: int, values: Array, period: float, n_knots: int) -> Curves:
+    """Return a Fourier series, whose harmonic k has the roughness k to the fourth."""
+    harmonics = np.arange(1, max(n_knots // 2, 1) + 1)
+    grid = np.linspace(0, period, 2 * len(harmonics) * _POINTS_PER_KNOT + 1)
+    angles = np.outer(2 * np.pi / period * grid, harmonics)
+    table = np.stack([np.cos(angles), np.sin(angles)], axis=2) / harmonics[:, None] ** 2
+    return _normalised(Curves(column, grid, table.reshape(len(grid), -1), period), values)
