@@ -12,7 +12,7 @@ from functools import partial
 from itertools import combinations
 
 import numpy as np
-from scipy import ndimage
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.linalg import lapack
 
 from .._typing import Array
@@ -197,7 +197,9 @@ def _lacks_fit(X: Array, residuals: Array) -> bool:
 def without_outliers(rows: Block) -> Block:
     """Replace wild values of y by the running median along the first column (Hampel's filter)."""
     order, medians = np.argsort(rows.X[:, 0], kind="stable"), np.empty(len(rows.y))
-    medians[order] = ndimage.median_filter(rows.y[order], _WINDOW, mode="mirror")
+    # SciPy 1.15.0's median_filter writes past its buffer on short input.
+    windows = sliding_window_view(np.pad(rows.y[order], _WINDOW // 2, "reflect"), _WINDOW)
+    medians[order] = np.median(windows, axis=1)
     gaps = np.abs(rows.y - medians)
     # A value that is its own median says nothing of the noise.
     wild = gaps > _OUTLYING * np.median(gaps[gaps > 0] if gaps.any() else gaps) / NORMAL_MAD
