@@ -178,3 +178,13 @@ def test_plots_have_an_axis_of_dates(sales):
         display = kind.from_estimator(model, *sales, feature="sold")
         assert display.x.dtype.kind == "M"
         plt.close(display.figure_)
+
+
+def test_a_wandering_trend_is_covered_forward_in_time():
+    X, covered = pd.DataFrame({"day": pd.date_range("2020", periods=300)}), []
+    for seed in range(20):
+        generator = np.random.default_rng(seed)
+        y = generator.normal(generator.normal(size=300).cumsum())
+        low, high = MODELS["auto"]().fit(X[:200], y[:200]).predict_interval(X[200:]).T
+        covered.append((low <= y[200:]) & (y[200:] <= high))
+    assert 0.75 < np.mean(covered) < 0.97
