@@ -20,7 +20,7 @@ from .restricted import RestrictedLikelihood
 from .ridges import Ridge, precision
 from .start import best_start
 from .stopping import Stop, Stopping
-from .warm_start import descend, has_many_coefficients, warm_start
+from .warm_start import descend, has_many_coefficients, subsample, warm_start
 
 MAX_ITER = 200
 #: The strengths are chosen on the last of a family's first few stand-ins. What is then left to move
@@ -100,8 +100,11 @@ class Search:
         starts = coordinates.starts()
         family = coordinates.scales.walled(coordinates.family, self.ceilings)
         # On a family's own links, least squares is the better start unless it overflows.
-        found = self._climb(family, starts[0]) if self.unconstrained else None
-        if found is None or found.solution.stop is Stop.NOT_FINITE:
+        start = starts[0]
+        if not self.unconstrained:
+            sample = subsample(coordinates.likelihood, len(start)) or coordinates.likelihood
+            start = best_start(sample, starts)
+        if (found := self._climb(family, start)).solution.stop is Stop.NOT_FINITE:
             found = self._climb(family, best_start(coordinates.likelihood, starts))
         if collapsed(family, found.solution.point):
             rivals = (self._climb(*rival) for rival in self._ways_out(found, starts[0]))

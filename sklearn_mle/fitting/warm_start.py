@@ -34,7 +34,7 @@ _MOST_PASSES = 50
 _LENGTHS, _ROUNDING = 0.3 ** np.arange(8), 1e-13
 
 
-def _subsample(likelihood: Likelihood, size: int) -> Likelihood | None:
+def subsample(likelihood: Likelihood, size: int) -> Likelihood | None:
     """Return the likelihood of a subsample for ``size`` coefficients, if that would save time."""
     rows, (fewest, most) = likelihood.rows, _ROWS_EACH
     usual = min(most * size, _USUAL_SHARE * rows.n_rows)
@@ -81,7 +81,7 @@ def warm_start(
     rows, size = likelihood.rows, len(start)
     if sparse.issparse(likelihood.to_raw.matrix) or likelihood.family.smoothed():
         return start
-    if (sample := _subsample(likelihood, size)) is not None:
+    if (sample := subsample(likelihood, size)) is not None:
         if (found := _from_sample(likelihood, sample, penalty, start, bases)) is None:
             return start
         coefficients, curvature = found
