@@ -24,10 +24,6 @@ class Table(NamedTuple):
     #: The relative rounding of each column's own dtype, if the matrix's would hide it.
     precision: Values = None
 
-    def dense(self) -> Array:
-        """Return the values as an array."""
-        return self.values.toarray() if sparse.issparse(self.values) else self.values
-
     @property
     def epsilon(self) -> Values:
         if self.precision is not None:
@@ -72,13 +68,13 @@ def _read_frame(X: Any) -> Table:
         if X.size and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
             single = np.array([dtype == np.float32 for dtype in dtypes])
             values = X.to_numpy(np.float32 if single.all() else np.float64)
-            return Table(values, column_names(X.columns.tolist()), _precision(single))
+            return Table(values, column_names(X.columns.tolist()), column_precision(single))
     elif nw.dependencies.is_polars_dataframe(X):
         kinds = [type(dtype).__name__ for dtype in X.dtypes]
         if len(X) and all(kind.startswith(("Float", "Int", "UInt", "Bool")) for kind in kinds):
             single = np.array([kind == "Float32" for kind in kinds])
             values = X.to_numpy().astype(np.float32 if single.all() else np.float64, copy=False)
-            return Table(values, column_names(X.columns), _precision(single))  # nulls are NaN
+            return Table(values, column_names(X.columns), column_precision(single))  # nulls are NaN
     frame = nw.from_native(X, eager_only=True)
     schema = frame.schema
     others = (nw.Boolean, nw.Object, nw.Unknown)
@@ -97,10 +93,11 @@ def _read_frame(X: Any) -> Table:
         ensure_all_finite=False,
         input_name="X",
     )
-    return Table(read_X(values).values, column_names(frame.columns), _precision(single))
+    return Table(read_X(values).values, column_names(frame.columns), column_precision(single))
 
 
-def _precision(single: Array) -> Values:
+def column_precision(single: Array) -> Values:
+    """Return each column's relative rounding, given whether it is float32."""
     return np.where(single, _EPSILON[True], _EPSILON[False])
 
 

@@ -12,7 +12,8 @@ import numpy as np
 
 from .._extras import require
 from .._typing import Array
-from .inputs import Table, column_names, is_lazy, read_X
+from ..linalg.design import dense
+from .inputs import Table, column_names, column_precision, is_lazy, read_X
 
 #: The code of a level that was not seen at fit.
 _UNSEEN = -1
@@ -125,11 +126,10 @@ class Schema:
         """Return a frame as a matrix. A missing number or date is NaN."""
         frame = self._frame(X)
         values = np.empty(frame.shape, order="F")
-        precision = np.full(len(self.kinds), np.finfo(np.float64).eps)
         for place, column in enumerate(frame.iter_columns()):
             values[:, place] = self._numbers(column, place)
-            precision[place] = np.finfo("f4" if column.dtype == nw.Float32 else "f8").eps
-        return Table(values, column_names(frame.columns), precision)
+        single = np.array([dtype == nw.Float32 for dtype in frame.schema.values()])
+        return Table(values, column_names(frame.columns), column_precision(single))
 
     def encode_lazily(self, X: Any) -> Any:
         """Return a Dask frame as one of numbers."""
@@ -167,7 +167,7 @@ class Schema:
                 f"The column {column.name!r} held {kind}s at fit, but is now {column.dtype}."
             )
         if kind == "number":
-            return read_X(column.to_frame().to_native()).dense()[:, 0]
+            return dense(read_X(column.to_frame().to_native()).values)[:, 0]
         if column.dtype == nw.Object:
             instants = require("pandas", "pandas").to_datetime(column.to_native(), utc=True)
             column = nw.from_native(instants, series_only=True)

@@ -19,7 +19,7 @@ from ..linalg.design import WIDE
 from ..terms.columns import Offset
 from ..terms.predictor import LinearPredictor
 from .bases import CONSTANT, Basis, standardised_basis
-from .fences import DISTANCES, place_fences, tail_lengths
+from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
 from .least_squares import choose_basis, least_squares
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
@@ -105,14 +105,14 @@ class Coordinates:
             added
         ]
         penalised = np.zeros(basis.size, bool) if basis.penalised is None else basis.penalised
-        open_ends = np.outer([-1, 1], np.full(len(added), np.inf))
+        columns = np.append(basis.columns, added)
         return Basis(
-            np.append(basis.columns, added),
+            columns,
             transform,
             np.append(basis.aliased, np.zeros(len(added), bool)),
             np.append(penalised, np.ones(len(added), bool)),
             basis.by_block,
-            None if basis.fences is None else np.hstack([basis.fences, open_ends]),
+            None if basis.fences is None else with_open_ends(basis.fences, len(columns)),
             None if basis.unseen is None else np.pad(basis.unseen, ((0, len(added)), (0, 0))),
         )
 

@@ -34,3 +34,8 @@ def place_fences(moments: Moments, lengths: Array, columns: Array, distance: flo
         return None
     reach = np.where(fenced, distance * np.sqrt(moments.variance[columns]), np.inf)
     return moments.mean[columns] + _SIDES * reach
+
+
+def with_open_ends(fences: Array, n_columns: int) -> Array:
+    """Extend fences to that many columns. The added ones are the terms' own, which have none."""
+    return np.hstack([fences, np.outer([-1, 1], np.full(n_columns - fences.shape[1], np.inf))])

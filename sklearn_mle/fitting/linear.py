@@ -17,7 +17,7 @@ from ..terms.predictor import LinearPredictor
 from .calibration import check_coverage
 from .coordinates import Coordinates
 from .draws import draw_coefficients
-from .fences import DISTANCES
+from .fences import DISTANCES, with_open_ends
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
@@ -118,10 +118,10 @@ class _LinearFit:
         if not self.is_fenced:
             return coordinates.fence_distance
         for distance in reversed(DISTANCES[DISTANCES.index(coordinates.fence_distance) :]):
-            fences = coordinates.fences_at(distance)
-            for index, limits in fences.items():  # the terms' own columns have none
-                added = len(coordinates.bases[index].columns) - limits.shape[1]
-                fences[index] = np.hstack([limits, np.outer([-1, 1], np.full(added, np.inf))])
+            fences = {
+                index: with_open_ends(limits, len(coordinates.bases[index].columns))
+                for index, limits in coordinates.fences_at(distance).items()
+            }
             terms: Any = coordinates.predictor.terms
             moved = [
                 replace(t, fences=fences.get(t.parameter)) if t.parameter else t for t in terms

@@ -16,7 +16,7 @@ from ..data.schema import Schema
 from ..linalg.design import WIDE
 from . import splines
 from .formula import Formula, Piece
-from .functions import Curves, Functions, Gap, Levels, Number, Product, assemble, width
+from .functions import Curves, Functions, Gap, Levels, Number, Product, width
 from .specifications import Interaction, Random, Smooth
 
 _KNOTS, _SURFACE_KNOTS = 16, 6
@@ -169,24 +169,20 @@ class Builder:
             yield Piece(label, levels, tuple(names), label, random_unit=1.0)
         elif len(self.values(slope)) > 1:
             label = f"Random({self.names[group]}, slope={self.names[slope]})"
-            line = self.curves(splines.line, slope)
-            line = replace(line, table=line.table - self._mean(line))
+            line = self.centred(self.curves(splines.line, slope))
             names = [f"{name}:{self.names[slope]}" for name in names]
             unit = float(np.ptp(line.table) / np.ptp(line.grid))
             yield Piece(label, Product(levels, line), tuple(names), label, random_unit=unit)
 
-    def _mean(self, functions: Functions) -> Array:
-        """Return the training mean of each function, over the rows where it is known."""
+    def centred(self, curves: Curves) -> Curves:
+        """Return functions that sum to zero over the training rows in which they are known."""
 
         def sums(block: Block) -> tuple[Array, float]:
-            weight = block.weighted(~np.isnan(block.X[:, functions.column]))  # type: ignore[attr-defined]
-            return weight @ assemble([functions], block.X.astype(np.float64)), weight.sum()
+            x = block.X[:, curves.column].astype(np.float64)
+            weight = block.weighted(~np.isnan(x))
+            return weight @ curves.of(x), weight.sum()
 
-        return np.divide(*self.rows.sum(sums))
-
-    def centred(self, curves: Curves) -> Curves:
-        """Return functions that sum to zero over the training rows."""
-        return replace(curves, table=curves.table - self._mean(curves))
+        return replace(curves, table=curves.table - np.divide(*self.rows.sum(sums)))
 
     def smooth(self, term: Smooth, plain: set[int]) -> Iterator[Piece]:
         """Yield a curve, or a surface as two curves and their products (Wood et al., 2013)."""

@@ -14,6 +14,7 @@ from ..data.inputs import Table, check_finite, read_X
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
 from ..linalg.blocks import consecutive
+from ..linalg.design import dense
 from .functions import Functions, assemble, width
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
@@ -81,7 +82,7 @@ class Formula:
     def read(self, X: Any) -> Table:
         """Return X with its levels coded and its dates in days."""
         table = read_X(X) if self.schema is None else self.schema.encode(X)
-        return table._replace(values=table.dense())
+        return table._replace(values=dense(table.values))
 
     def check(self, X: Any, table: Table) -> None:
         """Refuse values that the model cannot take, and warn of a plain category's new levels."""
