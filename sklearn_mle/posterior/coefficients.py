@@ -48,6 +48,8 @@ class Posterior(Model):
     equations: list[tuple[Array, Array]] | None = None
     #: The part of each standard error that the terms' priors give, which no row's score shows.
     prior_errors: Values = 0.0
+    #: With a large factor: further, sparse columns of the root, for what each level has alone.
+    sparse_root: Any = None
 
     @property
     def inflation(self) -> float:
