@@ -26,10 +26,16 @@ _PILOT_TOLERANCE = 1.0
 
 
 def fit_terms(
-    problem: Problem, terms: Sequence[Sequence[Any]], automatic: bool, fit: Callable[[Problem], Fit]
+    problem: Problem,
+    terms: Sequence[Sequence[Any]],
+    automatic: bool,
+    fit: Callable[[Problem], Fit],
+    networks: bool = False,
 ) -> Fit:
     """Fit with ``fit``, once each parameter's plain columns and its terms have been expanded."""
     data, none = problem.data, np.empty(0, int)
+    if not (automatic or any(terms) or data.schema is not None):
+        return fit(problem)
     builder = Builder(data.rows, data.names, data.schema)
     for name in (builder.names[o.column] for o in problem.offsets if builder.has_levels(o.column)):
         raise ValueError(f"An offset or an exposure must be numbers, but {name!r} holds levels.")
