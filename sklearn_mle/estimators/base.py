@@ -350,16 +350,6 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         inputs.refuse_masked(sample_weight, "sample_weight")
         return super().score(X, y, sample_weight)
 
-    def summary(
-        self,
-        X: Any = None,
-        y: ArrayLike | None = None,
-        *,
-        covariance: str = "model",
-        groups: ArrayLike | None = None,
-        sample_weight: ArrayLike | None = None,
-        confidence: float = 0.95,
-    ) -> Summary:
-        """Return the table of coefficients; see `sklearn_mle.summary`."""
-        options: Any = {"covariance": covariance, "groups": groups, "confidence": confidence}
-        return summary(self, X, y, sample_weight=sample_weight, **options)
+    def summary(self, X: Any = None, y: ArrayLike | None = None, **options: Any) -> Summary:
+        """Return the table of coefficients; the options are those of `sklearn_mle.summary`."""
+        return summary(self, X, y, **options)

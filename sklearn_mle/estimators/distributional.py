@@ -152,16 +152,13 @@ class _ParameterRegressor(MLERegressor):
         )
         automatic, method = self.terms == "auto", fit_linear
         if hidden := tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()):
-            if automatic or any(terms):
-                raise ValueError("Networks take plain columns, and neither terms nor terms='auto'.")
             method = partial(
                 fit_network,
                 hidden=hidden,
                 n_networks=self.n_networks,
                 random_state=self.random_state,
             )
-        expands = automatic or any(terms) or data.schema is not None
-        fit = fit_terms(problem, terms, automatic, method) if expands else method(problem)
+        fit = fit_terms(problem, terms, automatic, method, networks=bool(hidden))
         if hidden:
             return fit
         assert isinstance(fit.model, Posterior)

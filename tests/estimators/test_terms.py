@@ -144,8 +144,6 @@ def test_what_terms_cannot_take_is_refused():
         additive(Smooth(0)).fit(sparse.csr_array(x), x[:, 0])
     with pytest.raises(ValueError, match="'g' holds levels"):
         additive(Smooth("g")).fit(*wave(0))
-    with pytest.raises(ValueError, match="Networks take plain columns"):
-        additive(Smooth("x"), hidden_layer_sizes=(4,)).fit(*wave(0))
 
 
 def grouped(seed=0, groups=100):
