@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Matrix
+from ..linalg.coded import Coded
 from ..linalg.design import WIDE, Design, dense, shift
 from .rows import Block, Rows
 
@@ -88,6 +89,11 @@ def measure(rows: Rows) -> Moments:
 
 def column_extents(X: Matrix) -> Array:
     """Return minus each column's least value, and its greatest: blocks combine by their maximum."""
+    if isinstance(X, Coded):
+        extents = np.empty((2, X.shape[1]))
+        for part in X.merged():
+            extents[:, part.columns] = column_extents(part.values)
+        return extents
     low, high = (dense(ends).ravel() for ends in (X.min(axis=0), X.max(axis=0)))
     return np.array([-low.astype(np.float64), high])
 

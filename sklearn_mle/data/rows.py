@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import closing
 from copy import copy
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,9 +17,13 @@ from .threads import even_slices, ordered_map
 BLOCK_VALUES = 400_000
 #: Sparse data is slow to convert in each pass, so it is converted once if it has no more cells.
 _MOST_CACHED = 10_000_000
-#: So too for the columns that terms make.
+#: So too for the columns that terms make, by the values that they store.
 _MOST_EXPANDED = 25_000_000
+#: Their blocks are longer, since a block's sums cost more.
+_EXPANDED_BLOCK_VALUES = 3_000_000
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 2000, 32_000
+#: The rows in a block of wide sparse data, each of whose sums is as long as a row.
+_WIDE_BLOCK = 250_000
 
 
 class Block(NamedTuple):
@@ -43,7 +47,7 @@ class Block(NamedTuple):
 
 def take_rows(X: Matrix, rows: Any) -> Matrix:
     """Return ``X[rows]``; a run of sparse rows is cut out without SciPy's search of each one."""
-    if isinstance(X, np.ndarray) or not isinstance(rows, slice):
+    if not (isinstance(rows, slice) and sparse.issparse(X)):
         return X[rows]
     start, stop, _ = rows.indices(X.shape[0])
     entries = slice(X.indptr[start], X.indptr[stop])
@@ -71,7 +75,7 @@ def block_slices(X: Matrix, length: int | None = None) -> list[slice]:
     if length is None and not sparse.issparse(X):
         length = block_length(n_columns)
     elif length is None:  # a narrow sparse block may be multiplied into a dense one
-        length = 250_000 if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
+        length = _WIDE_BLOCK if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
     return [slice(0, n_rows)] if n_rows <= length else even_slices(0, n_rows, length)
 
 
@@ -88,6 +92,10 @@ def map_rows(
     return np.concatenate(
         list(ordered_map(lambda rows: function(take_rows(X, rows)), slices, n_jobs)), -1
     )
+
+
+def _leading(count: int, block: Block) -> Block:
+    return block._replace(X=block.X[:, :count])
 
 
 class Rows:
@@ -150,22 +158,35 @@ class Rows:
         rows._transforms = (*self._transforms, transform)
         return rows
 
-    def with_columns(self, transform: Callable[[Block], Block], epsilon: Array) -> "Rows":
-        """Return these rows with other columns, which have those roundings, made from X's."""
-        rows, count = self.map(transform), len(epsilon)
-        rows.n_columns, rows.epsilon, rows.sparse = count, epsilon, count > WIDE
+    def with_columns(
+        self, transform: Callable[[Block], Block], epsilon: Array, stored: int, large: bool
+    ) -> Self:
+        """Return these rows with other columns, which have those roundings, made from X's.
+
+        Those store so many values a row. They are ``large`` if a factor's levels are most of them.
+        """
+        rows = self.map(transform)
+        rows.n_columns, rows.epsilon, rows.sparse = len(epsilon), epsilon, large
         rows._expansion = transform
         if not self.local:
             return rows
-        if rows.sparse or self.n_rows * count <= _MOST_EXPANDED:
-            rows = Rows(*rows.whole()[:3], epsilon, self.n_jobs)
-            rows._most_cached = _MOST_EXPANDED
-            return rows
-        return rows._divide(self._whole, block_slices(self._whole.X, block_length(count)))
+        length = min(_EXPANDED_BLOCK_VALUES // stored, _WIDE_BLOCK if large else 2 * _LONGEST_BLOCK)
+        rows._divide(self._whole, block_slices(self._whole.X, length))
+        rows._most_cached = _MOST_EXPANDED * rows.n_columns // stored
+        return rows.cached(lambda block: block)
+
+    def leading(self, count: int) -> Self:
+        """Return these rows with only their first few columns, which are not sparse."""
+        if count == self.n_columns:
+            return self
+        rows = self.map(partial(_leading, count))
+        rows.n_columns, rows.epsilon, rows.sparse = count, self.epsilon[:count], False
+        return rows
 
     def whole(self) -> Block:
         """Return local rows as one block, which includes those of zero weight."""
-        return reduce(lambda block, transform: transform(block), self._transforms, self._whole)
+        changes = self._applied + self._transforms
+        return reduce(lambda block, transform: transform(block), changes, self._whole)
 
     def cached(self, transform: Callable[[Block], Block]) -> Self:
         """Return these rows with a change made now, if a copy is small, and else unchanged."""
@@ -175,7 +196,7 @@ class Rows:
             return self
         rows = copy(self)
         rows._blocks = self.sum(lambda block: [transform(block)])
-        rows._transforms, rows._applied = (), self._transforms
+        rows._transforms, rows._applied = (), self._applied + self._transforms
         return rows
 
     def without_X(self) -> Self:
@@ -191,17 +212,23 @@ class Rows:
         rows._transforms = tuple(t for t in self._transforms if t is not self._expansion)
         return rows
 
+    def _anew(self, whole: Block, slices: list[slice]) -> Self:
+        """Return other rows of the user's X, to which all the changes so far are yet to be made."""
+        rows = copy(self)._divide(whole, slices)
+        rows._transforms, rows._applied = self._applied + self._transforms, ()
+        rows.n_rows = len(whole.y)
+        return rows
+
     def grouped(self, groups: Array) -> Self:
         """Return these rows with a label each."""
-        return copy(self)._divide(self._whole._replace(groups=groups), self._slices)
+        return self._anew(self._whole._replace(groups=groups), self._slices)
 
     def undivided(self) -> Self:
         """Return these rows as one block."""
-        return copy(self)._divide(self._whole, [slice(None)])
+        return self._anew(self._whole, [slice(None)])
 
-    def sample(self, size: int) -> "Rows":
+    def sample(self, size: int) -> Self:
         """Return a fixed random subset of the rows."""
         chosen = np.sort(np.random.default_rng(0).choice(self.n_rows, size, replace=False))
-        rows = Rows(*self._whole.take(chosen)[:3], self.epsilon, self.n_jobs)
-        rows._transforms = self._applied + self._transforms
-        return rows
+        whole = self._whole.take(chosen)
+        return self._anew(whole, block_slices(whole.X))

@@ -13,16 +13,19 @@ from ..data import inputs
 from ..data.moments import Moments, measure
 from ..families import Normal
 from ..fitting.bases import CONSTANT
-from ..fitting.formulas import with_formula
+from ..fitting.formulas import fit_terms, with_formula
 from ..fitting.least_squares import LeastSquares, least_squares, non_negative, normal_maximum
 from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
+from ..fitting.linear import fit_linear
 from ..fitting.outcome import Outcome
-from ..fitting.problem import Data, Fit
-from ..fitting.stopping import Stop
+from ..fitting.problem import Data, Fit, Problem
+from ..fitting.stopping import Stop, never_stop
 from ..linalg.blocks import block_diagonal
+from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model, Response
 from ..terms.builder import Builder
+from ..terms.formula import is_large
 from ..terms.predictor import LinearPredictor
 from .base import MLERegressor
 
@@ -111,8 +114,42 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         if not self.fit_intercept:
             builder.replace_intercept(columns)
         formula = builder.formula([builder.pieces(columns, ())])
+        if is_large(formula.pieces):
+            return self._with_large_factor(data)
         rows = formula.expanded(data.rows)
         return with_formula(self._least_squares(replace(data, rows=rows)), formula, rows)
+
+    def _with_large_factor(self, data: Data) -> Fit:
+        """Use the general solver, which eliminates the factor."""
+        if self.positive or data.rows.first(lambda block: block.y.ndim) > 1:
+            raise ValueError(
+                f"Past {WIDE:,} coefficients, a frame with categories takes a 1-D y and "
+                "positive=False."
+            )
+        columns = [np.arange(data.rows.n_columns), np.empty(0, int)]
+        problem = Problem(
+            data, columns, (), bool(self.fit_intercept), "ml", [0, 0], None, None, None, never_stop
+        )
+        fit = fit_terms(problem, [(), ()], False, fit_linear)
+        model: Any = fit.model
+        raw, rank = model.predictor.in_user_units(model.mode), round(model.effective_df) - 1
+        residual_df = max(data.training.total - rank, 0)
+        model = replace(
+            model,
+            method="ml",
+            status=np.append(model.status[:-1], "absent"),
+            effective_df=rank + 1.0,
+            residual_df=residual_df or None,
+            withheld=None if residual_df else NO_RESIDUALS,
+        )
+        attributes = {
+            "coef_": raw[1:-1],
+            "intercept_": raw[0] * bool(self.fit_intercept),
+            "scale_": np.exp(raw[-1]),
+            "rank_": rank - bool(self.fit_intercept),
+            "_root": None,
+        }
+        return Fit(model, attributes, fit.warning if residual_df else None)
 
     def _least_squares(self, data: Data) -> Fit:
         rows, intercept = data.rows, bool(self.fit_intercept)
@@ -194,7 +231,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         """The singular values of the weighted X, centred if there is an intercept."""
         n_rows = self._fitted().training.n_rows
         if self._root is None:
-            raise AttributeError(f"singular_ is not available. {TOO_WIDE}")
+            raise AttributeError(f"singular_ is not available past {WIDE:,} sparse columns.")
         count = min(max(n_rows, len(self._root)), self.coef_.shape[-1])
         values = np.linalg.svd(self._root, compute_uv=False)
         return np.append(values, np.zeros(count))[:count]

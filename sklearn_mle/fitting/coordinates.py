@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from .._typing import Array
 from ..data.moments import measure, penalty_units
@@ -36,8 +37,10 @@ _FIRST_STRENGTH = 10.0
 _NOISE_CEILING = 3.0
 #: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
 _LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
-#: A term's unpenalised part has this strength, which only settles what other terms repeat.
+#: Unpenalised groups share this strength among their columns. It settles what other terms repeat.
 _NEGLIGIBLE_STRENGTH = 1e-5
+#: The unit of a slope on a column of zeros and ones: half its range.
+INDICATOR_UNIT = 0.5
 #: A direction is blamed on the columns that carry at least this share of its largest part.
 _CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
 
@@ -47,6 +50,11 @@ def _initial(family: Family, typical: float, offsets: tuple[Offset, ...], block:
     for offset in offsets:
         eta = eta - offset.values(block.X)
     return Block(block.X, eta, block.weight)
+
+
+def _n_plain(problem: Problem) -> int:
+    grouped = [group.columns.min() for groups in problem.groups for group in groups]
+    return max(min(grouped, default=problem.data.rows.n_columns), 1)
 
 
 def _shifted(origin: float, block: Block) -> Block:
@@ -59,18 +67,22 @@ class Coordinates:
     def __init__(self, problem: Problem) -> None:
         data, self.problem = problem.data, problem
         rows, family = data.rows, data.response.recorded
-        check_size(rows, sum(map(len, problem.columns)))
+        self.groups = problem.groups or [()] * len(problem.columns)
+        #: The rows with only their plain columns, which come first.
+        self.plain_rows = rows.leading(_n_plain(problem))
+        check_size(self.plain_rows, sum(map(len, problem.columns)))
         self.strengths = [
             strength if len(columns) and (strength, problem.method) != ("auto", "ml") else 0.0
             for columns, strength in zip(problem.columns, problem.strengths)
         ]
-        initial = rows.map(partial(_initial, family, data.training.typical, problem.offsets))
+        initial = self.plain_rows.map(
+            partial(_initial, family, data.training.typical, problem.offsets)
+        )
         self.moments = measure(initial)
         columns = problem.columns[0][:0] if self.strengths[0] else problem.columns[0]
         self.squares = least_squares(initial, self.moments, columns, problem.fit_intercept)
         noise = np.sqrt(self.squares.residual_squares / self.moments.total)
         scales = Scales.of(family, *self.moments.of_target(), noise)
-        self.groups = problem.groups or [()] * len(problem.columns)
         self.scales = scales.for_terms() if self.groups[0] else scales
 
         #: What has been taken from y, and must be given back to the intercept.
@@ -99,30 +111,28 @@ class Coordinates:
         if not self.groups[index]:
             return basis
         added = np.sort(np.concatenate([group.columns for group in self.groups[index]]))
-        transform = block_diagonal([basis.transform, np.eye(len(added))])
-        intercept = index > 0 or self.problem.fit_intercept
-        transform[0, basis.size :] = (-self.moments.mean if intercept else self.moments.origin)[
-            added
-        ]
+        identity = (sparse.eye_array if self.rows.sparse else np.eye)(len(added))
         penalised = np.zeros(basis.size, bool) if basis.penalised is None else basis.penalised
         columns = np.append(basis.columns, added)
         return Basis(
             columns,
-            transform,
+            block_diagonal([basis.transform, identity]),
             np.append(basis.aliased, np.zeros(len(added), bool)),
             np.append(penalised, np.ones(len(added), bool)),
-            basis.by_block,
+            basis.by_block and not self.rows.sparse,
             None if basis.fences is None else with_open_ends(basis.fences, len(columns)),
             None if basis.unseen is None else np.pad(basis.unseen, ((0, len(added)), (0, 0))),
         )
 
     def predictor_of(self, bases: list[Basis], fitted: bool = False) -> LinearPredictor:
         """Return the predictor as the solver sees it, or as the fitted model keeps it."""
-        terms = (
-            basis.term(index, self.moments.origin, fitted) for index, basis in enumerate(bases)
-        )
-        wide = not all(isinstance(basis.transform, np.ndarray) for basis in bases)
-        return LinearPredictor((*terms, *self.problem.offsets), wide)
+        origin = np.zeros(self.rows.n_columns)
+        for basis in self.plain:
+            origin[basis.columns] = self.moments.origin[basis.columns]
+        terms = (basis.term(index, origin, fitted) for index, basis in enumerate(bases))
+        wide = not all(isinstance(basis.transform, np.ndarray) for basis in self.plain)
+        large = self.rows.sparse and any(self.groups)
+        return LinearPredictor((*terms, *self.problem.offsets), wide, large)
 
     def with_constant_noise(self) -> Self:
         """Return the same first parameter, with a constant for each of the others."""
@@ -151,15 +161,15 @@ class Coordinates:
 
     @cached_property
     def _tail_lengths(self) -> Array:
-        return tail_lengths(self.rows, self.moments, self.column_units)
+        return tail_lengths(self.plain_rows, self.moments, self.column_units)
 
     @cached_property
     def column_units(self) -> Array:
         """What a slope is multiplied by to free it of units."""
-        return penalty_units(self.rows, self.moments)
+        return penalty_units(self.plain_rows, self.moments)
 
     def _basis(self, index: int) -> Basis:
-        problem, rows, moments = self.problem, self.rows, self.moments
+        problem, rows, moments = self.problem, self.plain_rows, self.moments
         columns, known = problem.columns[index], self.squares.basis
         intercept = index > 0 or problem.fit_intercept
         if self.strengths[index]:
@@ -216,10 +226,13 @@ class Coordinates:
                 ridges.append(
                     Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
                 )
-            for columns, automatic, uncertain, deviation in self.groups[index]:
+            for columns, given, uncertain, deviation in self.groups[index]:
                 places = basis.columns.searchsorted(columns) + (plain.size - len(plain.columns))
-                first = _FIRST_STRENGTH if deviation is None else (unit / deviation) ** 2
-                strength = first if automatic else _NEGLIGIBLE_STRENGTH
+                automatic = given == "auto"
+                strength = (
+                    _FIRST_STRENGTH if automatic else given or _NEGLIGIBLE_STRENGTH / len(columns)
+                )
+                strength = strength if deviation is None else (unit / deviation) ** 2
                 ridges.append(Ridge(part, places, unit, strength, automatic, uncertain))
         return ridges
 
@@ -256,9 +269,12 @@ class Coordinates:
 
     def culprits(self, index: int, direction: Array) -> Array:
         """Return the places among a parameter's columns of those that carry a direction."""
-        basis = self.plain[index]
-        raw = basis.transform @ direction[self.parts[index]][: basis.size]
-        sizes = np.abs(raw[1:]) * self.column_units[basis.columns]
-        level = abs(raw[0] + self.moments.mean[basis.columns] @ raw[1:])
+        plain, raw = (
+            self.plain[index].columns,
+            self.bases[index].transform @ direction[self.parts[index]],
+        )
+        units = np.append(self.column_units[plain], [INDICATOR_UNIT] * (len(raw) - len(plain) - 1))
+        sizes = np.abs(raw[1:]) * units
+        level = abs(raw[0] + self.moments.mean[plain] @ raw[1 : len(plain) + 1])
         large = sizes >= _CULPABLE * sizes.max(initial=0)
         return np.flatnonzero(large & (sizes > _NEGLIGIBLE * level))

@@ -14,7 +14,8 @@ from ..posterior.coefficients import Posterior
 from ..terms.automatic import Automatic
 from ..terms.builder import Builder
 from ..terms.columns import Offset
-from ..terms.formula import Formula, Piece
+from ..terms.formula import Formula, Piece, is_large
+from .coordinates import INDICATOR_UNIT
 from .effects import describe_terms
 from .linear import fit_linear
 from .pairs import promising_pairs
@@ -70,6 +71,7 @@ def _first_deviations(fit: Fit) -> dict[str, float]:
     return {
         formula.pieces[place].prior: deviations[columns.searchsorted(formula.parts[place][0])]
         for place in formula.members[0]
+        if formula.pieces[place].prior != "free"
     }
 
 
@@ -81,20 +83,23 @@ def _fit_pieces(
     starts: dict[str, float],
 ) -> Fit:
     formula = builder.formula(chosen, [offset.column for offset in problem.offsets])
-    columns, groups = [], []
-    for members, pieces in zip(formula.members, chosen):
+    columns, groups, large = [], [], is_large(formula.pieces)
+    for members, pieces, alpha in zip(formula.members, chosen, problem.strengths):
         # Parameters share a piece's columns, but each has its own prior on them.
         priors = {(piece.label, piece.names): piece.prior for piece in pieces}
-        by_prior: dict[str, list[int]] = {"plain": []}
+        by_prior: dict[str, list[Array]] = {"plain": [np.empty(0, int)]}
         for place in members:
             piece = formula.pieces[place]
-            by_prior.setdefault(priors[piece.label, piece.names], []).extend(formula.parts[place])
-        columns.append(np.array(by_prior.pop("plain"), int))
+            prior = priors[piece.label, piece.names]
+            prior = "factors" if prior == "plain" and large and piece.is_factor else prior
+            by_prior.setdefault(prior, []).append(formula.parts[place])
+        columns.append(np.concatenate(by_prior.pop("plain")))
         # As in lme4, the errors of a mixed model take its variances as known.
         smooth = {piece.prior for piece in pieces if piece.random_unit is None} - {"free"}
+        strengths = {"free": 0.0, "factors": _factor_strength(alpha, problem.method)}
         groups.append(
             [
-                Group(np.array(c), p != "free", p in smooth, starts.get(p))
+                Group(np.concatenate(c), strengths.get(p, "auto"), p in smooth, starts.get(p))
                 for p, c in by_prior.items()
             ]
         )
@@ -105,6 +110,13 @@ def _fit_pieces(
     with quiet_blas(rows.n_rows * rows.n_columns):
         found = fit(replace(problem, data=data, columns=columns, offsets=offsets, groups=groups))
         return with_formula(found, formula, rows)
+
+
+def _factor_strength(alpha: Any, method: str) -> Any:
+    """Return the strength that a large plain factor's indicators would have as plain columns."""
+    if alpha == "auto":
+        return 0.0 if method == "ml" else alpha
+    return alpha * INDICATOR_UNIT**2
 
 
 def with_formula(fit: Fit, formula: Formula, rows: Rows) -> Fit:

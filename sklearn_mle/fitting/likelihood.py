@@ -107,6 +107,11 @@ class Likelihood:
 
         return self._weighted_sum(coefficients, weigh)
 
+    def information_at(self, point: Point) -> Any:
+        """Return `information`, without a pass if that is the point's curvature."""
+        known = self.family.quadratic and len(self.family.parameters) == 1
+        return point.curvature if known else self.information(point.coefficients)
+
     def first_information(self, coefficients: Array) -> Any:
         """Return `information` with zeros for the parameters after the first."""
         first = self.family.first_information

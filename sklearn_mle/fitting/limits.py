@@ -17,7 +17,8 @@ TOO_FEW_ROWS = (
 )
 TOO_WIDE = (
     f"Past {WIDE:,} columns of sparse or short data no columns-squared matrix is formed, so "
-    "standard errors, intervals, rank, AIC and BIC are withheld. predict_parameters still works."
+    "standard errors, intervals, rank, AIC and BIC are withheld. predict_parameters still works. "
+    "If the columns are one-hot, pass the frame with its categories instead."
 )
 
 

@@ -1,5 +1,6 @@
 """Fit any family whose parameters are linear in X: search, check the model, keep a posterior."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import labels, listed
 from ..families.wrapper import Wrapper
+from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
-from ..linalg.curvature import inverse_root, plus_diagonal
+from ..linalg.curvature import Inverse, plus_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
-from ..terms.predictor import LinearPredictor
+from .bases import Basis
 from .calibration import check_coverage
 from .coordinates import Coordinates
 from .draws import draw_coefficients
@@ -22,7 +24,7 @@ from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
 from .overdispersion import widen
-from .problem import Fit, Problem
+from .problem import Fit, Group, Problem
 from .protected_mean import Blend, protect_mean
 from .ridges import strength_errors
 from .search import MAX_ITER, Found, Search
@@ -64,16 +66,9 @@ class _LinearFit:
         self.coordinates, self.problem = coordinates, coordinates.problem
         self.training, self.family = self.problem.data.training, coordinates.family
         self.status = [
-            np.append(
-                np.where(plain.aliased, "aliased", "shrunk" if strength else ""),
-                ["shrunk"] * (len(basis.columns) - len(plain.columns)),
-            ).astype("U9")
-            for plain, basis, strength in zip(
-                coordinates.plain, coordinates.bases, coordinates.strengths
-            )
+            _status(*each)
+            for each in zip(coordinates.bases, coordinates.strengths, coordinates.groups)
         ]
-        for status, strength in zip(self.status, coordinates.strengths):
-            status[0] = "" if strength else status[0]
         self.blend: Blend | None = None
         search, family, scales = Search(coordinates), self.family, coordinates.scales
         if family.spread and scales.noise == scales.floor and not isinstance(family, Wrapper):
@@ -105,8 +100,8 @@ class _LinearFit:
         first, found = self.coordinates.parts[0], self.found
         information = self.coordinates.likelihood.first_information(found.coefficients)
         precision = found.penalty.precision[first]
-        root = inverse_root(plus_diagonal(information[first, first], precision))
-        return self.training.total - _effective_df(root, precision) < _LEAST_RESIDUAL_DF
+        inverse = Inverse.of(plus_diagonal(information[first, first], precision))
+        return self.training.total - inverse.effective_df(precision).sum() < _LEAST_RESIDUAL_DF
 
     @property
     def is_fenced(self) -> bool:
@@ -126,7 +121,7 @@ class _LinearFit:
             moved = [
                 replace(t, fences=fences.get(t.parameter)) if t.parameter else t for t in terms
             ]
-            predictor = LinearPredictor(tuple(moved), coordinates.predictor.wide)
+            predictor = replace(coordinates.predictor, terms=tuple(moved))
             likelihood = replace(coordinates.likelihood, predictor=predictor, rows=coordinates.rows)
             cost = _WORTH_A_FENCE if fences and distance > coordinates.fence_distance else 0.0
             losses[distance] = likelihood.evaluate(self.found.coefficients, order=0).value + cost
@@ -135,7 +130,7 @@ class _LinearFit:
     def _blame(self, index: int, direction: Array) -> str:
         places = self.coordinates.culprits(index, direction)
         self.status[index][places + 1 if places.size else 0] = "unbounded"
-        names = labels(self.problem.data.names, self.problem.columns[index][places])
+        names = labels(self.problem.data.names, self.coordinates.bases[index].columns[places])
         return f"see the columns {listed(names)}" if names else "in every row"
 
     def _misfit(self) -> Warning | None:
@@ -153,54 +148,55 @@ class _LinearFit:
             value = self.coordinates.likelihood.evaluate(self.found.coefficients, order=0).value
         elif cost is not None:
             step = solution.point.coefficients - solution.evaluated.coefficients
-            value -= cost.value + step @ (cost.gradient + np.dot(cost.curvature, step) / 2)
+            value -= cost.value + step @ cost.gradient_after(step / 2)
         return self.training.constant - value
 
-    def _uncertainty(self, transform: Array) -> tuple[Array, dict[str, Any]]:
-        """Return a root of the raw covariance, and the posterior's other fields that go with it."""
+    def _inverse(self) -> Inverse:
+        """Return the inverse of the penalised curvature."""
+        found = self.found
+        curvature = found.solution.point.curvature
+        if self.family.kinked or not found.solution.converged:  # the observed one says nothing
+            curvature = self.coordinates.likelihood.expected_curvature(found.coefficients)
+        return Inverse.of(plus_diagonal(curvature, found.penalty.precision))
+
+    def _uncertainty(self, inverse: Inverse, to_raw: Affine, df: float) -> dict[str, Any]:
+        """Return the posterior's fields that describe the raw coefficients' covariance."""
         coordinates, found, family = self.coordinates, self.found, self.family
-        curvature, mode = found.solution.point.curvature, transform @ found.coefficients
-        if family.kinked or not found.solution.converged:  # the observed curvature says nothing
-            curvature = coordinates.likelihood.expected_curvature(found.coefficients)
-        root = inverse_root(plus_diagonal(curvature, found.penalty.precision))
-        fields: dict[str, Any] = {"effective_df": _effective_df(root, found.penalty.precision)}
-        self.df = 1 - found.penalty.precision * np.vecdot(root, root)
-        equations, errors = [(mode, transform @ root)], None
+        root, mode, fields = inverse.root, to_raw(found.coefficients), dict[str, Any]()
+        equations, errors, design_effect = [(mode, to_raw.directions(root))], root[:, :0], 1.0
+        alone = None if inverse.sparse_root is None else to_raw.directions(inverse.sparse_root)
         if any(coordinates.groups):
             errors = strength_errors(found.ridges, found.coefficients, root)
             fields["equations"] = equations
-            shares = root @ (root.T * np.sqrt(found.penalty.precision))
-            fields["prior_errors"] = self._errors(transform @ shares)
+            fields["prior_errors"] = self._prior_errors(inverse, equations[0][1], alone)
         if self.blend is not None:
-            size = len(self.blend.root)
+            size, count = self.blend.root.shape
             equations = fields["equations"] = [
                 *self.blend.equations,
-                (mode, transform @ root[:, size:]),
+                (mode, to_raw.directions(root[:, count:])),
             ]
-            root = block_diagonal([self.blend.root, root[size:, size:]])
-        elif family.censored or family.truncated:
+            root = block_diagonal([self.blend.root, root[size:, count:]])
+        elif (family.censored or family.truncated) and inverse.sparse_root is None:
             draws = draw_coefficients(coordinates, found, root)
-            fields["draws"] = None if draws is None else transform @ draws
+            fields["draws"] = None if draws is None else to_raw.directions(draws)
         if family.plain.fixed_dispersion and self.problem.method == "marginal":
-            response = self.problem.data.response
-            if wider := widen(
-                coordinates.likelihood,
-                response,
-                self.training,
-                found.coefficients,
-                root,
-                fields["effective_df"],
-            ):
+            response, likelihood = self.problem.data.response, coordinates.likelihood
+            if wider := widen(likelihood, response, self.training, found.coefficients, root, df):
                 (fields["overdispersion"], root), fields["equations"] = wider, equations
-        root = transform @ (root if errors is None else np.hstack([root, errors]))
+                design_effect = wider[0].design_effect
+        fields["root"] = to_raw.directions(np.hstack([root, errors]))
         if any(basis.unseen is not None for basis in coordinates.bases):
-            root = np.hstack([root, self._unseen_root()])
-        return root, fields
+            fields["root"] = np.hstack([fields["root"], self._unseen_root()])
+        return fields | {"sparse_root": None if alone is None else alone * design_effect**0.5}
 
-    def _errors(self, root: Array) -> Array:
-        """Return the standard errors that go with a root of a raw covariance."""
+    def _prior_errors(self, inverse: Inverse, root: Array, alone: Any) -> Array:
+        """Return the part of each free coefficient's standard error that no row's score shows."""
         predictor = self.coordinates.predictor_of(self.coordinates.bases, fitted=True)
-        return np.linalg.norm(predictor.in_user_units(root), axis=1)
+        free = np.concatenate(self.status) != "shrunk"
+        outer, variances = predictor.in_user_units(root)[free], np.zeros(len(free))
+        weighted = inverse.root.T * self.found.penalty.precision
+        variances[free] = np.vecdot(np.linalg.multi_dot([outer, weighted, inverse.root]), outer)
+        return np.sqrt(np.maximum(variances, 0) + (0 if alone is None else alone.power(2).sum(1)))
 
     def _unseen_root(self) -> Array:
         """Return a root of the prior covariance, along directions that no training row involves."""
@@ -215,11 +211,13 @@ class _LinearFit:
     def result(self, n_iter: int) -> Fit:
         coordinates, problem, found = self.coordinates, self.problem, self.found
         family, strengths, wide = self.family, coordinates.strengths, coordinates.predictor.wide
-        transform = block_diagonal([basis.transform for basis in coordinates.bases])
-        root, fields = None, dict[str, Any](effective_df=np.nan)
+        to_raw = Affine(block_diagonal([basis.transform for basis in coordinates.bases]))
+        fields, df = dict[str, Any](root=None), np.full(1, np.nan)
         if not wide:
-            root, fields = self._uncertainty(transform)
-        mode = transform @ found.coefficients
+            inverse = self._inverse()
+            df = inverse.effective_df(found.penalty.precision)
+            fields = self._uncertainty(inverse, to_raw, float(df.sum()))
+        mode = to_raw(found.coefficients)
         mode[0] += coordinates.origin
         for raw, _ in fields.get("equations", ()):
             raw[0] += coordinates.origin
@@ -242,7 +240,7 @@ class _LinearFit:
             limits=extrapolation_limits(family, ranges, problem.extrapolation_limit),
             predictor=coordinates.predictor_of(coordinates.bases, fitted=True),
             mode=mode,
-            root=root,
+            effective_df=float(df.sum()),
             status=np.concatenate(self.status),
             method="marginal"
             if found.restricted
@@ -258,14 +256,14 @@ class _LinearFit:
         for ridge in reversed(found.ridges):  # the plain columns' is a parameter's first
             if strengths[index := coordinates.owners[ridge.part.start]]:
                 alphas[family.parameters[index]] = float(ridge.strength)
-        described = self._describe_coefficients() if problem.groups and not wide else None
+        described = self._describe_coefficients(df) if problem.groups and not wide else None
         return Fit(model, {"alphas_": alphas}, warning, described)
 
-    def _describe_coefficients(self) -> tuple[Array, Array]:
+    def _describe_coefficients(self, shares: Array) -> tuple[Array, Array]:
         """Return each raw coefficient's effective degrees of freedom and its prior deviation."""
         coordinates, df, deviations = self.coordinates, [], []
         for plain, part in zip(coordinates.plain, coordinates.parts):
-            own, precision = self.df[part], self.found.penalty.precision[part][plain.size :]
+            own, precision = shares[part], self.found.penalty.precision[part][plain.size :]
             varying = ~plain.aliased
             slopes = (own[: plain.size].sum() - varying[0]) / max(varying[1:].sum(), 1)
             df += [varying * min(slopes, 1), own[plain.size :]]
@@ -273,6 +271,10 @@ class _LinearFit:
         return np.concatenate(df), np.concatenate(deviations)
 
 
-def _effective_df(root: Array, precision: Array) -> float:
-    """Return the trace of the hat matrix, from a root of the posterior covariance."""
-    return float(len(root) - precision @ np.vecdot(root, root))
+def _status(basis: Basis, strength: Any, groups: Sequence[Group]) -> Array:
+    """Return what is known before the fit of each raw coefficient's `Posterior.status`."""
+    status = np.where(basis.aliased, "aliased", "shrunk" if strength else "").astype("U9")
+    status[0] = "" if strength else status[0]
+    for group in groups:
+        status[1 + basis.columns.searchsorted(group.columns)] = "shrunk" if group.strength else ""
+    return status

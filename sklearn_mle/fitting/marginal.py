@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..linalg.curvature import half_log_determinant, inverse_root, plus_diagonal
+from ..linalg.curvature import Inverse, plus_diagonal
 from .likelihood import Point
-from .newton import Objective, Penalty, Solution, newton
+from .newton import Penalty, Solution, newton
 from .ridges import Evidence, Ridge, choose_strengths, precision
 from .stopping import Stop, Stopping
 
@@ -43,36 +43,35 @@ class _Expansion(NamedTuple):
     """The normal posterior that each parameter has, alone, under a quadratic log-likelihood."""
 
     means: list[Array]
-    roots: list[Array]
+    inverses: list[Inverse]
 
     @classmethod
     def at(
-        cls, objective: Objective, penalty: Penalty, point: Point, parts: Sequence[slice]
+        cls, objective: Any, penalty: Penalty, point: Point, parts: Sequence[slice]
     ) -> "_Expansion":
-        curvature, gradient = (
-            plus_diagonal(_information(objective, point), penalty.precision),
-            penalty.gradient(point),
-        )
-        roots = [inverse_root(curvature[part, part]) for part in parts]
-        return cls(
-            [point.coefficients[p] - root @ (gradient[p] @ root) for p, root in zip(parts, roots)],
-            roots,
-        )
+        inverses, start = [], 0
+        if point.adjustment is None:
+            information = objective.information_at(point)
+        else:  # which has inverted the first parameter's already
+            inverses, start = [point.adjustment.inverse], parts[0].stop
+            information = point.adjustment.information[1]
+        for part in parts[len(inverses) :]:
+            own = slice(part.start - start, part.stop - start)
+            inverses.append(
+                Inverse.of(plus_diagonal(information[own, own], penalty.precision[part]))
+            )
+        gradient = penalty.gradient(point)
+        means = [point.coefficients[p] - each @ gradient[p] for p, each in zip(parts, inverses)]
+        return cls(means, inverses)
 
 
 def _criterion(maximum: Maximum, expansion: _Expansion) -> float:
     """Return minus the log marginal likelihood, less constants."""
     point, precision = maximum.solution.point, maximum.penalty.precision
-    value = maximum.penalty.value(point) + sum(map(half_log_determinant, expansion.roots))
-    if point.adjustment is not None:  # that is the first of those determinants
-        value -= point.adjustment.value
+    # A restricted likelihood's value has the first determinant in it.
+    inverses = expansion.inverses[point.adjustment is not None :]
+    value = maximum.penalty.value(point) + sum(each.half_log_determinant for each in inverses)
     return value - np.log(precision[precision > 0]).sum() / 2
-
-
-def _information(objective: Objective, point: Point) -> Array:
-    if point.adjustment is None:
-        return objective.information(point.coefficients)
-    return point.adjustment.information
 
 
 class _Proposal(NamedTuple):
@@ -88,9 +87,9 @@ class _Proposal(NamedTuple):
         cls, ridges: Sequence[Ridge], expansion: _Expansion, parts: Sequence[slice]
     ) -> "_Proposal":
         automatic, choices = [ridge for ridge in ridges if ridge.automatic], []
-        for part, mean, root in zip(parts, *expansion):
+        for part, mean, inverse in zip(parts, *expansion):
             if own := [ridge for ridge in automatic if ridge.part == part]:
-                choices += choose_strengths(own, mean, root @ root.T)
+                choices += choose_strengths(own, mean, inverse)
         evidence, best, gains = zip(*choices)
         return cls(
             evidence, np.array([ridge.strength for ridge in automatic]), np.array(best), sum(gains)

@@ -232,7 +232,7 @@ class Examination(NamedTuple):
         if (point := self.likelihood.evaluate(solution.point.coefficients)).value < np.inf:
             cost, penalty = solution.point.adjustment, self.penalty
             if cost is not None:
-                slope = cost.gradient + np.dot(cost.curvature, step)
+                slope = cost.gradient_after(step)
                 point = point._replace(curvature=point.curvature + cost.curvature)
                 penalty = penalty._replace(linear=penalty.linear + slope)
             if (following := solve(penalty.curvature(point), -penalty.gradient(point))) is not None:

@@ -45,13 +45,14 @@ class Fit:
 
 
 class Group(NamedTuple):
-    """Columns of a term that share a ridge, whose strength is chosen, or else negligible."""
+    """Columns of a term that share a ridge."""
 
     columns: Array
-    penalised: bool
+    #: A number or "auto". Zero stands for a negligible one.
+    strength: Any
     #: Whether intervals allow for the error in that strength.
     uncertain: bool
-    #: The prior deviation to start from, if an earlier fit suggests one.
+    #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
     deviation: float | None = None
 
 

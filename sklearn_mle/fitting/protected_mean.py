@@ -9,11 +9,11 @@ best when each row is left out, and the noise is fitted again around the blend.
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from .._typing import Array
 from ..data.rows import Block
-from ..linalg.curvature import inverse_root, plus_diagonal
+from ..linalg.curvature import Inverse, plus_diagonal
 from .search import Found, Search
 from .stopping import Stop
 
@@ -33,7 +33,7 @@ class Blend(NamedTuple):
 
     #: The constant-noise fit's share.
     share: float
-    #: A root of the blend's covariance.
+    #: A root of the blend's covariance, but for what a large factor's levels have alone.
     root: Array
     note: str
     #: The raw coefficients and the inverse curvature's root of the two fits, each with its share.
@@ -73,8 +73,10 @@ def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
     name = coordinates.family.parameters[0]
     note = (
         "The joint likelihood follows the quiet rows, and misses the others by more than is likely "
-        f"if {name!r} is linear in these columns. So it has been moved {share:.0%} of the way "
-        "to the fit with constant noise. Splines or a network may fit better."
+        f"if the formula for {name!r} is right. So it has been moved {share:.0%} of the way "
+        "to the fit with constant noise."
+        + " terms='auto' or a network may fit better."
+        * (not coordinates.groups[0])
     )
     return found, Blend(share, root, note, equations)
 
@@ -84,22 +86,27 @@ class _Fit(NamedTuple):
 
     raw: Array
     precision: Array
-    #: A root of the inverse of the first parameter's penalised information, and its raw form.
-    root: Array
-    raw_root: Array
+    #: The inverse of the first parameter's penalised information, and its raw roots.
+    inverse: Inverse
+    raw_roots: list[Any]
+
+    @property
+    def raw_root(self) -> Array:
+        return self.raw_roots[0]
+
+    @property
+    def triangle(self) -> Array:
+        """A root for the coefficients that are compared: all but those of a large factor."""
+        return self.inverse.root[self.inverse.kept]
 
     @classmethod
     def of(cls, search: Search, coefficients: Array, found: Found) -> "_Fit":
         likelihood, size = search.coordinates.likelihood, search.size
         precision = found.penalty.precision[:size]
         information = likelihood.first_information(coefficients)[:size, :size]
-        root = inverse_root(plus_diagonal(information, precision))
-        return cls(
-            likelihood.to_raw(coefficients),
-            precision,
-            root,
-            likelihood.to_raw.matrix[:, :size] @ root,
-        )
+        inverse = Inverse.of(plus_diagonal(information, precision))
+        raw_roots = [likelihood.to_raw.directions(root) for root in inverse.roots]
+        return cls(likelihood.to_raw(coefficients), precision, inverse, raw_roots)
 
 
 def _repeats(search: Search, block: Block) -> tuple[Any, Any]:
@@ -138,16 +145,19 @@ def _hausman_test(search: Search, joint: Found) -> float:
         )
 
     gradient, information, squares = likelihood.rows.sum(sums)
-    root = inverse_root(
+    inverse = Inverse.of(
         plus_diagonal(likelihood.to_raw.curvature(information)[:size, :size], precision)
     )
+    root = inverse.root
     gap = (likelihood.to_raw.gradient(gradient)[:size] - precision * coefficients[:size]) @ root
     if not gap @ gap > _IMMATERIAL * squares:
         return 0.0
     if not joint.is_maximum and gap @ gap > _GROSS * squares:
         return 1.0
-    own, raw_root = _Fit.of(search, coefficients, joint), likelihood.to_raw.matrix[:, :size] @ root
-    own_root = np.linalg.solve(root, own.root)
+    own, raw_root = _Fit.of(search, coefficients, joint), likelihood.to_raw.directions(root)
+    own_root = linalg.solve_triangular(
+        root[inverse.kept], own.triangle, lower=True, check_finite=False
+    )
     own_influence = own.raw_root @ own_root.T
 
     def meat(block: Block) -> Array:
@@ -177,7 +187,7 @@ def _best_share(search: Search, joint: _Fit, constant: _Fit) -> float:
             rows = predictor.at(block.X, fit.raw)
             score = family.derivatives(block.y, rows.eta, 1).score[0]
             information = family.first_information(block.y, rows.eta)
-            variance = weight * rows.variance(0, fit.raw_root)
+            variance = weight * sum(rows.variance(0, root) for root in fit.raw_roots)
             residual_share = np.maximum(1 - variance * information, 1 - _FULL_LEVERAGE)
             left_out.append(rows.eta[0] - variance * score / residual_share)
         weight = count * weight * information * (residual_share > 1 - _FULL_LEVERAGE)
@@ -192,6 +202,7 @@ def _blend_root(search: Search, found: Found, fits: list[_Fit], shares: list[flo
     likelihood = search.coordinates.likelihood
     family, predictor = likelihood.family, likelihood.predictor
     raw = likelihood.to_raw(found.coefficients)
+    influences = [fit.raw_root @ fit.triangle.T for fit in fits]
 
     def meat(block: Block) -> Array:
         def information(raw: Array) -> Any:
@@ -199,18 +210,23 @@ def _blend_root(search: Search, found: Found, fits: list[_Fit], shares: list[flo
 
         rows, deviation = predictor.at(block.X, raw), np.sqrt(block.weighted(1 / information(raw)))
         influence: Any = sum(
-            rows.jacobian_times(0, fit.raw_root @ fit.root.T).T
-            * (share * deviation * information(fit.raw))
-            for fit, share in zip(fits, shares)
+            rows.jacobian_times(0, influences[place]).T * (share * deviation * information(fit.raw))
+            for place, (fit, share) in enumerate(zip(fits, shares))
         )
         return influence @ influence.T
 
     covariance = likelihood.rows.sum(meat)
     if fits[0].precision.any():
         shrinkage: Any = sum(
-            s * fit.root @ fit.root.T * fit.precision for fit, s in zip(fits, shares)
+            s * fit.triangle @ fit.inverse.root.T * fit.precision for fit, s in zip(fits, shares)
         )
-        prior = np.divide(1, fits[1].precision, where=fits[1].precision > 0, out=0 * covariance[0])
+        prior = np.divide(
+            1, fits[1].precision, where=fits[1].precision > 0, out=0 * fits[1].precision
+        )
         covariance = covariance + shrinkage * prior @ shrinkage.T
     values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))
+    root = vectors * np.sqrt(np.maximum(values, 0))
+    if (constant := fits[1]).inverse.sparse_root is None:
+        return root
+    # A large factor's levels move with the other coefficients as they do under constant noise.
+    return constant.inverse.root @ np.linalg.solve(constant.triangle, root)

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from .._typing import Array, Eta, Values
 from ..data.rows import Block
 from ..families import Family
 from ..families.differences import moved
 from ..families.links import UNITLESS
-from ..linalg.curvature import half_log_determinant, inverse_root, plus_diagonal
+from ..linalg.curvature import Curvature, Inverse, plus_diagonal
 from ..posterior.training import Training
 from .likelihood import Likelihood, Point
 
@@ -27,12 +28,22 @@ _AMPLE_ROWS = 300
 class Adjustment(NamedTuple):
     """The cost of integrating, and the information that it leaves on each parameter alone."""
 
-    value: float
+    #: Of the first parameter's penalised information.
+    inverse: Inverse
     gradient: Array
-    curvature: Values
-    information: Array
+    curvature: Curvature
+    #: The first parameter's, and that of the others.
+    information: tuple[Curvature, Curvature]
     #: What relative weights add to the gradient; see `RestrictedLikelihood.adjustment`.
-    weighting: Values
+    weighting: Values = 0.0
+
+    @property
+    def value(self) -> float:
+        return self.inverse.half_log_determinant
+
+    def gradient_after(self, step: Array) -> Array:
+        """Return the gradient a short step away."""
+        return self.gradient + self.curvature @ step
 
 
 def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
@@ -54,7 +65,7 @@ def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tu
 
 
 def _plus(point: Point, cost: Adjustment, sign: float = 1.0) -> Point:
-    if not np.isfinite(cost.value + cost.information.sum()):
+    if not np.isfinite(cost.value + sum(each.sum() for each in cost.information)):
         return Point(point.coefficients, np.inf)
     return point._replace(
         value=point.value + sign * cost.value,
@@ -89,14 +100,15 @@ class RestrictedLikelihood:
 
     def readjusted(self, point: Point) -> Point:
         """Return a point that was evaluated under another precision, as it is under this one."""
-        old, first = point.adjustment, slice(len(self.reference))
-        cost = self.adjustment(point.coefficients, old.information[first, first])
-        return _plus(_plus(point, old, -1.0), cost)
+        old = point.adjustment
+        return _plus(
+            _plus(point, old, -1.0), self.adjustment(point.coefficients, old.information[0])
+        )
 
     def _at_reference(self, coefficients: Array) -> Array:
         return np.concatenate([self.reference, coefficients[len(self.reference) :]])
 
-    def adjustment(self, coefficients: Array, first_information: Array) -> Adjustment:
+    def adjustment(self, coefficients: Array, first_information: Curvature) -> Adjustment:
         """Return the cost, given the first parameter's information, in one pass.
 
         With hat matrix H, leverages h, sensitivities s and a later parameter's design Z, its
@@ -106,9 +118,11 @@ class RestrictedLikelihood:
         """
         likelihood, size = self.likelihood, len(self.reference)
         family, predictor = likelihood.family, likelihood.predictor
+        inverse = Inverse.of(plus_diagonal(first_information, self.precision))
+        if len(coefficients) == size + 1 and family.sensitivity is not None:
+            return self._of_constant(inverse, first_information, family.sensitivity)
         raw = likelihood.to_raw(self._at_reference(coefficients))
-        root = inverse_root(plus_diagonal(first_information, self.precision))
-        raw_root = likelihood.to_raw.matrix[:, :size] @ root
+        raw_roots = [likelihood.to_raw.directions(root) for root in inverse.roots]
         relative = self.training.weighting == "relative"
         curved = self.training.total < _AMPLE_ROWS * size or family.sensitivity is None
 
@@ -116,7 +130,8 @@ class RestrictedLikelihood:
             rows = predictor.at(block.X, raw)
             first, *later = family.information(block.y, rows.eta)
             weight = 1.0 if block.weight is None else block.weight
-            leverage = weight * first * rows.variance(0, raw_root) + np.zeros(len(block.y))
+            variance = sum((rows.variance(0, root) for root in raw_roots), np.zeros(len(block.y)))
+            leverage = weight * first * variance
             # A weight that counts rows shares their leverage between them.
             residual = 1 - np.minimum(leverage if relative else leverage / weight, 1)
             shared, left = leverage * residual, weight * residual
@@ -136,24 +151,24 @@ class RestrictedLikelihood:
 
         gradients, totals, curvature, left_information = likelihood.rows.sum(sums)
         gradient, shared, *weighted = likelihood.to_raw.gradient(gradients).T / 2
-        if curved:
+        curvature = likelihood.to_raw.curvature(curvature) / 2
+        if curved and inverse.sparse_root is None:
             # The sum of all of H * H, less that of its diagonal.
-            off_diagonal = totals[1] - totals[0] + self._squared_hat_trace(root)
-            direction = 2 * shared / max(totals[1], np.finfo(float).eps)
-            curvature = likelihood.to_raw.curvature(curvature)
-            curvature = (curvature - off_diagonal * np.outer(direction, direction)) / 2
+            off_diagonal = totals[1] - totals[0] + inverse.squared_hat_trace(self.precision)
+            direction = 2 * shared[size:] / max(totals[1], np.finfo(float).eps)
+            curvature[size:, size:] -= off_diagonal / 2 * np.outer(direction, direction)
         weighting = 0.0
         if relative:
             # A row that is fitted exactly must give up its whole weight, and not a count of one.
             # The others make up the total of weighted least squares, which is the leverages' sum.
             rest = (totals[0] - totals[2]) / max(totals[3], np.finfo(float).eps)
             weighting = weighted[0] + rest * weighted[1] - gradient
-        information = likelihood.to_raw.curvature(left_information)
-        information[:size, :size] = first_information
-        curvature = curvature if curved else 0.0
-        return Adjustment(half_log_determinant(root), gradient, curvature, information, weighting)
+        information = first_information, likelihood.to_raw.curvature(left_information)[size:, size:]
+        return Adjustment(inverse, gradient, curvature, information, weighting)
 
-    def _squared_hat_trace(self, root: Array) -> float:
-        if not self.precision.any():
-            return len(root)
-        return float(np.square(np.eye(len(root)) - (root.T * self.precision) @ root).sum())
+    def _of_constant(self, inverse: Inverse, information: Curvature, slope: float) -> Adjustment:
+        """Return the cost for a constant noise, which needs only the traces of H and its square."""
+        df, last = inverse.effective_df(self.precision).sum(), np.append(0 * self.reference, 1)
+        second = slope**2 * (df - inverse.squared_hat_trace(self.precision)) / 2
+        curvature = (np.diag if inverse.sparse_root is None else sparse.diags_array)(last * second)
+        return Adjustment(inverse, last * slope * df / 2, curvature, (information, np.eye(1)))

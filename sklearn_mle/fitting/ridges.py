@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import blas
 
 from .._typing import Array
+from ..linalg.curvature import Inverse
+from ..linalg.design import dense
+from ..linalg.elimination import FEWEST_LEVELS
 
 #: The range of a chosen strength: from this, up to a multiple of a slope's mean information.
 _WEAKEST, _STRONGEST = 1e-3, 1e6
@@ -105,30 +109,62 @@ class Choice(NamedTuple):
     gain: float
 
 
-def choose_strengths(ridges: Sequence[Ridge], mean: Array, covariance: Array) -> list[Choice]:
+def _evidence(strength: float, means: Array, variances: Array) -> tuple[Evidence, Array]:
+    """Take a prior out of independent normal posteriors, and return also what each then knows."""
+    information = 1 / variances - strength
+    least = _UNINFORMED * max(information.max(), 1.0, strength * _UNINFORMED**0.5)
+    informed = information > least
+    evidence = Evidence(information[informed], (means / variances)[informed] ** 2)
+    return evidence, np.where(informed, information, 0)
+
+
+def _choice(evidence: Evidence, strength: float, gained: float = 0.0) -> Choice:
+    best = evidence.best()
+    return Choice(evidence, best, gained + float(np.ptp(evidence.at(np.array([strength, best])))))
+
+
+def _principal(covariance: Array) -> tuple[Array, Array]:
+    variances, vectors = np.linalg.eigh(covariance)
+    return np.maximum(variances, np.finfo(float).eps * (abs(variances).max() or 1)), vectors
+
+
+def _choose_alone(ridge: Ridge, mean: Array, inverse: Inverse) -> Choice:
+    """Choose a strength in a large model. A factor's levels are taken to be independent.
+
+    The slope of the evidence needs only their variances, so the strength still settles at its best.
+    """
+    own, scale = ridge.penalised, ridge.unit
+    means, variances = mean[own] / scale, inverse.variances[own] / scale**2
+    if len(own) <= FEWEST_LEVELS:
+        block = np.sum([dense(root[own] @ root[own].T) for root in inverse.roots], axis=0)
+        variances, vectors = _principal(block / scale**2)
+        means = means @ vectors
+    return _choice(_evidence(ridge.strength, means, variances)[0], ridge.strength)
+
+
+def choose_strengths(ridges: Sequence[Ridge], mean: Array, inverse: Inverse) -> list[Choice]:
     """Choose one parameter's automatic strengths in turn, from the normal posterior under them.
 
     A ridge's block of the posterior holds all that the data and the other ridges say of it. After
     each choice the posterior takes an update of low rank (Tipping and Faul, 2003).
     """
+    if inverse.sparse_root is not None:
+        return [_choose_alone(ridge, mean, inverse) for ridge in ridges]
     choices: dict[int, Choice] = {}
+    covariance = inverse.matrix.copy().T  # in Fortran's order, to be updated in place
     for place, ridge in list(enumerate(ridges)) * (_SWEEPS if len(ridges) > 1 else 1):
         own, scale = ridge.penalised, ridge.unit
         _, strength, gain = choices.get(place, (None, ridge.strength, 0.0))
-        variances, vectors = np.linalg.eigh(covariance[own][:, own] / scale**2)
-        variances = np.maximum(variances, np.finfo(float).eps * (abs(variances).max() or 1))
+        columns = covariance[:, own] / scale
+        variances, vectors = _principal(columns[own] / scale)
         means = mean[own] @ vectors / scale
-        information = 1 / variances - strength
-        informed = information > _UNINFORMED * max(
-            information.max(), 1.0, strength * _UNINFORMED**0.5
-        )
-        evidence = Evidence(information[informed], (means / variances)[informed] ** 2)
-        best = evidence.best()
-        gain += float(np.ptp(evidence.at(np.array([strength, best]))))
-        choices[place] = Choice(evidence, best, gain)
-        if len(ridges) > 1 and best != strength:
-            along = covariance[:, own] @ vectors / scale
-            shrinkage = (best - strength) / variances / (np.where(informed, information, 0) + best)
+        evidence, information = _evidence(strength, means, variances)
+        choices[place] = _choice(evidence, strength, gain)
+        if len(ridges) > 1 and (best := choices[place].strength) != strength:
+            along, shrinkage = (
+                columns @ vectors,
+                (best - strength) / variances / (information + best),
+            )
             mean = mean - along @ (shrinkage * means)
-            covariance = covariance - (along * shrinkage) @ along.T
+            covariance = blas.dgemm(-1, along * shrinkage, along.T, 1, covariance, overwrite_c=True)
     return list(choices.values())

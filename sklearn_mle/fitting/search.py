@@ -26,8 +26,8 @@ MAX_ITER = 200
 #: The strengths are chosen on the last of a family's first few stand-ins. What is then left to move
 #: is too little to change them.
 _COARSE_STAND_INS = 3
-#: So too with many coefficients, once each is within about 3% of its standard error.
-_COARSE_TOLERANCE = 1e-3
+#: So too with many coefficients or ridges, once each is within about 3% of its standard error.
+_COARSE_TOLERANCE, _MANY_RIDGES = 1e-3, 10
 #: With so many rows for each coefficient, the plain likelihood is a safe guide for a pilot fit.
 _AMPLE_ROWS, _PILOT_TOLERANCE = 10, 1.0
 
@@ -67,7 +67,8 @@ class Search:
         self.unconstrained = type(coordinates.family) is FAMILIES.get(coordinates.family.name)
         self.ceilings = coordinates.ceilings()
         # A term's strength means little unless the noise allows for what the term has fitted.
-        wanted = problem.method == "marginal" or bool(coordinates.groups[0])
+        shrunk = any(group.strength == "auto" for group in coordinates.groups[0])
+        wanted = problem.method == "marginal" or shrunk
         self.integrable = wanted and self._is_integrable()
 
     def _is_integrable(self) -> bool:
@@ -231,6 +232,8 @@ class Search:
             linear = linear + self._on_noise(1)
         fixed = Penalty(self._shape_precision(), linear)
         many = bounds is None and has_many_coefficients(self.training.n_rows, len(start))
+        if any(self.coordinates.groups):  # a few terms' strengths are of interest in themselves
+            many = sum(ridge.automatic for ridge in self.coordinates.ridges()) >= _MANY_RIDGES
         stopping = (
             replace(self.stopping, tol=_COARSE_TOLERANCE * len(start)) if many else self.stopping
         )
@@ -249,11 +252,10 @@ class Search:
             likelihood.family.smoothed()[_COARSE_STAND_INS:],
         )
         if (cost := point.adjustment) is not None:
-            slope = cost.gradient + np.dot(
-                cost.curvature, start - coarse.solution.evaluated.coefficients
-            )
+            slope = cost.gradient_after(start - coarse.solution.evaluated.coefficients)
             penalty = penalty._replace(linear=penalty.linear + slope)
-        if not fine and likelihood.rows.local:
+        dense = isinstance(point.curvature, np.ndarray)
+        if not fine and bounds is None and dense and likelihood.rows.local:
             root, first = (
                 inverse_root(penalty.curvature(point)),
                 likelihood.evaluate(start, order=1),

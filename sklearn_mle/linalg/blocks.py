@@ -18,7 +18,7 @@ def block_diagonal(blocks: list[Matrix]) -> Matrix:
     if len(blocks) == 1:
         return blocks[0]
     if not all(isinstance(block, np.ndarray) for block in blocks):
-        return sparse.csr_array(sparse.block_diag(blocks))
+        return sparse.csr_array(sparse.block_diag(blocks, "csr"))
     # SciPy's own function would be a third of a small fit.
     heights, widths = zip(*(block.shape for block in blocks))
     result, row, column = np.zeros((sum(heights), sum(widths))), 0, 0

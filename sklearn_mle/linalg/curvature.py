@@ -1,16 +1,20 @@
-"""One interface to a curvature: an array, or for wide data an `Operator`.
+"""One interface to a curvature: an array, a sparse matrix for a large factor, or an `Operator`.
 
-Both add, scale and multiply vectors. This module holds whatever depends on which of them it is.
+All add, scale and multiply vectors. This module holds whatever depends on which of them it is.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._typing import Array
-from .design import Operator
+from .design import Operator, dense
+from .elimination import FEWEST_LEVELS, Elimination
 
 Curvature: TypeAlias = Any
 
@@ -29,10 +33,12 @@ def solve(curvature: Curvature, vector: Array, accuracy: float = _STEP_ACCURACY)
     """
     if not len(vector):
         return vector
-    if not isinstance(curvature, Operator):
+    if isinstance(curvature, np.ndarray):
         # LAPACK is called directly, since SciPy's checks would be a fifth of a small fit.
         _, solution, failed = lapack.dposv(curvature, vector)
         return None if failed or not np.isfinite(solution @ vector) else solution
+    if not isinstance(curvature, Operator):
+        return _solve_sparse(Elimination.of(curvature), vector)
     scale = 1 / np.sqrt(np.maximum(curvature.diagonal(), np.finfo(float).tiny))
     scaled = LinearOperator(
         (len(scale),) * 2, lambda v: scale * (curvature @ (scale * v)), dtype=float
@@ -41,13 +47,25 @@ def solve(curvature: Curvature, vector: Array, accuracy: float = _STEP_ACCURACY)
     return None if failed or not solution @ (scale * vector) >= 0 else scale * solution
 
 
+def _solve_sparse(elimination: Elimination, vector: Array) -> Array | None:
+    levels, others, pivots, multipliers, complement = elimination
+    rest = solve(complement, vector[others] - vector[levels] @ multipliers)
+    if rest is None or not pivots.min() > 0:
+        return None
+    solution = np.empty(len(vector))
+    solution[others], solution[levels] = rest, vector[levels] / pivots - multipliers @ rest
+    return solution
+
+
 def plus_diagonal(curvature: Curvature, diagonal: Array) -> Curvature:
     """Return ``curvature + diag(diagonal)``."""
     if not np.count_nonzero(diagonal):
         return curvature
     if isinstance(curvature, Operator):
         return curvature + Operator(lambda v: diagonal * v, diagonal)
-    return curvature + np.diag(diagonal)
+    if isinstance(curvature, np.ndarray):
+        return curvature + np.diag(diagonal)
+    return curvature + sparse.diags_array(diagonal)
 
 
 def inverse_root(curvature: Array) -> Array:
@@ -63,6 +81,62 @@ def inverse_root(curvature: Array) -> Array:
     return np.linalg.qr(root.T).R.T / scale[:, None]
 
 
-def half_log_determinant(root: Array) -> float:
-    """Return half the log determinant of a curvature, given its `inverse_root`."""
-    return -float(np.log(np.abs(root.diagonal())).sum())
+@dataclass(frozen=True)
+class Inverse:
+    """The inverse of a curvature, as ``root @ root.T + sparse_root @ sparse_root.T``."""
+
+    root: Array
+    #: The coefficients that were not eliminated. Their rows of ``root`` are a lower triangle.
+    kept: Array
+    #: That of the curvature.
+    half_log_determinant: float
+    #: What each level of a large factor has alone; None if there is no such factor.
+    sparse_root: Any = None
+
+    @classmethod
+    def of(cls, curvature: Curvature) -> "Inverse":
+        """Invert a dense or sparse curvature; flat directions come out huge."""
+        if isinstance(curvature, np.ndarray) or curvature.shape[0] <= FEWEST_LEVELS:
+            root = inverse_root(dense(curvature))
+            return cls(root, np.arange(len(root)), -float(np.log(np.abs(root.diagonal())).sum()))
+        levels, others, pivots, multipliers, complement = Elimination.of(curvature)
+        rest, pivots = cls.of(complement), np.abs(pivots)
+        root = np.empty((curvature.shape[0], len(rest.kept)))
+        root[others], root[levels] = rest.root, -multipliers @ rest.root
+        identity = sparse.eye_array(len(root), format="csc")
+        columns = [identity[:, levels] @ sparse.diags_array(pivots**-0.5)]
+        if rest.sparse_root is not None:
+            carried = identity[:, others] - identity[:, levels] @ sparse.csr_array(multipliers)
+            columns.append(carried @ rest.sparse_root)
+        determinant = rest.half_log_determinant + float(np.log(pivots).sum()) / 2
+        return cls(root, others[rest.kept], determinant, sparse.hstack(columns, format="csr"))
+
+    @property
+    def roots(self) -> list[Any]:
+        """The dense root, and any sparse one."""
+        return [self.root] if self.sparse_root is None else [self.root, self.sparse_root]
+
+    def __matmul__(self, vector: Array) -> Array:
+        return np.sum([root @ (vector @ root) for root in self.roots], axis=0)
+
+    @cached_property
+    def variances(self) -> Array:
+        """Its diagonal."""
+        own = 0.0 if self.sparse_root is None else self.sparse_root.power(2).sum(axis=1)
+        return np.vecdot(self.root, self.root) + own
+
+    @cached_property
+    def matrix(self) -> Array:
+        """All of it, which only a dense curvature can afford."""
+        return self.root @ self.root.T
+
+    def effective_df(self, precision: Array) -> Array:
+        """Return each coefficient's share of the hat matrix's trace, under these priors."""
+        return 1 - precision * self.variances
+
+    def squared_hat_trace(self, precision: Array) -> float:
+        """Return the trace of the hat matrix's square; for a large factor, its diagonal's part."""
+        if self.sparse_root is not None or not precision.any():
+            return float(np.square(self.effective_df(precision)).sum())
+        shrunk = precision @ np.square(self.matrix) @ precision
+        return float(len(precision) - 2 * precision @ self.variances + shrunk)

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix, Values
+from .coded import Coded
+from .products import SYMMETRIC_FROM, cross, crosses
 
 #: Sparse data with more columns than this is fitted without a columns-squared matrix.
 WIDE = 2000
 #: What a sparse product costs for each stored value, and to set up, in dense cells.
 _COST_OF_SPARSE_VALUE, _COST_OF_SPARSE = 10, 30_000
-#: Past so many columns, BLAS's symmetric product repays the square root of the weights.
-_SYMMETRIC_FROM = 12
 
 
 class Operator:
@@ -60,6 +60,8 @@ def shift(X: Matrix, origin: Array) -> Matrix:
 
     Only columns far from zero have an origin. They are dense already, so sparse X stays sparse.
     """
+    if isinstance(X, Coded):
+        return X.changed(lambda values, own: shift(values, origin[own])) if origin.any() else X
     if not isinstance(X, np.ndarray):
         if is_sparse_enough(X):
             X = X.astype(np.float64, copy=False)
@@ -76,17 +78,12 @@ def clip(X: Matrix, limits: Array) -> Matrix:
     """Return X with each column held between its lower and upper limit."""
     if isinstance(X, np.ndarray):
         return X.clip(*limits)
+    if isinstance(X, Coded):
+        return X.changed(lambda values, own: clip(values, limits[:, own]))
     limited = np.flatnonzero(np.isfinite(limits).any(axis=0))
     values = X[:, limited].toarray()
     excess = sparse.csr_array(values - values.clip(*limits[:, limited]))
     return X - excess @ sparse.eye_array(X.shape[1], format="csr")[limited]
-
-
-def _scale_rows(X: Matrix, factors: Array) -> Matrix:
-    if isinstance(X, np.ndarray):
-        return np.einsum("ij,i->ij", X, factors)
-    each = factors[X.indices] if X.format == "csc" else np.repeat(factors, np.diff(X.indptr))
-    return type(X)((X.data * each, X.indices, X.indptr), X.shape)
 
 
 class Design:
@@ -110,40 +107,59 @@ class Design:
         """Return ``[1, X].T @ values``."""
         result = np.empty((self.size, *values.shape[1:]))
         result[0] = values.sum(axis=0)
-        if self.size > 1:
+        if isinstance(self.X, Coded):
+            result[1:] = self.X.transposed_times(values)
+        elif self.size > 1:
             result[1:] = product(self.X.T, values)
         return result
+
+    def _margins(self, weight: Array | None, other: "Design") -> tuple[Array, Array]:
+        """Return the first column and the first row of `gram`."""
+        weight = np.ones(self.X.shape[0]) if weight is None else weight
+        sums = self.transposed_times(weight)
+        return sums, sums if other.X is self.X else other.transposed_times(weight)
 
     def gram(self, weight: Array | None, other: "Design | None" = None) -> Array:
         """Return ``[1, X].T @ diag(weight) @ [1, other.X]``."""
         other = other or self
-        row_weight = np.ones(self.X.shape[0]) if weight is None else weight
         result = np.empty((self.size, other.size))
-        result[:, 0] = sums = self.transposed_times(row_weight)
-        result[0] = sums if other.X is self.X else other.transposed_times(row_weight)
-        if min(result.shape) > 1:
-            left, right = self.X, other.X
-            if (
-                weight is not None
-                and left is right
-                and self.size > _SYMMETRIC_FROM
-                and weight.min() >= 0
-            ):
-                left = right = _scale_rows(left, np.sqrt(weight))  # BLAS then does half the work
-            elif weight is not None:
-                right = _scale_rows(right, weight)
-            result[1:, 1:] = product(left.T, right)
+        result[:, 0], result[0] = self._margins(weight, other)
+        if min(result.shape) == 1:
+            return result
+        if isinstance(self.X, Coded) or isinstance(other.X, Coded):
+            for rows, columns, block in crosses(self.X, weight, other.X):
+                result[1 + rows[:, None], 1 + columns] = dense(block)
+        else:
+            result[1:, 1:] = dense(cross(self.X, weight, other.X))
         return result
+
+    def sparse_gram(self, weight: Array | None, other: "Design | None" = None) -> Any:
+        """Return `gram` as a sparse matrix."""
+        other = other or self
+        column, row = self._margins(weight, other)
+        entries = [(column, np.arange(self.size), np.zeros(self.size, int))]
+        entries.append((row[1:], np.zeros(other.size - 1, int), np.arange(1, other.size)))
+        for rows, columns, block in crosses(self.X, weight, other.X):
+            block = sparse.coo_array(block)
+            entries.append((block.data, 1 + rows[block.row], 1 + columns[block.col]))
+        values, *places = map(np.concatenate, zip(*entries))
+        return sparse.csr_array((values, places), (self.size, other.size))
 
     def prepared(self) -> "Design":
         """Return the same matrix in a form that is quicker to use many times."""
+        if isinstance(self.X, Coded):
+            return RememberingDesign(self.X)
         # SciPy multiplies a few long sparse columns faster than many short rows.
         dense = isinstance(self.X, np.ndarray)
         return StackedDesign(self.X) if dense else Design(sparse.csc_array(self.X))
 
     def gram_diagonal(self, weight: Array) -> Array:
         """Return the diagonal of `gram`."""
-        squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.multiply(self.X)
+        squares: Matrix
+        if isinstance(self.X, Coded):
+            squares = Coded(self.X.merged(), self.X.shape).changed(lambda values, _: values**2)
+        else:
+            squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.multiply(self.X)
         return Design(squares).transposed_times(weight)
 
     def gram_operator(self, weight: Array) -> Operator:
@@ -164,6 +180,27 @@ class KnownValues(Design):
 
     def prepared(self) -> Design:
         return self
+
+
+class RememberingDesign(Design):
+    """Keeps its unweighted Gram matrix, of which that under a constant noise is a multiple."""
+
+    def __init__(self, X: Matrix) -> None:
+        super().__init__(X)
+        self._kept: Any = None
+
+    def _recall(self, gram: Callable[..., Any], weight: Any, other: Design | None) -> Any:
+        if not (other is self and weight[0] == weight[-1] and (weight == weight[0]).all()):
+            return gram(weight, other)
+        if self._kept is None:
+            self._kept = gram(None)
+        return weight[0] * self._kept
+
+    def gram(self, weight: Array | None, other: Design | None = None) -> Array:
+        return self._recall(super().gram, weight, other)
+
+    def sparse_gram(self, weight: Array | None, other: Design | None = None) -> Any:
+        return self._recall(super().sparse_gram, weight, other)
 
 
 class StackedDesign(Design):
@@ -188,7 +225,7 @@ class StackedDesign(Design):
             return (self.columns @ weight)[:, None]
         if (
             other is self
-            and self.size > _SYMMETRIC_FROM
+            and self.size > SYMMETRIC_FROM
             and weight is not None
             and weight.min() >= 0
         ):

@@ -66,8 +66,11 @@ class Posterior(Model):
 
     def _moments(self, X: Matrix) -> Array:
         """Return each parameter, and then the variance of each."""
-        block, root = self.predictor.at(X, self.mode), self.root
-        variances = [block.variance(index, root) for index in range(len(block.eta))]
+        block = self.predictor.at(X, self.mode)
+        roots = [self.root] if self.sparse_root is None else [self.root, self.sparse_root]
+        variances = [
+            sum(block.variance(index, root) for root in roots) for index in range(len(block.eta))
+        ]
         return _stacked([*block.eta, *variances], X)
 
     def _covariances(self, X: Matrix) -> Array:

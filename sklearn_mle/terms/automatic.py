@@ -8,11 +8,11 @@ import numpy as np
 from .._typing import Array
 from . import splines
 from .builder import Builder
-from .formula import Piece
+from .formula import MOST_DENSE_LEVELS, Piece
 from .functions import Curves, Functions, Levels, Product, width
 
 #: About so many coefficients are shared out among the curves, and as many among the levels.
-_BUDGET = 600
+_BUDGET = MOST_DENSE_LEVELS
 #: A later parameter takes the smallest categories, up to so many levels in all.
 _LATER_BUDGET = 100
 #: The fewest and most knots of a curve, and the knots of one in a later parameter or in a pair.

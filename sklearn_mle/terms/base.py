@@ -47,8 +47,8 @@ class Linearised(Protocol):
     def jacobian_times(self, index: int, directions: Array) -> Array:
         """Return how each row's parameter ``index`` changes along each column of ``directions``."""
 
-    def variance(self, index: int, root: Array) -> Values:
-        """Return each row's variance of that parameter, given a root of the raw covariance."""
+    def variance(self, index: int, root: Matrix) -> Values:
+        """Return each row's variance of that parameter, along the columns of a raw root."""
 
 
 class Predictor(Protocol):

@@ -15,7 +15,7 @@ from ..data.rows import Block, Rows
 from ..data.schema import Schema
 from ..linalg.design import WIDE
 from . import splines
-from .formula import Formula, Piece
+from .formula import Formula, Piece, is_large
 from .functions import Curves, Functions, Gap, Levels, Number, Product, width
 from .specifications import Interaction, Random, Smooth
 
@@ -179,8 +179,9 @@ class Builder:
 
         def sums(block: Block) -> tuple[Array, float]:
             x = block.X[:, curves.column].astype(np.float64)
+            x = np.sort(x) if block.weight is None else x  # which makes the search far quicker
             weight = block.weighted(~np.isnan(x))
-            return weight @ curves.of(x), weight.sum()
+            return weight @ curves.interpolation(x) @ curves.table, weight.sum()
 
         return replace(curves, table=curves.table - np.divide(*self.rows.sum(sums)))
 
@@ -262,18 +263,21 @@ class Builder:
         """Join each parameter's pieces. The ``carried`` columns come first, whoever uses them."""
         distinct: dict[Any, Piece] = {}
         extra = [piece for column in carried for piece in self.plain([column], [True])]
-        for piece in sorted([*extra, *(p for own in chosen for p in own)], key=_position):
+        for piece in (*extra, *(piece for own in chosen for piece in own)):
             distinct.setdefault((piece.label, piece.names), piece)
+        large = is_large([*distinct.values()])
+        distinct = dict(sorted(distinct.items(), key=lambda item: _position(item[1], large)))
         if not distinct:  # a matrix needs a column, even if no parameter uses it
             distinct["", ("",)] = Piece("", Gap(0), ("",))
         places = {key: place for place, key in enumerate(distinct)}
         members = [{places[piece.label, piece.names] for piece in own} for own in chosen]
         pieces = tuple(distinct.values())
         penalised = any(piece.prior != "plain" for piece in pieces)
-        if penalised and (count := sum(width(piece.functions) for piece in pieces)) > WIDE:
+        count = sum(width(piece.functions) for piece in pieces if not piece.is_factor)
+        if (penalised or large) and count > WIDE:
             raise ValueError(
-                f"These terms need {count:,} coefficients, and the limit is {WIDE:,}. Merge rare "
-                "levels, or use fewer terms or a smaller n_basis."
+                f"Beside any large factors, these terms need {count:,} coefficients, and the limit "
+                f"is {WIDE:,}. Use fewer terms, or a smaller n_basis."
             )
         gaps = tuple(sorted(set(range(self.rows.n_columns)) - self.complete))
         names = self.given_names
@@ -282,7 +286,8 @@ class Builder:
         return Formula(self.schema, pieces, members_in_order, gaps)
 
 
-def _position(piece: Piece) -> tuple[bool, float]:
-    """Put plain columns first, in the order of X."""
-    plain = piece.prior == "plain"
-    return not plain, getattr(piece.functions, "column", np.inf) if plain else 0
+def _position(piece: Piece, large: bool) -> tuple[int, float]:
+    """Put plain columns first, in the order of X, then curves, and then the other levels."""
+    if piece.prior == "plain" and not (large and piece.is_factor):
+        return 0, getattr(piece.functions, "column", np.inf)
+    return 1, piece.functions.shape[0] > 1

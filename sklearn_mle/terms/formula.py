@@ -1,12 +1,12 @@
 """How a frame's columns become the columns that a model is linear in."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._typing import Array, Matrix, Values
 from ..data.columns import labels, listed
@@ -14,12 +14,16 @@ from ..data.inputs import Table, check_finite, read_X
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
 from ..linalg.blocks import consecutive
-from ..linalg.design import dense
-from .functions import Functions, assemble, width
+from ..linalg.coded import Coded, Part
+from ..linalg.design import WIDE, dense
+from ..linalg.elimination import FEWEST_LEVELS
+from .functions import Functions, assemble, stored, width
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
 #: of its variance within it.
 _DRIFT = 6.0
+#: A penalised factor with more levels than this is quicker to eliminate than to treat as dense.
+MOST_DENSE_LEVELS = 600
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,21 @@ class Piece:
     #: For a trend in time: the first and the last instant that it has seen.
     span: tuple[float, float] | None = None
 
+    @property
+    def is_factor(self) -> bool:
+        """Whether it has enough levels to be eliminated, in a large model."""
+        return self.functions.shape[0] > FEWEST_LEVELS
+
+
+def is_large(pieces: Sequence[Piece]) -> bool:
+    """Return whether some pieces' curvature should be sparse, because of their levels."""
+    wide = sum(width(piece.functions) for piece in pieces) > WIDE
+    return any(
+        piece.is_factor
+        and (wide or (piece.prior != "plain" and piece.functions.shape[0] > MOST_DENSE_LEVELS))
+        for piece in pieces
+    )
+
 
 class FittedTerm(NamedTuple):
     """One entry of ``terms_``."""
@@ -53,7 +72,7 @@ class FittedTerm(NamedTuple):
 
 @dataclass(frozen=True)
 class Formula:
-    """The plain pieces come first."""
+    """The plain pieces come first, and the penalised levels last."""
 
     schema: Schema | None
     pieces: tuple[Piece, ...]
@@ -112,10 +131,10 @@ class Formula:
                     raise ValueError(
                         f"The interaction {piece.label!r} has no effect for a new level."
                     )
-                averages = sparse.csr_array(
-                    (piece.shares, part, [0, len(part)]), (1, matrix.shape[1])
-                )
-                matrix = matrix + sparse.csr_array(novel[:, None]) @ averages
+                if isinstance(matrix, Coded):
+                    matrix.parts.append(Part(part, novel[:, None], piece.shares[None]))
+                else:
+                    matrix[:, part] += np.outer(novel, piece.shares)
         return matrix
 
     def expanded(self, rows: Rows) -> Rows:
@@ -124,7 +143,10 @@ class Formula:
         for piece, part in zip(self.pieces, self.parts):
             column = getattr(piece.functions, "column", None)
             epsilon += [precision.max() if column is None else precision[column]] * len(part)
-        return rows.with_columns(self._expand_block, np.array(epsilon))
+        values = sum(stored(piece.functions) for piece in self.pieces)
+        return rows.with_columns(
+            self._expand_block, np.array(epsilon), values, is_large(self.pieces)
+        )
 
     def _expand_block(self, block: Block) -> Block:
         return block._replace(X=self.expand(block.X))

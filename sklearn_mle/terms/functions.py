@@ -12,7 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix, Values
+from ..linalg.coded import Coded, Part
 from ..linalg.design import is_sparse_enough
+
+#: A curve's columns are written out, unless there are more than these, and more rows.
+_FEW_COLUMNS, _FEW_ROWS = 4, 10_000
 
 
 class Entries(NamedTuple):
@@ -83,16 +87,29 @@ class Curves:
     def at(self, X: Array) -> Entries:
         return Entries(self.of(X[:, self.column]))
 
-    def of(self, x: Array) -> Array:
-        """Interpolate the table."""
+    def _cells(self, x: Array) -> tuple[Array, Array]:
+        """Return the cell of the grid that each value is in, and how far along it."""
         x = x if self.period is None else x % self.period
         cell = self.grid[1:-1].searchsorted(x)
-        slopes = np.diff(self.table, axis=0) / np.diff(self.grid)[:, None]
-        values = slopes.take(cell, axis=0)
-        values *= (x - self.grid[cell])[:, None]
+        return cell, (x - self.grid[cell]) / np.diff(self.grid)[cell]
+
+    def of(self, x: Array) -> Array:
+        """Interpolate the table."""
+        cell, fraction = self._cells(x)
+        values = np.diff(self.table, axis=0).take(cell, axis=0)
+        values *= fraction[:, None]
         values += self.table.take(cell, axis=0)
         values[np.isnan(x)] = 0
         return values
+
+    def interpolation(self, x: Array) -> Matrix:
+        """Return the sparse matrix whose product with the table is `of`."""
+        cell, fraction = self._cells(x)
+        weights, points = np.empty((len(x), 2)), np.empty((len(x), 2), np.int32)
+        weights[:, 0], weights[:, 1] = 1 - fraction, fraction
+        points[:, 0], points[:, 1] = cell, cell + 1
+        weights[np.isnan(x)] = 0
+        return _sparse_rows(weights, points, len(self.grid))
 
     def novel(self, X: Array) -> Values:
         return 0.0 if self.has_gaps else np.isnan(X[:, self.column]) * 1.0
@@ -151,20 +168,50 @@ def width(functions: Functions) -> int:
     return functions.shape[0] * functions.shape[1]
 
 
-def assemble(functions: Sequence[Functions], X: Array) -> Matrix:
-    """Return the functions' columns side by side: sparse if most are levels, and else dense."""
-    entries = [each.at(X) for each in functions]
+def stored(functions: Functions) -> int:
+    """Return about the number of values that some functions keep for each of many rows."""
+    count = functions.shape[1]
+    return min(count, _FEW_COLUMNS) if isinstance(functions, Curves) else count
+
+
+def _sparse_rows(values: Array, places: Array, count: int) -> Matrix:
+    """Return a sparse matrix of ``count`` columns, with as many values in each row."""
+    pointers = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
+    return sparse.csr_array((values.ravel(), places.ravel(), pointers), (len(values), count))
+
+
+def _by_level(functions: Sequence[Functions], X: Array) -> Matrix:
+    """Return the columns of functions that have levels, side by side."""
+    entries, starts = [each.at(X) for each in functions], np.cumsum([0, *map(width, functions)])
+    places = [
+        (start + level * own.shape[1])[:, None] + np.arange(own.shape[1])
+        for start, (own, level) in zip(starts, entries)
+    ]
     values = np.hstack([each.values for each in entries])
-    starts = np.cumsum([0, *map(width, functions)])
-    if (shape := (len(X), starts[-1])) == values.shape:
-        return values
-    places, first = np.empty(values.shape, np.int32), 0
-    for start, (own, level) in zip(starts, entries):
-        count = own.shape[1]
-        places[:, first : first + count] = np.reshape(start + level * count, (-1, 1)) + np.arange(
-            count
-        )
-        first += count
-    pointers = np.arange(len(X) + 1) * first
-    matrix = sparse.csr_array((values.ravel(), places.ravel(), pointers), shape)
-    return matrix if is_sparse_enough(matrix) else matrix.toarray()
+    return _sparse_rows(values, np.hstack(places).astype(np.int32), starts[-1])
+
+
+def assemble(functions: Sequence[Functions], X: Array) -> Matrix:
+    """Return the functions' columns side by side: coded where that is quicker, and else dense."""
+    parts, written, with_levels, stop = [], [], [], 0
+    for each in functions:
+        columns = np.arange(stop, stop := stop + width(each))
+        if each.shape[0] > 1:
+            with_levels.append((columns, each))
+        elif isinstance(each, Curves) and len(columns) > _FEW_COLUMNS and len(X) > _FEW_ROWS:
+            parts.append(Part(columns, each.interpolation(X[:, each.column]), each.table))
+        else:
+            written.append((columns, each.at(X).values))
+    if with_levels:
+        places, factors = zip(*with_levels)
+        columns, levels = np.concatenate(places), _by_level(factors, X)
+        if is_sparse_enough(levels):
+            parts.append(Part(columns, levels))
+        else:
+            written.append((columns, levels.toarray()))
+    if not written:
+        return Coded(parts, (len(X), stop))
+    columns, values = (np.concatenate(each, axis=-1) for each in zip(*written))
+    if parts:
+        return Coded([Part(columns, values), *parts], (len(X), stop))
+    return values[:, np.argsort(columns)] if with_levels else values

@@ -6,15 +6,19 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
 from .._typing import Array, Matrix, Values
 from ..linalg.blocks import consecutive
+from ..linalg.coded import sparse_variances
 from ..linalg.design import Design, Operator
 from .base import Term
 
 #: Compressing a covariance's root repays its cost past so many rows for each of its columns.
 _ROWS_TO_COMPRESS, _FEWEST_TO_COMPRESS = 20, 1000
+#: The most deviations of rows along a root's columns that are held at once.
+_MOST_DEVIATIONS = 4_000_000
 
 
 class Prepared(list[Design]):
@@ -28,6 +32,8 @@ class LinearPredictor:
     terms: tuple[Term, ...]
     #: Whether curvatures are operators, since a matrix would be too large.
     wide: bool = False
+    #: Whether they are sparse matrices, since a large factor's levels are most of the coefficients.
+    sparse: bool = False
 
     @cached_property
     def parts(self) -> list[slice]:
@@ -87,14 +93,31 @@ class LinearBlock:
     def curvature(self, weights: dict[tuple[int, int], Array], scores: Any = None) -> Any:
         if self.predictor.wide:
             return self._operator(weights)
+        pairs = [
+            (left, rows, weight, right, columns)
+            for (i, j), weight in weights.items()
+            for place, (left, rows) in enumerate(self.terms[i])
+            for right, columns in self.terms[j][place if i == j else 0 :]
+        ]
+        if self.predictor.sparse:
+            return self._sparse(pairs)
         result = np.zeros((self.size, self.size))
-        for (i, j), weight in weights.items():
-            for place, (left, rows) in enumerate(self.terms[i]):
-                for right, columns in self.terms[j][place if i == j else 0 :]:
-                    result[rows, columns] = gram = left.gram(weight, right)
-                    if rows != columns:
-                        result[columns, rows] = gram.T
+        for left, rows, weight, right, columns in pairs:
+            result[rows, columns] = gram = left.gram(weight, right)
+            if rows != columns:
+                result[columns, rows] = gram.T
         return result
+
+    def _sparse(self, pairs: list[tuple[Design, slice, Array, Design, slice]]) -> Any:
+        parts = [part for terms in self.terms for _, part in terms]
+        sizes = [part.stop - part.start for part in parts]
+        blocks = [[sparse.csr_array((height, width)) for width in sizes] for height in sizes]
+        for left, rows, weight, right, columns in pairs:
+            i, j = parts.index(rows), parts.index(columns)
+            blocks[i][j] = left.sparse_gram(weight, right)
+            if i != j:
+                blocks[j][i] = blocks[i][j].T.tocsr()
+        return sparse.block_array(blocks, format="csr")
 
     def _operator(self, weights: dict[tuple[int, int], Array]) -> Operator:
         def product(vector: Array) -> Array:
@@ -114,8 +137,11 @@ class LinearBlock:
     def jacobian_times(self, index: int, directions: Array) -> Array:
         return _times(self.terms[index], directions)
 
-    def variance(self, index: int, root: Array) -> Values:
+    def variance(self, index: int, root: Matrix) -> Values:
         terms = self.terms[index]
+        if sparse.issparse(root):  # which an intercept has no part in
+            slopes = ((d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1)
+            return sum(share for each in slopes for share in sparse_variances(*each))
         own = slice(terms[0][1].start, terms[-1][1].stop)
         size, n_rows = own.stop - own.start, np.size(self.eta[index])
         if size < root.shape[1] < (n_rows - _FEWEST_TO_COMPRESS) / _ROWS_TO_COMPRESS:
@@ -123,8 +149,12 @@ class LinearBlock:
             compressed = np.tril(lapack.dgeqrf(root[own].T)[0].T[:, :size])
             root = np.zeros((len(root), size))
             root[own] = compressed
-        deviations = _times(terms, root)
-        return np.einsum("...j,...j->...", deviations, deviations)
+        variance: Values = 0.0
+        length = _MOST_DEVIATIONS // n_rows + 1
+        for start in range(0, root.shape[1], length):
+            deviations = _times(terms, root[:, start : start + length])
+            variance = variance + np.einsum("...j,...j->...", deviations, deviations)
+        return variance
 
 
 def _times(terms: list[tuple[Design, slice]], coefficients: Array) -> Values:

@@ -8,7 +8,7 @@ from scipy import optimize
 from sklearn_mle.fitting.likelihood import Point
 from sklearn_mle.fitting.newton import Penalty, newton
 from sklearn_mle.fitting.stopping import Stop, Stopping
-from sklearn_mle.linalg.curvature import half_log_determinant, inverse_root, solve
+from sklearn_mle.linalg.curvature import Inverse, inverse_root, solve
 from sklearn_mle.linalg.design import Operator
 
 NONE, TIGHT = Penalty(np.zeros(2)), Stopping(1e-14, 200)
@@ -82,4 +82,4 @@ def test_a_curvature_is_solved_only_if_it_is_definite(implicit):
 def test_the_inverse_root_gives_the_inverse_and_the_determinant():
     root = inverse_root(MATRIX)
     assert_allclose(root @ root.T, np.linalg.inv(MATRIX))
-    assert_allclose(2 * half_log_determinant(root), np.linalg.slogdet(MATRIX)[1])
+    assert_allclose(2 * Inverse.of(MATRIX).half_log_determinant, np.linalg.slogdet(MATRIX)[1])

@@ -1,0 +1,134 @@
+"""A matrix whose levels stay codes, and whose curves stay places in a table."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array, Matrix
+
+
+class Part(NamedTuple):
+    """Adds ``values @ table``, or without a table the values themselves, to some columns.
+
+    A curve's values are sparse, with weights on two adjacent points of its table in each row.
+    """
+
+    columns: Array
+    values: Matrix
+    table: Array | None = None
+
+    def matrix(self) -> Matrix:
+        """Return what it adds."""
+        return self.values if self.table is None else self.values @ self.table
+
+    def times(self, coefficients: Array) -> Array:
+        """Return its product with the coefficients of all the columns."""
+        own = coefficients[_as_slice(self.columns)]
+        return self.values @ (own if self.table is None else self.table @ own)
+
+    def select(self, places: Array) -> "Part":
+        """Move each column to its place, and drop those whose place is negative."""
+        columns = places[self.columns]
+        if (kept := columns >= 0).all():
+            return self._replace(columns=columns)
+        if self.table is None:
+            return Part(columns[kept], self.values[:, kept])
+        return Part(columns[kept], self.values, self.table[:, kept])
+
+
+def _as_slice(columns: Array) -> Any:
+    """Return a run of columns as a slice, which indexes without a copy."""
+    first, stop = columns[0], columns[-1] + 1
+    return slice(first, stop) if np.array_equal(columns, np.arange(first, stop)) else columns
+
+
+@dataclass(frozen=True)
+class Coded:
+    """The sum of some parts. A row costs a few values for each term, however wide the term is."""
+
+    parts: list[Part]
+    shape: tuple[int, int]
+    dtype = np.dtype(np.float64)
+    __array_ufunc__ = None
+
+    def __getitem__(self, key: Any) -> Matrix:
+        if not isinstance(key, tuple):
+            parts = [part._replace(values=part.values[key]) for part in self.parts]
+            return Coded(parts, (parts[0].values.shape[0], self.shape[1]))
+        columns, places = np.arange(self.shape[1])[key[1]], np.full(self.shape[1], -1)
+        places[columns] = np.arange(len(columns))
+        parts = [part.select(places) for part in self.parts if places[part.columns].max() >= 0]
+        chosen = Coded(parts, (self.shape[0], len(columns)))
+        is_dense = all(isinstance(part.values, np.ndarray) and part.table is None for part in parts)
+        return chosen.toarray() if is_dense else chosen
+
+    def __matmul__(self, coefficients: Array) -> Array:
+        # For many vectors, it pays to write the curves out.
+        many = coefficients.size > len(coefficients) * len(self.parts)
+        first, *others = self.merged() if many else self.parts
+        result = first.times(coefficients)
+        for part in others:
+            # The root of a covariance is triangular, so the early parts reach only some columns.
+            reach = np.flatnonzero(coefficients[part.columns].any(axis=0)) if many else None
+            used = ... if reach is None else np.s_[:, : reach.max(initial=0) + 1]
+            result[used] += part.times(coefficients[used])
+        return result
+
+    def transposed_times(self, values: Array) -> Array:
+        """Return the product of the transpose with some values."""
+        result = np.zeros((self.shape[1], *values.shape[1:]))
+        for columns, own, table in self.parts:
+            sums = own.T @ values
+            result[columns] += sums if table is None else table.T @ sums
+        return result
+
+    def merged(self) -> list[Part]:
+        """Return the same sum, with the curves written out as one dense part, which comes last."""
+        apart = [part for part in self.parts if not _is_narrow(part)]
+        if not (narrow := [part for part in self.parts if _is_narrow(part)]):
+            return apart
+        columns = np.concatenate([part.columns for part in narrow])
+        return [*apart, Part(columns, np.hstack([part.matrix() for part in narrow]))]
+
+    def changed(self, change: Callable[[Matrix, Array], Matrix]) -> "Coded":
+        """Apply a function of values and their columns to each part that has no table."""
+        parts = [
+            Part(columns, change(values, columns) if table is None else values, table)
+            for columns, values, table in self.parts
+        ]
+        return Coded(parts, self.shape)
+
+    def toarray(self) -> Array:
+        """Return the matrix written out."""
+        result = np.zeros(self.shape)
+        for part in self.parts:
+            values = part.matrix()
+            result[:, _as_slice(part.columns)] += (
+                values.toarray() if sparse.issparse(values) else values
+            )
+        return result
+
+
+def _is_narrow(part: Part) -> bool:
+    """Return whether a part is plain columns or a curve, and not a factor's levels."""
+    return sparse.issparse(part.values) == (part.table is not None)
+
+
+def parts_of(X: Matrix) -> list[Part]:
+    """Return the parts of any matrix."""
+    return X.parts if isinstance(X, Coded) else [Part(np.arange(X.shape[1]), X)]
+
+
+def sparse_variances(X: Matrix, root: Any) -> Iterator[Array]:
+    """Yield each part's share of the rows' variances, under a sparse root of the covariance."""
+    for columns, values, table in parts_of(X):
+        if not (own := root[_as_slice(columns)]).nnz:
+            continue
+        if table is None:
+            yield (sparse.csr_array(values) @ own).power(2).sum(axis=1)
+        else:
+            own = table @ own
+            yield (values * (values @ (own @ own.T))).sum(axis=1)
