@@ -52,11 +52,6 @@ def _initial(family: Family, typical: float, offsets: tuple[Offset, ...], block:
     return Block(block.X, eta, block.weight)
 
 
-def _n_plain(problem: Problem) -> int:
-    grouped = [group.columns.min() for groups in problem.groups for group in groups]
-    return max(min(grouped, default=problem.data.rows.n_columns), 1)
-
-
 def _shifted(origin: float, block: Block) -> Block:
     return Block(block.X, block.y - origin, block.weight)
 
@@ -69,7 +64,7 @@ class Coordinates:
         rows, family = data.rows, data.response.recorded
         self.groups = problem.groups or [()] * len(problem.columns)
         #: The rows with only their plain columns, which come first.
-        self.plain_rows = rows.leading(_n_plain(problem))
+        self.plain_rows = rows.leading(problem.n_plain)
         check_size(self.plain_rows, sum(map(len, problem.columns)))
         self.strengths = [
             strength if len(columns) and (strength, problem.method) != ("auto", "ml") else 0.0

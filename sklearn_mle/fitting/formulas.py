@@ -1,8 +1,8 @@
 """Fit a model whose columns are categories, dates or terms: expand them, fit, and describe them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,11 @@ from ..data.threads import quiet_blas
 from ..posterior.coefficients import Posterior
 from ..terms.automatic import Automatic
 from ..terms.builder import Builder
-from ..terms.columns import Offset
 from ..terms.formula import Formula, Piece, is_large
 from .coordinates import INDICATOR_UNIT
 from .effects import describe_terms
 from .linear import fit_linear
+from .outcome import Outcome
 from .pairs import promising_pairs
 from .problem import Fit, Group, Problem
 
@@ -35,44 +35,63 @@ def fit_terms(
 ) -> Fit:
     """Fit with ``fit``, once each parameter's plain columns and its terms have been expanded."""
     data, none = problem.data, np.empty(0, int)
-    if not (automatic or any(terms) or data.schema is not None):
+    if not (automatic or any(terms) or data.schema or (networks and _has_gaps(data.rows))):
         return fit(problem)
     builder = Builder(data.rows, data.names, data.schema)
     for name in (builder.names[o.column] for o in problem.offsets if builder.has_levels(o.column)):
         raise ValueError(f"An offset or an exposure must be numbers, but {name!r} holds levels.")
-    if not (problem.fit_intercept or automatic):
-        builder.replace_intercept(problem.columns[0])
-    chosen = [
-        builder.pieces(none if automatic else columns, own)
-        for columns, own in zip(problem.columns, terms)
-    ]
-    if not automatic:
-        return _fit_pieces(problem, builder, chosen, fit, {})
+    if not (automatic or networks):
+        if not problem.fit_intercept:
+            builder.replace_intercept(problem.columns[0])
+        return _fit_pieces(problem, builder, list(map(builder.pieces, problem.columns, terms)), fit)
     maker = Automatic(builder, np.unique(np.concatenate(problem.columns)), data.training.total)
-    for index, columns in enumerate(problem.columns):
-        chosen[index] += maker.pieces(columns, first=not index)
+    chosen = [
+        builder.pieces(none, own) + maker.pieces(columns, first=not index, smooth=automatic)
+        for index, (columns, own) in enumerate(zip(problem.columns, terms))
+    ]
+    starts: dict[str, float] = {}
+    if automatic:
+        chosen, starts = _with_pairs(problem, maker, chosen)
+    inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
+    return _fit_pieces(problem, builder, chosen, fit, starts, inputs)
+
+
+def _has_gaps(rows: Rows) -> bool:
+    return not rows.sparse and bool(rows.sum(lambda block: np.isnan(block.X).sum()))
+
+
+def _with_pairs(
+    problem: Problem, maker: Automatic, chosen: list[list[Piece]]
+) -> tuple[list[list[Piece]], dict[str, float]]:
+    """Add the pairs that an additive fit misses, and return also its ridges' prior deviations."""
+    first, *later = chosen
     rough = replace(problem, tol=_PILOT_TOLERANCE, method="ml")
-    pilot = _fit_pieces(rough, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear, {})
-    assert isinstance(pilot.model, Posterior)
-    margins = maker.margins(problem.columns[0])
-    pairs = (
-        maker.pair(margins, *pair) for pair in promising_pairs(data.rows, pilot.model, margins)
-    )
-    chosen[0] += islice(filter(None, pairs), _MOST_PAIRS)
-    return _fit_pieces(problem, builder, chosen, fit, _first_deviations(pilot))
-
-
-def _first_deviations(fit: Fit) -> dict[str, float]:
-    """Return the prior deviation under each of the first parameter's ridges."""
-    model = fit.model
+    constants = [list[Piece]() for _ in later]
+    pilot = _fit_pieces(rough, maker.builder, [first, *constants], fit_linear)
+    model = pilot.model
     assert isinstance(model, Posterior)
-    formula, columns = model.formula, model.predictor.terms[0].columns
-    deviations = _coefficients(fit)[1][1:]
-    return {
-        formula.pieces[place].prior: deviations[columns.searchsorted(formula.parts[place][0])]
-        for place in formula.members[0]
-        if formula.pieces[place].prior != "free"
+    if model.outcome == Outcome.COLLAPSE.value:  # nothing is left to explain
+        return [first, *constants], {}
+    margins = maker.margins(problem.columns[0])
+    pairs = (maker.pair(margins, *p) for p in promising_pairs(problem.data.rows, model, margins))
+    formula, deviations = model.formula, prior_deviations(pilot)[0]
+    starts = {
+        piece.prior: deviations[part[0]]
+        for piece, part in zip(formula.pieces, formula.parts)
+        if piece.prior not in ("plain", "free")
     }
+    return [[*first, *islice(filter(None, pairs), _MOST_PAIRS)], *later], starts
+
+
+def prior_deviations(fit: Fit) -> list[dict[int, float]]:
+    """Return each parameter's prior deviation on each of its columns."""
+    assert isinstance(fit.model, Posterior)
+    deviations, predictor = _coefficients(fit)[1], fit.model.predictor
+    return [
+        dict(zip(term.columns.tolist(), deviations[part][1:]))
+        for term, part in zip(predictor.terms, predictor.parts)
+        if term.size
+    ]
 
 
 def _fit_pieces(
@@ -80,36 +99,49 @@ def _fit_pieces(
     builder: Builder,
     chosen: list[list[Piece]],
     fit: Callable[[Problem], Fit],
-    starts: dict[str, float],
+    starts: Mapping[str, float] = {},
+    inputs: Sequence[list[Piece]] = (),
 ) -> Fit:
-    formula = builder.formula(chosen, [offset.column for offset in problem.offsets])
-    columns, groups, large = [], [], is_large(formula.pieces)
-    for members, pieces, alpha in zip(formula.members, chosen, problem.strengths):
-        # Parameters share a piece's columns, but each has its own prior on them.
-        priors = {(piece.label, piece.names): piece.prior for piece in pieces}
-        by_prior: dict[str, list[Array]] = {"plain": [np.empty(0, int)]}
-        for place in members:
-            piece = formula.pieces[place]
-            prior = priors[piece.label, piece.names]
-            prior = "factors" if prior == "plain" and large and piece.is_factor else prior
-            by_prior.setdefault(prior, []).append(formula.parts[place])
-        columns.append(np.concatenate(by_prior.pop("plain")))
-        # As in lme4, the errors of a mixed model take its variances as known.
-        smooth = {piece.prior for piece in pieces if piece.random_unit is None} - {"free"}
-        strengths = {"free": 0.0, "factors": _factor_strength(alpha, problem.method)}
-        groups.append(
-            [
-                Group(np.concatenate(c), strengths.get(p, "auto"), p in smooth, starts.get(p))
-                for p, c in by_prior.items()
-            ]
-        )
-        starts = {}
+    """Fit each parameter's pieces. ``starts`` has prior deviations for the first one's ridges."""
+    carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
+    formula = builder.formula(chosen, [*carried, *chain(*inputs)])
+    columns, groups = list[Array](), list[list[Group]]()
+    for pieces, alpha in zip(chosen, problem.strengths):
+        plain, own = _by_prior(formula, pieces, _factor_strength(alpha, problem.method), starts)
+        columns, groups, starts = [*columns, plain], [*groups, own], {}
     names, rows = list(formula.names), formula.expanded(problem.data.rows)
-    offsets = tuple(Offset(names.index(builder.names[o.column]), o.log) for o in problem.offsets)
-    data = replace(problem.data, rows=rows, names=formula.names)
+    problem = replace(
+        problem,
+        data=replace(problem.data, rows=rows, names=formula.names),
+        columns=columns,
+        offsets=tuple(
+            replace(offset, column=names.index(builder.names[offset.column]))
+            for offset in problem.offsets
+        ),
+        groups=groups,
+        inputs=[formula.columns([p for p in own if p.prior == "input"]) for own in inputs],
+    )
     with quiet_blas(rows.n_rows * rows.n_columns):
-        found = fit(replace(problem, data=data, columns=columns, offsets=offsets, groups=groups))
-        return with_formula(found, formula, rows)
+        return with_formula(fit(problem), formula, rows)
+
+
+def _by_prior(
+    formula: Formula, pieces: list[Piece], factor_strength: Any, starts: Mapping[str, float]
+) -> tuple[Array, list[Group]]:
+    """Return a parameter's plain columns, and a group of columns for each of its ridges."""
+    shared: dict[str, list[Piece]] = {"plain": []}
+    for piece in sorted(pieces, key=formula.place):
+        apart = piece.prior == "plain" and piece.is_factor and is_large(formula.pieces)
+        shared.setdefault("factors" if apart else piece.prior, []).append(piece)
+    plain, strengths = shared.pop("plain"), {"free": 0.0, "factors": factor_strength}
+    # As in lme4, the errors of a mixed model take its variances as known.
+    smooth = {piece.prior for piece in pieces if piece.random_unit is None}
+    return formula.columns(plain), [
+        Group(
+            formula.columns(own), strengths.get(prior, "auto"), prior in smooth, starts.get(prior)
+        )
+        for prior, own in shared.items()
+    ]
 
 
 def _factor_strength(alpha: Any, method: str) -> Any:
@@ -121,10 +153,10 @@ def _factor_strength(alpha: Any, method: str) -> Any:
 
 def with_formula(fit: Fit, formula: Formula, rows: Rows) -> Fit:
     """Give a fit to the expanded rows its formula, with what the fit says of each term."""
-    model = fit.model
-    if isinstance(model, Posterior):
-        model = describe_terms(model, formula, rows, *_coefficients(fit))
-    return replace(fit, model=replace(model, formula=model.formula or formula))
+    linear = fit.start or fit
+    assert isinstance(linear.model, Posterior)
+    model = describe_terms(linear.model, formula, rows, *_coefficients(linear))
+    return replace(fit, model=replace(fit.model, formula=model.formula) if fit.start else model)
 
 
 def _coefficients(fit: Fit) -> tuple[Array, Array]:

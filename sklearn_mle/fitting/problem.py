@@ -42,6 +42,8 @@ class Fit:
     warning: Warning | None = None
     #: Of a linear fit: each raw coefficient's effective df, and its prior deviation.
     coefficients: tuple[Array, Array] | None = None
+    #: Of networks: the linear fit of all the rows, if there is one.
+    start: "Fit | None" = None
 
 
 class Group(NamedTuple):
@@ -75,3 +77,11 @@ class Problem:
     progress: Callable[[], bool]
     #: For each parameter, the groups of its terms' columns. Those come after the plain ones in X.
     groups: Sequence[Sequence[Group]] = ()
+    #: For each parameter, the plain columns that its network sees, if those are not ``columns``.
+    inputs: Sequence[Array] = ()
+
+    @property
+    def n_plain(self) -> int:
+        """The number of columns before the terms', or 1 if there is none."""
+        grouped = [group.columns.min() for groups in self.groups for group in groups]
+        return max(min(grouped, default=self.data.rows.n_columns), 1)

@@ -12,6 +12,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 
 from .._typing import Array, Matrix
+from ..linalg.coded import Coded
 from ..linalg.design import dense
 from ..terms.predictor import LinearPredictor
 
@@ -83,10 +84,12 @@ class Encoding:
         """The number of inputs."""
         return len(self.columns) + self.n_waves * len(self.knots)
 
-    def __call__(self, block: Array, dtype: type = np.float64) -> Array:
-        """Encode dense rows of X."""
-        values = (np.clip(block[:, self.columns], self.low, self.high) - self.centre) / self.spread
-        angles: Array = np.empty((len(block), len(self.knots)), dtype)
+    def __call__(self, block: Matrix, dtype: type = np.float64) -> Array:
+        """Encode rows of X."""
+        values = (
+            np.clip(dense(block[:, self.columns]), self.low, self.high) - self.centre
+        ) / self.spread
+        angles: Array = np.empty((len(values), len(self.knots)), dtype)
         for index, (position, knots) in enumerate(self.knots.items()):
             angles[:, index] = np.interp(values[:, position], *knots)
         waves = [
@@ -188,8 +191,8 @@ class Architecture:
 
     def encode(self, X: Matrix, dtype: type = np.float64) -> Inputs:
         """Prepare some rows of X."""
-        X = np.ascontiguousarray(dense(X), np.float64)
-        linear = np.empty((len(self.units), len(self.skips), len(X)))
+        X = X if isinstance(X, Coded) else np.ascontiguousarray(dense(X), np.float64)
+        linear = np.empty((len(self.units), len(self.skips), X.shape[0]))
         for member, skip in enumerate(self.skips):
             for parameter, values in enumerate(skip.predictor.at(X, skip.coefficients).eta):
                 linear[parameter, member] = values

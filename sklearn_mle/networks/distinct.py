@@ -35,6 +35,8 @@ class DistinctRows:
     high: Array
     #: For each row, the first of those that differ from it by next to nothing.
     original: Array
+    #: With terms: all the columns, of which X has only the plain ones.
+    expanded: Matrix = None
 
     @property
     def n_originals(self) -> int:
@@ -48,6 +50,12 @@ class DistinctRows:
         """Return some rows in one layout, so that their sums do not depend on how X was stored."""
         X = np.ascontiguousarray(dense(self.X[self.positions[rows]]), np.float64)
         return Block(X, self.y[rows], self.weight[rows])
+
+    def whole(self, rows: Array) -> Block:
+        """Return some rows with any terms' columns, as the linear fits take them."""
+        if self.expanded is None:
+            return self.dense(rows)
+        return Block(self.expanded[self.positions[rows]], self.y[rows], self.weight[rows])
 
     @property
     def sample_size(self) -> int:
@@ -103,10 +111,12 @@ def _merged(rows: Rows) -> tuple[DistinctRows, Array]:
     return DistinctRows(whole.X, positions, y, weight, -minus_low, high, own), records[0, firsts]
 
 
-def distinct_rows(rows: Rows) -> DistinctRows:
-    """Merge equal rows and mark near copies, without copying X."""
-    merged, keys = _merged(rows)
+def distinct_rows(rows: Rows, n_plain: int) -> DistinctRows:
+    """Merge rows whose plain columns are equal, and mark near copies, without copying X."""
+    merged, keys = _merged(rows.leading(n_plain))
     merged = _with_originals(merged)
+    if n_plain < rows.n_columns:
+        merged = replace(merged, expanded=rows.whole().X)
 
     # Copies of a row are held out together, or a network would be rewarded for memorising them. But
     # in a table of counts, where each X has several outcomes, a held-out row would take all of its

@@ -6,7 +6,7 @@ uncertainty of its coefficients, which on small data is worth more than flexibil
 """
 
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,14 @@ from .architecture import Architecture, Encoding
 from .batches import Batches, Split
 from .descent import Descent, descend
 from .distinct import DistinctRows, distinct_rows
-from .linear import fall_back, linear_part, member_fits, rival_losses, skip_paths
+from .linear import (
+    fall_back,
+    fit_whole,
+    linear_part,
+    member_fits,
+    rival_losses,
+    skip_paths,
+)
 from .model import NetworkModel
 from .rare import RareColumns
 
@@ -53,17 +60,21 @@ def fit_network(
     if not problem.fit_intercept:
         raise ValueError("A network always has biases, so it needs fit_intercept=True.")
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
-    rows, linear = distinct_rows(problem.data.rows), linear_part(problem)
-    n_rows = rows.n_originals
+    rows, linear = distinct_rows(problem.data.rows, problem.n_plain), linear_part(problem)
+    whole, n_rows = cache(partial(fit_whole, linear, rows)), rows.n_originals
+    training = problem.data.training
     if n_rows < _FEWEST_ROWS:
-        return fall_back(linear, rows, np.empty(0))
+        return fall_back(whole(), training, np.empty(0))
 
     family, split = problem.data.response.recorded, Split.draw(rows.original, n_networks, rng)
-    starts, rivals = member_fits(linear, rows, split)
+    additive = whole() if any(problem.groups) else None
+    starts, rivals = member_fits(linear, rows, split, additive)
     sample = rows.sample(split.order)
     rare = RareColumns.find(rows, sample, linear.columns[0])
     encodings, outputs = _networks(problem, rows, sample, rare)
-    units = _units(family, sample.y, starts[0].model.eta(sample.X))
+    units = _units(
+        family, sample.y, starts[0].model.eta(rows.whole(split.order[: len(sample.y)]).X)
+    )
     architecture = Architecture(skip_paths(starts, rare, rng), encodings, outputs, hidden, units)
     del sample  # a copy of many rows
 
@@ -75,11 +86,11 @@ def fit_network(
     curve, warning = descent.losses.mean(axis=1), _warning(rivals, descent, n_steps)
     gain = np.mean(rival_losses(rivals, batches) - descent.losses.min(axis=0))
     if not gain > _chance_gain(split.held_out.shape[1]):
-        return fall_back(linear, rows, curve, descent.n_steps, warning)
+        return fall_back(whole(), training, curve, descent.n_steps, warning)
     model = _model(problem, batches, descent)
     if not np.isfinite(model.log_likelihood):
         if isinstance(warning, NoMaximumWarning):  # there is no noise to learn
-            return fall_back(linear, rows, curve, descent.n_steps, warning)
+            return fall_back(whole(), training, curve, descent.n_steps, warning)
         warning = ConvergenceWarning(
             f"For some training rows the networks leave the range that the {family.name} family "
             f"allows, under the links {family.links}. The family's default links cannot."
@@ -87,7 +98,7 @@ def fit_network(
     if warning:
         outcome = rivals[0].model.outcome if warning is rivals[0].warning else Outcome.STOPPED.value
         model = replace(model, converged=False, outcome=outcome, notes=(str(warning),))
-    return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning)
+    return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning, start=additive)
 
 
 def _schedule(n_rows: int) -> tuple[int, int, float]:
@@ -131,7 +142,7 @@ def _networks(
 ) -> tuple[list[Encoding], list[list[int]]]:
     """Return each network's inputs, and the parameters that it gives."""
     outputs: dict[tuple[int, ...], list[int]] = {}
-    for parameter, columns in enumerate(problem.columns):
+    for parameter, columns in enumerate(problem.inputs or problem.columns):
         outputs.setdefault(tuple(np.setdiff1d(columns, rare.columns)), []).append(parameter)
     encodings = [Encoding.fit(sample.X, np.array(c, int), rows.low, rows.high) for c in outputs]
     return encodings, list(outputs.values())

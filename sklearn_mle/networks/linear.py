@@ -6,13 +6,14 @@ import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block, Rows
+from ..fitting.formulas import prior_deviations
 from ..fitting.linear import fit_linear
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..fitting.stopping import never_stop
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
-from ..posterior.training import describe
+from ..posterior.training import Training, describe
 from .architecture import Skip
 from .batches import Batches, Split
 from .distinct import DistinctRows
@@ -24,7 +25,7 @@ def linear_part(problem: Problem) -> Problem:
     """Return the linear model that the networks start from and must improve on."""
     # A ridge keeps the start sound where there are many columns, or the classes are separated.
     strengths = [problem.strengths[0] or "auto", *problem.strengths[1:]]
-    too_wide = problem.data.rows.n_columns > WIDE
+    too_wide = problem.n_plain > WIDE
     columns = [used[:0] if too_wide else used for used in problem.columns]
     return replace(
         problem,
@@ -39,25 +40,48 @@ def linear_part(problem: Problem) -> Problem:
 def _fit_sample(linear: Problem, block: Block) -> Fit:
     data = linear.data
     rows = Rows(block.X, block.y, block.weight, data.rows.epsilon, data.rows.n_jobs)
+    rows.sparse = data.rows.sparse and any(linear.groups)
     # The weights have been rescaled already, if they were to be.
     rows, described = describe(rows, data.response.recorded, "frequency")
     described = replace(described, weighting=data.training.weighting)
     return fit_linear(replace(linear, data=replace(data, rows=rows, training=described)))
 
 
-def member_fits(linear: Problem, rows: DistinctRows, split: Split) -> tuple[list[Fit], list[Fit]]:
-    """Return each member's start and its rival, both fitted without the rows that it holds out."""
+def _with_mean_of(source: Fit, fit: Fit) -> Fit:
+    """Return a fit with the first parameter's coefficients of another, on the same columns."""
+    assert isinstance(source.model, Posterior) and isinstance(fit.model, Posterior)
+    size = fit.model.predictor.parts[0].stop
+    mode = np.append(source.model.mode[:size], fit.model.mode[size:])
+    return replace(fit, model=replace(fit.model, mode=mode))
+
+
+def member_fits(
+    linear: Problem, rows: DistinctRows, split: Split, additive: Fit | None
+) -> tuple[list[Fit], list[Fit]]:
+    """Return each member's start and its rival, both fitted without the rows that it holds out.
+
+    Terms keep the strengths of the ``additive`` fit, and its spread is both start and rival.
+    """
 
     def fit_each(problem: Problem) -> list[Fit]:
         members = range(len(split.held_out))
-        return [_fit_sample(problem, rows.sample(split.training(member))) for member in members]
+        chosen = (split.training(member)[: rows.sample_size] for member in members)
+        return [_fit_sample(problem, rows.whole(own)) for own in chosen]
 
-    first, *later = linear.columns
-    rivals = fit_each(linear)
-    if not any(map(len, later)):
-        return rivals, rivals
     # Starts have a constant spread: slopes would mostly describe where the linear mean is wrong.
-    return fit_each(replace(linear, columns=[first, *(used[:0] for used in later)])), rivals
+    first, *later = linear.columns
+    constant = replace(linear, columns=[first, *(used[:0] for used in later)])
+    if additive is not None:
+        deviations = prior_deviations(additive)[0]
+        held = [
+            group._replace(strength=0.0, deviation=deviations[group.columns[0]])
+            for group in linear.groups[0]
+        ]
+        means = fit_each(replace(constant, groups=[held, *([] for _ in later)]))
+        starts = [_with_mean_of(mean, additive) for mean in means]
+        return starts, starts
+    rivals = fit_each(linear)
+    return fit_each(constant) if any(map(len, later)) else rivals, rivals
 
 
 def skip_paths(starts: list[Fit], rare: RareColumns, rng: np.random.Generator) -> list[Skip]:
@@ -70,23 +94,23 @@ def rival_losses(rivals: list[Fit], batches: Batches) -> Array:
     """Judge each member's linear fit as its network was judged."""
     eta = []
     for rival, held_out in zip(rivals, batches.held_out):
-        values = rival.model.limited(rival.model.eta(batches.rows.dense(held_out).X))
+        values = rival.model.limited(rival.model.eta(batches.rows.whole(held_out).X))
         eta.append(np.broadcast_arrays(*values, held_out)[:-1])
     return batches.judge(np.stack(eta, axis=1))[1]
 
 
-def fall_back(
-    linear: Problem,
-    rows: DistinctRows,
-    curve: Array,
-    n_steps: int = 1,
-    warning: Warning | None = None,
-) -> Fit:
-    """Return the linear model of all the rows, in the place of the networks."""
+def fit_whole(linear: Problem, rows: DistinctRows) -> Fit:
+    """Return the linear fit of all the rows."""
     # Where a copy is cheap, fit the merged rows: then weights equal repeats to the last digit.
     small = len(rows) <= rows.sample_size
-    fit = _fit_sample(linear, rows.dense(np.arange(len(rows)))) if small else fit_linear(linear)
-    training, converged = linear.data.training, fit.model.converged and warning is None
+    return _fit_sample(linear, rows.whole(np.arange(len(rows)))) if small else fit_linear(linear)
+
+
+def fall_back(
+    fit: Fit, training: Training, curve: Array, n_steps: int = 1, warning: Warning | None = None
+) -> Fit:
+    """Return the linear fit of all the rows, in the place of the networks."""
+    converged = fit.model.converged and warning is None
     stopped = warning is not None and fit.model.converged
     note = "The data do not support more than a linear model, so that model is used."
     model = LinearFallback(
@@ -99,4 +123,5 @@ def fall_back(
         notes=(note, *fit.model.notes),
         linear=fit.model,
     )
-    return Fit(model, {"loss_curve_": curve, "n_networks_": 0}, warning if stopped else fit.warning)
+    attributes = {"loss_curve_": curve, "n_networks_": 0}
+    return Fit(model, attributes, warning if stopped else fit.warning, start=fit)

@@ -9,6 +9,7 @@ from ..data.rows import map_rows
 from ..distributions import Distribution, Mixture
 from ..families.links import LINKS
 from ..posterior.model import Method, Model
+from ..posterior.novelty import dispersed
 from .architecture import Architecture
 
 #: Rows pass through the networks this many at a time, so that the hidden units stay in cache.
@@ -67,7 +68,9 @@ class NetworkModel(Model):
 
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         with np.errstate(all="ignore"):
-            linked, weights = self.components(self.map(self.members, X, n_jobs))
+            linked, weights = self.components(
+                dispersed(self.map(self.members, X, n_jobs), self.formula, X)
+            )
             family, eta = self.response.family.working(linked)
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta, weights)

@@ -8,11 +8,11 @@ standard error, so that their mixture is as unsure of it as the linear model is.
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from .._typing import Array
 from ..data.rows import Block
 from ..posterior.coefficients import Posterior
+from ..posterior.novelty import normal_scores
 from .copies import row_parts
 from .distinct import DistinctRows
 
@@ -47,8 +47,7 @@ class RareColumns(NamedTuple):
         places = starts[0].predictor.terms[0].columns.searchsorted(self.columns)
         # A member that has seen none of a column's rows has no slope for it, and so no error.
         errors = np.max([np.linalg.norm(s.root[places + 1], axis=1) for s in starts], axis=0)
-        scores = special.ndtri((np.arange(len(starts)) + 0.5) / len(starts))
-        moves = rng.permuted(np.outer(scores / scores.std(), errors), axis=0)
+        moves = rng.permuted(np.outer(normal_scores(len(starts)), errors), axis=0)
         for start, mode, move in zip(starts, modes, moves):
             mode[places + 1] += move
             mode[0] -= move @ (self.usual - start.predictor.terms[0].origin[places])

@@ -5,7 +5,6 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from .._typing import Array, Matrix, Values
 from ..distributions import Distribution, Mixture
@@ -15,6 +14,7 @@ from ..families.observed import OPEN
 from ..families.truncated import Truncated
 from ..terms.base import after_steps
 from .model import Model
+from .novelty import dispersed
 from .overdispersion import Overdispersion
 from .predictive import Covariance, predictive, select, student
 
@@ -114,9 +114,7 @@ class Posterior(Model):
         return self.formula.novel_variances(X, count) if self.formula else [0.0] * count
 
     def _drawn(self, X: Matrix, n_jobs: int | None) -> Distribution:
-        members = self.map(self._members, X, n_jobs)
-        scores = special.ndtri((np.arange(count := members.shape[1]) + 0.5) / count)
-        members[0] += np.outer(scores, np.sqrt(self._novel_variances(X)[0]))
+        members = dispersed(self.map(self._members, X, n_jobs), self.formula, X)
         family, eta = self.response.family.working(members)
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)

@@ -1,7 +1,8 @@
 """The terms that ``terms="auto"`` makes of plain columns, and the pairs that it may add."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from .._typing import Array
 from . import splines
 from .builder import Builder
 from .formula import MOST_DENSE_LEVELS, Piece
-from .functions import Curves, Functions, Levels, Product, width
+from .functions import Curves, Functions, Gap, Levels, Number, Product, width
+from .specifications import Random
 
 #: About so many coefficients are shared out among the curves, and as many among the levels.
 _BUDGET = MOST_DENSE_LEVELS
@@ -19,6 +21,8 @@ _LATER_BUDGET = 100
 _FEWEST_KNOTS, _MOST_KNOTS, _FEW_KNOTS = 4, 20, 4
 #: A category with more levels than this is in no pair, and no pair has more coefficients.
 _MOST_PAIRED_LEVELS, _WIDEST_PAIR = 25, 100
+#: A network sees a category's commonest levels, if they have so many rows.
+_MOST_INPUT_LEVELS, _FEWEST_INPUT_ROWS = 12, 20
 #: A date's cycles, in days. One is used if the dates span this many of it, at three phases or more.
 _CYCLES, _FEWEST_PERIODS = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}, 1.0
 #: Single coefficients say too little to choose a strength each, so they share this ridge.
@@ -47,11 +51,11 @@ class Automatic:
         counts = self.builder.counts(column)[1]
         return int(np.sum(counts >= 2)) if self.builder.looks_like_names(column) else len(counts)
 
-    def pieces(self, columns: Array, first: bool) -> list[Piece]:
-        """Return the terms of one parameter."""
-        return [piece for column in columns for piece in self._of_column(column, first)]
+    def pieces(self, columns: Array, first: bool, smooth: bool) -> list[Piece]:
+        """Return the terms of one parameter. Unless ``smooth``, a number gets only a line."""
+        return [piece for column in columns for piece in self._of_column(column, first, smooth)]
 
-    def _of_column(self, column: int, first: bool) -> Iterator[Piece]:
+    def _of_column(self, column: int, first: bool, smooth: bool) -> Iterator[Piece]:
         builder, name = self.builder, self.builder.names[column]
         if builder.has_levels(column):
             builder.refuse_disguised(column)
@@ -71,13 +75,13 @@ class Automatic:
         if first:
             line = builder.centred(builder.curves(splines.line, column))
             yield builder.penalised(label, line, _LINES, " line")
-            if count > 2:
+            if count > 2 and smooth:
                 first_and_last = tuple(builder.values(column)[[0, -1]].tolist())
                 span = first_and_last if builder.kinds[column] == "date" else None
                 yield replace(builder.penalised(label, ranked, label), span=span)
         else:  # the noise levels off beyond the data, since a log scale could not go on for long
             yield builder.penalised(label, _columns(ranked, slice(1)), _LINES, " rank")
-            if count > 2:
+            if count > 2 and smooth:
                 yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
         for cycle, curves in self._cycles(column, self.knots if first else _FEW_KNOTS):
             label = f"Smooth({name}, {cycle})"
@@ -97,6 +101,39 @@ class Automatic:
                         builder.curves(splines.cycle, column, period, min(knots, phases))
                     ),
                 )
+
+    def inputs(self, columns: Array, terms: Sequence[Any]) -> list[Piece]:
+        """Return what a network sees of some plain columns, and of the terms' but for groups."""
+        seen = [column for term in terms if not isinstance(term, Random) for column in term.columns]
+        every = [column for term in terms for column in term.columns]
+        identities = [
+            Piece("", Number(column), (f"{self.builder.names[column]} code",), "identity")
+            for column in sorted({*columns, *every})
+            if self.builder.has_levels(column)
+        ]
+        return identities + [
+            self.builder.penalised(
+                self.builder.names[column], functions, "input", f" input {place}"
+            )
+            for column in sorted({*columns, *seen})
+            for place, functions in enumerate(self._inputs(column))
+        ]
+
+    def _inputs(self, column: int) -> Iterator[Functions]:
+        builder = self.builder
+        if builder.has_levels(column):
+            values, counts = builder.counts(column)
+            common = np.argsort(-counts, kind="stable")[:_MOST_INPUT_LEVELS]
+            if (common := np.sort(common[counts[common] >= _FEWEST_INPUT_ROWS])).size:
+                yield Levels(column, values[common], skipped=int(len(values) == len(common) == 2))
+            return
+        if builder.has_gaps(column):
+            yield Gap(column)
+        if len(builder.values(column)) > 1:
+            yield builder.centred(builder.curves(splines.line, column))
+            yield from (
+                _columns(curves, slice(2)) for _, curves in self._cycles(column, _FEW_KNOTS)
+            )
 
     def margins(self, columns: Array) -> dict[str, Functions]:
         """Return a few functions of each column, from which pairs are made."""

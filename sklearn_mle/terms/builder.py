@@ -259,18 +259,17 @@ class Builder:
                 pieces += self.smooth(term, plain)
         return pieces
 
-    def formula(self, chosen: Sequence[Sequence[Piece]], carried: Sequence[int] = ()) -> Formula:
-        """Join each parameter's pieces. The ``carried`` columns come first, whoever uses them."""
+    def formula(self, chosen: Sequence[Sequence[Piece]], carried: Sequence[Piece] = ()) -> Formula:
+        """Join each parameter's pieces. The ``carried`` ones come first, whoever uses them."""
         distinct: dict[Any, Piece] = {}
-        extra = [piece for column in carried for piece in self.plain([column], [True])]
-        for piece in (*extra, *(piece for own in chosen for piece in own)):
-            distinct.setdefault((piece.label, piece.names), piece)
+        for piece in (*carried, *(piece for own in chosen for piece in own)):
+            distinct.setdefault(piece.key, piece)
         large = is_large([*distinct.values()])
         distinct = dict(sorted(distinct.items(), key=lambda item: _position(item[1], large)))
         if not distinct:  # a matrix needs a column, even if no parameter uses it
             distinct["", ("",)] = Piece("", Gap(0), ("",))
         places = {key: place for place, key in enumerate(distinct)}
-        members = [{places[piece.label, piece.names] for piece in own} for own in chosen]
+        members = [{places[piece.key] for piece in own} for own in chosen]
         pieces = tuple(distinct.values())
         penalised = any(piece.prior != "plain" for piece in pieces)
         count = sum(width(piece.functions) for piece in pieces if not piece.is_factor)
@@ -288,6 +287,6 @@ class Builder:
 
 def _position(piece: Piece, large: bool) -> tuple[int, float]:
     """Put plain columns first, in the order of X, then curves, and then the other levels."""
-    if piece.prior == "plain" and not (large and piece.is_factor):
+    if piece.prior in ("plain", "input", "identity") and not (large and piece.is_factor):
         return 0, getattr(piece.functions, "column", np.inf)
     return 1, piece.functions.shape[0] > 1

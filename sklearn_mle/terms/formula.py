@@ -1,7 +1,7 @@
 """How a frame's columns become the columns that a model is linear in."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -34,7 +34,8 @@ class Piece:
     functions: Functions
     #: The name of each column.
     names: tuple[str, ...]
-    #: "plain" for columns like any other; "free" for a term's unpenalised part; and else the name
+    #: "plain" for columns like any other; "free" for a term's unpenalised part; "input" for a
+    #: network's inputs, and "identity" for what else tells its rows apart; and otherwise the name
     #: of the ridge that they share with the parameter's other pieces of that name.
     prior: str = "plain"
     #: For a plain category: the share of each level, which is the row of one that was not seen.
@@ -43,6 +44,11 @@ class Piece:
     random_unit: float | None = None
     #: For a trend in time: the first and the last instant that it has seen.
     span: tuple[float, float] | None = None
+
+    @property
+    def key(self) -> Hashable:
+        """Pieces with equal keys are the same columns."""
+        return self.label, self.names
 
     @property
     def is_factor(self) -> bool:
@@ -92,6 +98,19 @@ class Formula:
         """The columns of each piece."""
         slices = consecutive([width(piece.functions) for piece in self.pieces])
         return [np.arange(part.start, part.stop) for part in slices]
+
+    @cached_property
+    def _places(self) -> dict[Hashable, int]:
+        return {piece.key: place for place, piece in enumerate(self.pieces)}
+
+    def place(self, piece: Piece) -> int:
+        """Return a piece's position. Parameters share its columns, but not its prior."""
+        return self._places[piece.key]
+
+    def columns(self, pieces: Sequence[Piece]) -> Array:
+        """Return the columns of some pieces, in order."""
+        places = sorted(set(map(self.place, pieces)))
+        return np.concatenate([np.empty(0, int), *(self.parts[place] for place in places)])
 
     @property
     def names(self) -> Array:

@@ -25,7 +25,7 @@ def test_a_wrong_line_is_no_worse_than_least_squares_and_says_so():
     assert model.score(X, y) > line.score(X, y) - 0.002
     assert_allclose(model.predict(X).sum(), y.sum(), 0.01)
     assert 0.86 < model.predict_dist(X).covers(y).mean() < 0.96
-    assert "constant noise" in repr(model.summary())
+    assert "constant noise" in model.summary().notes[0]
     assert HeteroscedasticMLERegressor(method="ml").fit(X, y).score(X, y) < line.score(X, y) - 0.1
 
 
