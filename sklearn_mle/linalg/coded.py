@@ -54,6 +54,11 @@ class Coded:
     dtype = np.dtype(np.float64)
     __array_ufunc__ = None
 
+    @property
+    def stored(self) -> int:
+        """The number of values that it keeps for each row."""
+        return sum(part.values.size for part in self.parts) // self.shape[0] + 1
+
     def __getitem__(self, key: Any) -> Matrix:
         if not isinstance(key, tuple):
             parts = [part._replace(values=part.values[key]) for part in self.parts]

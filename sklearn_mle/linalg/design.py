@@ -59,6 +59,7 @@ def shift(X: Matrix, origin: Array) -> Matrix:
     """Return ``X - origin`` in float64, without a copy where that changes nothing.
 
     Only columns far from zero have an origin. They are dense already, so sparse X stays sparse.
+    Curves are centred, and have none.
     """
     if isinstance(X, Coded):
         return X.changed(lambda values, own: shift(values, origin[own])) if origin.any() else X

@@ -25,6 +25,8 @@ _WAVES_PER_COLUMN, _WAVES = 8, 128
 _WAVE_HEIGHT = 0.2
 #: The standard deviation of a hidden unit's first weighted sum, and of its bias.
 _INITIAL_DEVIATION = 0.7
+#: As an input, the linear fit stops so many deviations from its mean.
+_FARTHEST_START = 6.0
 #: The last layer's share of the step size.
 _OUTPUT_SPEED = 0.3
 
@@ -116,12 +118,17 @@ class Inputs(NamedTuple):
     encoded: list[Array]
     #: The linear part of the result, of shape (parameters, members, rows).
     linear: Array
+    #: What offsets add to the first parameter, of shape (rows,), or (members, rows) once dealt.
+    offset: Array
 
     def split(self, length: int) -> list["Inputs"]:
         """Cut the rows into runs of that length."""
         runs = (slice(start, start + length) for start in range(0, self.linear.shape[-1], length))
         return [
-            Inputs([values[run] for values in self.encoded], self.linear[..., run]) for run in runs
+            Inputs(
+                [values[run] for values in self.encoded], self.linear[..., run], self.offset[run]
+            )
+            for run in runs
         ]
 
     def deal(self, rows: Array) -> "Inputs":
@@ -129,7 +136,15 @@ class Inputs(NamedTuple):
         n_parameters, n_members, n_rows = self.linear.shape
         places = rows + n_rows * np.arange(n_members)[:, None]
         linear = self.linear.reshape(n_parameters, -1).take(places, axis=1)
-        return Inputs([values.take(rows, axis=0) for values in self.encoded], linear)
+        return Inputs(
+            [values.take(rows, axis=0) for values in self.encoded], linear, self.offset[rows]
+        )
+
+
+def first_offset(predictor: LinearPredictor, X: Matrix) -> Array:
+    """Return what the first parameter is when all the coefficients are zero."""
+    offsets = (term for term in predictor.terms if not (term.size or term.parameter))
+    return sum((term.design(X).times(np.empty(0)) for term in offsets), np.zeros(X.shape[0]))
 
 
 @dataclass(frozen=True)
@@ -154,6 +169,9 @@ class Architecture:
     hidden_sizes: tuple[int, ...]
     #: What an output of one means for each parameter, on its link scale.
     units: Array
+    #: The mean and deviation of the first linear parameter less its offsets, if that is an input.
+    #: It brings in all the levels' effects, and lets the networks bend the fit, as a link would.
+    start_scale: tuple[float, float] | None = None
 
     @property
     def width(self) -> int:
@@ -177,10 +195,11 @@ class Architecture:
         """Draw the layers of every network in turn. They all begin by giving zero."""
         layers, n_members = [], len(self.skips)
         for encoding, outputs in zip(self.encodings, self.outputs):
-            sizes = [encoding.width, *self._hidden_sizes(encoding)]
+            n_own = int(self.start_scale is not None and 0 in outputs)
+            sizes = [encoding.width + n_own, *self._hidden_sizes(encoding)]
             for depth, (n_inputs, n_units) in enumerate(pairwise(sizes)):
                 weights = rng.normal(0, _INITIAL_DEVIATION, (n_members, n_inputs + 1, n_units))
-                n_plain = n_inputs if depth else len(encoding.columns)
+                n_plain = n_inputs if depth else len(encoding.columns) + n_own
                 waves = slice(n_plain, n_inputs) if n_plain < n_inputs else None
                 weights[:, :n_plain] /= np.sqrt(n_plain)
                 weights[:, n_plain:n_inputs] = 0
@@ -196,7 +215,8 @@ class Architecture:
         for member, skip in enumerate(self.skips):
             for parameter, values in enumerate(skip.predictor.at(X, skip.coefficients).eta):
                 linear[parameter, member] = values
-        return Inputs([encoding(X, dtype) for encoding in self.encodings], linear)
+        encoded = [encoding(X, dtype) for encoding in self.encodings]
+        return Inputs(encoded, linear, first_offset(self.skips[0].predictor, X))
 
     def run(self, layers: Sequence[Array], inputs: Inputs) -> tuple[Array, Backward]:
         """Return link-scale values of shape (parameters, members, rows), and the way back.
@@ -207,6 +227,13 @@ class Architecture:
         remaining, backwards = iter(layers), []
         for encoding, outputs, own_inputs in zip(self.encodings, self.outputs, inputs.encoded):
             own_layers = list(islice(remaining, len(self._hidden_sizes(encoding)) + 1))
+            if self.start_scale is not None and 0 in outputs:
+                centre, spread = self.start_scale
+                start = (inputs.linear[0] - inputs.offset - centre)[..., None] / spread
+                shared = np.broadcast_to(own_inputs, (*start.shape[:2], encoding.width))
+                own_inputs = np.concatenate(
+                    [start.clip(-_FARTHEST_START, _FARTHEST_START), shared], 2, dtype=shared.dtype
+                )
             result, backward = _forward(own_layers, own_inputs)
             values[outputs] = result.transpose(2, 0, 1)
             backwards.append(backward)

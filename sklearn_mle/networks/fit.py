@@ -21,7 +21,7 @@ from ..families.links import UNITLESS
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..posterior.model import extrapolation_limits
-from .architecture import Architecture, Encoding
+from .architecture import Architecture, Encoding, first_offset
 from .batches import Batches, Split
 from .descent import Descent, descend
 from .distinct import DistinctRows, distinct_rows
@@ -72,11 +72,12 @@ def fit_network(
     sample = rows.sample(split.order)
     rare = RareColumns.find(rows, sample, linear.columns[0])
     encodings, outputs = _networks(problem, rows, sample, rare)
-    units = _units(
-        family, sample.y, starts[0].model.eta(rows.whole(split.order[: len(sample.y)]).X)
-    )
-    architecture = Architecture(skip_paths(starts, rare, rng), encodings, outputs, hidden, units)
-    del sample  # a copy of many rows
+    skips, X = skip_paths(starts, rare, rng), rows.whole(split.order[: len(sample.y)]).X
+    eta = starts[0].model.eta(X)
+    fitted, units = eta[0] - first_offset(skips[0].predictor, X), _units(family, sample.y, eta)
+    scale = (fitted.mean(), fitted.std() or 1.0) if additive else None
+    architecture = Architecture(skips, encodings, outputs, hidden, units, scale)
+    del sample, X  # copies of many rows
 
     n_steps, batch_size, decay = _schedule(n_rows)
     batches = Batches(family, architecture, rows, split, batch_size, rng)
@@ -87,7 +88,7 @@ def fit_network(
     gain = np.mean(rival_losses(rivals, batches) - descent.losses.min(axis=0))
     if not gain > _chance_gain(split.held_out.shape[1]):
         return fall_back(whole(), training, curve, descent.n_steps, warning)
-    model = _model(problem, batches, descent)
+    model = _model(problem, batches, descent, additive)
     if not np.isfinite(model.log_likelihood):
         if isinstance(warning, NoMaximumWarning):  # there is no noise to learn
             return fall_back(whole(), training, curve, descent.n_steps, warning)
@@ -110,7 +111,9 @@ def _schedule(n_rows: int) -> tuple[int, int, float]:
     )
 
 
-def _model(problem: Problem, batches: Batches, descent: Descent) -> NetworkModel:
+def _model(
+    problem: Problem, batches: Batches, descent: Descent, additive: Fit | None
+) -> NetworkModel:
     """Calibrate the trained networks, and measure them on all the rows."""
     family, architecture, wide_share = batches.family, batches.architecture, 0.0
     if family.spread:
@@ -128,6 +131,10 @@ def _model(problem: Problem, batches: Batches, descent: Descent) -> NetworkModel
     )
     log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
     limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
+    if additive is not None:  # networks magnify its spread's extremes, so its upper limits stand
+        limits = [
+            (low, min(high, own[1])) for (low, high), own in zip(limits, additive.model.limits)
+        ]
     log_likelihood += model.training.constant
     return replace(model, log_likelihood=float(log_likelihood), limits=limits)
 

@@ -11,6 +11,7 @@ from ..fitting.linear import fit_linear
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..fitting.stopping import never_stop
+from ..linalg.coded import Coded
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
 from ..posterior.training import Training, describe
@@ -40,7 +41,8 @@ def linear_part(problem: Problem) -> Problem:
 def _fit_sample(linear: Problem, block: Block) -> Fit:
     data = linear.data
     rows = Rows(block.X, block.y, block.weight, data.rows.epsilon, data.rows.n_jobs)
-    rows.sparse = data.rows.sparse and any(linear.groups)
+    if isinstance(block.X, Coded):
+        rows = rows.with_columns(lambda same: same, rows.epsilon, block.X.stored, data.rows.sparse)
     # The weights have been rescaled already, if they were to be.
     rows, described = describe(rows, data.response.recorded, "frequency")
     described = replace(described, weighting=data.training.weighting)
@@ -60,12 +62,15 @@ def member_fits(
 ) -> tuple[list[Fit], list[Fit]]:
     """Return each member's start and its rival, both fitted without the rows that it holds out.
 
-    Terms keep the strengths of the ``additive`` fit, and its spread is both start and rival.
+    Terms keep the strengths of the ``additive`` fit, whose spread the rivals have. So does every
+    other start, since a flexible mean leaves less of that spread to its errors.
     """
 
     def fit_each(problem: Problem) -> list[Fit]:
         members = range(len(split.held_out))
-        chosen = (split.training(member)[: rows.sample_size] for member in members)
+        chosen = (
+            split.training(member)[: None if additive else rows.sample_size] for member in members
+        )
         return [_fit_sample(problem, rows.whole(own)) for own in chosen]
 
     # Starts have a constant spread: slopes would mostly describe where the linear mean is wrong.
@@ -78,8 +83,8 @@ def member_fits(
             for group in linear.groups[0]
         ]
         means = fit_each(replace(constant, groups=[held, *([] for _ in later)]))
-        starts = [_with_mean_of(mean, additive) for mean in means]
-        return starts, starts
+        rivals = [_with_mean_of(mean, additive) for mean in means]
+        return [pair[member % 2] for member, pair in enumerate(zip(rivals, means))], rivals
     rivals = fit_each(linear)
     return fit_each(constant) if any(map(len, later)) else rivals, rivals
 

@@ -133,7 +133,7 @@ class Posterior(Model):
         )
         variances = [v * s**2 if np.ndim(s) else v for v, s in zip(rest[count - 1 :], slopes)]
         if type(family.plain) is Normal:
-            variances[0] = variances[0] + novel * slopes[0] ** 2
+            variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2
             return student(eta, variances, self.inflation, self.residual_df)
 
         def covariances(rows: Array | None) -> Covariance:
