@@ -92,8 +92,8 @@ def test_back_propagation_matches_differences():
     model = network(hidden_layer_sizes=(4, 3), scale_features=[2]).fit(X, y).model_
     rng, architecture = np.random.default_rng(0), model.architecture
     layers = [rng.normal(size=layer.shape) for layer in model.layers]
-    encoded, linear = architecture.encode(X[:7])
-    inputs, gradient = Inputs(encoded, 0 * linear), rng.normal(size=linear.shape)
+    encoded, linear, offset = architecture.encode(X[:7])
+    inputs, gradient = Inputs(encoded, 0 * linear, offset), rng.normal(size=linear.shape)
     for index, result in enumerate(architecture.run(layers, inputs)[1](gradient)):
         step = 1e-6 * rng.normal(size=result.shape)
         up, down = (
@@ -335,7 +335,7 @@ def test_nearly_repeated_rows_do_not_leak_into_the_hold_out(jitter, y_jitter):
 
 
 def n_originals(X, y):
-    return distinct_rows(Rows(X, y, None, 0.0)).n_originals
+    return distinct_rows(Rows(X, y, None, 0.0), X.shape[1]).n_originals
 
 
 @pytest.mark.parametrize("n_columns", [1, 2, 4, 30])
@@ -401,8 +401,8 @@ def test_thousands_of_sparse_columns_are_accepted():
 
 def test_bad_input_is_refused_by_name():
     frame = pd.DataFrame(X, columns=["a", "b", "c"])
-    with pytest.raises(ValueError, match=r"NaN.*'b'"):
-        network().fit(frame.assign(b=frame["b"].mask(frame.index == 150)), y)
+    with pytest.raises(ValueError, match=r"infinity.*'b'"):
+        network().fit(frame.assign(b=frame["b"].mask(frame.index == 150, np.inf)), y)
     with pytest.raises(ValueError, match="fit_intercept"):
         network(fit_intercept=False).fit(X, y)
     dask_array = pytest.importorskip("dask.array")

@@ -95,7 +95,7 @@ class _ParameterRegressor(MLERegressor):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.terms == "auto"
+        tags.input_tags.allow_nan = self.terms == "auto" or np.size(self.hidden_layer_sizes) > 0
         tags.input_tags.sparse = self.terms != "auto"
         return tags
 

@@ -90,6 +90,10 @@ def models():
         HeteroscedasticMLERegressor(**network),
         *make_three_factors(3000, random_state=0),
     )
+    X, y = make_three_factors(1500, random_state=0)
+    yield "additive_network", HeteroscedasticMLERegressor(terms="auto", **network), X, y * X[:, 1]
+    X = np.c_[X[:, 0], np.arange(1500) % 650]
+    yield "large_factor", Distributional(features={"loc": [0, Random(1)]}), X, y + np.sin(X[:, 1])
     for name in FAMILIES:
         yield name, estimator(name), *simulate(name, 200)[:2]
 
