@@ -18,7 +18,7 @@ from sklearn_mle.distributions import Mixture, Recorded
 from sklearn_mle.families import FAMILIES, Normal, Poisson
 from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
 
-from .zoo import estimator, simulate
+from .zoo import estimator, family_of, simulate
 
 STANDARD = Mixture(Normal(), np.zeros((2, 1, 1)))
 OPEN = (-np.inf, np.inf)
@@ -158,7 +158,9 @@ def test_scorers_censor_y_through_a_target_transform():
 @pytest.mark.parametrize("name", FAMILIES)
 def test_the_extreme_quantiles_are_the_ends_of_the_support(name):
     X, y, _ = simulate(name, 100)
-    assert tuple(estimator(name).fit(X, y).predict_quantile(X, [0, 1])[0]) == FAMILIES[name].support
+    assert (
+        tuple(estimator(name).fit(X, y).predict_quantile(X, [0, 1])[0]) == family_of(name).support
+    )
 
 
 def test_a_transform_with_jumps_has_no_density():

@@ -25,6 +25,8 @@ from sklearn_mle import (
 from sklearn_mle.families import FAMILIES, Binomial
 from sklearn_mle.inference import profile_interval
 
+from .zoo import family_of
+
 plt.switch_backend("agg")
 
 
@@ -62,12 +64,12 @@ def assert_calibrated(axes, model, X, y, **options):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_every_family_looks_right_on_its_own_draws(name, data, random, axes):
-    X, family = data[0], FAMILIES[name]()
+    X, family = data[0], family_of(name)
     rough = special.expit(data[1] / 2)
     if family.kind != "continuous":
         rough = random.binomial(1 if name == "binomial" else 4, rough)
-    y = DistributionalMLERegressor(name).fit(X, rough).predict_dist(X).rvs(random_state=random)
-    model = DistributionalMLERegressor(name).fit(X, y)
+    y = DistributionalMLERegressor(family).fit(X, rough).predict_dist(X).rvs(random_state=random)
+    model = DistributionalMLERegressor(family).fit(X, y)
     assert_calibrated(axes, model, X, y)
     bands = plot.PredictionBandDisplay.from_estimator(model, X, y, coverage=0.9, ax=axes[0])
     assert_allclose(bands.intervals[0.9][::30], model.predict_interval(bands.x[::30, None]))

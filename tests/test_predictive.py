@@ -29,7 +29,7 @@ def fitted(name, **options):
 def test_probabilities_match_an_average_over_draws_of_the_coefficients(name):
     model, X = fitted(name), RAY[::40]
     ours, fit = model.predict_dist(X), model.model_
-    assert isinstance(ours, Mixture if name == "normal" else Piecewise)
+    assert isinstance(ours, Mixture if name in ("normal", "box_cox_t") else Piecewise)
     draws = stats.qmc.MultivariateNormalQMC(np.zeros(len(fit.mode)), rng=0).random(64)
     draws = np.vstack([draws, -draws]) @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / 64)).T
     y = ours.ppf([0.01, 0.05, 0.3, 0.5, 0.7, 0.95, 0.99])

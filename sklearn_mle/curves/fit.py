@@ -11,9 +11,7 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import listed
 from ..data.rows import Block
-from ..families import Normal
 from ..families.links import LINKS
-from ..families.observed import Observed
 from ..fitting.least_squares import normal_maximum
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS
@@ -65,16 +63,12 @@ class CurveFit:
         self.unbounded: list[int] = []
         #: Starts for the family's likelihood, constants included, in case least squares misleads.
         self.alternatives: list[Array] = []
-        self.plain = type(self.family) is Normal and curve.returned == ("loc",)
+        self.plain = self.family.gaussian and len(curve.returned) == 1
         self.link = LINKS[self.family.links[0]]
         self.initial_eta = self.family.initial_eta(block.y, data.training.typical)
         self.target = self.link.invert(self.initial_eta)
         if self.family.mean_is_first:
-            self.target = (
-                self.family.representative(block.y)
-                if isinstance(self.family, Observed)
-                else block.y
-            )
+            self.target = self.family.representative(block.y)
         self.squares = self._squares(self._scale(start))
 
     def _scale(self, values: Array) -> Array | None:
@@ -261,7 +255,7 @@ class CurveFit:
         starts, scales = self._with_constants(squares.values)
         starts += self._with_constants(self.start)[0] + self.alternatives
         start = best_start(self.likelihood, starts)
-        constant_noise = family.spread and family.parameters[1] not in curve.returned
+        constant_noise = family.spread and family.parameters[family.noise] not in curve.returned
         likelihood = replace(
             self.likelihood, family=scales.walled(family) if constant_noise else family
         )

@@ -10,6 +10,7 @@ import numpy as np
 from .._typing import Array, Matrix, Values
 from ..families import differences
 from ..families.links import LINKS
+from .columns import named
 
 _TINY, _EPSILON = 1e-300, 2e-16
 #: The first difference step, as a share of the coefficient: the cube root of the rounding error.
@@ -31,13 +32,9 @@ def read_only(X: Matrix) -> Array:
     return X
 
 
-def call_curve(
-    function: Callable[..., Any], X: Array, values: Array, first: str
-) -> dict[str, Array]:
-    """Return what the function gives for each family parameter, one value per row."""
-    result = function(X, *values)
-    named = dict(result) if isinstance(result, Mapping) else {first: result}
-    for name, output in named.items():
+def _by_row(outputs: dict[str, Any], X: Array) -> dict[str, Array]:
+    """Return what the function gave for each family parameter, as one value per row."""
+    for name, output in outputs.items():
         output = np.asarray(output, dtype=np.float64)
         if output.shape != (len(X),):
             if output.shape not in ((), (len(X), 1)):
@@ -46,8 +43,8 @@ def call_curve(
                     f"{name!r} has shape {output.shape}. X is 2-D: its first column is X[:, 0]."
                 )
             output = np.broadcast_to(output.ravel(), len(X))
-        named[name] = output
-    return named
+        outputs[name] = output
+    return outputs
 
 
 def jacobian(
@@ -115,6 +112,13 @@ class CurvePredictor:
     returned: tuple[str, ...]
     #: The lower and upper bounds of the arguments.
     bounds: Array
+    #: The names of X's columns, if it had any.
+    columns: tuple[str, ...] = ()
+    #: The function's arguments that are not fitted: by their places, and those that have none.
+    fixed: tuple[tuple[int, float], ...] = ()
+    keywords: tuple[tuple[str, float], ...] = ()
+    #: The family's parameters that are not fitted, which count as returned.
+    constants: tuple[tuple[str, float], ...] = ()
 
     @property
     def size(self) -> int:
@@ -123,7 +127,12 @@ class CurvePredictor:
 
     def outputs(self, X: Array, raw: Array) -> dict[str, Array]:
         """Return the function's own results."""
-        return call_curve(self.function, X, raw[: len(self.arguments)], self.parameters[0])
+        values = list(raw[: len(self.arguments)])
+        for place, value in self.fixed:
+            values.insert(place, value)
+        result = self.function(named(X, self.columns), *values, **dict(self.keywords))
+        outputs = dict(result) if isinstance(result, Mapping) else {self.parameters[0]: result}
+        return _by_row(outputs | dict(self.constants), X)
 
     def linked(self, X: Array, raw: Array) -> Array:
         """Return the function's results on the link scale, end to end."""

@@ -58,5 +58,6 @@ class DaskRows(Rows):
 
     def without_X(self) -> Self:
         rows = self._unexpanded()
-        rows._chunks = [(None, y, weight) for _, y, weight in self._chunks]
+        if not self._y_needs_X:
+            rows._chunks = [(None, y, weight) for _, y, weight in self._chunks]
         return rows

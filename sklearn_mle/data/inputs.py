@@ -53,6 +53,12 @@ def describe_columns(X: Any) -> tuple[Array | None, int]:
     return column_names(columns), len(columns)
 
 
+def has_no_columns(X: Any) -> bool:
+    """Return whether X is an array or a frame that has rows and nothing in them."""
+    shape = () if is_lazy(X) else getattr(X, "shape", ())
+    return shape[1:] == (0,) and shape != (0, 0)
+
+
 def _with_fill_values(X: Any) -> Any:
     """Convert a sparse pandas frame whose fill values are not 0, which scikit-learn ignores."""
     is_sparse = nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse")
@@ -142,8 +148,9 @@ def read_floats(values: Any, name: str) -> Array:
 
 
 def finite_limits(*pairs: Any) -> tuple[float, ...]:
-    """Return the finite ends of some (low, high) pairs. Interval censoring has none."""
-    return tuple(end for pair in pairs if pair != "interval" for end in pair if abs(end) < np.inf)
+    """Return the finite ends of some (low, high) pairs. Each row's own are left out."""
+    ends = (end for pair in pairs if not isinstance(pair, str) for end in pair)
+    return tuple(end for end in ends if not np.ndim(end) and abs(end) < np.inf)
 
 
 def at_limits(y: Array, limits: Sequence[float], dtype: Any = None) -> Array:
@@ -171,7 +178,10 @@ def _read_targets(y: Any, n_rows: int, columns: int | None) -> Array:
         raise ValueError("This estimator requires y to be passed, but the target y is None.")
     y = read_floats(y.toarray() if sparse.issparse(y) else y, "y")
     if columns == 2 and y.shape[1:] != (2,):
-        raise ValueError(f"censoring='interval' needs y of shape (n, 2), got {y.shape}.")
+        raise ValueError(
+            f"This censoring needs y of shape (n, 2), got {y.shape}: a lower and upper bound for "
+            "'interval', or a time and an event for 'right'."
+        )
     if columns == 1 and y.ndim != 1:
         y = column_or_1d(y, warn=True)
     if y.ndim not in (1, 2) or len(y) != n_rows or 0 in y.shape[1:]:

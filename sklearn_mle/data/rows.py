@@ -105,6 +105,8 @@ class Rows:
     local = True
     #: The change that makes the terms' columns, which a pass over y alone leaves out.
     _expansion: Any = None
+    #: Whether a change to y reads X, which a pass over y alone must then keep.
+    _y_needs_X = False
     #: Changes already made to a cached block, which a sample must make for itself.
     _applied: tuple[Callable[[Block], Block], ...] = ()
 
@@ -152,9 +154,10 @@ class Rows:
                 return result
         return None
 
-    def map(self, transform: Callable[[Block], Block]) -> Self:
+    def map(self, transform: Callable[[Block], Block], reads_X: bool = False) -> Self:
         """Return these rows with a change that is made to each block as it is read."""
         rows = copy(self)
+        rows._y_needs_X |= reads_X
         rows._transforms = (*self._transforms, transform)
         return rows
 

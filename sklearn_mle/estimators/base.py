@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -15,19 +16,20 @@ from sklearn.utils.validation import validate_data
 
 from .._typing import Array, Matrix
 from ..data import inputs
-from ..data.columns import labels, listed
+from ..data.columns import labels, listed, select_columns
 from ..data.moments import NonFiniteColumnsError
 from ..data.rows import Block, Rows
 from ..data.schema import Schema, as_frame
 from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
+from ..families.links import LINKS
 from ..fitting.problem import Data, Fit
 from ..inference import Summary, summary
 from ..persistence import restore, store
 from ..posterior.coefficients import Posterior
-from ..posterior.model import Model, Response
-from ..posterior.training import describe
+from ..posterior.model import Model
+from ..posterior.response import Response
 from .progress import ProgressMixin
 from .settings import check_settings
 
@@ -67,6 +69,10 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         raise NotImplementedError
 
+    def _is_blank(self, X: Any) -> bool:
+        """Return whether X stands for no features at all."""
+        return False
+
     @property
     def _n_jobs(self) -> int | None:
         return getattr(self, "n_jobs", None)
@@ -97,17 +103,27 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         self, X: Any, y: Any, weight: Any, response: Response, weighting: str, schema: Schema | None
     ) -> Data:
         coded = X
-        if schema is not None:
+        if blank := self._is_blank(X):
+            coded = np.zeros((len(np.atleast_1d(y) if X is None else X), 1))
+        elif schema is not None:
             coded = schema.encode_lazily(X) if inputs.is_lazy(X) else schema.encode(X)
-        columns = 2 if response.censoring == "interval" else self._target_columns
+        columns = 2 if response.paired else self._target_columns
         rows, names = self._rows(coded, y, weight, columns)
         if limits := inputs.finite_limits(response.censoring, response.truncation):
             dtype = np.asarray(_example(y)).dtype
             if dtype in (np.float16, np.float32):
                 rows = rows.map(partial(_at_limits, limits, dtype))
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
-        rows, training = describe(rows, response.recorded, weighting)
-        return Data(rows, training, response, names, _example(X), single, schema)
+        positions: dict[str, Any] = {
+            argument: int(select_columns([key], X, names, rows.n_columns - blank, argument)[0])
+            for argument, key in response.columns.items()
+        }
+        for argument, position in positions.items():
+            if schema is not None and schema.levels[position]:
+                raise ValueError(f"{argument} must be numbers, but its column of X holds levels.")
+        rows, response = replace(response, **positions).read(rows)
+        rows, training, response = response.weigh(rows, weighting)
+        return Data(rows, training, response, names, _example(X), single, schema, blank)
 
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit the model. If this raises, the estimator is left as it was.
@@ -115,6 +131,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
+            The heteroscedastic and distributional estimators take None, to fit one distribution.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), optional
             Read according to ``weighting``.
@@ -145,7 +162,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         model = fit.model
         attributes = {
             "model_": model,
-            "n_features_in_": data.rows.n_columns,
+            "n_features_in_": data.n_features,
             "log_likelihood_": model.log_likelihood,
             "converged_": model.converged,
             "outcome_": model.outcome,
@@ -192,6 +209,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
 
     def _table(self, X: Any) -> inputs.Table:
         formula, X = self._fitted().formula, as_frame(X, vars(self).get("feature_names_in_", ()))
+        if not self.n_features_in_ and (X is None or inputs.has_no_columns(X)):
+            return inputs.Table(np.zeros((1 if X is None else len(X), 1)))
         if inputs.is_lazy(X):
             raise TypeError(
                 "A distribution is held in memory, so it is not made from Dask input. Call "
@@ -232,8 +251,19 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
 
         return self.model_.map(of_block, table.values, self._n_jobs)
 
+    def _checked(self, X: Any) -> Matrix:
+        """Return all the coded rows, once they are known to be finite."""
+        table = self._table(X)
+        if self.model_.formula is None:
+            inputs.check_finite(table.values, table.names)
+        return table.values
+
     def _mean(self, X: Any) -> Array:
-        return self._map(self._fitted().predict, X)
+        if not (model := self._fitted()).response.varies:
+            return self._map(model.predict, X)
+        with np.errstate(all="ignore"):
+            eta = model.given(self._checked(X), self._n_jobs)
+            return model.response.family.prediction(eta).mean(axis=0)
 
     def _std(self, X: Any) -> Array:
         return self._lazily("_std", X) if inputs.is_lazy(X) else self.predict_dist(X).std()
@@ -262,7 +292,10 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         model = self._single_model()
         if inputs.is_lazy(X):
             return self._lazily("_parameters", X, (len(model.response.family.parameters),))
-        return self._map(model.parameters, X).T
+        if not model.response.varies:
+            return self._map(model.parameters, X).T
+        pairs = zip(model.response.family.links, model.given(self._checked(X), self._n_jobs))
+        return np.array([LINKS[link].invert(eta).mean(axis=0) for link, eta in pairs]).T
 
     def predict_parameters(self, X: Any) -> dict[str, Array]:
         """Return the fitted formula of each of the family's parameters.
@@ -293,14 +326,12 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         -------
         sklearn_mle.distributions.Distribution
         """
-        table, model = self._table(X), self._single_model()
-        with quiet_blas(table.values.size):
-            if model.formula is None:
-                inputs.check_finite(table.values, table.names)
-            distribution = model.distribution(table.values, self._n_jobs)
-        return (model.recorded(distribution) if observed else distribution)._on_threads(
-            self._n_jobs
-        )
+        coded, model = self._checked(X), self._single_model()
+        with quiet_blas(coded.size):
+            distribution = model.distribution(coded, self._n_jobs)
+        if observed:
+            distribution = model.recorded(distribution, coded)
+        return distribution._on_threads(self._n_jobs)
 
     def predict_quantile(self, X: Any, q: ArrayLike) -> Array:
         """Return quantiles of the predictive distribution.
@@ -336,9 +367,9 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
 
     def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Return R², which judges the mean alone. Tune the noise by ``log_likelihood_scorer``."""
-        if self._fitted().response.censoring == "interval":
+        if self._fitted().response.paired:
             raise ValueError(
-                "R² needs exact targets. Score intervals with "
+                "R² needs exact targets. Score intervals, or times and events, with "
                 "sklearn_mle.metrics.log_likelihood_scorer."
             )
         if inputs.is_lazy(X):

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils import Tags, check_random_state
 from .._typing import Array
 from ..curves.fit import CurveFit
 from ..curves.posterior import CurvePosterior
-from ..curves.predictor import CurvePredictor, call_curve, read_only
+from ..curves.predictor import CurvePredictor, read_only
 from ..data import inputs
 from ..data.rows import Rows
 from ..families import Family
@@ -19,7 +20,7 @@ from ..families.links import LINKS
 from ..families.observed import OPEN
 from ..fitting.problem import Data, Fit
 from ..fitting.stopping import Stopping
-from ..posterior.model import Response
+from ..posterior.response import Response
 from .base import MLERegressor
 from .settings import read_limits, read_response
 
@@ -35,14 +36,17 @@ class CurveMLERegressor(MLERegressor):
     Parameters
     ----------
     model : callable
-        ``model(X, a, b, ...)``, with X a 2-D array. It returns the family's first parameter for
-        each row, or a dict of several parameters, such as a known ``scale`` from a column of X. The
-        rest are fitted as constants. Define it at module level if the fit is to be pickled.
+        ``model(X, a, b, ...)``, with X a 2-D array; of a frame, ``X["name"]`` is a column too. It
+        returns the family's first parameter for each row, or a dict of several parameters, such as
+        a known ``scale`` from a column of X. The rest are fitted as constants. Define it at module
+        level if the fit is to be pickled.
     p0 : sequence or dict, optional
         Start values, for all the arguments or some. The others start at the function's own
         defaults; where it has none, a start is searched for, inside the bounds.
     bounds : dict of name to (low, high), optional
         None leaves a side open.
+    fixed : dict of name to float, optional
+        The values of arguments that are not fitted, or of the family's later parameters.
     family : str or Family, default="normal"
     optimizer : {"local", "global"}, default="local"
         "global" runs differential evolution inside ``bounds``, which must all be finite, and then
@@ -59,7 +63,7 @@ class CurveMLERegressor(MLERegressor):
     Attributes
     ----------
     params_ : dict
-        The function's fitted arguments.
+        The function's arguments, fitted or fixed.
     constants_ : dict
         The family's parameters that were fitted as constants, such as ``scale``.
     log_likelihood_, effective_df_, aic_, bic_ : float
@@ -75,6 +79,7 @@ class CurveMLERegressor(MLERegressor):
     """
 
     _reads_levels = False
+    fixed: Mapping[str, float] | None = None  # for models that were stored without it
 
     def __init__(
         self,
@@ -82,6 +87,7 @@ class CurveMLERegressor(MLERegressor):
         *,
         p0: Any = None,
         bounds: Mapping[str, Any] | None = None,
+        fixed: Mapping[str, float] | None = None,
         family: str | Family = "normal",
         optimizer: str = "local",
         censoring: Any = None,
@@ -94,6 +100,7 @@ class CurveMLERegressor(MLERegressor):
         self.model = model
         self.p0 = p0
         self.bounds = bounds
+        self.fixed = fixed
         self.family = family
         self.optimizer = optimizer
         self.censoring = censoring
@@ -142,24 +149,51 @@ class CurveMLERegressor(MLERegressor):
             raise ValueError("model must take parameters after X; if it takes *args, give p0.")
         return named
 
-    def _bounds(self, names: list[str]) -> Array:
+    def _fixed(self, arguments: list[str], family: Family) -> dict[str, Any]:
+        """Return the fields of `CurvePredictor` that hold what is not fitted."""
+        parameters = inspect.signature(self.model).parameters.values()
+        keywords = [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
+        later = [name for name in family.parameters[1:] if name not in arguments + keywords]
+        given, names = {} if self.fixed is None else self.fixed, arguments + keywords + later
+        if not (
+            isinstance(given, Mapping)
+            and set(given) <= set(names)
+            and all(
+                isinstance(value, Real) and np.isfinite(float(value)) for value in given.values()
+            )
+        ):
+            raise ValueError(
+                f"fixed must be a dict of name to number, with names among {names}. Got {given!r}."
+            )
+        if set(arguments) <= set(given):
+            raise ValueError(f"fixed must leave at least one of {arguments} to be fitted.")
+        return {
+            "fixed": tuple((i, given[name]) for i, name in enumerate(arguments) if name in given),
+            "keywords": tuple((name, given[name]) for name in keywords if name in given),
+            "constants": tuple((name, given[name]) for name in later if name in given),
+        }
+
+    def _bounds(self, names: list[str], free: list[str]) -> Array:
         given = {} if self.bounds is None else self.bounds
         if not isinstance(given, Mapping) or not set(given) <= set(names):
             raise ValueError(
                 f"bounds must be a dict of name to (low, high), with names among {names}. A "
                 f"sequence is refused, since curve_fit reads it the other way round. Got {given!r}."
             )
-        limits = [read_limits(given.get(name, OPEN), f"bounds[{name!r}]") for name in names]
+        limits = [read_limits(given.get(name, OPEN), f"bounds[{name!r}]") for name in free]
         if self.optimizer == "global" and not np.isfinite(limits).all():
-            raise ValueError(f"optimizer='global' needs finite bounds for each of {names}.")
+            raise ValueError(f"optimizer='global' needs finite bounds for each of {free}.")
         return np.array(limits).T
 
-    def _start(self, defaults: dict[str, Any], bounds: Array) -> tuple[Array, Array]:
+    def _start(
+        self, names: list[str], defaults: dict[str, Any], bounds: Array
+    ) -> tuple[Array, Array]:
         """Return the first start, and which of its values are mere placeholders."""
         given = {} if self.p0 is None else self.p0
-        if not isinstance(given, Mapping) and np.size(given) == len(defaults):
-            given = dict(zip(defaults, np.ravel(given)))
-        if not isinstance(given, Mapping) or not set(given) <= set(defaults):
+        for order in (names, list(defaults)):
+            if not isinstance(given, Mapping) and np.size(given) == len(order):
+                given = dict(zip(order, np.ravel(given)))
+        if not isinstance(given, Mapping) or not set(given) <= set(names):
             raise ValueError(f"p0 must give values for {list(defaults)}, got {self.p0!r}.")
         start = []
         for (name, default), low, high in zip(defaults.items(), *bounds):
@@ -177,20 +211,30 @@ class CurveMLERegressor(MLERegressor):
         return np.array(start), np.array(unknown)
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        family, defaults = data.response.family, self._arguments()
-        bounds = self._bounds(list(defaults))
-        start, unknown = self._start(defaults, bounds)
-        X = data.rows.sum(lambda block: read_only(block.X))
-        outputs = call_curve(self.model, X, start, family.parameters[0])
+        family, arguments, given = data.response.family, self._arguments(), self.fixed or {}
+        fixed = self._fixed(list(arguments), family)
+        defaults = {name: value for name, value in arguments.items() if name not in given}
+        bounds = self._bounds(list(arguments), list(defaults))
+        start, unknown = self._start(list(arguments), defaults, bounds)
+        columns = () if data.names is None else tuple(data.names)
+        curve = CurvePredictor(
+            self.model,
+            tuple(defaults),
+            family.parameters,
+            family.links,
+            (),
+            bounds,
+            columns,
+            **fixed,
+        )
+        outputs = curve.outputs(data.rows.sum(lambda block: read_only(block.X)), start)
         if family.parameters[0] not in outputs or not set(outputs) <= set(family.parameters):
             raise ValueError(
                 f"The model returns {list(outputs)}, but must return {family.parameters[0]!r} and "
                 f"may return {list(family.parameters[1:])}."
             )
         returned = tuple(name for name in family.parameters if name in outputs)
-        curve = CurvePredictor(
-            self.model, tuple(defaults), family.parameters, family.links, returned, bounds
-        )
+        curve = replace(curve, returned=returned)
         stopping = Stopping.of(data.training.total, self.tol, self.max_iter or _MAX_ITER, progress)
         fitter = CurveFit(data, curve, start, stopping)
         if self.optimizer == "global":
@@ -201,7 +245,10 @@ class CurveMLERegressor(MLERegressor):
         fit = fitter.run()
         assert isinstance(fit.model, CurvePosterior)
         values = iter(fit.model.mode.tolist())
-        params = dict(zip(defaults, values))
+        params = {name: given[name] if name in given else next(values) for name in arguments}
         omitted = [pair for pair in zip(family.parameters, family.links) if pair[0] not in returned]
         constants = {name: float(LINKS[link].invert(next(values))) for name, link in omitted}
-        return replace(fit, attributes={"params_": params, "constants_": constants})
+        notes = [f"Fixed, and so not fitted: {dict(given)}."] * bool(given)
+        model = replace(fit.model, notes=(*notes, *fit.model.notes))
+        attributes = {"params_": params | dict(curve.keywords), "constants_": constants}
+        return replace(fit, model=model, attributes=attributes)

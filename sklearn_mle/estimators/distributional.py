@@ -1,184 +1,30 @@
 """Regression of any parameter of any family."""
 
 from collections.abc import Callable, Mapping
+from copy import copy
 from dataclasses import replace
-from functools import partial
-from typing import Any
+from typing import Any, Self
 
-import numpy as np
 from sklearn.utils import Tags
 
 from .._typing import Array
-from ..data.inputs import linear_values
 from ..families import FAMILIES, Family, Normal
-from ..families.links import LINKS
-from ..fitting.formulas import fit_terms
-from ..fitting.linear import fit_linear
-from ..fitting.problem import Data, Fit, Problem
-from ..networks.fit import fit_network
-from ..posterior.coefficients import Posterior
-from ..posterior.model import Response
+from ..families.names import read_family
+from ..fitting.choice import Choice, choose_family
+from ..fitting.outcome import Outcome
+from ..fitting.problem import Data, Fit
+from ..posterior.response import KNOWN, Response
 from ..terms.columns import Offset
-from ..terms.formula import FittedTerm
-from .base import MLERegressor
+from .parameters import ParameterRegressor
 from .selection import Selection, select
 from .settings import by_parameter, read_response
 
-_COMMON = """terms : {"linear", "auto"}, default="linear"
-        How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
-        levels, gives dates their cycles, and adds the pairs of columns that the data support.
-    method : {"marginal", "ml"}, default="marginal"
-        "ml" is the textbook estimate. "marginal" integrates out the first parameter's coefficients
-        (REML) and shrinks the other parameters' slopes as far as the data support, so that
-        intervals cover on small data too. It also guards against a wrong mean, long-tailed
-        columns and overdispersed counts. Networks ignore it.
-    alpha : float or "auto", default=0.0
-        The ridge penalty on the first parameter's slopes, which are free of units.
-    scale_alpha : float or "auto", default="auto"
-        The same for the other parameters. "auto" is chosen by the marginal likelihood, and means
-        no penalty under ``method="ml"``.
-    hidden_layer_sizes : tuple of int, default=()
-        Linear if empty. Otherwise the parameters are the outputs of a neural network.
-    n_networks : int, default=5
-        The number of networks, which are averaged as a mixture.
-    fit_intercept : bool, default=True
-        Affects the first parameter only.
-    weighting : {"auto", "frequency", "relative"}, default="auto"
-        Whether ``sample_weight`` counts repeated rows, or only says how much each row matters.
-        "auto" reads whole numbers as counts, and withholds standard errors if any is above 1.
-    extrapolation_limit : float or None, default=4.0
-        Predictive distributions keep positive parameters after the first within this factor of
-        their range on the training rows. None lifts that, and the clipping of long-tailed columns.
-    max_iter : int, optional
-        The most iterations: by default 200 for a linear model, and sized to the data for networks.
-    tol : float, optional
-        A linear fit stops when its squared distance to the maximum, in standard errors, is below
-        this. By default 1e-9, and more past 100 rows.
-    random_state : int or RandomState, optional
-        Seeds the networks. Linear fits are deterministic.
-    n_jobs : int, optional
-        Threads. By default, the BLAS thread limit in force."""
+_PENALISED = (
+    "With no penalty, some coefficients ran to infinity in every family, so alpha='auto' was used."
+)
 
 
-def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
-    """Return each parameter's fitted intercept, and its slope in each of X's columns."""
-    predictor, lines = model.predictor, []
-    for term, part in zip(
-        predictor.terms[: len(model.response.family.parameters)], predictor.parts
-    ):
-        raw, slopes = term.in_user_units(model.mode[part]), np.zeros(count)
-        slopes[term.columns] = raw[1:]
-        lines.append((raw[0], slopes))
-    return lines
-
-
-class _ParameterRegressor(MLERegressor):
-    """The fit that both public forms share. They differ in how they name the columns."""
-
-    terms: str = "linear"
-    method: str
-    alpha: float | str
-    scale_alpha: float | str
-    hidden_layer_sizes: tuple[int, ...]
-    n_networks: int
-    fit_intercept: bool
-    extrapolation_limit: float | None
-    max_iter: int | None
-    tol: float | None
-    random_state: Any
-    coef_: Array
-    intercept_: float
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("<common>", _COMMON)
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = self.terms == "auto" or np.size(self.hidden_layer_sizes) > 0
-        tags.input_tags.sparse = self.terms != "auto"
-        return tags
-
-    @property
-    def terms_(self) -> list[FittedTerm]:
-        """The fitted terms, if the model has any, or X had categories or dates."""
-        formula = self._fitted().formula
-        return [FittedTerm(*term) for term in (formula.terms if formula else ())]
-
-    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
-        raise NotImplementedError
-
-    def _coefficients(
-        self, slopes: dict[str, Array], intercepts: dict[str, float]
-    ) -> dict[str, Any]:
-        raise NotImplementedError
-
-    def _mean(self, X: Any) -> Array:
-        # One product with the whole of X is quickest, but only blocks can be shifted or fenced.
-        model = self._fitted()
-        if not isinstance(model, Posterior) or model.formula is not None:
-            return super()._mean(X)
-        family, predictor = model.response.family, model.predictor
-        needed = predictor.terms[: 1 if family.mean_is_first else len(family.parameters)]
-        if any(term.origin.any() or term.fences is not None for term in needed):
-            return super()._mean(X)
-        table = self._table(X)
-        first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
-        for offset in predictor.terms[len(family.parameters) :]:
-            first += offset.values(table.values)
-        with np.errstate(all="ignore"):
-            if family.mean_is_first:
-                return LINKS[family.links[0]].invert(first)
-            others = [
-                linear_values(table, slopes, intercept, self._n_jobs) if slopes.any() else intercept
-                for intercept, slopes in _lines(model, self.n_features_in_)[1:]
-            ]
-            return family.prediction([first, *others])
-
-    def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        selections, offsets = self._columns(data)
-        columns, terms = map(list, zip(*selections))
-        problem = Problem(
-            data=data,
-            columns=columns,
-            offsets=offsets,
-            fit_intercept=bool(self.fit_intercept),
-            method=self.method,
-            strengths=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
-            extrapolation_limit=self.extrapolation_limit,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=progress,
-        )
-        automatic, method = self.terms == "auto", fit_linear
-        if hidden := tuple(np.atleast_1d(self.hidden_layer_sizes).tolist()):
-            method = partial(
-                fit_network,
-                hidden=hidden,
-                n_networks=self.n_networks,
-                random_state=self.random_state,
-            )
-        fit = fit_terms(problem, terms, automatic, method, networks=bool(hidden))
-        if hidden:
-            return fit
-        assert isinstance(fit.model, Posterior)
-        formula, names = fit.model.formula, data.response.family.parameters
-        lines = dict(
-            zip(
-                names,
-                _lines(fit.model, data.rows.n_columns if formula is None else len(formula.names)),
-            )
-        )
-        slopes = {name: line[1] for name, line in lines.items()}
-        intercepts = {name: float(line[0]) for name, line in lines.items()}
-        intercepts[names[0]] *= bool(self.fit_intercept)
-        alpha, scale_alpha = [*fit.attributes["alphas_"].values(), 0.0][:2]
-        first = {"coef_": slopes[names[0]], "intercept_": intercepts[names[0]]}
-        strengths = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
-        return replace(fit, attributes=first | strengths | self._coefficients(slopes, intercepts))
-
-
-class HeteroscedasticMLERegressor(_ParameterRegressor):
+class HeteroscedasticMLERegressor(ParameterRegressor):
     """Normal regression in which both the mean and log sigma depend on X.
 
     Parameters
@@ -248,6 +94,10 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
     def _response(self) -> Response:
         return Response(Normal())
 
+    @property
+    def _first_features(self) -> Any:
+        return self.loc_features
+
     def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
         return select(data, {a: getattr(self, a) for a in ("loc_features", "scale_features")}), ()
 
@@ -257,36 +107,47 @@ class HeteroscedasticMLERegressor(_ParameterRegressor):
         return {"scale_coef_": slopes["scale"], "scale_intercept_": intercepts["scale"]}
 
 
-class DistributionalMLERegressor(_ParameterRegressor):
+class DistributionalMLERegressor(ParameterRegressor):
     """Regression for any family, in which any parameter may depend on X.
 
     Parameters
     ----------
     family : str or Family, default="normal"
-        A key of ``sklearn_mle.families.FAMILIES``, or an instance such as ``Tweedie(1.3)``.
+        A key of ``sklearn_mle.families.FAMILIES``, or an instance such as ``Tweedie(1.3)``. "auto"
+        chooses among those that suit y, and models the spread as far as the data support.
     features : dict of parameter name to columns, optional
         Columns as ``ColumnTransformer`` takes them, or "all". A parameter that is left out gets all
-        columns if it is the first, and is otherwise a constant.
+        columns if it is the first, and is otherwise a constant. With ``family="auto"`` the keys are
+        "loc" and "scale", which stand for the first parameter and the spread, and default to all.
     links : dict of parameter name to str, optional
         "identity", "log", "softplus", "inverse", "sqrt", "logit", "probit" or "cloglog".
     offset, exposure : str or int, optional
         A column of X that is added to the first parameter's predictor, and is not a feature.
         ``exposure`` is added after a log, so it needs a log link.
-    censoring : (low, high) or "interval", optional
-        A value at or past a limit is censored there; None leaves a side open. With "interval", y
-        has two columns of inclusive bounds: infinite where open, and equal where exact.
+    trials, precision, entry : str or int, optional
+        A column of X that is not a feature. With ``trials``, a binomial or beta-binomial y and its
+        predictions are counts out of that many. A row's dispersion, or variance, is divided by its
+        ``precision``. A row would not have been recorded if its y were below its ``entry``.
+    censoring : (low, high), "right" or "interval", optional
+        A value at or past a limit is censored there; None leaves a side open. With "right", y has
+        two columns: the time, and 1 for an event or 0 for none. With "interval", they are inclusive
+        bounds: infinite where open, and equal where exact.
     truncation : (low, high), optional
         Values outside these limits were never recorded.
     <common>
 
     Attributes
     ----------
+    family_ : Family
+        The family that was fitted.
+    family_ranking_ : dict of str to float
+        With ``family="auto"``: how far each candidate trails, on the scale of the AIC.
     coef_, intercept_
         Of the first parameter, on the link scale. Networks have none.
     coefs_, intercepts_, alphas_ : dict
         The slopes, intercept and penalty strength of each parameter.
     alpha_, scale_alpha_ : float
-        The penalty strengths of the first and second parameters.
+        The penalty strengths of the first parameter and of the noise.
     log_likelihood_, effective_df_, aic_, bic_ : float
     loss_curve_, n_networks_
         Of networks: the held-out loss in training, and their number, 0 if a linear model won.
@@ -300,6 +161,11 @@ class DistributionalMLERegressor(_ParameterRegressor):
     array([0.1, 0.3])
     """
 
+    # Models that were stored before these arguments existed have none of their own.
+    trials: str | int | None = None
+    precision: str | int | None = None
+    entry: str | int | None = None
+
     def __init__(
         self,
         family: str | Family = "normal",
@@ -308,6 +174,9 @@ class DistributionalMLERegressor(_ParameterRegressor):
         links: Mapping[str, str] | None = None,
         offset: str | int | None = None,
         exposure: str | int | None = None,
+        trials: str | int | None = None,
+        precision: str | int | None = None,
+        entry: str | int | None = None,
         censoring: Any = None,
         truncation: Any = None,
         terms: str = "linear",
@@ -329,6 +198,9 @@ class DistributionalMLERegressor(_ParameterRegressor):
         self.links = links
         self.offset = offset
         self.exposure = exposure
+        self.trials = trials
+        self.precision = precision
+        self.entry = entry
         self.censoring = censoring
         self.truncation = truncation
         self.terms = terms
@@ -348,35 +220,112 @@ class DistributionalMLERegressor(_ParameterRegressor):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         family = FAMILIES.get(self.family) if isinstance(self.family, str) else self.family
-        tags.target_tags.positive_only = (
-            isinstance(family, Family | type) and family.support[0] >= 0
-        )
+        if isinstance(family, Family | type):
+            tags.target_tags.positive_only = family.support[0] >= 0
+            # With no scale of its own, a density cannot follow a y that keeps close to its mean.
+            tags.regressor_tags.poor_score = family.kind == "continuous" and not family.spread
         return tags
 
+    @property
+    def family_(self) -> Family:
+        """The family that was fitted, whatever its links."""
+        return copy(self._fitted().response.family.plain)
+
+    @property
+    def _chooses(self) -> bool:
+        return isinstance(self.family, str) and self.family == "auto"
+
     def _response(self) -> Response:
-        return read_response(self.family, self.links, self.censoring, self.truncation)
+        family = self.family
+        if self._chooses:
+            if self.links or self.offset is not None:
+                raise ValueError(
+                    "links and offset mean something different in each family, so family='auto' "
+                    "takes neither. Name a family, or use exposure."
+                )
+            # Until one is chosen, the rows are read as those of a family that allows any y.
+            family = "normal" if self.trials is None else "beta_binomial"
+        known = {name: getattr(self, name) for name in KNOWN}
+        return read_response(family, self.links, self.censoring, self.truncation, **known)
+
+    @property
+    def _first_features(self) -> Any:
+        first = "loc" if self._chooses else read_family(self.family).parameters[0]
+        return self.features.get(first, "all") if isinstance(self.features, Mapping) else "all"
+
+    def _takes_exposure(self, family: Family) -> bool:
+        own_link = family.links[0] == family.plain.links[0]
+        return family.links[0] == "log" or (family.plain.log_scale and own_link)
 
     def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
-        family, offsets = data.response.family, []
-        for argument in ("offset", "exposure"):
-            if (given := getattr(self, argument)) is not None:
-                if not isinstance(given, str | int | np.integer):
-                    raise ValueError(f"{argument} must be the name or position of one column of X.")
-                offsets.append(
-                    Offset(int(data.columns([given], argument)[0]), argument == "exposure")
-                )
-        if self.exposure is not None and family.links[0] != "log":
+        family = data.response.family
+        if self.exposure is not None and not self._takes_exposure(family):
             raise ValueError(
                 f"exposure needs a log link, but {family.parameters[0]!r} has the "
                 f"{family.links[0]} link. Use offset instead."
             )
         features = {family.parameters[0]: "all", **by_parameter(self.features, family, "features")}
-        selections = select(
-            data, {f"features[{n!r}]": features.get(n, []) for n in family.parameters}
+        return self._select(data, features)
+
+    def _select(
+        self, data: Data, features: Mapping[str, Any]
+    ) -> tuple[list[Selection], tuple[Offset, ...]]:
+        offsets = tuple(
+            Offset(int(data.columns([given], argument)[0]), argument == "exposure")
+            for argument in ("offset", "exposure")
+            if (given := getattr(self, argument)) is not None
         )
-        for offset in offsets:
-            selections = [(used[used != offset.column], terms) for used, terms in selections]
-        return selections, tuple(offsets)
+        names = data.response.family.parameters
+        selections = select(data, {f"features[{n!r}]": features.get(n, []) for n in names})
+        for column in (*(offset.column for offset in offsets), *data.response.columns.values()):
+            selections = [(used[used != column], terms) for used, terms in selections]
+        return selections, offsets
+
+    def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        if not self._chooses:
+            return super()._fit(data, progress)
+        model, notes = self, []
+        choice = model._choose(data, progress)
+        if choice.fit.model.outcome == Outcome.UNBOUNDED.value and self.alpha == 0:
+            model, notes = self._with(alpha="auto"), [_PENALISED]
+            choice = model._choose(data, progress)
+        best = choice.fit
+        if self._hidden:
+            best = model._fit_parameters(choice.data, choice.modelled, best, progress)
+        described = replace(best.model, notes=(choice.note, *notes, *best.model.notes))
+        attributes = best.attributes | {"family_ranking_": choice.ranking}
+        return self._described(choice.data, replace(best, model=described, attributes=attributes))
+
+    def _with(self, **arguments: Any) -> Self:
+        other = copy(self)
+        other.__dict__ = vars(self) | arguments
+        return other
+
+    def _choose(self, data: Data, progress: Callable[[], bool]) -> Choice:
+        def fit(data: Data, modelled: list[int], earlier: Fit | None, method: str) -> Fit:
+            linear = self._with(method=method, hidden_layer_sizes=())
+            return linear._fit_parameters(data, modelled, earlier, progress)
+
+        def suits(family: Family) -> bool:
+            exposed = self.exposure is None or self._takes_exposure(family)
+            return exposed and (self.precision is None or family.has_noise)
+
+        return choose_family(data, fit, self.method, suits)
+
+    def _fit_parameters(
+        self, data: Data, modelled: list[int], earlier: Fit | None, progress: Callable[[], bool]
+    ) -> Fit:
+        """Fit a candidate, whose noise takes the features of "scale", and the rest of "loc"."""
+        family, given = (
+            data.response.family,
+            by_parameter(self.features, Normal(), "features", "auto"),
+        )
+        noise = family.noise if family.has_noise else None
+        features = {
+            family.parameters[index]: given.get("scale" if index == noise else "loc", "all")
+            for index in modelled
+        }
+        return self._fit_columns(data, *self._select(data, features), progress, earlier)
 
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]

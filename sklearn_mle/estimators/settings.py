@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from .._typing import Limits
-from ..families import FAMILIES, Family
+from ..families import Family
+from ..families.names import read_family
 from ..families.observed import OPEN
 from ..families.relinked import Relinked
-from ..posterior.model import Response
+from ..posterior.response import KNOWN, Response
 
 
 def _number(value: Any, least: float, kind: type = Real) -> bool:
@@ -23,6 +24,10 @@ def _among(value: Any, *choices: str) -> bool:
 
 _FLAG = "True or False", lambda v: isinstance(v, bool | np.bool_)
 _STRENGTH = "'auto' or a number >= 0", lambda v: _among(v, "auto") or _number(v, 0)
+_COLUMN = (
+    "None, or the name or position of one column of X",
+    lambda v: v is None or isinstance(v, str) or _number(v, -np.inf, Integral),
+)
 _RULES = {
     "fit_intercept": _FLAG,
     "positive": _FLAG,
@@ -48,6 +53,7 @@ _RULES = {
         "a tuple of positive integers, such as (64, 64)",
         lambda v: all(_number(size, 1, Integral) for size in (v if np.iterable(v) else [v])),
     ),
+    **dict.fromkeys(("offset", "exposure", *KNOWN), _COLUMN),
     "model": ("a function of X and its parameters", callable),
 }
 
@@ -62,24 +68,13 @@ def check_settings(estimator: Any) -> None:
             )
 
 
-def read_family(family: Any) -> Family:
-    """Return the family that a name or an instance stands for."""
-    if isinstance(family, Family):
-        return family
-    if not _among(family, *FAMILIES):
-        raise ValueError(
-            f"family must be a Family instance or one of {list(FAMILIES)}, got {family!r}."
-        )
-    return FAMILIES[family]()
-
-
-def by_parameter(given: Any, family: Family, argument: str) -> Mapping[str, Any]:
+def by_parameter(given: Any, family: Family, argument: str, name: str = "") -> Mapping[str, Any]:
     """Check a dict that is keyed by the family's parameters."""
     given = {} if given is None else given
     if not isinstance(given, Mapping) or not set(given) <= set(family.parameters):
         raise ValueError(
-            f"{argument} must be a dict keyed by the parameters of the {family.name} family, "
-            f"{list(family.parameters)}. Got {given!r}."
+            f"{argument} must be a dict keyed by the parameters of the {name or family.name} "
+            f"family, {list(family.parameters)}. Got {given!r}."
         )
     return given
 
@@ -98,12 +93,28 @@ def read_limits(limits: Any, argument: str) -> Limits:
     )
 
 
-def read_response(family: Any, links: Any, censoring: Any, truncation: Any) -> Response:
-    """Combine the arguments that describe y."""
+def read_response(
+    family: Any, links: Any, censoring: Any, truncation: Any, **known: Any
+) -> Response:
+    """Combine the arguments that describe y. Its known columns are still as the user named them."""
     family = read_family(family)
+    if known.get("trials") is not None:
+        family = family.out_of_trials()
+    elif family.has_trials and family.support[1] == np.inf:
+        raise ValueError(
+            f"The {family.name} family needs each row's number of trials. Name their column with "
+            "trials=, or if all rows have the same, pass a family such as BetaBinomial(trials=10)."
+        )
     links = by_parameter(links, family, "links")
-    if any(links.get(name, own) != own for name, own in zip(family.parameters, family.links)):
-        family = Relinked(family, dict(links))
-    if not _among(censoring, "interval"):
-        censoring = read_limits(censoring, "censoring, unless it is 'interval',")
-    return Response(family, censoring, read_limits(truncation, "truncation"))
+    own = dict(zip(family.parameters, family.links))
+    if changed := {name: link for name, link in links.items() if link != own[name]}:
+        family = Relinked(family, changed)
+    if not _among(censoring, "interval", "right"):
+        censoring = read_limits(censoring, "censoring, unless it is 'interval' or 'right',")
+    response = Response(family, censoring, read_limits(truncation, "truncation"), **known)
+    if response.precision is not None and not response.takes_precision:
+        raise ValueError(
+            f"precision divides a dispersion or a variance on its own link, and this {family.name} "
+            "family has none. Counts take exposure or trials instead."
+        )
+    return response

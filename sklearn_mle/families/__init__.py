@@ -1,35 +1,36 @@
 """Distributions of y: a log density per row and its derivatives."""
 
 from .base import Family
-from .counts import NegativeBinomial, Poisson, ZeroInflatedPoisson
+from .box_cox import BoxCoxT
+from .counts import NegativeBinomial, Poisson, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from .custom import CustomFamily, ScipyFamily
+from .extremes import GeneralizedExtremeValue, GeneralizedPareto
+from .hurdle import Hurdle
 from .location_scale import Gumbel, Laplace, Logistic, Normal
-from .positive import Gamma, InverseGaussian, LogNormal, Weibull
+from .names import FAMILIES
+from .positive import Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from .proportions import Beta, Binomial
 from .sinh_arcsinh import SinhArcsinh
 from .student_t import StudentT
+from .trials import BetaBinomial
 from .tweedie import Tweedie
-
-#: The families that can be asked for by name.
-FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (
-        *(Normal, Laplace, Logistic, Gumbel, StudentT, SinhArcsinh),
-        *(LogNormal, Gamma, InverseGaussian, Weibull, Tweedie),
-        *(Poisson, NegativeBinomial, ZeroInflatedPoisson, Binomial, Beta),
-    )
-}
 
 __all__ = [
     "FAMILIES",
     "Beta",
+    "BetaBinomial",
     "Binomial",
+    "BoxCoxT",
     "CustomFamily",
     "Family",
     "Gamma",
+    "GeneralizedExtremeValue",
+    "GeneralizedPareto",
     "Gumbel",
+    "Hurdle",
     "InverseGaussian",
     "Laplace",
+    "LogLogistic",
     "LogNormal",
     "Logistic",
     "NegativeBinomial",
@@ -40,5 +41,6 @@ __all__ = [
     "StudentT",
     "Tweedie",
     "Weibull",
+    "ZeroInflatedNegativeBinomial",
     "ZeroInflatedPoisson",
 ]

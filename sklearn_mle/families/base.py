@@ -8,14 +8,16 @@ Every method takes ``eta``, the parameters on the link scale. Each entry broadca
 constant parameter is a single number and costs nothing per row.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array, Eta, Limits, Values
+from .differences import moved
 from .links import LINKS
+from .settable import Settable
 from .tails import far_log_tail
 
 
@@ -28,7 +30,7 @@ class Derivatives(NamedTuple):
     curvature: dict[tuple[int, int], Values] = {}
 
 
-class Family:
+class Family(Settable):
     """A distribution of y whose parameters are given on the link scale.
 
     Examples
@@ -56,14 +58,22 @@ class Family:
     headroom = 5.0
     #: Whether the first parameter is the mean of y.
     mean_is_first = False
-    #: +1 if the noise grows with the second parameter and can vanish, -1 if it shrinks, else 0.
+    #: The position of the parameter that sets the noise, if the family `has_noise`.
+    noise = 1
+    #: +1 if the noise grows with that parameter and can vanish, -1 if it shrinks, else 0.
     spread = 0
-    #: The derivative of the first parameter's log information in the second, if that is constant.
+    #: The derivative of the first parameter's log information in that one, if it is constant.
     sensitivity: float | None = None
     #: Whether the first link stabilises the variance: the information is the same all along it.
     stabilised = False
+    #: Whether any values on the links are valid, so that the first of `starts` is safe.
+    unconstrained = False
     #: Whether the first parameter's curvature is always its information.
     quadratic = False
+    #: Whether this is the normal distribution, which least squares fits and Student's t predicts.
+    gaussian = False
+    #: Whether the deviance, under one constant noise, is close to a function of an F statistic.
+    f_tested = False
     #: Whether the fitted noise follows the residuals' variance, so that intervals cannot miss much.
     follows_variance = False
     #: Whether the log density has a kink, so that its curvature says nothing.
@@ -72,25 +82,38 @@ class Family:
     edged: tuple[int, ...] = ()
     #: Whether `widened` works even though the noise cannot vanish.
     widens = False
+    #: Whether `widened` holds all of the first parameter's uncertainty, with no mixture.
+    conjugate = False
+    #: The parameters that predictions take as known, since the others depend on them too steeply.
+    plugged_in: tuple[int, ...] = ()
+    #: Whether y is a count out of a known number of trials.
+    has_trials = False
     #: Whether some values are censored, and whether some are never recorded.
     censored = truncated = False
     #: The variance of y, on the first link's scale, times the first parameter's information.
     inefficiency = 1.0
     #: Whether weights are exposures or trials, so never rescaled unless the user asks.
     counts_weights = False
+    #: Whether relative weights divide the dispersion, which no power of the density mimics.
+    weights_are_precisions = False
     #: Whether the mean settles the variance, which real counts then often exceed.
     fixed_dispersion = False
     #: Shape parameters that few rows cannot pin down: name -> the deviation of a prior about zero.
     shape_priors: dict[str, float] = {}
+    #: The limits, on their links, within which the default method holds some parameters.
+    held: dict[str, Limits] = {}
+    #: Limits past which a row is charged; see `Walled`.
+    walls: Sequence[Any] = ()
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
-    #: Shifts of the second parameter, on its link, by which one maximum may lie from another.
+    #: Shifts of the noise, on its link, by which one maximum may lie from another.
     mode_offsets: tuple[float, ...] = ()
     #: Below this, the log of `_tail` has lost its digits.
     _least_log_tail = -650.0
 
     def __repr__(self) -> str:
-        return f"{type(self).__name__}()"
+        arguments = (f"{name}={value!r}" for name, value in self.get_params(deep=False).items())
+        return f"{type(self).__name__}({', '.join(arguments)})"
 
     def __eq__(self, other: object) -> bool:
         return type(self) is type(other) and vars(self) == vars(other)
@@ -131,10 +154,26 @@ class Family:
         """Return the first of those. A family writes this if the others are slow."""
         return self.information(y, eta)[0]
 
+    def typical_information(self, eta: Eta) -> Values:
+        """Return the first information of a new row, whose y is not known."""
+        return self.first_information(eta[0], eta)
+
     def outside(self, y: Array) -> Array:
         """Mark the values that the family cannot produce."""
         low, high = self.support
         return (y < low) | (y > high) if self.closed else (y <= low) | (y >= high)
+
+    def representative(self, y: Array) -> Array:
+        """Return one value that each record could stand for."""
+        return y
+
+    def bounds(self, y: Array) -> tuple[Array, Array]:
+        """Return the inclusive bounds that each record puts on its value."""
+        return y, y
+
+    def shift(self, y: Array, origin: float) -> Array:
+        """Return the records of y - origin."""
+        return y - origin
 
     def shifted(self, origin: float) -> "Family":
         """Return the family of y - origin."""
@@ -169,22 +208,41 @@ class Family:
         """Return the plain family behind any wrappers, and ``eta`` on its links."""
         return self, eta
 
+    def underlying(self, y: Array, eta: Eta) -> tuple["Family", Eta]:
+        """`working`, with whatever is known from these records, such as their trials."""
+        return self.working(eta)
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether one of the parameters sets the noise."""
+        return bool(self.spread or self.widens)
+
     def noisier(self, eta: Eta, growth: Values) -> Eta:
         """Return the parameters that add ``growth`` to the log of the noise's variance."""
-        return [eta[0], eta[1] - growth / (self.sensitivity or -self.spread), *eta[2:]]
+        return moved(eta, {self.noise: growth / -(self.sensitivity or -self.spread)})
 
     def widened(self, eta: Eta, variance: Values) -> tuple["Family", Eta]:
         """Return a distribution with the extra noise of that variance in the first parameter."""
-        share = variance * self.first_information(eta[0], eta) / self.inefficiency
+        share = variance * self.typical_information(eta) / self.inefficiency
         wider = list(self.noisier(eta, np.log1p(share)))
         if not self.mean_is_first and (self.location or self.links[0] == "log"):
             link = LINKS[self.links[0]].apply
-            wider[0] = eta[0] + link(self.mean(eta)) - link(self.mean(wider))
+            wider[0] = eta[0] + link(self.prediction(eta)) - link(self.prediction(wider))
         return self, wider
 
     def count_size(self, eta: Eta, trials: Values) -> Values:
         """Return what a dispersion multiplies, in the relative excess of a count's variance."""
         raise NotImplementedError
+
+    def counted_share(self, eta: Eta) -> Values:
+        """Return the probability that a row is a count, and not a zero of another kind."""
+        return 1.0
+
+    def out_of_trials(self) -> "Family":
+        """Return the family of the successes in each row's own number of trials."""
+        raise ValueError(
+            f"trials is for the binomial and beta_binomial families, and not for {self.name}."
+        )
 
     def overdispersed(self, eta: Eta, dispersion: Values) -> tuple["Family", Eta]:
         """Return the distribution if the mean is random, with that relative variance."""
@@ -195,8 +253,11 @@ class Family:
         return LINKS[self.links[0]].invert(eta[0])
 
     def prediction(self, eta: Eta) -> Values:
-        """Return what ``predict`` reports."""
-        return self.mean(eta)
+        """Return what ``predict`` reports: the mean, or the median if the tail leaves none."""
+        mean = self.mean(eta)
+        if np.isfinite(mean).all() or (median := self.quantile(np.float64(0.5), eta)) is None:
+            return mean
+        return np.where(np.isfinite(mean), mean, median)
 
     def variance(self, eta: Eta) -> Values | None:
         """Return the variance of y; None has it found by integration."""

@@ -24,7 +24,7 @@ def _log_ratio(ratio: Values, less_one: Values) -> Values:
 
 class _Counts(Family):
     support = (0.0, np.inf)
-    closed = True
+    closed = unconstrained = True
     kind = "discrete"
 
     def constant(self, y: Array) -> Values:
@@ -54,7 +54,7 @@ class Poisson(_Counts):
     name = "poisson"
     parameters = ("mean",)
     links = ("log",)
-    mean_is_first = counts_weights = fixed_dispersion = True
+    mean_is_first = counts_weights = fixed_dispersion = conjugate = quadratic = True
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         mean = np.exp(eta[0])
@@ -149,6 +149,9 @@ class NegativeBinomial(_Counts):
     def variance(self, eta: Eta) -> Values:
         return np.exp(eta[0]) + np.exp(2 * eta[0] + eta[1])
 
+    def noisier(self, eta: Eta, growth: Values) -> Eta:
+        return [eta[0], eta[1] + growth]
+
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         return self, [eta[0], np.log(np.exp(eta[1]) * (1 + variance) + variance)]
 
@@ -180,31 +183,64 @@ class NegativeBinomial(_Counts):
         return result
 
 
-def _counted(eta: Eta) -> Eta:
-    return [eta[0], *eta[2:]]
-
-
 class _ZeroInflated(_Counts):
-    """Zero with the probability that the second parameter gives, and otherwise a count."""
+    """Zero with the probability that the last parameter gives, and otherwise a count."""
 
+    log_scale = True
+    headroom = 300.0  # rows that are sure to be extra zeros may well have means above every y
     #: The family of the other parameters.
     counts: Any
 
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        *own, log_odds = eta
+        terms, zero, last = self.counts._expand(y, own), y == 0, len(own)
+        log_mass = next(terms)
+        yield np.where(zero, np.logaddexp(log_odds, log_mass), log_mass) - softplus(log_odds)
+        prior, posterior = special.expit(log_odds), zero * special.expit(log_odds - log_mass)
+        counted, scores = 1 - posterior, next(terms)
+        yield [*(counted * score for score in scores), posterior - prior]
+        doubt = posterior * counted
+        curvature = {(i, last): doubt * score for i, score in enumerate(scores)}
+        for (i, j), value in next(terms).items():
+            curvature[i, j] = counted * value - curvature[i, last] * scores[j]
+        yield curvature | {(last, last): prior * (1 - prior) - doubt}
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        *own, log_odds = eta
+        log_zero, scores, _ = self.counts.derivatives(np.zeros(()), own, 1)
+        rest, posterior = special.expit(-log_odds), special.expit(log_odds - log_zero)
+        hidden = posterior * np.exp(log_zero)
+        kept = (
+            rest * np.abs(value - hidden * score**2)
+            for value, score in zip(self.counts.information(y, own), scores)
+        )
+        return [*kept, -special.expit(log_odds) * rest * posterior * np.expm1(log_zero)]
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return [[*start, -1.0] for start in self.counts.starts(centre, noise)]
+
+    def counted_share(self, eta: Eta) -> Values:
+        return special.expit(-eta[-1])
+
+    def overdispersed(self, eta: Eta, dispersion: Values) -> tuple[Family, Eta]:
+        own = self.counts.overdispersed(eta[:-1], dispersion)[1]
+        return ZeroInflatedNegativeBinomial(), [*own, eta[-1]]
+
     def mean(self, eta: Eta) -> Values:
-        return np.exp(eta[0]) * special.expit(-eta[1])
+        return np.exp(eta[0]) * self.counted_share(eta)
 
     def variance(self, eta: Eta) -> Values:
-        within = special.expit(-eta[1]) * self.counts.variance(_counted(eta))
-        return within + self.mean(eta) * np.exp(eta[0]) * special.expit(eta[1])
+        within = self.counted_share(eta) * self.counts.variance(eta[:-1])
+        return within + self.mean(eta) * np.exp(eta[0]) * special.expit(eta[-1])
 
     def crps(self, y: Array, eta: Eta) -> Values:
-        zero = special.expit(eta[1])
-        at_y, at_zero = (self.counts.crps(values, _counted(eta)) for values in (y, 0 * y))
+        zero = special.expit(eta[-1])
+        at_y, at_zero = (self.counts.crps(values, eta[:-1]) for values in (y, 0 * y))
         return zero * np.abs(y) + (1 - zero) * (at_y - zero * at_zero)
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
-        counted = special.expit(-eta[1]) * self.counts._tail(y, _counted(eta), upper)
-        return counted if upper else counted + special.expit(eta[1])
+        counted = self.counted_share(eta) * self.counts._tail(y, eta[:-1], upper)
+        return counted if upper else counted + special.expit(eta[-1])
 
 
 class ZeroInflatedPoisson(_ZeroInflated):
@@ -217,52 +253,37 @@ class ZeroInflatedPoisson(_ZeroInflated):
     """
 
     name = "zero_inflated_poisson"
-    log_scale = True
-    headroom = 300.0  # rows that are sure to be extra zeros may well have means above every y
     parameters = ("mean", "zero_prob")
     links = ("log", "logit")
     boundaries = {"zero_prob": (-1, "poisson")}
     fixed_dispersion = True
     counts = Poisson()
 
-    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        mean, zero = np.exp(eta[0]), y == 0
-        yield np.where(zero, np.logaddexp(eta[1], -mean), y * eta[0] - mean) - softplus(eta[1])
-        prior, posterior = special.expit(eta[1]), zero * special.expit(eta[1] + mean)
-        yield [(1 - posterior) * (y - mean), posterior - prior]
-        doubt = posterior * (1 - posterior)
-        yield {
-            (0, 0): mean * (1 - posterior - doubt * mean),
-            (0, 1): -doubt * mean,
-            (1, 1): prior * (1 - prior) - doubt,
-        }
-
-    def information(self, y: Array, eta: Eta) -> list[Values]:
-        mean, prior, rest = np.exp(eta[0]), special.expit(eta[1]), special.expit(-eta[1])
-        posterior = special.expit(eta[1] + mean)
-        return [
-            mean * rest * (1 - posterior * mean * np.exp(-mean)),
-            -prior * rest * posterior * np.expm1(-mean),
-        ]
-
-    def starts(self, centre: float, noise: float) -> list[list[float]]:
-        return [[-1.0]]
-
     def count_size(self, eta: Eta, trials: Values) -> Values:
         return np.exp(eta[0])
 
-    def overdispersed(self, eta: Eta, dispersion: Values) -> tuple[Family, Eta]:
-        return _ZeroInflatedNegativeBinomial(), [*eta, np.log(dispersion)]
 
+class ZeroInflatedNegativeBinomial(_ZeroInflated):
+    """Zero with probability ``zero_prob``, and otherwise negative binomial.
 
-class _ZeroInflatedNegativeBinomial(_ZeroInflated):
-    """What an overdispersed zero-inflated Poisson fit predicts. It has no derivatives."""
+    Examples
+    --------
+    >>> float(ZeroInflatedNegativeBinomial().tail(0, [0.0, 0.0, 0.0]))
+    0.75
+    """
 
     name = "zero_inflated_negative_binomial"
-    parameters = ("mean", "zero_prob", "dispersion")
-    links = ("log", "logit", "log")
+    parameters = ("mean", "dispersion", "zero_prob")
+    links = ("log", "log", "logit")
+    widens = True
+    boundaries = {
+        "dispersion": (-1, "zero_inflated_poisson"),
+        "zero_prob": (-1, "negative_binomial"),
+    }
     counts = NegativeBinomial()
 
-    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        counted = next(self.counts._expand(y, _counted(eta)))
-        yield np.where(y == 0, np.logaddexp(eta[1], counted), counted) - softplus(eta[1])
+    def noisier(self, eta: Eta, growth: Values) -> Eta:
+        return [*self.counts.noisier(eta[:-1], growth), eta[-1]]
+
+    def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
+        return self.overdispersed(eta, variance)

@@ -1,5 +1,6 @@
 """Families that users write."""
 
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import product
@@ -77,6 +78,15 @@ class CustomFamily(Family):
     def __repr__(self) -> str:
         name = getattr(self.logpdf, "__name__", self.logpdf)
         return f"CustomFamily({name}, {dict(zip(self.parameters, self.links))})"
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        known = {
+            "links": dict(zip(self.parameters, self.links)),
+            "mean": self.mean_function,
+            "discrete": self.kind == "discrete",
+        }
+        names = inspect.signature(type(self)).parameters
+        return super().get_params(deep) | {n: value for n, value in known.items() if n in names}
 
     def _named(self, eta: Eta) -> dict[str, Values]:
         return {
@@ -232,15 +242,6 @@ class ScipyFamily(CustomFamily):
 
     def __repr__(self) -> str:
         return f"ScipyFamily({self.name}, {dict(zip(self.parameters, self.links))})"
-
-    def prediction(self, eta: Eta) -> Values:
-        # A Cauchy has no mean to report.
-        mean = self.mean(eta)
-        return (
-            mean
-            if np.isfinite(mean).all()
-            else np.where(np.isfinite(mean), mean, self.quantile(0.5, eta))
-        )
 
     def variance(self, eta: Eta) -> Values:
         return self.distribution.var(**self._named(eta))

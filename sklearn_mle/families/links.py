@@ -73,14 +73,26 @@ LINKS = {
         _cloglog_log_odds,
     ),
 }
+#: The links that users may choose.
+CHOICES = tuple(LINKS)
+#: A fitted Tweedie power stays between these, short of where its series fails.
+_LEAST_POWER, _POWER_SPAN = 1.01, 0.98
+LINKS["power_logit"] = Link(
+    lambda x: special.logit((x - _LEAST_POWER) / _POWER_SPAN),
+    lambda eta: _LEAST_POWER + _POWER_SPAN * special.expit(eta),
+    lambda eta, x: _scaled(
+        _POWER_SPAN * special.expit(eta) * special.expit(-eta), np.tanh(-eta / 2)
+    ),
+    (_LEAST_POWER, _LEAST_POWER + _POWER_SPAN),
+)
 #: The links on whose scale a step of one means the same whatever the units of y.
-UNITLESS = ("log", "logit", "probit", "cloglog")
+UNITLESS = ("log", "logit", "probit", "cloglog", "power_logit")
 
 
 def check_link(name: object, parameter: str) -> None:
     """Refuse a link that does not exist."""
-    if not isinstance(name, str) or name not in LINKS:
-        raise ValueError(f"Unknown link {name!r} for {parameter!r}. Choose from {list(LINKS)}.")
+    if not isinstance(name, str) or name not in CHOICES:
+        raise ValueError(f"Unknown link {name!r} for {parameter!r}. Choose from {list(CHOICES)}.")
 
 
 def convert(eta: Values, source: str, target: str) -> Expansion:
@@ -105,3 +117,10 @@ def guess_on_link(value: Values, name: str, typical: float) -> Values:
     elif name != "identity":
         value = (np.maximum(value, 0) + typical) / 2
     return link.apply(value)
+
+
+def from_link(guess: Values, source: str, target: str, typical: float) -> Values:
+    """Move noisy values from one link's scale to another's."""
+    if source == target:
+        return guess
+    return guess_on_link(LINKS[source].invert(guess), target, typical)

@@ -17,7 +17,7 @@ class LocationScale(Family):
 
     parameters: tuple[str, ...] = ("loc", "scale")
     links: tuple[str, ...] = ("identity", "log")
-    location = mean_is_first = stabilised = True
+    location = mean_is_first = stabilised = unconstrained = True
     spread, sensitivity = 1, -2.0
     #: The standard distribution's variance, and its information on loc and log scale.
     unit_variance = 1.0
@@ -81,7 +81,7 @@ class Normal(LocationScale):
     """
 
     name = "normal"
-    quadratic = follows_variance = True
+    gaussian = quadratic = follows_variance = f_tested = True
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
         slope = -z
@@ -182,6 +182,7 @@ class Logistic(LocationScale):
     """
 
     name = "logistic"
+    f_tested = True
     unit_variance, inefficiency = np.pi**2 / 3, np.pi**2 / 9
     unit_information = (1 / 3, (np.pi**2 + 3) / 9)
 
@@ -212,7 +213,7 @@ class Gumbel(LocationScale):
     """
 
     name = "gumbel"
-    mean_is_first = False
+    mean_is_first, f_tested = False, True
     unit_variance = inefficiency = np.pi**2 / 6
     unit_information = (1.0, (1 - np.euler_gamma) ** 2 + np.pi**2 / 6)
 

@@ -14,12 +14,36 @@ from .tails import just_below, log_between
 from .wrapper import Wrapper
 
 OPEN: Limits = (-np.inf, np.inf)
-Censoring = Limits | Literal["interval"]
+Censoring = Limits | Literal["interval", "right"]
+
+
+def as_intervals(y: Array, kind: str) -> Array:
+    """Return the inclusive bounds of times and events. With no event, y is past the time."""
+    time, event = y[..., 0], y[..., 1] == 1
+    past = np.floor(time) + 1 if kind == "discrete" else time
+    return np.stack([np.where(event, time, past), np.where(event, time, np.inf)], axis=-1)
+
+
+def check_events(y: Array) -> None:
+    """Refuse a y that is not times and events."""
+    flags = (y == 0) | (y == 1)
+    if not flags[..., 1].all():
+        hint = f"Its second column holds {y[..., 1][~flags[..., 1]][0]:g}."
+        if flags[..., 0].all():
+            hint = "Its columns seem to be the other way round."
+        elif np.isin(y[..., 1], (1, 2)).all():
+            hint = "Its events seem to be coded 1 and 2, as R allows: subtract 1."
+        raise ValueError(
+            "With censoring='right', y has two columns: the time, and then 1 for an event or 0 for "
+            f"none. {hint}"
+        )
+    if not np.isfinite(y).all():
+        raise ValueError("Input y contains NaN or infinity among its times. Drop those rows.")
 
 
 def record_bounds(y: Array, censoring: Censoring, truncation: Limits) -> tuple[Array, Array]:
-    """Return the inclusive bounds that each record puts on the underlying value."""
-    if censoring == "interval":
+    """Return the inclusive bounds that each record, or interval, puts on the underlying value."""
+    if isinstance(censoring, str):
         lower, upper = y[..., 0], y[..., 1]
     else:
         low, high = censoring
@@ -33,7 +57,8 @@ class Observed(Wrapper):
 
     def __init__(self, family: Family, censoring: Censoring, truncation: Limits) -> None:
         super().__init__(family)
-        self.censoring, self.truncation = censoring, truncation
+        self.censoring = censoring
+        self.truncation: tuple[Values, Values] = truncation
         self.censored, self.truncated = censoring != OPEN, truncation != OPEN
 
     def _log_mass(self, lower: Values, upper: Values, eta: Eta) -> Values:
@@ -74,7 +99,7 @@ class Observed(Wrapper):
         yield {key: join(value, of_censored[key]) for key, value in of_exact.items()}
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        lower, upper = record_bounds(y, self.censoring, self.truncation)
+        lower, upper = self.bounds(y)
         records = self._expand_records(lower, upper, eta)
         if not self.truncated:
             yield from records
@@ -95,8 +120,10 @@ class Observed(Wrapper):
         return np.where(lower == upper, lower, result)
 
     def representative(self, y: Array) -> Array:
-        """Return one value per record, for start values."""
-        return self._inside(*record_bounds(y, self.censoring, self.truncation))
+        return self._inside(*self.bounds(y))
+
+    def bounds(self, y: Array) -> tuple[Array, Array]:
+        return record_bounds(y, self.censoring, self.truncation)
 
     def constant(self, y: Array) -> Values:
         return 0.0
@@ -112,7 +139,7 @@ class Observed(Wrapper):
         return super().smoothed()[2 if self.truncated and self.kinked else 0 :]
 
     def outside(self, y: Array) -> Array:
-        lower, upper = record_bounds(y, self.censoring, self.truncation)
+        lower, upper = self.bounds(y)
         low, high = self.support
         empty = (upper < low) | (lower > high) if self.closed else (upper <= low) | (lower >= high)
         return empty | (lower > upper) | ((lower == upper) & self.family.outside(lower))
@@ -123,6 +150,6 @@ class Observed(Wrapper):
     def shifted(self, origin: float) -> Self:
         result = super().shifted(origin)
         result.truncation = (self.truncation[0] - origin, self.truncation[1] - origin)
-        if self.censoring != "interval":
+        if not isinstance(self.censoring, str):
             result.censoring = (self.censoring[0] - origin, self.censoring[1] - origin)
         return result

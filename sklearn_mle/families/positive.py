@@ -8,7 +8,14 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from .base import Family
-from .location_scale import Gumbel, Normal, extreme_value_log_tail, standardise
+from .location_scale import (
+    Gumbel,
+    LocationScale,
+    Logistic,
+    Normal,
+    extreme_value_log_tail,
+    standardise,
+)
 from .special import HALF_LOG_2PI, stirling
 
 
@@ -22,7 +29,7 @@ class Gamma(Family):
     """
 
     name = "gamma"
-    log_scale = follows_variance = True
+    log_scale = follows_variance = f_tested = unconstrained = True
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     support = (0.0, np.inf)
@@ -82,7 +89,7 @@ class InverseGaussian(Family):
     """
 
     name = "inverse_gaussian"
-    log_scale = True
+    log_scale = f_tested = unconstrained = True
     parameters = ("mean", "dispersion")
     links = ("log", "log")
     support = (0.0, np.inf)
@@ -119,7 +126,43 @@ class InverseGaussian(Family):
         return np.logaddexp(main, np.log(0.5 * reflection) - 0.5 * near**2)
 
 
-class LogNormal(Family):
+class _OfLog(Family):
+    """A distribution whose log is in a location-scale family."""
+
+    parameters = ("loc", "scale")
+    links = ("identity", "log")
+    support = (0.0, np.inf)
+    log_scale = stabilised = f_tested = unconstrained = True
+    spread, sensitivity = 1, -2.0
+    #: The family of log y.
+    of_log: LocationScale
+
+    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        return self.of_log._expand(np.log(y), eta)
+
+    def constant(self, y: Array) -> Values:
+        return self.of_log.constant(y) - np.log(y)
+
+    def information(self, y: Array, eta: Eta) -> list[Values]:
+        return self.of_log.information(y, eta)
+
+    def initial_eta(self, y: Array, typical: float) -> Array:
+        return np.log(y)
+
+    def starts(self, centre: float, noise: float) -> list[list[float]]:
+        return self.of_log.starts(centre, noise)
+
+    def quantile(self, q: Values, eta: Eta) -> Values:
+        return np.exp(self.of_log.quantile(q, eta))
+
+    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return self.of_log._tail(np.log(y), eta, upper)
+
+    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        return self.of_log._log_tail(np.log(y), eta, upper)
+
+
+class LogNormal(_OfLog):
     """A distribution whose log is normal, with mean ``loc`` and standard deviation ``scale``.
 
     Examples
@@ -129,27 +172,8 @@ class LogNormal(Family):
     """
 
     name = "lognormal"
-    log_scale = follows_variance = True
-    parameters = ("loc", "scale")
-    links = ("identity", "log")
-    support = (0.0, np.inf)
-    stabilised = True
-    spread, sensitivity = 1, -2.0
-
-    def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        return Normal()._expand(np.log(y), eta)
-
-    def constant(self, y: Array) -> Values:
-        return -np.log(y) - HALF_LOG_2PI
-
-    def information(self, y: Array, eta: Eta) -> list[Values]:
-        return Normal().information(y, eta)
-
-    def initial_eta(self, y: Array, typical: float) -> Array:
-        return np.log(y)
-
-    def starts(self, centre: float, noise: float) -> list[list[float]]:
-        return [[np.log(noise)]]
+    follows_variance = True
+    of_log = Normal()
 
     def mean(self, eta: Eta) -> Values:
         return np.exp(eta[0] + 0.5 * np.exp(2 * eta[1]))
@@ -157,20 +181,34 @@ class LogNormal(Family):
     def variance(self, eta: Eta) -> Values:
         return np.expm1(np.exp(2 * eta[1])) * self.mean(eta) ** 2
 
-    def quantile(self, q: Values, eta: Eta) -> Values:
-        return np.exp(Normal().quantile(q, eta))
-
     def crps(self, y: Array, eta: Eta) -> Values:
         scale, z = np.exp(eta[1]), standardise(np.log(np.maximum(y, 0)), eta)
         share = special.ndtr(-scale / np.sqrt(2)) - special.ndtr(z - scale)
         root = np.exp(0.5 * eta[0] + 0.25 * scale**2)  # the mean is root**2, and may overflow
         return y * special.erf(z / np.sqrt(2)) + 2 * root * share * root
 
-    def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
-        return Normal()._tail(np.log(y), eta, upper)
 
-    def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
-        return Normal()._log_tail(np.log(y), eta, upper)
+class LogLogistic(_OfLog):
+    """A distribution whose log is logistic: lifetimes whose hazard can rise and then fall.
+
+    Examples
+    --------
+    >>> round(float(LogLogistic().mean([0.0, np.log(0.5)])), 4)
+    1.5708
+    """
+
+    name = "loglogistic"
+    inefficiency = Logistic.inefficiency
+    of_log = Logistic()
+
+    def mean(self, eta: Eta) -> Values:
+        scale = np.exp(eta[1])
+        return np.where(scale < 1, np.exp(eta[0]) / np.sinc(scale), np.inf)
+
+    def variance(self, eta: Eta) -> Values:
+        angle = np.pi * np.exp(eta[1])
+        excess = np.where(angle < 1e-4, angle**2 / 3, np.tan(angle) / angle - 1)  # it cancels
+        return np.where(angle < np.pi / 2, excess * self.mean(eta) ** 2, np.inf)
 
 
 class Weibull(Family):
@@ -183,7 +221,7 @@ class Weibull(Family):
     """
 
     name = "weibull"
-    log_scale = True
+    log_scale = f_tested = unconstrained = True
     parameters = ("scale", "shape")
     links = ("log", "log")
     support = (0.0, np.inf)

@@ -9,6 +9,7 @@ from scipy import special
 from .._typing import Array, Eta, Values
 from .base import Family
 from .special import HALF_LOG_2PI, softplus, stirling
+from .trials import BinomialCounts
 
 #: The nodes and weights of Gauss-Hermite quadrature.
 _HERMITE = special.roots_hermitenorm(5)
@@ -21,7 +22,7 @@ _COUNT_ROUNDING = 1e-4
 class Binomial(Family):
     """Successes as a share of trials. The trials are the row's ``sample_weight``.
 
-    Predictive distributions describe one trial.
+    Predictive distributions describe one trial. With the estimator's ``trials``, y is a count.
 
     Examples
     --------
@@ -34,7 +35,8 @@ class Binomial(Family):
     links = ("logit",)
     support = (0.0, 1.0)
     kind = "discrete"
-    closed = mean_is_first = counts_weights = fixed_dispersion = True
+    unconstrained = True
+    closed = mean_is_first = counts_weights = fixed_dispersion = conjugate = quadratic = True
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         held = np.maximum(eta[0], -_MOST_LOG_ODDS)  # keeps the odds finite, and changes no digit
@@ -68,6 +70,9 @@ class Binomial(Family):
 
     def count_size(self, eta: Eta, trials: Values) -> Values:
         return trials - 1
+
+    def out_of_trials(self) -> Family:
+        return BinomialCounts()
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         # A toss of an uncertain coin is a toss with the average probability.
@@ -104,7 +109,7 @@ class Beta(Family):
     parameters = ("mean", "precision")
     links = ("logit", "log")
     support = (0.0, 1.0)
-    mean_is_first = True
+    mean_is_first = unconstrained = True
     spread = -1
 
     def _shapes(self, eta: Eta) -> tuple[Values, Values]:

@@ -8,7 +8,7 @@ from scipy import special
 
 from .._typing import Array, Eta, Limits, Values
 from .base import Family
-from .links import LINKS, Expansion, check_link, convert, guess_on_link
+from .links import LINKS, Expansion, check_link, convert, from_link
 from .special import softplus
 from .wrapper import Wrapper
 
@@ -55,10 +55,12 @@ class Relinked(Wrapper):
     def __init__(self, family: Family, links: dict[str, str]) -> None:
         super().__init__(family)
         for parameter, link in links.items():
-            check_link(link, parameter)
+            if link != family.links[family.parameters.index(parameter)]:
+                check_link(link, parameter)
         self.links = tuple(links.get(*pair) for pair in zip(family.parameters, family.links))
         self.location = family.location and self.links[0] == "identity"
-        self.sensitivity = family.sensitivity if self.links[1:2] == family.links[1:2] else None
+        if family.sensitivity and self.links[family.noise] != family.links[family.noise]:
+            self.sensitivity = None
         self.stabilised = family.stabilised and self.links[0] == family.links[0]
         # Only a y at the end of its support, such as a count of 0, is likely at the edge.
         self.edged = tuple(
@@ -75,9 +77,12 @@ class Relinked(Wrapper):
     def _convert(self, eta: Eta) -> list[Expansion]:
         return [convert(*arguments) for arguments in zip(eta, self.links, self.family.links)]
 
+    def _with_known(self, inner: Eta, eta: Eta) -> Eta:
+        return [*inner, *eta[len(self.links) :]]
+
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         inner, slopes, bends = zip(*self._convert(eta))
-        terms = self.family._expand(y, inner)
+        terms = self.family._expand(y, self._with_known(inner, eta))
         yield next(terms)
         scores = next(terms)
         yield [score * slope for score, slope in zip(scores, slopes)]
@@ -88,13 +93,12 @@ class Relinked(Wrapper):
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         inner, slopes, _ = zip(*self._convert(eta))
-        return [value * slope**2 for value, slope in zip(self.family.information(y, inner), slopes)]
+        values = self.family.information(y, self._with_known(inner, eta))
+        return [value * slope**2 for value, slope in zip(values, slopes)]
 
     def initial_eta(self, y: Array, typical: float) -> Array:
         rough = self.family.initial_eta(y, typical)
-        if self.links[0] == self.family.links[0]:
-            return rough
-        return guess_on_link(LINKS[self.family.links[0]].invert(rough), self.links[0], typical)
+        return from_link(rough, self.family.links[0], self.links[0], typical)
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         centre, slope, _ = convert(np.float64(centre), self.links[0], self.family.links[0])
@@ -104,7 +108,11 @@ class Relinked(Wrapper):
         ]
 
     def working(self, eta: Eta) -> tuple[Family, Eta]:
-        return self.family.working([expansion[0] for expansion in self._convert(eta)])
+        inner = [expansion[0] for expansion in self._convert(eta)]
+        return self.family.working(self._with_known(inner, eta))
+
+    def underlying(self, y: Array, eta: Eta) -> tuple[Family, Eta]:
+        return self.working(eta)
 
     def prediction(self, eta: Eta) -> Values:
         if self.mean_is_first:

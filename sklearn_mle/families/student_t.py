@@ -10,6 +10,10 @@ from .._typing import Array, Eta, Values
 from .location_scale import LocationScale, standardise
 from .special import HALF_LOG_2PI, stirling
 
+#: Near the normal, the information on log df falls as 1 / df², but a sample's curvature only as
+#: 1 / df. Damping needs the two to be alike, so the first is at least this much over df.
+_LEAST_ON_DF = 0.01
+
 
 def _normaliser(df: Values, order: int = 0) -> Values:
     """Return the log normalising constant less the normal's, or its derivative in df."""
@@ -73,7 +77,7 @@ class StudentT(LocationScale):
     def _standard_information(self, *shape: Values) -> tuple[Values, ...]:
         df = np.exp(shape[0])
         on_df = (3 - df) / (2 * (df + 1) * (df + 3)) - df**2 * _normaliser(df, 2)
-        return (df + 1) / (df + 3), 2 * df / (df + 3), np.abs(on_df)
+        return (df + 1) / (df + 3), 2 * df / (df + 3), np.maximum(on_df, _LEAST_ON_DF / df)
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         return [[np.log(0.8 * noise), np.log(6.0)]]

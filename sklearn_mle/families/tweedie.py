@@ -1,7 +1,6 @@
 """The Tweedie distribution: a Poisson number of gamma amounts, summed."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from numbers import Real
 from typing import Any
 
@@ -9,10 +8,13 @@ import numpy as np
 from scipy import special, stats
 
 from .._typing import Array, Eta, Values
+from . import differences
 from .base import Family
+from .links import LINKS
+from .tweedie_series import likely_counts, log_series
 
-#: The spacing of the grid on which the series is summed, which leaves an error of about 1e-14.
-_STEP = 1 / 32
+#: Roughly what the density's shape says of the power, over what it says of the dispersion.
+_SHAPE_INFORMATION = 4.0
 
 
 class Tweedie(Family):
@@ -20,163 +22,109 @@ class Tweedie(Family):
 
     Parameters
     ----------
-    power : float, default=1.5
-        Strictly between 1 (Poisson) and 2 (gamma).
+    power : float or "auto", default=1.5
+        Strictly between 1 (Poisson) and 2 (gamma). "auto" makes it a third parameter, which is
+        fitted between 1.01 and 1.99.
 
     Examples
     --------
     >>> round(float(Tweedie(power=1.5).tail(0.0, [0.0, 0.0])), 4)
     0.1353
+    >>> Tweedie(power="auto").parameters
+    ('mean', 'dispersion', 'power')
     """
 
     name = "tweedie"
-    log_scale = True
-    parameters = ("mean", "dispersion")
-    links = ("log", "log")
+    log_scale = unconstrained = True
+    parameters: tuple[str, ...] = ("mean", "dispersion")
+    links: tuple[str, ...] = ("log", "log")
     support = (0.0, np.inf)
     kind = "mixed"
-    closed = mean_is_first = True
+    closed = mean_is_first = weights_are_precisions = True
     spread, sensitivity = 1, -1.0
-    power: float
+    power: Any
 
-    def __init__(self, power: float = 1.5) -> None:
-        if not isinstance(power, Real) or not 1 < power < 2:
+    def __init__(self, power: float | str = 1.5) -> None:
+        if isinstance(power, str) and power == "auto":
+            self.power = power
+            self.parameters, self.links = (*self.parameters, "power"), (*self.links, "power_logit")
+            self.boundaries, self.plugged_in = {"power": (1, "gamma")}, (2,)
+        elif isinstance(power, Real) and 1 < float(power) < 2:
+            self.power = float(power)
+        else:
             raise ValueError(
-                f"Tweedie needs 1 < power < 2, got {power!r}. Powers 0, 1, 2 and 3 are the "
-                "families 'normal', 'poisson', 'gamma' and 'inverse_gaussian'."
+                f"Tweedie needs 1 < power < 2, or 'auto', got {power!r}. Powers 0, 1, 2 and 3 are "
+                "the families 'normal', 'poisson', 'gamma' and 'inverse_gaussian'."
             )
-        self.power = float(power)
-
-    def __repr__(self) -> str:
-        return f"Tweedie(power={self.power})"
 
     @property
     def mode_offsets(self) -> tuple[float, ...]:  # type: ignore[override]
         # Near power 1, y is close to a multiple of one amount, and so of any whole part of it too.
-        return tuple(np.log([2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2])) if self.power < 1.1 else ()
+        lumpy = self.power != "auto" and self.power < 1.1
+        return tuple(np.log([2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2])) if lumpy else ()
 
-    @property
-    def _shape(self) -> float:
-        """The gamma shape of one amount."""
-        return (2 - self.power) / (self.power - 1)
-
-    def _rate(self, log_mean: Values, log_dispersion: Values) -> Values:
-        """Return the expected number of amounts."""
-        return np.exp((2 - self.power) * log_mean - log_dispersion) / (2 - self.power)
-
-    def _counts(self, peak: Array, widths: float) -> tuple[Array, Array]:
-        """Return the numbers of amounts around the likeliest, and the stride between them.
-
-        The terms form a smooth bell, so a wide one is summed exactly by every few of its terms.
-        """
-        peak = np.nan_to_num(peak, posinf=0)
-        width = np.sqrt(peak / (1 + self._shape))
-        stride = np.maximum(np.floor(width / 1.3), 1)
-        reach = np.ceil(widths * width / stride)
-        below = np.minimum(reach, np.maximum(np.round(peak) - 1, 0) // stride)
-        first = np.maximum(np.round(peak) - below * stride, 1)
-        steps = np.arange(np.max(below + reach, initial=0) + 5 + 6 / (1 + self._shape))
-        return first + np.multiply.outer(steps, stride), stride
-
-    def _log_factorials(self, counts: Array) -> Array:
-        top = np.max(counts, initial=0)
-        if top < counts.size / 2:  # the same few counts recur in every row
-            return self._log_factorials(np.arange(top + 1))[counts.astype(np.intp)]
-        return special.gammaln(counts + 1) + special.gammaln(counts * self._shape)
-
-    def _peak(self, z: Array) -> Array:
-        """Return the count whose term is the largest in the series."""
-        return np.exp((z - self._shape * np.log(self._shape)) / (1 + self._shape))
-
-    def _cumulants(self, z: Array) -> Array:
-        """Return the log of the density's series at z, and its first five derivatives.
-
-        The series is a power series in exp(z), so those are the cumulants of the count.
-        """
-        counts, stride = self._counts(self._peak(z), 8.5)
-        terms = counts * z - self._log_factorials(counts)
-        largest = terms.max(axis=0)
-        terms = np.exp(terms - largest)
-        total = terms.sum(axis=0)
-        mean = np.einsum("ij,ij->j", terms, counts) / total
-        counts -= mean
-        terms *= counts
-        m2, m3, m4, m5 = (np.multiply(terms, counts, terms).sum(axis=0) / total for _ in range(4))
-        log_series = largest + np.log(total * stride)
-        return np.array([log_series, mean, m2, m3, m4 - 3 * m2**2, m5 - 10 * m2 * m3])
-
-    def _series(self, z: Array) -> Iterator[Array]:
-        """Yield the first three of `_cumulants`: for many z, by Taylor series about a grid."""
-        nearest = np.rint(z / _STEP)
-        low, high = nearest.min(initial=np.inf), nearest.max(initial=-np.inf)
-        # Past this peak the higher cumulants are mostly rounding.
-        if not (0 <= high - low < min(len(z), 20_000) and self._peak(high * _STEP) < 2e4):
-            yield from self._cumulants(z)[:3]
-            return
-        low = low // 64 * 64  # so that successive passes ask for the same grid
-        table = _grid(self, low, high // 64 * 64 + 64)
-        cumulants, gap = table.take((nearest - low).astype(np.intp), axis=1), z - nearest * _STEP
-        for order in range(3):
-            total = cumulants[5]
-            for power in range(5 - order, 0, -1):
-                total = cumulants[order + power - 1] + total * (gap / power)
-            yield total
+    def _power(self, eta: Eta) -> Values:
+        return LINKS[self.links[2]].invert(eta[2]) if self.power == "auto" else self.power
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        power, rate = self.power, self._rate(eta[0], eta[1])
-        observed, expected = y * np.exp((1 - power) * eta[0] - eta[1]), (2 - power) * rate
-        cost = observed / (power - 1) + rate
-        y = np.broadcast_to(y, cost.shape).ravel()
-        positive = np.flatnonzero(y > 0)  # a zero has no amounts, and so no series
-        log_y = np.log(y[positive])
-        log_dispersion = np.broadcast_to(eta[1], cost.shape).ravel()[positive]
-        z = self._shape * (log_y - np.log(power - 1)) - (1 + self._shape) * log_dispersion
-        series = self._series(z - np.log(2 - power))
+        terms = _expand_at(y, eta, self._power(eta))
+        if self.power != "auto":
+            yield from terms
+            return
+        yield (value := next(terms))
+        step = differences.STEP
+        up, down = (
+            _expand_at(y, eta, self._power(differences.moved(eta, {2: move})))
+            for move in (step, -step)
+        )
+        rise, fall = next(up) - value, next(down) - value
+        yield [*next(terms), (rise - fall) / (2 * step)]
+        mixed = np.subtract(next(down), next(up)) / (2 * step)
+        yield next(terms) | {(0, 2): mixed[0], (1, 2): mixed[1], (2, 2): -(rise + fall) / step**2}
 
-        def spread(values: Array) -> Array:
-            result = np.zeros(len(y))
-            result[positive] = values
-            return result.reshape(cost.shape)
-
-        yield spread(next(series) - log_y) - cost
-        yield [observed - expected, cost - (1 + self._shape) * spread(next(series))]
-        yield {
-            (0, 0): (power - 1) * observed + (2 - power) * expected,
-            (0, 1): observed - expected,
-            (1, 1): cost - (1 + self._shape) ** 2 * spread(next(series)),
-        }
+    def first_information(self, y: Array, eta: Eta) -> Values:
+        return np.exp((2 - self._power(eta)) * eta[0] - eta[1])
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         # The second has no closed form. This joins its limits for few amounts and for many.
-        rate = self._rate(eta[0], eta[1])
-        few = (1 + self._shape) * rate
-        return [(2 - self.power) * rate, 0.5 * few / (0.5 + few) + few * np.exp(-2 * rate) / 2]
+        power = self._power(eta)
+        rate = _rate(eta[0], eta[1], power)
+        few = rate / (power - 1)
+        values = [(2 - power) * rate, 0.5 * few / (0.5 + few) + few * np.exp(-2 * rate) / 2]
+        if self.power != "auto":
+            return values
+        # The power moves the variance as the dispersion does, times the log of the mean.
+        slope = LINKS[self.links[2]].slopes(eta[2], power)[0]
+        return [*values, values[1] * slope**2 * (_SHAPE_INFORMATION + eta[0] ** 2)]
 
     def initial_eta(self, y: Array, typical: float) -> Array:
         return np.log(np.where(y > 0, y, 0.25 * typical))
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
-        return [[2 * np.log(noise) + (2 - self.power) * centre]]
+        midway = [0.0] * (self.power == "auto")
+        power = self._power([0.0, 0.0, *midway])
+        return [[2 * np.log(noise) + (2 - power) * centre, *midway]]
 
     def variance(self, eta: Eta) -> Values:
-        return np.exp(self.power * eta[0] + eta[1])
+        return np.exp(self._power(eta) * eta[0] + eta[1])
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         if self.power == 1.5:  # exponential amounts make a noncentral chi-squared, which is quicker
-            rate = 2 * self._rate(*eta)
+            rate = 2 * _rate(eta[0], eta[1], self.power)
             reach = np.maximum(rate * y * np.exp(-eta[0]), 1e-300)
             if np.all(rate + reach < 2e4):
                 return (stats.ncx2.cdf if upper else stats.ncx2.sf)(rate, 2, reach)
-        y, log_mean, log_dispersion = np.broadcast_arrays(y, *eta)
+        y, log_mean, log_dispersion, power = np.broadcast_arrays(y, *eta[:2], self._power(eta))
         result, beyond = np.empty(y.shape), y > np.exp(log_mean)
         # The likely counts cover the tail on y's side of the mean; the other is its complement.
         for side, rows in ((False, ~beyond), (True, beyond)):
-            rate = self._rate(log_mean[rows], log_dispersion[rows])
-            peak = self._rate(np.log(y[rows]), log_dispersion[rows])
-            counts, stride = self._counts(peak, 7 * np.sqrt(1 + self._shape))
+            shape = _shape(power[rows])
+            rate = _rate(log_mean[rows], log_dispersion[rows], power[rows])
+            peak = _rate(np.log(y[rows]), log_dispersion[rows], power[rows])
+            counts, stride = likely_counts(peak, shape, 7 * np.sqrt(1 + shape))
             mass = stride * np.exp(counts * np.log(rate) - rate - special.gammaln(counts + 1))
-            amounts = y[rows] * np.exp(-log_mean[rows]) * rate * self._shape
-            share = (special.gammaincc if side else special.gammainc)(counts * self._shape, amounts)
+            amounts = y[rows] * np.exp(-log_mean[rows]) * rate * shape
+            share = (special.gammaincc if side else special.gammainc)(counts * shape, amounts)
             tail = np.einsum("ij,ij->j", mass, share) + (0 if side else np.exp(-rate))
             result[rows] = tail if side == upper else 1 - tail
         return result
@@ -184,9 +132,41 @@ class Tweedie(Family):
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         tail = super()._log_tail(y, eta, upper)
         # The mass at zero is no part of the density that far tails are summed from.
-        return tail if upper else np.fmax(tail, -self._rate(eta[0], eta[1]))
+        return tail if upper else np.fmax(tail, -_rate(eta[0], eta[1], self._power(eta)))
 
 
-@lru_cache(16)
-def _grid(family: Tweedie, start: float, stop: float) -> Array:
-    return family._cumulants(np.arange(start, stop) * _STEP)
+def _shape(power: Values) -> Values:
+    """Return the gamma shape of one amount."""
+    return (2 - power) / (power - 1)
+
+
+def _rate(log_mean: Values, log_dispersion: Values, power: Values) -> Values:
+    """Return the expected number of amounts."""
+    return np.exp((2 - power) * log_mean - log_dispersion) / (2 - power)
+
+
+def _expand_at(y: Array, eta: Eta, power: Values) -> Iterator[Any]:
+    """Yield the log density and its derivatives in the mean and the dispersion."""
+    rate = _rate(eta[0], eta[1], power)
+    observed, expected = y * np.exp((1 - power) * eta[0] - eta[1]), (2 - power) * rate
+    cost = observed / (power - 1) + rate
+    positive = np.broadcast_to(y > 0, cost.shape)  # a zero has no amounts, and so no series
+
+    def gather(values: Values) -> Values:
+        return np.broadcast_to(values, cost.shape)[positive] if np.ndim(values) else values
+
+    def scatter(values: Array) -> Array:
+        result = np.zeros(cost.shape)
+        result[positive] = values
+        return result
+
+    log_y, own = np.log(np.broadcast_to(y, cost.shape)[positive]), gather(power)
+    z = _shape(own) * (log_y - np.log(own - 1)) - gather(eta[1]) / (own - 1) - np.log(2 - own)
+    series = log_series(z, _shape(own))
+    yield scatter(next(series) - log_y) - cost
+    yield [observed - expected, cost - scatter(next(series)) / (power - 1)]
+    yield {
+        (0, 0): (power - 1) * observed + (2 - power) * expected,
+        (0, 1): observed - expected,
+        (1, 1): cost - scatter(next(series)) / (power - 1) ** 2,
+    }

@@ -17,9 +17,12 @@ _TRAITS = (
     "kind",
     "location",
     "mean_is_first",
+    "noise",
     "spread",
+    "widens",
     "sensitivity",
     "stabilised",
+    "has_trials",
     "kinked",
     "edged",
     "counts_weights",
@@ -59,6 +62,15 @@ class Wrapper(Family):
     def outside(self, y: Array) -> Array:
         return self.family.outside(y)
 
+    def representative(self, y: Array) -> Array:
+        return self.family.representative(y)
+
+    def bounds(self, y: Array) -> tuple[Array, Array]:
+        return self.family.bounds(y)
+
+    def shift(self, y: Array, origin: float) -> Array:
+        return self.family.shift(y, origin)
+
     def shifted(self, origin: float) -> Self:
         return self._around(self.family.shifted(origin))
 
@@ -77,6 +89,9 @@ class Wrapper(Family):
 
     def working(self, eta: Eta) -> tuple[Family, Eta]:
         return self.family.working(eta)
+
+    def underlying(self, y: Array, eta: Eta) -> tuple[Family, Eta]:
+        return self.family.underlying(y, eta)
 
     def mean(self, eta: Eta) -> Values:
         family, eta = self.working(eta)

@@ -20,8 +20,8 @@ def check_coverage(likelihood: Likelihood, coefficients: Array) -> MisfitWarning
     family, raw, rows = likelihood.family, likelihood.to_raw(coefficients), likelihood.rows
 
     def counts(block: Block) -> tuple[float, ...]:
-        plain, eta = family.working(likelihood.predictor.at(block.X, raw).eta)
-        inside = np.abs(plain.tail(block.y, eta) - 0.5) <= _NOMINAL / 2
+        plain, eta = family.underlying(block.y, likelihood.predictor.at(block.X, raw).eta)
+        inside = np.abs(plain.tail(family.representative(block.y), eta) - 0.5) <= _NOMINAL / 2
         return len(inside), block.weighted(inside).sum(), block.weighted(1.0).sum()
 
     with suppress(NotImplementedError, ValueError):  # the family has no distribution function

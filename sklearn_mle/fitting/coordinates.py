@@ -52,8 +52,8 @@ def _initial(family: Family, typical: float, offsets: tuple[Offset, ...], block:
     return Block(block.X, eta, block.weight)
 
 
-def _shifted(origin: float, block: Block) -> Block:
-    return Block(block.X, block.y - origin, block.weight)
+def _shifted(family: Family, origin: float, block: Block) -> Block:
+    return Block(block.X, family.shift(block.y, origin), block.weight)
 
 
 class Coordinates:
@@ -85,7 +85,8 @@ class Coordinates:
         far = abs(scales.centre) > _FAR_FROM_ZERO * scales.noise
         if family.location and problem.fit_intercept and far:
             self.origin = scales.centre
-            rows, family = rows.map(partial(_shifted, self.origin)), family.shifted(self.origin)
+            rows = rows.map(partial(_shifted, family, self.origin))
+            family = family.shifted(self.origin)
         self.rows, self.family = rows, family
         self.fence_distance = DISTANCES[0]
         self._arrange([self._basis(index) for index in range(len(problem.columns))])
@@ -232,20 +233,29 @@ class Coordinates:
         return ridges
 
     def ceilings(self) -> list[Wall]:
-        """Return the default method's limits on the training rows' scale, and on their noise."""
-        family, walls = self.family, []
-        modelled = len(self.parts) > 1 and self.bases[1].size > 1
-        complete = self.problem.data.response.complete
-        if self.problem.method == "ml" or not (complete and (family.log_scale or modelled)):
+        """Return the default method's limits on the training rows' scale, noise and shape."""
+        family, plain = self.family, self.family.plain
+        if self.problem.method == "ml":
             return []
-        minus_low, high = self.rows.without_X().sum(lambda block: extent(block.y), np.maximum)
+        walls = [
+            Wall(index, side, limit)
+            for index, name in enumerate(family.parameters)
+            for side, limit in zip((-1, 1), plain.held.get(name, ()))
+            if abs(limit) < np.inf and family.links[index] == plain.links[index]
+        ]
+        modelled = family.has_noise and self.bases[family.noise].size > 1
+        if not (self.problem.data.response.complete and (family.log_scale or modelled)):
+            return walls
+        minus_low, high = self.rows.without_X().sum(
+            lambda block: extent(family.representative(block.y)), np.maximum
+        )
         # An offset can put a row's scale far above every y, with no fault in the model.
         if family.log_scale and high > 0 and not self.problem.offsets:
             walls.append(Wall(0, 1, np.log(family.headroom * high)))
         noise = 0.0
         if modelled and family.location:
             noise = _NOISE_CEILING * (high + minus_low)
-        elif modelled and family.log_scale and family.spread and not family.mean_is_first:
+        elif modelled and family.log_scale and not (family.mean_is_first or family.closed):
             noise = max(_LOG_NOISE_SHARE * np.log(-high / minus_low), _LEAST_LOG_NOISE)
         return walls + (self.scales.noise_wall(family, 1, noise) if noise > 0 else [])
 
@@ -255,10 +265,10 @@ class Coordinates:
         for index, (link, part) in enumerate(zip(family.links, self.parts)):
             if index == 0 and family.location:
                 # With few events, the noise is far wider than what was recorded.
-                noise = family.working([0.0, *coefficients[self.intercepts]])[1][1]
+                noise = family.working([0.0, *coefficients[self.intercepts]])[1][family.noise]
                 units[0] = max(self.scales.spread, np.exp(noise) if family.censored else 0)
             elif link not in UNITLESS:
-                least = self.scales.spread if index == 0 or family.spread else 1
+                least = self.scales.spread if index in (0, family.spread and family.noise) else 1
                 units[index] = max(np.linalg.norm(coefficients[part]), least)
         return units
 

@@ -55,6 +55,8 @@ class _Posterior:
         if cost is not None:
             self.penalty = Penalty(self.penalty.precision, self.penalty.linear + cost.gradient)
         self.later = coordinates.owners > 0
+        #: The noise's coefficients, or with no noise those of any shape.
+        self.noise = self.parts[coordinates.family.noise :][:1]
         self.units = coordinates.units(self.mode)[coordinates.owners]
 
     def losses(self, steps: Array) -> Array:
@@ -76,7 +78,7 @@ class _Posterior:
     def is_lopsided(self, root: Array) -> bool:
         """Follow the least certain direction of the location, and then of the noise."""
         steps = []
-        for part in self.parts[:2]:
+        for part in (self.parts[0], *self.noise):
             if root[part].size:
                 _, errors, directions = np.linalg.svd(root[part], full_matrices=False)
                 if errors[0] > _WELL_KNOWN * self.units[part][0]:
@@ -107,7 +109,7 @@ class _Posterior:
         """Return the steps to the profile's points, and a root of the covariance at each."""
         if len(self.parts) == 1:
             return [(0 * self.mode, root.copy())]
-        held = np.arange(len(self.mode)) == self.parts[1].start
+        held = np.arange(len(self.mode)) == self.noise[0].start
         error, points = np.linalg.norm(root[held]), []
         stand_ins, best = self.likelihood.family.smoothed()[:2], {0.0: self.mode}
         # A plateau can go on for ever, so the profile stays within a box.

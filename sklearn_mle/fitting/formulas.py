@@ -32,8 +32,12 @@ def fit_terms(
     automatic: bool,
     fit: Callable[[Problem], Fit],
     networks: bool = False,
+    earlier: Fit | None = None,
 ) -> Fit:
-    """Fit with ``fit``, once each parameter's plain columns and its terms have been expanded."""
+    """Fit with ``fit``, once each parameter's plain columns and its terms have been expanded.
+
+    An ``earlier`` fit of a like first parameter gives the automatic pairs, and first strengths.
+    """
     data, none = problem.data, np.empty(0, int)
     if not (automatic or any(terms) or data.schema or (networks and _has_gaps(data.rows))):
         return fit(problem)
@@ -50,7 +54,9 @@ def fit_terms(
         for index, (columns, own) in enumerate(zip(problem.columns, terms))
     ]
     starts: dict[str, float] = {}
-    if automatic:
+    if automatic and earlier is not None:
+        chosen[0], starts = _pieces_like(earlier, chosen[0]), _first_deviations(earlier)
+    elif automatic:
         chosen, starts = _with_pairs(problem, maker, chosen)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
     return _fit_pieces(problem, builder, chosen, fit, starts, inputs)
@@ -74,13 +80,24 @@ def _with_pairs(
         return [first, *constants], {}
     margins = maker.margins(problem.columns[0])
     pairs = (maker.pair(margins, *p) for p in promising_pairs(problem.data.rows, model, margins))
-    formula, deviations = model.formula, prior_deviations(pilot)[0]
-    starts = {
-        piece.prior: deviations[part[0]]
-        for piece, part in zip(formula.pieces, formula.parts)
-        if piece.prior not in ("plain", "free")
+    return [[*first, *islice(filter(None, pairs), _MOST_PAIRS)], *later], _first_deviations(pilot)
+
+
+def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
+    """Return these pieces, with the pairs that an earlier fit added to them."""
+    formula, labels = earlier.model.formula, {piece.label for piece in pieces}
+    used = (formula.pieces[place] for place in formula.members[0])
+    return [*pieces, *(piece for piece in used if piece.label not in labels)]
+
+
+def _first_deviations(fit: Fit) -> dict[str, float]:
+    """Return the prior deviation under each of the first parameter's ridges."""
+    formula, deviations = fit.model.formula, prior_deviations(fit)[0]
+    return {
+        formula.pieces[place].prior: deviations[formula.parts[place][0]]
+        for place in formula.members[0]
+        if formula.pieces[place].prior not in ("plain", "free")
     }
-    return [[*first, *islice(filter(None, pairs), _MOST_PAIRS)], *later], starts
 
 
 def prior_deviations(fit: Fit) -> list[dict[int, float]]:

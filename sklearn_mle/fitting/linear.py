@@ -9,7 +9,6 @@ import numpy as np
 
 from .._typing import Array
 from ..data.columns import labels, listed
-from ..families.wrapper import Wrapper
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse, plus_diagonal
@@ -71,7 +70,7 @@ class _LinearFit:
         ]
         self.blend: Blend | None = None
         search, family, scales = Search(coordinates), self.family, coordinates.scales
-        if family.spread and scales.noise == scales.floor and not isinstance(family, Wrapper):
+        if family.spread and scales.noise == scales.floor and family.plain is family:
             self.found, self.diagnosis = self._noise_free(search)
             return
         self.found = search.run()
@@ -91,7 +90,8 @@ class _LinearFit:
         found = Found(
             coordinates.likelihood, solution, ridges, Penalty(0 * start), search.integrable
         )
-        message = collapse_message(self.family.parameters[1], "that is every row: y has no noise")
+        noise = self.family.parameters[self.family.noise]
+        message = collapse_message(noise, "that is every row: y has no noise")
         return found, Diagnosis.failure(Outcome.COLLAPSE, message)
 
     def _interpolates(self) -> bool:

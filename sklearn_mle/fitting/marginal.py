@@ -27,6 +27,8 @@ _TOLERANCE = 1e-5
 _FORCING = 0.3
 #: Strengths are rounded to one part in this, or each secant would magnify the last one's noise.
 _RESOLUTION = 2**14
+#: A short move that changes no strength by more than this share is at that resolution.
+_STILL = 4 / _RESOLUTION
 #: A move's length, as a multiple of the proposed one, changes by at most these factors in a round.
 _MOST_SHRINKAGE, _MOST_GROWTH = 4.0, 2.0
 
@@ -160,9 +162,15 @@ def maximise_marginal(
     lengths, least = np.ones(len(proposal.best)), np.inf
     for count in range(stopping.max_iter):
         gain = proposal.gain * min(lengths.max(), 1) if count else np.inf
-        settled = gain <= tolerance
+        moved = proposal.apply(ridges, lengths)
+        # Where the evidence has two peaks, the proposals can flip between them for ever.
+        still = all(
+            math.isclose(new.strength, old.strength, rel_tol=_STILL)
+            for new, old in zip(moved, ridges)
+        )
+        settled = gain <= tolerance or (still and lengths.max() < _STILL**0.5)
         tol = stopping.tol if settled else max(_FORCING * min(gain, 1), stopping.tol)
-        trial = solve(proposal.apply(ridges, lengths), point, tol)
+        trial = solve(moved, point, tol)
         solution = trial.solution
         if settled or not solution.converged:
             return trial

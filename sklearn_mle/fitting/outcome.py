@@ -11,7 +11,7 @@ from .._typing import Array
 from ..data.rows import Block
 from ..exceptions import NoMaximumWarning
 from ..families import Family
-from ..families.walled import Walled
+from ..families.links import LINKS
 from ..linalg.curvature import solve
 from .likelihood import Likelihood, Point, extent
 from .newton import Penalty, Solution
@@ -83,17 +83,18 @@ class Diagnosis(NamedTuple):
 
 
 def _breaches(family: Family, point: Point, floors: bool) -> dict[int, float]:
-    """Return how far any row is past the noise's floor, or else past each ceiling."""
-    return {
-        wall.parameter: wall.breach(point.ranges[wall.parameter]).max()
-        for wall in (family.walls if isinstance(family, Walled) else ())
-        if floors == (wall.parameter == 1 and wall.side != family.spread)
-    }
+    """Return how far any row is past the noise's floor, or else past each parameter's ceilings."""
+    breaches: dict[int, float] = {}
+    for wall in family.walls:
+        index, breach = wall.parameter, wall.breach(point.ranges[wall.parameter]).max()
+        if floors == (index == family.noise and wall.side == -family.spread):
+            breaches[index] = max(breach, breaches.get(index, -np.inf))
+    return breaches
 
 
 def collapsed(family: Family, point: Point) -> bool:
     """Return whether the noise of any row has come within a factor of e of its floor."""
-    return _breaches(family, point, floors=True).get(1, -np.inf) > -1
+    return _breaches(family, point, floors=True).get(family.noise, -np.inf) > -1
 
 
 def first_is_unbounded(findings: list[Finding]) -> bool:
@@ -147,7 +148,7 @@ class Examination(NamedTuple):
         """Return whatever makes this other than a plain maximum, the gravest first."""
         family, solution = self.likelihood.family, self.solution
         if collapsed(family, solution.point):
-            return [Finding(Outcome.COLLAPSE, 1, solution.point.coefficients)]
+            return [Finding(Outcome.COLLAPSE, family.noise, solution.point.coefficients)]
         found = self._plateaus()
         for index, breach in _breaches(family, solution.point, floors=False).items():
             found += [Finding(Outcome.CEILING, index, solution.point.coefficients)] * int(
@@ -172,6 +173,12 @@ class Examination(NamedTuple):
                 culprits, simpler = blame(index, direction), family.boundaries[name][1]
                 notes[name] = (
                     f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}."
+                )
+            elif outcome is Outcome.CEILING and name in family.plain.held:
+                low, high = LINKS[family.links[index]].invert(np.array(family.plain.held[name]))
+                notes[name] = (
+                    f"{name!r} has been held between about {low:g} and {high:g}, outside which "
+                    "this family's likelihood is irregular. Another may suit the data better."
                 )
             elif outcome is Outcome.CEILING:
                 notes[name] = (

@@ -14,8 +14,8 @@ from .._typing import Array, Values
 from ..data.rows import Block
 from ..families import differences
 from ..families.links import LINKS
-from ..posterior.model import Response
 from ..posterior.overdispersion import Overdispersion
+from ..posterior.response import Response
 from ..posterior.training import Training
 from .likelihood import Likelihood, Point
 from .newton import Penalty, newton
@@ -53,17 +53,14 @@ class _Counts:
 
     def of(self, block: Block) -> _Rows:
         linearised = self.likelihood.predictor.at(block.X, self.raw)
-        family, eta = self.likelihood.family.working(linearised.eta)
+        family, eta = self.likelihood.family.underlying(block.y, linearised.eta)
         trials: Values = 1.0
         repeats = block.weighted(1.0)
         if self.weights_are_trials:
             trials, repeats = repeats, np.ones(len(repeats))
         size = family.count_size(eta, trials) + np.zeros(len(repeats))
-        repeats, share = (
-            repeats * (size > 0),
-            family.mean(eta) / LINKS[family.links[0]].invert(eta[0]),
-        )
-        return _Rows(linearised, eta, trials, repeats, size, repeats * np.nan_to_num(share))
+        repeats = repeats * (size > 0)
+        return _Rows(linearised, eta, trials, repeats, size, repeats * family.counted_share(eta))
 
     def excess(self, block: Block, rows: _Rows) -> tuple[Array, Values]:
         """Return each row's squared Pearson residual less 1, and its information.
@@ -92,12 +89,13 @@ def widen(
     """
     family = likelihood.family
     trials = training.rates and response.complete
-    if family.plain.count_size([0.0] * len(family.links), 1.0 + trials) <= 0:
+    some = [0.0] * len(family.links)
+    if not family.has_trials and family.plain.count_size(some, 1.0 + trials) <= 0:
         return None
     counts = _Counts(likelihood, likelihood.to_raw(coefficients), trials)
     if (found := _score_test(counts, training, df)) is None:
         return None
-    if family.plain.overdispersed([0.0] * len(family.links), 1.0)[0] is not family.plain:
+    if family.has_trials or family.plain.overdispersed(some, 1.0)[0] is not family.plain:
         found = _maximise(counts, response, found)
 
     def sums(block: Block) -> tuple[Any, ...]:
@@ -155,11 +153,12 @@ class _DispersionLikelihood:
                 [rows.eta[0] + np.log(rows.trials), *rows.eta[1:]],
             )
             design = np.array([np.ones(len(rows.size)), np.log(np.maximum(rows.size, 1e-100))])
-            y = block.y * rows.trials
+            y = (block.y.T * rows.trials).T
 
             def log_density(log_dispersion: Any) -> Array:
                 family, wider = plain.overdispersed(eta, np.exp(log_dispersion[0]))
-                return replace(self.response, family=family).recorded.derivatives(y, wider, 0).value
+                recorded = replace(self.response, family=family).recorded
+                return recorded.derivatives(y, wider[: len(family.links)], 0).value
 
             at = [(coefficients - (0, 1)) @ design]
             value, (score,), curvature = differences.expand(log_density, at, lambda: [_STEP])

@@ -8,7 +8,8 @@ from .._typing import Array
 from ..data.columns import select_columns
 from ..data.rows import Rows
 from ..data.schema import Schema
-from ..posterior.model import Model, Response
+from ..posterior.model import Model
+from ..posterior.response import Response
 from ..posterior.training import Training
 from ..terms.columns import Offset
 
@@ -27,10 +28,17 @@ class Data:
     single: bool
     #: What the columns were, if the rows hold codes for some of them.
     schema: Schema | None = None
+    #: Whether X had no columns, so that the rows hold one of zeros in their place.
+    blank: bool = False
+
+    @property
+    def n_features(self) -> int:
+        """The number of the rows' columns that X gave."""
+        return 0 if self.blank else self.rows.n_columns
 
     def columns(self, selection: Any, argument: str) -> Array:
         """Return the positions of the columns that an argument selects."""
-        return select_columns(selection, self.given, self.names, self.rows.n_columns, argument)
+        return select_columns(selection, self.given, self.names, self.n_features, argument)
 
 
 @dataclass(frozen=True)

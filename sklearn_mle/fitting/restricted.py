@@ -48,19 +48,24 @@ class Adjustment(NamedTuple):
 
 def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
     """Return two derivatives of the first parameter's log information in each later parameter."""
-    result: list[Any] = [] if family.sensitivity is None else [(family.sensitivity, 0.0)]
-    for index in range(1 + len(result), len(eta)):
+    result: list[Any] = []
+    for index in range(1, len(eta)):
+        if index == family.noise and family.sensitivity is not None:
+            result.append((family.sensitivity, 0.0))
+            continue
         link = family.links[index]
-        signed = link == "identity" and not (family.spread and index == 1)  # such as a skew
+        signed = link == "identity" and not (
+            family.spread and index == family.noise
+        )  # such as a skew
         step = _STEP * (1.0 if link in UNITLESS or signed else eta[index])
         up, down = (
             np.log(family.first_information(y, moved(eta, {index: move})) / first)
             for move in (step, -step)
         )
-        known = np.isfinite(up + down)
+        finite = np.isfinite(up + down)
         slope, curvature = (up - down) / (2 * step), (up + down) / step**2
-        curved = known & (np.abs(up + down) > _ROUNDING)
-        result.append((np.where(known, slope, 0.0), np.where(curved, curvature, 0.0)))
+        curved = finite & (np.abs(up + down) > _ROUNDING)
+        result.append((np.where(finite, slope, 0.0), np.where(curved, curvature, 0.0)))
     return result
 
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block
-from ..families import FAMILIES, Family
-from ..families.observed import Observed, record_bounds
+from ..families import Family
 from ..linalg.curvature import inverse_root
 from .coordinates import Coordinates
 from .likelihood import Likelihood
@@ -63,13 +62,17 @@ class Search:
         self.stopping = Stopping.of(
             self.training.total, problem.tol, problem.max_iter or MAX_ITER, problem.progress
         )
-        #: Whether any coefficients give valid parameters, as on a built-in family's own links.
-        self.unconstrained = type(coordinates.family) is FAMILIES.get(coordinates.family.name)
+        self.unconstrained = coordinates.family.unconstrained
         self.ceilings = coordinates.ceilings()
         # A term's strength means little unless the noise allows for what the term has fitted.
         shrunk = any(group.strength == "auto" for group in coordinates.groups[0])
         wanted = problem.method == "marginal" or shrunk
         self.integrable = wanted and self._is_integrable()
+
+    @property
+    def _noise(self) -> slice:
+        """Where the noise's coefficients lie."""
+        return self.coordinates.parts[self.coordinates.family.noise]
 
     def _is_integrable(self) -> bool:
         """Return whether there are later parameters to adjust, and a finite integral to do it."""
@@ -77,12 +80,12 @@ class Search:
         # Far outside a truncation limit, the likelihood is flat.
         if len(coordinates.parts) == 1 or coordinates.predictor.wide or family.truncated:
             return False
-        if not isinstance(family, Observed):
+        if not family.censored:
             return True
 
         # As the noise grows, each coefficient adds to the integral what a bounded record takes.
         def bounded(block: Block) -> float:
-            lower, upper = record_bounds(block.y, family.censoring, family.truncation)
+            lower, upper = family.bounds(block.y)
             inside = (lower == upper) | (lower > family.support[0]) & (upper < family.support[1])
             return block.weighted(inside).sum()
 
@@ -110,9 +113,9 @@ class Search:
         if collapsed(family, found.solution.point):
             rivals = (self._climb(*rival) for rival in self._ways_out(found, starts[0]))
             return next((rival for rival in rivals if rival.is_maximum), found)
-        offsets = family.plain.mode_offsets if family.links[1:2] == ("log",) else ()
-        for _ in offsets:
-            intercept = np.arange(len(coordinates.owners)) == self.size
+        offsets = family.plain.mode_offsets
+        for _ in offsets if offsets and family.links[family.noise] == "log" else ():
+            intercept = np.arange(len(coordinates.owners)) == self._noise.start
             starts = [found.coefficients + offset * intercept for offset in (0, *offsets)]
             if (start := best_start(coordinates.likelihood, starts)) is starts[0]:
                 break
@@ -129,7 +132,7 @@ class Search:
         lowered = scales.lowered().walled(family, self.ceilings)
         if family.location:
             yield lowered, stuck.coefficients
-        mirrored, slopes = start.copy(), slice(self.size + 1, self.coordinates.parts[1].stop)
+        mirrored, slopes = start.copy(), slice(self._noise.start + 1, self._noise.stop)
         mirrored[slopes] = -stuck.coefficients[slopes] / 2
         yield lowered, mirrored
 
@@ -168,7 +171,7 @@ class Search:
     def _on_noise(self, count: int) -> Array:
         """Return the gradient of the cost of integrating out that many free coefficients."""
         gradient = np.zeros(len(self.coordinates.owners))
-        gradient[self.size] = (self.coordinates.family.sensitivity or 0) * count / 2
+        gradient[self._noise.start] = (self.coordinates.family.sensitivity or 0) * count / 2
         return gradient
 
     def _climb_marginal(
@@ -222,6 +225,11 @@ class Search:
         if restricted and point.value == np.inf:  # the information is not finite
             return self.refine(likelihood, ridges, start, False, bounds)
         linear = 0.0 if point.adjustment is None else point.adjustment.weighting
+        # The log information levels off along a shape, where a straight line would gain for ever.
+        shapes = [family.parameters.index(name) for name in family.plain.shape_priors]
+        linear = (
+            np.where(np.isin(self.coordinates.owners, shapes), 0.0, linear) if shapes else linear
+        )
         if (
             restricted
             and size >= self.training.n_rows

@@ -55,9 +55,10 @@ class Scales:
 
     def noise_wall(self, family: Family, side: int, noise: float) -> list[Wall]:
         """Return a floor or a ceiling at that noise, if the family's link allows one."""
-        if not family.spread or family.links[1] not in ("log", "softplus"):
+        if not family.spread or family.links[family.noise] not in ("log", "softplus"):
             return []
-        return [Wall(1, side * family.spread, family.starts(self.centre, noise)[0][0])]
+        limit = family.starts(self.centre, noise)[0][family.noise - 1]
+        return [Wall(family.noise, side * family.spread, limit)]
 
 
 def best_start(likelihood: Likelihood, candidates: list[Array]) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._typing import Array
 from ..families import Family
+from ..families.differences import moved
 from .architecture import Architecture, Inputs
 from .distinct import DistinctRows
 
@@ -28,12 +29,12 @@ _SHIFT_STEPS = 2.0 ** np.arange(1, -6, -1)
 
 
 def widening(family: Family) -> float:
-    """Return what a wide copy adds to the second parameter; zero if the family has no such copies.
+    """Return what a wide copy adds to the noise's parameter; zero if the family has no such copies.
 
     A flexible spread is now and then far too small, and all the members err together. So each is
     mixed with a wider copy of itself, where that leaves the mean alone.
     """
-    suits = family.spread and family.mean_is_first and family.links[1] == "log"
+    suits = family.spread and family.mean_is_first and family.links[family.noise] == "log"
     return family.spread * np.log(_WIDENING) if suits else 0.0
 
 
@@ -76,7 +77,7 @@ class Batches:
     """What the minibatch solver minimises.
 
     A network is surer of itself on its training rows than it should be on new ones. So it is always
-    judged after its second parameter, if that is a spread, is shifted to suit its held-out rows.
+    judged after its spread, if the family has one, is shifted to suit its held-out rows.
     """
 
     def __init__(
@@ -139,10 +140,9 @@ class Batches:
         least = np.nan_to_num(loss(eta), nan=np.inf, posinf=np.inf)
         shifts, trial = np.zeros(least.shape), eta.copy()
         for step in _SHIFT_STEPS if self.family.spread else ():
-            for candidate in shifts + np.multiply.outer(
-                [-step, step], self.architecture.units[1:2]
-            ):
-                trial[1] = eta[1] + candidate[:, None]
+            move = step * self.architecture.units[noise := self.family.noise]
+            for candidate in (shifts - move, shifts + move):
+                trial[noise] = eta[noise] + candidate[:, None]
                 losses = loss(trial)
                 shifts, least = np.where(losses < least, candidate, shifts), np.fmin(losses, least)
         return shifts, least
@@ -151,7 +151,7 @@ class Batches:
         plain = self.family.log_density(y, eta)
         if not self.widening:
             return plain
-        wide = self.family.log_density(y, [eta[0], eta[1] + self.widening, *eta[2:]])
+        wide = self.family.log_density(y, moved(eta, {self.family.noise: self.widening}))
         return np.logaddexp(plain + np.log1p(-wide_share), wide + np.log(wide_share))
 
     def judge(self, eta: Array) -> tuple[Array, Array]:
@@ -180,7 +180,7 @@ class Batches:
             [self._eta(layers, np.tile(rows, (len(members), 1))) for rows in self.held_out], axis=1
         )
         own = self.judge(eta[:, members, members])[0]
-        eta[1] += own[:, None]
+        eta[self.family.noise] += own[:, None]
         eta += (eta[:, members, members] - eta.mean(axis=2))[:, :, None]
         y = self.rows.y[self.held_out][:, None]
 

@@ -40,6 +40,8 @@ from .rare import RareColumns
 _FEWEST_ROWS = 40
 #: Later parameters move more slowly than the first, or the spread would collapse around a few rows.
 _LATER_PACE = 0.4
+#: A row with less than this share of the mean information says nothing of a parameter.
+_UNINFORMED = 1e-9
 _LEAST_STEPS, _ROWS_PER_STEP, _MOST_STEPS = 700, 14, 10_000
 _BATCH_SIZES, _LEAST_BATCHES = (128, 256), 4
 #: The weight decay at a reference number of rows, and the power by which it falls with more.
@@ -118,7 +120,7 @@ def _model(
     family, architecture, wide_share = batches.family, batches.architecture, 0.0
     if family.spread:
         shifts, wide_share = batches.calibration(descent.layers)
-        architecture = architecture.shifted(1, shifts)
+        architecture = architecture.shifted(family.noise, shifts)
     model = NetworkModel(
         response=problem.data.response,
         training=problem.data.training,
@@ -155,10 +157,16 @@ def _networks(
     return encodings, list(outputs.values())
 
 
+def _typical(information: Any) -> float:
+    """Return the median information of the rows that have some, which a hurdle's zeros do not."""
+    information = np.atleast_1d(information)
+    return np.nanmedian(information[information > _UNINFORMED * np.nanmean(information)])
+
+
 def _units(family: Family, y: Array, eta: list[Any]) -> Array:
     """Return a natural step for each parameter: where it has units, the noise of a typical row."""
     first, *later = (
-        1.0 if link in UNITLESS else np.nanmedian(weight) ** -0.5
+        1.0 if link in UNITLESS else _typical(weight) ** -0.5
         for link, weight in zip(family.links, family.information(y, eta))
     )
     return np.append(first, np.multiply(_LATER_PACE, later))

@@ -24,7 +24,7 @@ class NetworkModel(Model):
 
     architecture: Architecture
     layers: list[Array]
-    #: Each member has a copy whose second parameter is moved by this much.
+    #: Each member has a copy whose noise is moved by this much.
     widening: float
     #: The total weight of those copies in the mixture.
     wide_share: float
@@ -63,7 +63,7 @@ class NetworkModel(Model):
         if not self.wide_share:
             return eta, np.full(count, 1 / count)
         eta = [np.vstack([values, values]) for values in eta]
-        eta[1][count:] += self.widening
+        eta[self.response.family.noise][count:] += self.widening
         return eta, np.repeat([1 - self.wide_share, self.wide_share], count) / count
 
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
@@ -71,7 +71,7 @@ class NetworkModel(Model):
             linked, weights = self.components(
                 dispersed(self.map(self.members, X, n_jobs), self.formula, X)
             )
-            family, eta = self.response.family.working(linked)
+            family, eta = self.response.family.working(self.response.given(linked, X))
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta, weights)
 

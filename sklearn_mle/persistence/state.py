@@ -14,8 +14,8 @@ from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
 from ..posterior.coefficients import Posterior
-from ..posterior.model import Response
 from ..posterior.overdispersion import Overdispersion
+from ..posterior.response import Response
 from ..posterior.training import Training
 from ..terms.columns import Columns, Offset
 from ..terms.formula import Formula, Piece

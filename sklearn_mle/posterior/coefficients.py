@@ -8,7 +8,6 @@ import numpy as np
 
 from .._typing import Array, Matrix, Values
 from ..distributions import Distribution, Mixture
-from ..families import Normal
 from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
@@ -94,12 +93,12 @@ class Posterior(Model):
         )
         return Mixture(family, eta, distribution.weights)
 
-    def recorded(self, distribution: Distribution) -> Distribution:
+    def recorded(self, distribution: Distribution, X: Matrix = None) -> Distribution:
         limits = self.response.truncation
         if self.draws is not None and isinstance(distribution, Mixture) and limits != OPEN:
             # The draws were weighed by truncated rows, so those that keep few rows count no less.
             distribution = Mixture(Truncated(distribution.family, limits), distribution.eta)
-        return super().recorded(distribution)
+        return super().recorded(distribution, X)
 
     def _members(self, X: Matrix) -> Array:
         """Return each parameter under each draw, of shape (parameters, draws, rows)."""
@@ -115,7 +114,7 @@ class Posterior(Model):
 
     def _drawn(self, X: Matrix, n_jobs: int | None) -> Distribution:
         members = dispersed(self.map(self._members, X, n_jobs), self.formula, X)
-        family, eta = self.response.family.working(members)
+        family, eta = self.response.family.working(self.response.given(list(members), X))
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)
 
@@ -125,14 +124,14 @@ class Posterior(Model):
         novel, *later = self._novel_variances(X)
         rest[count:] = map(np.add, rest[count:], later) if self.formula else rest[count:]
         rest = list(map(_shared, rest))
-        limited = self.limited([first, *rest[: count - 1]])
+        limited = self.response.given(self.limited([first, *rest[: count - 1]]), X)
         eta, slopes, _ = zip(*map(convert, limited, family.links, family.plain.links))
         # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
         self.check_valid(
             [values + 0 * s if np.ndim(s) else values for values, s in zip(eta, slopes)]
         )
         variances = [v * s**2 if np.ndim(s) else v for v, s in zip(rest[count - 1 :], slopes)]
-        if type(family.plain) is Normal:
+        if family.plain.gaussian:
             variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2
             return student(eta, variances, self.inflation, self.residual_df)
 
@@ -145,6 +144,7 @@ class Posterior(Model):
                 for (i, j), values in zip(combinations(range(count), 2), found)
             }
 
+        eta = (*eta, *limited[count:])
         return predictive(family.plain, eta, variances, covariances, novel * slopes[0] ** 2)
 
 

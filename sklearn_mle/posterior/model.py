@@ -9,34 +9,15 @@ import numpy as np
 from .._typing import Array, Eta, Limits, Matrix, Values
 from ..data.rows import block_length, map_rows
 from ..distributions import Distribution, Recorded
+from ..distributions.followed import Followed
 from ..families import Family
 from ..families.links import LINKS
-from ..families.observed import OPEN, Censoring, Observed
+from ..families.observed import OPEN
+from .response import Response
 from .training import Training
 
 #: Takes a block of rows, and returns values with the rows on the last axis.
 Method = Callable[[Matrix], Array]
-
-
-@dataclass(frozen=True)
-class Response:
-    """How y comes about: a family under the user's links, and what is recorded of its values."""
-
-    family: Family
-    censoring: Censoring = OPEN
-    truncation: Limits = OPEN
-
-    @property
-    def complete(self) -> bool:
-        """Whether every value is recorded as it is."""
-        return self.censoring == OPEN and self.truncation == OPEN
-
-    @property
-    def recorded(self) -> Family:
-        """The family of the records, whose likelihood is maximised."""
-        return (
-            self.family if self.complete else Observed(self.family, self.censoring, self.truncation)
-        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +46,14 @@ class Model:
         """Return each parameter on the link scale."""
         raise NotImplementedError
 
+    def members(self, X: Matrix) -> Array:
+        """Return link-scale values of shape (parameters, members, rows), for an ensemble of one."""
+        return np.array(np.broadcast_arrays(*self.eta(X), np.empty(X.shape[0]))[:-1])[:, None]
+
+    def given(self, X: Matrix, n_jobs: int | None = None) -> Eta:
+        """Return `members` of any number of coded rows, at their precisions and trials."""
+        return self.response.given(list(self.map(self.members, X, n_jobs)), X)
+
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         """Return the predictive distribution of the underlying value, for any number of rows."""
         raise NotImplementedError
@@ -85,9 +74,14 @@ class Model:
         links, zeros = self.response.family.links, np.zeros(X.shape[0])
         return np.array([LINKS[link].invert(eta) + zeros for link, eta in zip(links, self.eta(X))])
 
-    def recorded(self, distribution: Distribution) -> Distribution:
-        """Return the distribution of what would be recorded."""
-        response = self.response
+    def recorded(self, distribution: Distribution, X: Matrix = None) -> Distribution:
+        """Return the distribution of what would be recorded, of coded rows if they enter late."""
+        response, (low, high) = self.response, self.response.truncation
+        if response.entry is not None and X is not None:
+            entry = np.maximum(response.known("entry", X), low)
+            return Followed(distribution, response.censoring, entry, high)
+        if response.censoring == "right":
+            return Followed(distribution, "right", low, high)
         if response.complete:
             return distribution
         return Recorded(distribution, response.censoring, response.truncation)

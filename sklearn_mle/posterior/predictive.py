@@ -13,7 +13,7 @@ from scipy import special
 from .._typing import Array, Eta, Values
 from ..distributions import Distribution, Mixture
 from ..distributions.piecewise import Piecewise
-from ..families import Binomial, Family, Poisson, StudentT
+from ..families import Family, StudentT
 
 #: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
 Covariance = dict[tuple[int, int], Array]
@@ -50,8 +50,9 @@ def predictive(
     """Return any other family's. ``covariances`` gives those between parameters, for some rows.
 
     ``novel`` is the variance of effects on the first parameter that no training row has shown.
+    Entries of ``eta`` past the family's parameters, such as numbers of trials, are known.
     """
-    if isinstance(family, Poisson | Binomial):  # one distribution holds all their uncertainty
+    if family.conjugate:
         return _member(*family.widened(eta, np.minimum(variances[0] + novel, _MOST_FIRST)))
     if has_novel := np.any(novel):
         variances = [variances[0] + _BETWEEN_NODES * novel, *variances[1:]]
@@ -59,13 +60,15 @@ def predictive(
     def mixed(eta: Eta, share: Array | float, rows: Array | None = None) -> Mixture:
         covariance = {(i, i): select(values, rows) for i, values in enumerate(variances)}
         covariance = {key: share * v for key, v in (covariance | covariances(rows)).items()}
+        for index in family.plugged_in:
+            covariance = _given(covariance, index)
         mixture = _mixture(family, [select(values, rows) for values in eta], covariance)
         return _spread(mixture, select(novel, rows)) if has_novel else mixture
 
-    if not (family.spread or family.widens):
+    if family.plugged_in or not (family.spread or family.widens):
         return mixed(eta, 1.0)
     # Each variance, as a share of the noise's.
-    doubts = [variances[0] * family.first_information(eta[0], eta)]
+    doubts = [variances[0] * family.typical_information(eta)]
     doubts += [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
     first = doubts[0] if family.links[0] == "identity" else np.maximum(doubts[0], variances[0])
     # The mixture takes over by degrees, so that nothing jumps from one row to the next.
@@ -74,7 +77,7 @@ def predictive(
     if (share == 1).all():
         return mixed(eta, 1.0)
     if family.spread:
-        growth = np.fmin(doubts[0] / family.inefficiency + doubts[1], 1)
+        growth = np.fmin(doubts[0] / family.inefficiency + doubts[family.noise], 1)
         eta = family.noisier(eta, growth * (1 - share))
     else:
         eta = family.widened(eta, variances[0] * (1 - share))[1]
@@ -84,6 +87,17 @@ def predictive(
         return _member(family, eta)
     rows = np.flatnonzero(share)
     return Piecewise(_member(family, eta), mixed(eta, share[rows], rows), share)
+
+
+def _given(covariance: Covariance, index: int) -> Covariance:
+    """Return the covariance that is left once one parameter is known."""
+    shared = {i + j - index: value for (i, j), value in covariance.items() if index in (i, j)}
+    return {
+        (i, j): 0 * value
+        if index in (i, j)
+        else value - shared[i] * shared[j] / np.maximum(shared[index], np.finfo(float).tiny)
+        for (i, j), value in covariance.items()
+    }
 
 
 def _spread(mixture: Mixture, variance: Array) -> Mixture:
@@ -108,11 +122,19 @@ def select(values: Array, rows: Array | None) -> Array:
 
 def _squared_sensitivity(family: Family, index: int) -> float:
     """Return 4 for a log scale, and 1 for the log of its square: a dispersion or precision."""
-    return (family.sensitivity or 1) ** 2 if index == 1 else 1
+    return (family.sensitivity or 1) ** 2 if index == family.noise else 1
+
+
+def _most_variance(family: Family, index: int) -> float:
+    """Return the variance of a later parameter past which a normal has no meaning."""
+    if index != family.noise:
+        return _MOST_LATER
+    unbounded = family.links[index] == "identity"
+    return np.inf if unbounded else _MOST_LATER * 4 / _squared_sensitivity(family, index)
 
 
 @cache
-def _nodes(count: int, spread: int) -> tuple[Array, Array]:
+def _nodes(count: int, spread: int, noise: int) -> tuple[Array, Array]:
     """Return a few points and weights with a standard normal's mean and variance."""
     if count == 1:
         nodes, weights = (np.roll(values, 3) for values in special.roots_hermitenorm(5))
@@ -125,7 +147,7 @@ def _nodes(count: int, spread: int) -> tuple[Array, Array]:
         nodes = np.sqrt(count) * np.vstack([np.eye(count), -np.eye(count)])[::-1]
         weights = np.ones(2 * count)
     if spread:  # few rows leave a long tail of large noise, about as in a chi-squared on 10 df
-        nodes = np.vstack([nodes, 5 * spread * np.eye(count)[1]])
+        nodes = np.vstack([nodes, 5 * spread * np.eye(count)[noise]])
         weights = np.append(weights, 3e-4 * weights.sum())
     weights = weights / weights.sum()
     nodes = nodes - weights @ nodes
@@ -134,20 +156,18 @@ def _nodes(count: int, spread: int) -> tuple[Array, Array]:
 
 def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
     """Place a mixture's components so that they have each row's covariance of the parameters."""
-    count, variance = len(eta), covariance[0, 0]
+    count, variance = len(family.parameters), covariance[0, 0]
     wanted = variance if family.links[0] == "identity" else np.minimum(variance, _MOST_FIRST)
     # Components further apart than the noise would make a row of spikes. So the first parameter's
     # variance past that point goes into their own spread.
     spanned = wanted
     if family.spread or family.widens:
-        spanned = np.fmin(wanted, 0.5 / family.first_information(eta[0], eta))
-    most = [spanned, _MOST_LATER * 4 / _squared_sensitivity(family, 1), *[_MOST_LATER] * count]
-    if family.links[1:2] == ("identity",):
-        most[1] = np.inf
+        spanned = np.fmin(wanted, 0.5 / family.typical_information(eta))
+    most = [spanned, *(_most_variance(family, index) for index in range(1, count))]
 
-    nodes, weights = _nodes(count, family.spread)
+    nodes, weights = _nodes(count, family.spread, family.noise)
     root: Covariance = {}
-    components: list[Array] = []
+    components = [np.atleast_2d(known) for known in eta[count:]]
     # Cholesky's steps, last parameter first, so that constant parameters stay shared by the rows.
     for i in reversed(range(count)):
         for j in reversed(range(i, count)):

@@ -9,7 +9,6 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..families import Family
-from ..families.observed import Observed
 
 AMBIGUOUS_WEIGHTS = (
     "Standard errors and tests are withheld, because whole weights above 1 can mean two things. "
@@ -63,24 +62,19 @@ class Training:
 
 def _checked_targets(family: Family, y: Array) -> Array:
     """Return one finite number for each value of y."""
-    if isinstance(family, Observed):
-        if np.isnan(y).any():
-            raise ValueError("Input y contains NaN. Drop those rows; an open bound is infinite.")
-        if y.ndim == 2 and (y[:, 0] > y[:, 1]).any():
-            raise ValueError(
-                "y has a lower bound above its upper bound. Its columns are lower, upper."
-            )
-    finite = family.representative(y) if isinstance(family, Observed) and y.ndim == 2 else y
+    incomplete, finite = family.censored or family.truncated, family.representative(y)
+    if incomplete and np.isnan(y).any():
+        raise ValueError("Input y contains NaN. Drop those rows; an open bound is infinite.")
     if not abs(np.vdot(finite, finite)) < np.inf:
         raise ValueError("Input y contains NaN, infinity or values too large to square. Drop them.")
-    if (isinstance(family, Observed) or not family.location) and (bad := family.outside(y)).any():
+    if (incomplete or not family.location) and (bad := family.outside(y)).any():
         low, high = family.support
         allowed = f"[{low:g}, {high:g}]" if family.closed else f"({low:g}, {high:g})"
-        if isinstance(family, Observed):
-            allowed += f", and within the truncation limits {family.truncation}"
+        allowed += ", as counts" * bool(family.kind == "discrete" and finite[bad][0] % 1 > 0)
         raise ValueError(
-            f"y must be in {allowed} for the {family.name} family, but it holds {y[bad][0]}. "
-            "Drop such rows, or choose a family that allows them."
+            f"y must be in {allowed}{', and within the truncation limits,' * family.truncated} for "
+            f"the {family.name} family, but it holds {y[bad][0]}. Drop such rows, or choose a "
+            "family that allows them."
         )
     return finite
 

@@ -1,17 +1,19 @@
 """Curves against SciPy and against linear models."""
 
+import pickle
+
 import dask.array as da
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_mle import CurveMLERegressor, DistributionalMLERegressor, GaussianMLERegressor
-from sklearn_mle.families import FAMILIES
 from sklearn_mle.families.links import LINKS
 
-from ..zoo import line, simulate
+from ..zoo import ZOO, family_of, line, simulate
 
 TIME = np.linspace(0, 5, 60)[:, None]
 
@@ -52,12 +54,15 @@ def test_a_line_is_linear_regression(covariance):
     assert_allclose(curve.aic_, plain.aic_)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", ZOO)
 @pytest.mark.parametrize("censored", [False, True])
 def test_every_family_matches_its_linear_fit(name, censored):
     X, y, _ = simulate(name, 400, 1)
-    options = {"family": name, "censoring": (None, np.quantile(y, 0.85)) if censored else None}
-    invert = LINKS[FAMILIES[name].links[0]].invert
+    options = {
+        "family": family_of(name),
+        "censoring": (None, np.quantile(y, 0.85)) if censored else None,
+    }
+    invert = LINKS[family_of(name).links[0]].invert
     curve = CurveMLERegressor(lambda X, a, b: invert(line(X, a, b)), **options).fit(X, y)
     plain = DistributionalMLERegressor(method="ml", **options).fit(X, y)
     assert_allclose(curve.log_likelihood_, plain.log_likelihood_, 1e-9)
@@ -211,3 +216,38 @@ def test_a_start_of_zero_does_not_hide_a_term_that_needs_all_the_rows():
     )
     model.fit(X, season(X, 5, 2, 0.002) + 0.3 * noise[:, 0])
     assert_allclose(list(model.params_.values()), [5, 2, 0.002], 0.01)
+
+
+def saturation(X, top, half, floor, *, power=1.0):
+    return floor + top * X["dose"] ** power / (half + X["dose"] ** power)
+
+
+@pytest.mark.parametrize("p0", [None, [4, 1], [4, 1, 9], {"top": 4, "floor": 9}])
+def test_fixed_arguments_are_not_fitted_and_columns_are_read_by_name(p0):
+    X = pd.DataFrame({"other": 1.0, "dose": np.linspace(0.1, 9, 60)})
+    y = noisy(saturation(X, 5, 2, 1, power=2).to_numpy(), 0.1)
+    model = CurveMLERegressor(saturation, p0=p0, fixed={"floor": 1, "power": 2}).fit(X, y)
+    values, covariance = optimize.curve_fit(
+        lambda _, top, half: saturation(X, top, half, 1, power=2), None, y
+    )
+    assert model.params_ == pytest.approx(
+        {"top": values[0], "half": values[1], "floor": 1, "power": 2}, 1e-6
+    )
+    assert_allclose(errors(model), np.sqrt(covariance.diagonal()), 1e-4)
+    assert_allclose(pickle.loads(pickle.dumps(model)).predict(X), saturation(X, **model.params_))
+    assert model.effective_df_ == 3 and "'floor': 1" in str(model.summary())
+    with pytest.raises(KeyError, match="'dose', but X has only 'other', 'x'"):
+        model.fit(X.rename(columns={"dose": "x"}), y)
+
+
+def test_a_familys_parameter_can_be_fixed():
+    X, y, _ = simulate("normal", 60, 1)
+    model = CurveMLERegressor(line, fixed={"scale": 0.5}).fit(pd.DataFrame(X, columns=["x"]), y)
+    covariance = optimize.curve_fit(line, X, y, sigma=np.full(60, 0.5), absolute_sigma=True)[1]
+    assert_allclose(errors(model), np.sqrt(covariance.diagonal()), 1e-4)
+
+
+@pytest.mark.parametrize("fixed", [{"c": 1}, {"a": np.nan}, {"a": "1"}, [1], {"a": 1, "b": 2}])
+def test_bad_fixed_values_are_refused(fixed):
+    with pytest.raises(ValueError, match="fixed must"):
+        CurveMLERegressor(line, fixed=fixed).fit(*simulate("normal", 20)[:2])

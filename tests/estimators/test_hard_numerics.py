@@ -319,7 +319,7 @@ def test_one_wild_value_still_converges(name, model, outlier):
     if outlier == "x":
         X[5, 0] = 1000
     else:
-        y[5] = {"binomial": 1, "beta": 1e-6}.get(name, 1e6)
+        y[5] = {"binomial": 1, "beta": 1e-6, "beta_binomial": 20}.get(name, 1e6)
     model = clone(model).fit(X, y)
     assert model.converged_
     assert np.isfinite(model.log_likelihood_)

@@ -28,7 +28,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
     metrics,
 )
-from sklearn_mle.families import FAMILIES
+from sklearn_mle.families import FAMILIES, BetaBinomial, Hurdle, Tweedie
 from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
 
 from ..zoo import line, simulate
@@ -65,7 +65,10 @@ class OnUnitInterval(DistributionalMLERegressor):
         *(
             (OnUnitInterval if family.support == (0, 1) else DistributionalMLERegressor)(name)
             for name, family in FAMILIES.items()
+            if not family.has_trials
         ),
+        *map(DistributionalMLERegressor, [Hurdle("gamma"), Tweedie("auto"), "auto"]),
+        DistributionalMLERegressor(BetaBinomial(trials=1000)),
     ],
     ids=lambda estimator: repr(estimator).split(" at ")[0],
 )

@@ -10,20 +10,20 @@ from scipy import integrate
 
 from sklearn_mle.distributions import Mixture
 from sklearn_mle.families import FAMILIES
-from sklearn_mle.families.links import LINKS
+from sklearn_mle.families.links import CHOICES, LINKS
 from sklearn_mle.families.observed import OPEN, Observed
 from sklearn_mle.families.relinked import Relinked
 
-from ..zoo import CONTINUOUS, ZOO, estimator, oracle, simulate
+from ..zoo import CONTINUOUS, ZOO, estimator, family_of, oracle, simulate
 
-every_family = pytest.mark.parametrize("name", FAMILIES)
+every_family = pytest.mark.parametrize("name", ZOO)
 
 
 def typical(name, rows=40):
     eta = [np.float64(value) for value in ZOO[name].eta]
     truth = oracle(name, eta)
     y = truth.rvs(size=rows, random_state=np.random.default_rng(0)).astype(float)
-    ours = Mixture(FAMILIES[name](), [np.full((1, rows), value) for value in eta])
+    ours = Mixture(family_of(name), [np.full((1, rows), value) for value in eta])
     return ours, truth, y, eta
 
 
@@ -38,6 +38,10 @@ def assert_derivatives_match_differences(family, y, eta, tolerance=1e-6):
         for i in range(j + 1):
             slope = (down.score[i] - up.score[i]) / 2e-5
             assert_allclose(curvature[i, j] + 0 * slope, slope, 10 * tolerance, 10 * tolerance)
+
+
+def test_every_named_family_is_in_the_battery():
+    assert set(FAMILIES) <= set(ZOO)
 
 
 @every_family
@@ -56,7 +60,7 @@ def test_density_and_distribution_function_match_scipy(name):
 @pytest.mark.parametrize("components", [1, 3])
 def test_quantiles_invert_the_distribution_function(name, components):
     centres = np.add.outer(ZOO[name].eta, np.linspace(0, 0.5, components))
-    ours = Mixture(FAMILIES[name](), centres[:, :, None])
+    ours = Mixture(family_of(name), centres[:, :, None])
     q = np.array([1e-6, 0.01, 0.2, 0.5, 0.77, 0.99, 1 - 1e-6])
     y = ours.ppf(q)[0]
 
@@ -70,25 +74,25 @@ def test_quantiles_invert_the_distribution_function(name, components):
 @every_family
 def test_derivatives_match_differences(name):
     _, _, y, eta = typical(name)
-    assert_derivatives_match_differences(FAMILIES[name](), y, eta)
+    assert_derivatives_match_differences(family_of(name), y, eta)
 
 
-@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("link", CHOICES)
 @pytest.mark.parametrize("name", ["gamma", "beta", "normal"])
 def test_derivatives_under_any_link_match_differences(name, link):
-    family, y = FAMILIES[name](), typical(name)[2]
+    family, y = family_of(name), typical(name)[2]
     relinked = Relinked(family, dict.fromkeys(family.parameters, link))
     eta = [LINKS[link].apply(np.float64(value)) for value in (0.4, 0.7)]
     assert_derivatives_match_differences(relinked, y, eta)
     assert_allclose(relinked.prediction(eta), 0.4)
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "binomial"])
+@pytest.mark.parametrize("name", [name for name in ZOO if name != "binomial"])
 def test_censored_and_truncated_likelihood_matches_scipy(name):
     ours, truth, y, eta = typical(name, 200)
     low, cut, high = ours[0].ppf([0.05, 0.45, 0.8])[0] + 0.01 * (name == "laplace")
     y = y[y >= low]
-    family = Observed(FAMILIES[name](), (cut, high), (low, np.inf))
+    family = Observed(family_of(name), (cut, high), (low, np.inf))
     gap = 1 if ours.kind == "discrete" else 1e-13
     middle = truth.logpmf(y) if ours.kind == "discrete" else truth.logpdf(y)
     expected = np.where(y <= cut, np.log(truth.cdf(cut) - truth.cdf(low - gap)), middle)
@@ -97,13 +101,16 @@ def test_censored_and_truncated_likelihood_matches_scipy(name):
     assert_derivatives_match_differences(family, y, eta, 1e-5)
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "tweedie"])
+@pytest.mark.parametrize("name", ZOO)
 def test_information_is_the_variance_of_the_score(name):
     _, _, y, eta = typical(name, 100_000)
-    family = FAMILIES[name]()
-    exact = 1 if name == "negative_binomial" else None  # its second has no closed form
+    family = family_of(name)
+    # Of the others, some have no closed form, and need only be of the right size.
+    rough = any(part in name for part in ("_binomial", "tweedie", "box_cox"))
     observed = [np.mean(score**2) for score in family.derivatives(y, eta, 1).score]
-    assert_allclose(family.information(y, eta)[:exact], observed[:exact], 0.06)
+    ratios = np.divide(list(map(np.mean, family.information(y, eta))), observed)
+    assert_allclose(ratios[: 1 if rough else None], 1, 0.08 if name == "box_cox_t" else 0.06)
+    assert (np.abs(np.log(ratios)) < np.log(3)).all()
 
 
 @every_family
@@ -137,9 +144,9 @@ def test_simulated_truth_is_recovered(name, method):
     assert (np.abs(table.estimate - truth) < 4 * table.std_error).all()
     fitted = [
         LINKS[k].apply(v)
-        for k, v in zip(FAMILIES[name].links, model.predict_parameters(X).values())
+        for k, v in zip(family_of(name).links, model.predict_parameters(X).values())
     ]
-    assert_allclose(model.log_likelihood_, FAMILIES[name]().log_density(y, fitted).sum(), 1e-10)
+    assert_allclose(model.log_likelihood_, family_of(name).log_density(y, fitted).sum(), 1e-10)
 
 
 @every_family
@@ -177,9 +184,11 @@ def test_default_intervals_cover_on_80_rows(name):
     assert 0.87 <= np.mean(covered) <= 0.93
 
 
-@pytest.mark.parametrize("name", [name for name in FAMILIES if name != "binomial"])
+@pytest.mark.parametrize(
+    "name", [name for name in ZOO if name not in ("binomial", "beta_binomial")]
+)
 def test_far_tails_are_finite_and_continuous(name):
-    family, eta = FAMILIES[name](), [np.float64(value) for value in ZOO[name].eta]
+    family, eta = family_of(name), [np.float64(value) for value in ZOO[name].eta]
     y = (
         1 - np.geomspace(1e-2, 1e-15, 50)
         if name == "beta"

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor, MisfitWarning
 from sklearn_mle.families import FAMILIES
 
-from ..zoo import estimator, simulate
+from ..zoo import estimator, family_of, simulate
 
 
 def curved(rows=1500, seed=0):
@@ -33,7 +33,8 @@ def test_a_wrong_line_is_no_worse_than_least_squares_and_says_so():
 def test_a_modelled_noise_does_not_spoil_any_familys_mean(name):
     X, y = curved()
     y = y / 50 if name == "beta" else np.round(9 * y) if name == "negative_binomial" else y
-    constant = DistributionalMLERegressor(name, method="ml").fit(X, y)
+    y = np.round(20 * y / y.max()) if name == "beta_binomial" else y
+    constant = DistributionalMLERegressor(family_of(name), method="ml").fit(X, y)
     assert estimator(name).fit(X, y).score(X, y) > constant.score(X, y) - 0.02
 
 

@@ -24,11 +24,11 @@ from sklearn_mle import (
 from sklearn_mle import DistributionalMLERegressor as Distributional
 from sklearn_mle.datasets import make_three_factors
 from sklearn_mle.distributions import Distribution
-from sklearn_mle.families import FAMILIES, CustomFamily, ScipyFamily
+from sklearn_mle.families import CustomFamily, ScipyFamily
 from sklearn_mle.metrics import log_likelihood_scorer
 from sklearn_mle.terms import Random, Smooth
 
-from ..zoo import estimator, line, normal_cdf, normal_logpdf, simulate
+from ..zoo import ZOO, estimator, line, normal_cdf, normal_logpdf, simulate
 
 
 def answers(model, X):
@@ -73,6 +73,12 @@ def models():
     yield "skewed", HeteroscedasticMLERegressor(), np.exp(2 * X), y
     yield "few_events", Distributional("weibull", censoring=(None, 0.6)), X, y.clip(max=0.6)
     yield "overdispersed", Distributional("poisson"), X, (10 * y).round()
+    yield "chosen", Distributional("auto"), X, y
+    yield "fixed", CurveMLERegressor(line, fixed={"a": 3.0}), frame, y
+    counts = np.c_[X[:, 0], np.ceil(y) + np.arange(200) % 5]
+    yield "trials", Distributional("binomial", trials=1), counts, y.round()
+    followed = Distributional("gamma", censoring="right", entry=1, precision=2)
+    yield "followed", followed, np.c_[X[:, 0], y / 9, np.exp(X[:, 1])], np.c_[y, X[:, 1] < 1]
     yield "blended", HeteroscedasticMLERegressor(), X, np.exp(X[:, 0]) * (5 + y)
     table = pd.DataFrame({"x": X[:, 0], "gappy": np.where(X[:, 1] > 1, np.nan, X[:, 1])})
     table["group"], table["side"] = np.arange(200) % 7, np.where(X[:, 1] > 0, "up", "down")
@@ -94,7 +100,7 @@ def models():
     yield "additive_network", HeteroscedasticMLERegressor(terms="auto", **network), X, y * X[:, 1]
     X = np.c_[X[:, 0], np.arange(1500) % 650]
     yield "large_factor", Distributional(features={"loc": [0, Random(1)]}), X, y + np.sin(X[:, 1])
-    for name in FAMILIES:
+    for name in ZOO:
         yield name, estimator(name), *simulate(name, 200)[:2]
 
 

@@ -1,0 +1,211 @@
+"""The fit that the heteroscedastic and the distributional estimators share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import Tags
+
+from .._typing import Array
+from ..data.inputs import has_no_columns, linear_values
+from ..families.links import LINKS
+from ..fitting.formulas import fit_terms
+from ..fitting.linear import fit_linear
+from ..fitting.problem import Data, Fit, Problem
+from ..networks.fit import fit_network
+from ..posterior.coefficients import Posterior
+from ..terms.columns import Offset
+from ..terms.formula import FittedTerm
+from .base import MLERegressor
+from .selection import Selection
+
+_COMMON = """terms : {"linear", "auto"}, default="linear"
+        How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
+        levels, gives dates their cycles, and adds the pairs of columns that the data support.
+    method : {"marginal", "ml"}, default="marginal"
+        "ml" is the textbook estimate. "marginal" integrates out the first parameter's coefficients
+        (REML) and shrinks the other parameters' slopes as far as the data support, so that
+        intervals cover on small data too. It also guards against a wrong mean, long-tailed
+        columns and overdispersed counts. Networks ignore it.
+    alpha : float or "auto", default=0.0
+        The ridge penalty on the first parameter's slopes, which are free of units.
+    scale_alpha : float or "auto", default="auto"
+        The same for the other parameters. "auto" is chosen by the marginal likelihood, and means
+        no penalty under ``method="ml"``.
+    hidden_layer_sizes : tuple of int, default=()
+        Linear if empty. Otherwise the parameters are the outputs of a neural network.
+    n_networks : int, default=5
+        The number of networks, which are averaged as a mixture.
+    fit_intercept : bool, default=True
+        Affects the first parameter only.
+    weighting : {"auto", "frequency", "relative"}, default="auto"
+        Whether ``sample_weight`` counts repeated rows, or only says how much each row matters.
+        "auto" reads whole numbers as counts, and withholds standard errors if any is above 1.
+    extrapolation_limit : float or None, default=4.0
+        Predictive distributions keep positive parameters after the first within this factor of
+        their range on the training rows. None lifts that, and the clipping of long-tailed columns.
+    max_iter : int, optional
+        The most iterations: by default 200 for a linear model, and sized to the data for networks.
+    tol : float, optional
+        A linear fit stops when its squared distance to the maximum, in standard errors, is below
+        this. By default 1e-9, and more past 100 rows.
+    random_state : int or RandomState, optional
+        Seeds the networks. Linear fits are deterministic.
+    n_jobs : int, optional
+        Threads. By default, the BLAS thread limit in force."""
+
+
+def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
+    """Return each parameter's fitted intercept, and its slope in each of X's columns."""
+    predictor, lines = model.predictor, []
+    for term, part in zip(
+        predictor.terms[: len(model.response.family.parameters)], predictor.parts
+    ):
+        raw, slopes = term.in_user_units(model.mode[part]), np.zeros(count)
+        slopes[term.columns] = raw[1:]
+        lines.append((raw[0], slopes))
+    return lines
+
+
+class ParameterRegressor(MLERegressor):
+    """The fit that both public forms share. They differ in how they name the columns."""
+
+    terms: str = "linear"
+    method: str
+    alpha: float | str
+    scale_alpha: float | str
+    hidden_layer_sizes: tuple[int, ...]
+    n_networks: int
+    fit_intercept: bool
+    extrapolation_limit: float | None
+    max_iter: int | None
+    tol: float | None
+    random_state: Any
+    coef_: Array
+    intercept_: float
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls.__doc__ = cls.__doc__ and cls.__doc__.replace("<common>", _COMMON)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.terms == "auto" or bool(self._hidden)
+        tags.input_tags.sparse = self.terms != "auto"
+        return tags
+
+    @property
+    def terms_(self) -> list[FittedTerm]:
+        """The fitted terms, if the model has any, or X had categories or dates."""
+        formula = self._fitted().formula
+        return [FittedTerm(*term) for term in (formula.terms if formula else ())]
+
+    @property
+    def _first_features(self) -> Any:
+        """What the user chose as the first parameter's columns."""
+        raise NotImplementedError
+
+    def _is_blank(self, X: Any) -> bool:
+        if not has_no_columns(X):
+            return X is None
+        # As scikit-learn requires, an empty array is a mistake unless no features were asked for.
+        if isinstance(X, np.ndarray) and np.size(self._first_features):
+            raise ValueError(
+                f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
+                "required. To fit one distribution, pass X=None, or give the first parameter [] as "
+                "its features."
+            )
+        return True
+
+    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
+        raise NotImplementedError
+
+    def _coefficients(
+        self, slopes: dict[str, Array], intercepts: dict[str, float]
+    ) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _mean(self, X: Any) -> Array:
+        # One product with the whole of X is quickest, but only blocks can be shifted or fenced.
+        model = self._fitted()
+        plain = model.formula is None and self.n_features_in_ and not model.response.varies
+        if not (plain and isinstance(model, Posterior)):
+            return super()._mean(X)
+        family, predictor = model.response.family, model.predictor
+        needed = predictor.terms[: 1 if family.mean_is_first else len(family.parameters)]
+        if any(term.origin.any() or term.fences is not None for term in needed):
+            return super()._mean(X)
+        table = self._table(X)
+        first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
+        for offset in predictor.terms[len(family.parameters) :]:
+            first += offset.values(table.values)
+        with np.errstate(all="ignore"):
+            if family.mean_is_first:
+                return LINKS[family.links[0]].invert(first)
+            others = [
+                linear_values(table, slopes, intercept, self._n_jobs) if slopes.any() else intercept
+                for intercept, slopes in _lines(model, self.n_features_in_)[1:]
+            ]
+            return family.prediction([first, *others])
+
+    def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        return self._described(data, self._fit_columns(data, *self._columns(data), progress))
+
+    @property
+    def _hidden(self) -> tuple[int, ...]:
+        return tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
+
+    def _fit_columns(
+        self,
+        data: Data,
+        selections: list[Selection],
+        offsets: tuple[Offset, ...],
+        progress: Callable[[], bool],
+        earlier: Fit | None = None,
+    ) -> Fit:
+        columns, terms = map(list, zip(*selections))
+        problem = Problem(
+            data=data,
+            columns=columns,
+            offsets=offsets,
+            fit_intercept=bool(self.fit_intercept),
+            method=self.method,
+            strengths=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
+            extrapolation_limit=self.extrapolation_limit,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=progress,
+        )
+        automatic, method = self.terms == "auto" and not data.blank, fit_linear
+        if hidden := self._hidden:
+            method = partial(
+                fit_network,
+                hidden=hidden,
+                n_networks=self.n_networks,
+                random_state=self.random_state,
+            )
+        return fit_terms(problem, terms, automatic, method, bool(hidden), earlier)
+
+    def _described(self, data: Data, fit: Fit) -> Fit:
+        """Add the coefficients to a fit's attributes."""
+        if self._hidden:
+            return fit
+        assert isinstance(fit.model, Posterior)
+        formula, family = fit.model.formula, data.response.family
+        names = family.parameters
+        lines = dict(
+            zip(
+                names,
+                _lines(fit.model, data.n_features if formula is None else len(formula.names)),
+            )
+        )
+        slopes = {name: line[1] for name, line in lines.items()}
+        intercepts = {name: float(line[0]) for name, line in lines.items()}
+        intercepts[names[0]] *= bool(self.fit_intercept)
+        alpha, *later = fit.attributes["alphas_"].values()
+        scale_alpha = later[family.noise - 1] if later else 0.0
+        first = {"coef_": slopes[names[0]], "intercept_": intercepts[names[0]]}
+        strengths = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
+        return replace(fit, attributes=first | strengths | self._coefficients(slopes, intercepts))

@@ -1,0 +1,84 @@
+"""The series over the number of amounts in the Tweedie density (Dunn and Smyth, 2005).
+
+Its term for a count j is ``exp(j * z) / (j! * gamma(j * shape))``, given one amount's gamma shape.
+"""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Values
+
+#: The spacing of the grid on which the series is summed, which leaves an error of about 1e-14.
+_STEP = 1 / 32
+
+
+def likely_counts(peak: Array, shape: Values, widths: Values) -> tuple[Array, Array]:
+    """Return the numbers of amounts around the likeliest, and the stride between them.
+
+    The terms form a smooth bell, so a wide one is summed exactly by every few of its terms.
+    """
+    peak = np.nan_to_num(peak, posinf=0)
+    width = np.sqrt(peak / (1 + shape))
+    stride = np.maximum(np.floor(width / 1.3), 1)
+    reach = np.ceil(widths * width / stride)
+    below = np.minimum(reach, np.maximum(np.round(peak) - 1, 0) // stride)
+    first = np.maximum(np.round(peak) - below * stride, 1)
+    steps = np.arange(np.nanmax(below + reach + 6 / (1 + shape), initial=0) + 5)
+    return first + np.multiply.outer(steps, stride), stride
+
+
+def _log_factorials(counts: Array, shape: Values) -> Array:
+    top = np.max(counts, initial=0)
+    if top < counts.size / 2 and not np.ndim(shape):  # the same few counts recur in every row
+        return _log_factorials(np.arange(top + 1), shape)[counts.astype(np.intp)]
+    return special.gammaln(counts + 1) + special.gammaln(counts * shape)
+
+
+def _peak(z: Array, shape: Values) -> Array:
+    """Return the count whose term is the largest in the series."""
+    return np.exp((z - shape * np.log(shape)) / (1 + shape))
+
+
+def _cumulants(z: Array, shape: Values) -> Array:
+    """Return the log of the series at z, and its first five derivatives.
+
+    The series is a power series in exp(z), so those are the cumulants of the count.
+    """
+    counts, stride = likely_counts(_peak(z, shape), shape, 8.5)
+    terms = counts * z - _log_factorials(counts, shape)
+    largest = terms.max(axis=0)
+    terms = np.exp(terms - largest)
+    total = terms.sum(axis=0)
+    mean = np.einsum("ij,ij->j", terms, counts) / total
+    counts -= mean
+    terms *= counts
+    m2, m3, m4, m5 = (np.multiply(terms, counts, terms).sum(axis=0) / total for _ in range(4))
+    log_total = largest + np.log(total * stride)
+    return np.array([log_total, mean, m2, m3, m4 - 3 * m2**2, m5 - 10 * m2 * m3])
+
+
+@lru_cache(16)
+def _grid(shape: float, start: float, stop: float) -> Array:
+    return _cumulants(np.arange(start, stop) * _STEP, shape)
+
+
+def log_series(z: Array, shape: Values) -> Iterator[Array]:
+    """Yield the first three of `_cumulants`: for many z, by Taylor series about a grid."""
+    nearest = np.rint(z / _STEP)
+    low, high = nearest.min(initial=np.inf), nearest.max(initial=-np.inf)
+    # Past this peak the higher cumulants are mostly rounding.
+    crowded = not np.ndim(shape) and 0 <= high - low < min(len(z), 20_000)
+    if not (crowded and _peak(high * _STEP, shape) < 2e4):
+        yield from _cumulants(z, shape)[:3]
+        return
+    low = low // 64 * 64  # so that successive passes ask for the same grid
+    table = _grid(float(shape), low, high // 64 * 64 + 64)
+    cumulants, gap = table.take((nearest - low).astype(np.intp), axis=1), z - nearest * _STEP
+    for order in range(3):
+        total = cumulants[5]
+        for power in range(5 - order, 0, -1):
+            total = cumulants[order + power - 1] + total * (gap / power)
+        yield total

@@ -1,0 +1,228 @@
+"""Choose a family, at the cost of a few fits.
+
+Each group's guide is fitted in full. Its linear predictors then stand in for X while the rest of
+the group is screened, which takes a few coefficients each. The leaders are fitted in full, with the
+guide's terms and strengths as their start, and the best of the full fits is kept.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..data.rows import Rows
+from ..families import Family, candidates
+from ..families.candidates import Group
+from ..families.tails import log_between
+from ..posterior.coefficients import Posterior
+from .outcome import Outcome
+from .problem import Data, Fit
+from .screening import is_exact, predictors, rough_fit
+from .support import Support
+
+#: A group's leader is fitted in full unless it trails by this much deviance, and this for each row.
+_TRAILING, _TRAILING_EACH = 10.0, 0.02
+#: A later parameter whose predictor has a smaller deviation than this is taken to be constant.
+_LEAST_VARIATION = 0.02
+#: Whole numbers are rounded measurements, and not counts, if their mean error is over the first of
+#: these, or if a rounded density beats the counts' criterion by the second.
+_WIDEST_COUNT_ERROR, _CLEARLY = 30.0, 10.0
+
+
+class Fitter(Protocol):
+    def __call__(self, data: Data, modelled: list[int], earlier: Fit | None, method: str) -> Fit:
+        """Fit the user's model, in which those of the parameters follow X."""
+
+
+class Choice(NamedTuple):
+    """The best fit, with what it was given, and each family's criterion less the best's."""
+
+    fit: Fit
+    data: Data
+    modelled: list[int]
+    ranking: dict[str, float]
+    note: str
+
+
+def for_family(data: Data, family: Family) -> Data:
+    """Return the same records and weights, as those of another family."""
+    response, before = replace(data.response, family=family), data.training
+    rows, training, response = response.weigh(data.rows, before.weighting)
+    training = replace(training, ambiguous=before.ambiguous, weight_unit=before.weight_unit)
+    return replace(data, rows=rows, training=training, response=response)
+
+
+def criterion(log_likelihood: float, df: float, data: Data) -> float:
+    """Return the AIC, corrected for few rows (Hurvich and Tsai, 1989).
+
+    Each of the family's parameters is charged as in the BIC, so that a simple family is kept until
+    the data clearly reject it.
+    """
+    total, family = data.training.total, data.response.family
+    if total - df - 1 <= 0:
+        return np.inf
+    shapes = max(np.log(total) - 2, 0) * len(family.parameters)
+    # A top that was read from y is one more parameter, and a wrong one rules out a new record.
+    top = _CLEARLY * (family.has_trials and data.response.trials is None)
+    value = -2 * log_likelihood + 2 * df * total / (total - df - 1) + shapes + top
+    return value if np.isfinite(value) else np.inf
+
+
+@dataclass
+class _Entry:
+    """A family, with its criterion: that of its full fit, or until then an estimate."""
+
+    family: Family
+    value: float
+    modelled: list[int]
+    guide: Fit | None = None
+    fit: Fit | None = None
+
+    @property
+    def rank(self) -> tuple[bool, float, int]:
+        """A fit with no maximum comes after every other, unless it passes through every row."""
+        failed = self.fit is not None and not self.fit.model.converged
+        return failed and self.value > -np.inf, self.value, len(self.family.parameters)
+
+
+@dataclass
+class _Chooser:
+    data: Data
+    fitter: Fitter
+    method: str
+    suits: Callable[[Family], bool]
+    support: Support
+    guides: dict[str, _Entry] = field(default_factory=dict)
+
+    def _modelled(self, family: Family, noise: bool = True) -> list[int]:
+        zeros = [family.parameters.index(n) for n in family.parameters if n == "zero_prob"]
+        return [0, *[family.noise] * (noise and family.has_noise), *zeros * self.support.zeros]
+
+    def _fitted(self, entry: _Entry, method: str) -> _Entry:
+        data = for_family(self.data, entry.family)
+        fit = self.fitter(data, entry.modelled, entry.guide, method)
+        assert isinstance(fit.model, Posterior)
+        value = criterion(fit.model.log_likelihood, fit.model.effective_df, data)
+        if fit.model.outcome == Outcome.COLLAPSE.value and is_exact(data, fit):
+            value = -np.inf
+        return replace(entry, value=value, fit=fit)
+
+    def _guide(self, family: Family) -> _Entry:
+        if family.name not in self.guides:
+            entry = _Entry(family, np.inf, self._modelled(family))
+            self.guides[family.name] = self._fitted(entry, "marginal")
+        return self.guides[family.name]
+
+    def _when_rounded(self, family: Family) -> tuple[float, float]:
+        """Return a guide's criterion for the probabilities of rounding to y, and its mean error."""
+        guide = self._guide(family)
+        assert guide.fit is not None
+        rows, recorded = predictors(self.data, guide.fit), guide.fit.model.response.recorded
+        y, (_, eta) = recorded.representative(rows.y), recorded.underlying(rows.y, list(rows.X.T))
+        mass = log_between(lambda at, upper: family.tail(at, eta, upper, True), y - 0.5, y + 0.5)
+        differences = [family.log_density(y, eta) - mass, np.abs(y - family.quantile(0.5, eta))]
+        excess, error = np.average(differences, axis=1, weights=rows.weight)
+        return guide.value + 2 * excess * self.data.training.total, error
+
+    def _measurements(self) -> list[Group]:
+        """Return the groups for whole numbers, if they are rounded measurements and not counts."""
+        support, (positive, *_), (real, *_) = self.support, candidates.POSITIVE, candidates.REAL
+        if self.data.response.trials is not None:
+            return []
+        if not (support.whole and 0 < support.low < support.high):
+            return []
+        value, error = self._when_rounded(positive)
+        if error > _WIDEST_COUNT_ERROR:
+            return support.measurements()
+        if support.low == 1:  # which is where counts without their zeros begin
+            return []
+        if self.suits(real):
+            value = min(value, self._when_rounded(real)[0])
+        if not value < self._guide(candidates.COUNTS[0]).value - _CLEARLY:
+            return []
+        # A sharper density would be rewarded for the ties that coarse rounding makes.
+        return support.measurements() if error > 1 else [(positive,), (real,)]
+
+    def groups(self) -> list[Group]:
+        groups = self._measurements() or self.support.groups(self.data)
+        return [kept for group in groups if (kept := tuple(filter(self.suits, group)))]
+
+    def _screen(self, family: Family, data: Data) -> float:
+        """Return the criterion of a rough fit to a guide's predictors."""
+        with suppress(ValueError):  # y is outside the family's support
+            data = for_family(data, family)
+            return criterion(*rough_fit(data, self._modelled(family)), data)
+        return np.inf
+
+    def screen(self, group: Group) -> list[_Entry]:
+        """Return the group's guide, and the estimates for the rest."""
+        guide, (first, *others) = self._guide(group[0]), group
+        assert guide.fit is not None
+        if not others or guide.value == -np.inf:
+            return [guide]
+        X, y, weight, _ = sample = predictors(self.data, guide.fit)
+        varying = np.append(True, X[:, 1:].std(axis=0) > _LEAST_VARIATION)
+        noise = not first.has_noise or bool(varying[first.noise])
+        rows = Rows(X[:, varying], y, weight, np.finfo(float).eps, 1)
+        data = replace(self.data, rows=rows, names=None, schema=None)
+        level, scale = (
+            self._screen(first, data),
+            self.data.training.total / sample.weighted(1.0).sum(),
+        )
+        entries = [guide]
+        for family in others:
+            gain = np.nan_to_num(level - self._screen(family, data), nan=-np.inf, neginf=-np.inf)
+            value = guide.value - max(scale, 1) * gain
+            entries.append(_Entry(family, value, self._modelled(family, noise), guide.fit))
+        return entries
+
+    def finish(self, entry: _Entry) -> _Entry:
+        """Fit in full. With no shrinkage, a modelled spread must earn its coefficients."""
+        if self.method == "marginal":
+            return entry if entry.fit else self._fitted(entry, self.method)
+        options = [entry, *[replace(entry, modelled=[0])] * (len(entry.modelled) > 1)]
+        return min((self._fitted(each, self.method) for each in options), key=lambda e: e.rank)
+
+
+def choose_family(
+    data: Data, fitter: Fitter, method: str, suits: Callable[[Family], bool]
+) -> Choice:
+    """Return the best of the families that suit y, and that the other arguments allow."""
+    chooser = _Chooser(data, fitter, method, suits, Support.of(data))
+    if not (groups := [chooser.screen(group) for group in chooser.groups()]):
+        raise ValueError(
+            "No family suits both this y and the other arguments: exposure needs a y that is never "
+            "negative, and precision one that is not binary."
+        )
+    margin = _TRAILING + _TRAILING_EACH * data.training.total
+    limit = min(entry.value for group in groups for entry in group) + margin
+    finished = []
+    for guide, *others in groups:
+        leader = min([guide, *others], key=lambda entry: entry.rank)
+        if leader is not guide and leader.value <= limit:
+            finished.append(chooser.finish(leader))
+        if method == "marginal" or leader.value <= limit:
+            finished.append(chooser.finish(guide))
+    best = min(finished, key=lambda entry: entry.rank)
+    assert best.fit is not None
+    entries = {e.family.name: e for e in [*(e for group in groups for e in group), *finished]}
+    ranking, note = _ranking(best, sorted(entries.values(), key=lambda entry: entry.rank))
+    return Choice(best.fit, for_family(data, best.family), best.modelled, ranking, note)
+
+
+def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str]:
+    ranking, words = {best.family.name: 0.0}, [best.family.name]
+    for entry in entries:
+        if (
+            entry.family is not best.family
+            and entry.value - best.value < np.inf
+            and not entry.rank[0]
+        ):
+            gap = ranking[entry.family.name] = max(float(entry.value - best.value), 0.0)
+            words.append(f"{entry.family.name} ({'' if entry.fit else 'about '}+{gap:,.1f})")
+    return ranking, (
+        "The family was chosen from the data. By a criterion on the scale of the AIC, the ranking "
+        f"is: {', '.join(words)}. Errors and tests take that choice as given."
+    )

@@ -1,0 +1,82 @@
+"""Try a family cheaply, on another fit's linear predictors in the place of X."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._typing import Array
+from ..data.rows import Block
+from .coordinates import Coordinates
+from .likelihood import Likelihood
+from .newton import Penalty, minimise
+from .outcome import collapsed
+from .problem import Data, Fit, Problem
+from .start import best_start
+from .stopping import Stopping, never_stop
+
+_MOST_ROWS = 10_000
+#: An error below this share of y's range is none.
+_EXACT = 1e-6
+#: A rough fit comes within about this much deviance, and rounds a kink with so many stand-ins.
+_STOPPING, _STAND_INS = Stopping(tol=0.3, max_iter=25), 2
+
+
+def predictors(data: Data, guide: Fit) -> Block:
+    """Return some of the rows, with the guide's parameters, on their links, in the place of X."""
+    model, step = guide.model, -(-data.rows.n_rows // _MOST_ROWS)
+
+    def of_block(block: Block) -> list[tuple[Array, Array, Array]]:
+        block = block.take(np.arange(0, len(block.y), step)) if step > 1 else block
+        return [(model.map(model.members, block.X, 1)[:, 0].T, block.y, block.weighted(1.0))]
+
+    return Block(*map(np.concatenate, zip(*data.rows.sum(of_block))))
+
+
+def is_exact(data: Data, fit: Fit) -> bool:
+    """Return whether a fit's predictions are y itself."""
+    rows, family = predictors(data, fit), data.response.recorded
+    y = family.representative(rows.y)
+    errors = family.prediction(list(rows.X.T)) - y
+    return bool(np.abs(errors).max() <= _EXACT * (np.ptp(y) or np.abs(y).max() or 1))
+
+
+def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
+    """Return the log-likelihood and the size of a fit in which those parameters follow X.
+
+    A fit whose noise collapses has no likelihood. Nor has one that sets its own upper limit to y,
+    which would call the next record value impossible.
+    """
+    count, columns = len(data.response.family.parameters), np.arange(data.rows.n_columns)
+    problem = Problem(
+        data=data,
+        columns=[columns if index in modelled else columns[:0] for index in range(count)],
+        offsets=(),
+        fit_intercept=True,
+        method="ml",
+        strengths=[0.0] * count,
+        extrapolation_limit=None,
+        max_iter=None,
+        tol=None,
+        progress=never_stop,
+    )
+    coordinates = Coordinates(problem)
+    plain, family, starts = coordinates.likelihood, coordinates.family, coordinates.starts()
+    start = starts[0] if family.unconstrained else best_start(plain, starts)
+    walled = replace(plain, family=coordinates.scales.walled(family))
+    stand_ins = walled.family.smoothed()[:_STAND_INS]
+    point = minimise(walled, Penalty(0 * start), start, _STOPPING, None, stand_ins).evaluated
+    if point.value == np.inf or collapsed(walled.family, point) or _ends(plain, point.coefficients):
+        return -np.inf, len(start)
+    value = plain.evaluate(point.coefficients, order=0).value if stand_ins else point.value
+    return data.training.constant - value, len(start)
+
+
+def _ends(likelihood: Likelihood, coefficients: Array) -> bool:
+    family, raw = likelihood.family, likelihood.to_raw(coefficients)
+
+    def has_an_end(block: Block) -> bool:
+        plain, eta = family.underlying(block.y, likelihood.predictor.at(block.X, raw).eta)
+        end = plain.quantile(np.ones(1), eta)
+        return end is not None and bool(np.isfinite(end).any())
+
+    return bool(family.plain.held) and likelihood.rows.sum(has_an_end)
