@@ -1,4 +1,4 @@
-"""How often does compare_models call two equally good models different? The target is at most 7%.
+"""How often does compare_models call two equally good models different? The target is at most 6%.
 
 In each null case the two models are mirror images, so neither is better on average over data sets.
 The other cases check that a model without a distribution of its own is treated fairly, and that a
@@ -40,6 +40,21 @@ def grouped(random):
     return compare_models({"a": on_columns([0, 1]), "b": on_columns([0, 2])}, X, y, groups=groups)
 
 
+def heavy_tailed(random):
+    """Extreme rows decide the scores, and are as likely to favour either model."""
+    X = random.standard_t(3, size=(200, 3))
+    y = X @ [1, 0.5, 0.5] + random.standard_t(2.5, size=200)
+    return compare_models({"a": on_columns([0, 1]), "b": on_columns([0, 2])}, X, y, cv=10)
+
+
+def lopsided(random):
+    """One model is usually a little worse, and the other, rarely, much worse."""
+    X = random.normal(size=(200, 3))
+    X[:, 2] = (random.random(200) < 0.1) * random.choice([-1, 1], 200) * 10**0.5
+    y = X @ [1, 0.7, 0.7] + random.normal(size=200)
+    return compare_models({"a": on_columns([0, 1]), "b": on_columns([0, 2])}, X, y, cv=10)
+
+
 def against_least_squares(random, model, growth, **options):
     X = random.normal(size=(200, 3))
     y = X.sum(axis=1) + np.exp(growth * X[:, 0]) * random.normal(size=200)
@@ -57,6 +72,8 @@ CASES = {
     "null: useless columns, 3 x 5 folds": partial(mirrored, slope=0, cv=REPEATED),
     "null: 10 random splits": partial(mirrored, slope=0.5, cv=ShuffleSplit(10, random_state=0)),
     "null: groups": grouped,
+    "null: heavy tails, 10 folds": heavy_tailed,
+    "null: rare large errors, 10 folds": lopsided,
     "null: trees": partial(mirrored, slope=0.5, make=TREES),
     "LinearRegression and GaussianMLERegressor": partial(
         against_least_squares, model=GaussianMLERegressor(), growth=0

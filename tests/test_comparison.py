@@ -31,6 +31,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
     compare_models,
 )
+from sklearn_mle.datasets import load_engel
 from sklearn_mle.families import CustomFamily
 from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
 
@@ -65,7 +66,9 @@ def test_scores_are_those_of_scikit_learn_on_the_same_folds(data):
     assert not hasattr(model, "coef_")
 
 
-def test_interval_is_the_corrected_resampled_t(data):
+def test_interval_is_the_corrected_resampled_t(random):
+    X = random.choice([-1.0, 1], size=(300, 2))
+    data = X, X @ [2, 1] + np.exp(0.8 * X[:, 0]) * random.uniform(-1, 1, 300)  # no extreme row
     models, cv = {"a": GaussianMLERegressor(), "b": HeteroscedasticMLERegressor()}, KFold(5)
     a, b = (
         cross_val_score(m, *data, cv=cv, scoring=log_likelihood_scorer) for m in models.values()
@@ -81,6 +84,17 @@ def test_interval_is_the_corrected_resampled_t(data):
         assert row[f"{score}_lower"] < row[f"{score}_difference"] < row[f"{score}_upper"]
     reverse = compare_models(models, *data, cv=cv, baseline="b")
     assert list(reverse.columns["verdict"]) == ["worse", "baseline"]
+
+
+@pytest.mark.parametrize("cv", [5, 10])
+def test_one_extreme_row_does_not_hide_a_difference(cv):
+    models = {"linear": LinearRegression(), "varying": HeteroscedasticMLERegressor()}
+    for baseline, verdicts in (
+        ("linear", ["baseline", "better"]),
+        ("varying", ["worse", "baseline"]),
+    ):
+        found = compare_models(models, *load_engel(return_X_y=True), cv=cv, baseline=baseline)
+        assert list(found.columns["verdict"]) == verdicts
 
 
 def test_repeating_the_same_folds_does_not_shrink_the_error(data):

@@ -9,6 +9,10 @@ from .._typing import Array
 from ..data.sample import Sample
 from .folds import Split
 
+#: A row's difference is capped at this many standard deviations above the mean, once capped.
+_CAP, _CAPPINGS = 4.0, 20
+_ROUNDING = 1e-9
+
 
 class Pooling(NamedTuple):
     """How the folds of one cross-validation combine."""
@@ -17,6 +21,9 @@ class Pooling(NamedTuple):
     shares: Array
     #: The variance of the pooled mean, over what it would be if the folds were independent.
     inflation: float
+    #: The fold of each held-out row, and its share of the weight.
+    folds: Array
+    weights: Array
 
     @classmethod
     def of(cls, sample: Sample, splits: list[Split]) -> "Pooling":
@@ -26,21 +33,43 @@ class Pooling(NamedTuple):
         # Nadeau and Bengio's correction is 1 + splits * test size / training size. Its first term
         # is here the number of times that a row is tested, since repeats bring no new rows.
         repeats = len(tested) / len(np.unique(tested))
-        return cls(totals / totals.sum(), repeats + len(splits) * len(tested) / len(trained))
+        inflation = repeats + len(splits) * len(tested) / len(trained)
+        folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
+        return cls(totals / totals.sum(), inflation, folds, sample.weights[tested] / totals.sum())
 
     def mean(self, values: Array) -> float:
         """Return the mean over all held-out rows, from the mean of each fold."""
         return float(self.shares @ values)
 
+    def _interval(self, gaps: Array, confidence: float) -> Array:
+        """Return the mean of the rows' differences, and the ends of its corrected t interval."""
+        means = np.bincount(self.folds, self.weights * gaps) / self.shares
+        mean, count = self.mean(means), len(means)
+        variance = np.sum((self.shares * (means - mean)) ** 2) * count / (count - 1)
+        critical = special.stdtrit(count - 1, (1 + confidence) / 2)
+        return mean + critical * np.sqrt(variance * self.inflation) * np.array([0, -1, 1])
+
+    def _capped(self, gaps: Array) -> Array:
+        """Return the differences, with any that are far above the rest brought down to a cap."""
+        for _ in range(_CAPPINGS):
+            mean = self.weights @ gaps
+            gaps = np.minimum(gaps, mean + _CAP * np.sqrt(self.weights @ (gaps - mean) ** 2))
+        return gaps
+
     def difference(self, values: Array, baseline: Array, confidence: float) -> Array:
-        """Return the mean difference and the ends of its interval; NaN if either is not finite."""
-        if not np.isfinite([values, baseline]).all():
+        """Return the mean difference of two rows of scores, and its interval; NaN if not finite.
+
+        One extreme row adds more to the variance than to the mean, so it would hide a difference
+        that it only strengthens. Capping such rows can only lower the mean, so a lower limit for
+        the capped mean is one for the mean itself. The upper limit is found in the same way.
+        """
+        if not (np.isfinite(values).all() and np.isfinite(baseline).all()):
             return np.full(3, np.nan)
         # Two routes to one fit differ by rounding, which must not count as evidence.
-        gaps = np.where(np.isclose(values, baseline, rtol=1e-9, atol=0), 0, values - baseline)
-        mean, count = self.mean(gaps), len(gaps)
-        variance = np.sum((self.shares * (gaps - mean)) ** 2) * count / (count - 1)
-        margin = special.stdtrit(count - 1, (1 + confidence) / 2) * np.sqrt(
-            variance * self.inflation
-        )
-        return mean + margin * np.array([0, -1, 1])
+        rounding = _ROUNDING * (self.weights @ np.abs(baseline))
+        gaps = values - baseline
+        gaps *= self.weights @ np.abs(gaps) > rounding
+        mean, lower, upper = self._interval(gaps, confidence)
+        lower = max(lower, self._interval(self._capped(gaps), confidence)[1])
+        upper = min(upper, self._interval(-self._capped(-gaps), confidence)[2])
+        return np.array([mean, lower, upper])

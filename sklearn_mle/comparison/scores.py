@@ -1,7 +1,7 @@
 """Fit one model on one fold, and score its held-out rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import Any
 
@@ -28,6 +28,8 @@ class FoldScores:
     #: The kind of distribution and the rows that it gives a probability, not a density.
     measure: tuple[str, bytes] | None
     notes: list[str]
+    #: Each held-out row's value of the scores that exist.
+    rows: dict[str, Array] = field(default_factory=dict)
 
 
 def _predict(fitted: Any, X: Any) -> Array:
@@ -88,6 +90,10 @@ def _score_rows(
     return scores, notes
 
 
+def _averages(scores: dict[str, Array], test: Sample) -> dict[str, float]:
+    return {name: float(np.average(rows, weights=test.weight)) for name, rows in scores.items()}
+
+
 def score_fold(
     model: Any, sample: Sample, split: Split, coverage: float, forward: bool
 ) -> FoldScores:
@@ -106,18 +112,17 @@ def score_fold(
         try:
             distribution = predict_dist(fitted, test.X, observed=True)
         except ValueError as error:
-            if test.y.ndim == 1:
-                means["squared_error"] = np.average((test.y - prediction) ** 2, weights=test.weight)
-            return FoldScores(means, None, [*notes, str(error)])
+            scores = {"squared_error": (test.y - prediction) ** 2} if test.y.ndim == 1 else {}
+            return FoldScores(means | _averages(scores, test), None, [*notes, str(error)], scores)
     else:
         distribution = _constant_width(model, train, prediction, forward)
         notes.append("Predicts only a mean, so has one width, from its out-of-fold residuals.")
     y = at_limits(test.y, distribution._limits())
     scores, reasons = _score_rows(distribution, prediction, y, coverage)
-    means |= {name: float(np.average(rows, weights=test.weight)) for name, rows in scores.items()}
+    means |= _averages(scores, test)
     with np.errstate(all="ignore"):
         masses = np.broadcast_to(distribution._has_mass(y.T), len(y))
-    return FoldScores(means, (distribution.kind, masses.tobytes()), notes + reasons)
+    return FoldScores(means, (distribution.kind, masses.tobytes()), notes + reasons, scores)
 
 
 def _has_distribution(fitted: Any) -> bool:

@@ -16,6 +16,11 @@ def _by_score(folds: list[FoldScores]) -> dict[str, Array]:
     return {name: np.array([fold.means[name] for fold in folds]) for name in folds[0].means}
 
 
+def _rows(folds: list[FoldScores], name: str) -> Array:
+    """Return one score of every held-out row, or a NaN for a fold that lacks it."""
+    return np.concatenate([fold.rows.get(name, [np.nan]) for fold in folds])
+
+
 def _means(folds: list[FoldScores], pooling: Pooling, variance: float) -> dict[str, Any]:
     means = {name: pooling.mean(values) for name, values in _by_score(folds).items()}
     error = means.pop("squared_error")
@@ -41,9 +46,8 @@ def tabulate(
 ) -> tuple[dict[str, Any], list[str]]:
     """Return one model's row and notes. ``variance`` is that of the held-out y."""
     row, notes = _means(folds, pooling, variance), [note for fold in folds for note in fold.notes]
-    own, theirs = _by_score(folds), _by_score(baseline)
     differences = {
-        name: pooling.difference(own[name], theirs[name], confidence)
+        name: pooling.difference(_rows(folds, name), _rows(baseline, name), confidence)
         for name in ("log_likelihood", "crps", "squared_error")
     }
     # a - b = (a² - b²) / (a + b), so RMSE and R² share the interval of the squared error.
