@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.ensemble import StackingRegressor
 from sklearn.feature_selection import RFE
@@ -14,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._typing import Array
 from .data.inputs import read_floats
 from .distributions import Distribution, Transformed
+from .distributions.base import central_levels
 
 
 def _transform(step: Any, X: Any) -> Any:
@@ -45,6 +47,12 @@ class Unwrapped(NamedTuple):
             y = np.asarray(step.transform(read_floats(y, "y").reshape(len(y), -1)))
             y = y[:, 0] if y.shape[1:] == (1,) else y
         return y
+
+    def in_user_units(self, distribution: Distribution) -> Distribution:
+        """Return the distribution of the user's y, given that of the estimator's."""
+        for transformer in reversed(self.target_steps):
+            distribution = Transformed(distribution, transformer)
+        return distribution
 
     def names(self) -> Array | None:
         """Return the names of the estimator's columns, as far as the steps can tell them."""
@@ -128,7 +136,55 @@ def predict_dist(estimator: Any, X: Any, observed: bool = False) -> Distribution
             f"{type(inner.estimator).__name__} has no predictive distribution. Use an estimator "
             "from sklearn_mle, or compare_models, which gives one to any regressor."
         )
-    distribution = inner.estimator.predict_dist(inner.features(X), observed=observed)
-    for transformer in reversed(inner.target_steps):
-        distribution = Transformed(distribution, transformer)
-    return distribution
+    return inner.in_user_units(inner.estimator.predict_dist(inner.features(X), observed=observed))
+
+
+def predict_quantile(estimator: Any, X: Any, q: ArrayLike) -> Array:
+    """Return quantiles of a model's predictive distribution, however it is wrapped.
+
+    Parameters
+    ----------
+    estimator, X
+        As for `predict_dist`.
+    q : float or list of float
+        Levels between 0 and 1.
+
+    Returns
+    -------
+    ndarray of shape (n_samples,) for one level, or (n_samples, len(q))
+
+    Examples
+    --------
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> model = GaussianMLERegressor().fit(*datasets.load_engel(return_X_y=True))
+    >>> predict_quantile(model, [[1000]], [0.05, 0.5]).round()
+    array([[444., 633.]])
+    """
+    inner = unwrap(estimator)
+    if inner.target_steps or not hasattr(inner.estimator, "predict_dist"):
+        return predict_dist(estimator, X).ppf(q)
+    return inner.estimator.predict_quantile(inner.features(X), q)  # which is lazy on Dask
+
+
+def predict_interval(estimator: Any, X: Any, coverage: float = 0.9) -> Array:
+    """Return a model's central prediction intervals, however it is wrapped.
+
+    Parameters
+    ----------
+    estimator, X
+        As for `predict_dist`.
+    coverage : float, default=0.9
+        The share of new values that an interval holds; at least that share, for counts.
+
+    Returns
+    -------
+    ndarray of shape (n_samples, 2)
+
+    Examples
+    --------
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> model = GaussianMLERegressor().fit(*datasets.load_engel(return_X_y=True))
+    >>> predict_interval(model, [[1000]]).round()
+    array([[444., 821.]])
+    """
+    return predict_quantile(estimator, X, central_levels(coverage))

@@ -73,6 +73,8 @@ class Scorer(_ScikitLearnScorer):
     ) -> float:
         distribution = predict_dist(estimator, X, observed=True)
         targets, weight = read_scored(y, sample_weight, len(distribution))
+        if np.isnan(targets).any():
+            raise ValueError("y contains NaN. Drop those rows.")
         scores = self.of_rows(distribution, targets)
         if scores.ndim > 1:
             raise ValueError(f"y must have one value per row, got shape {targets.shape}.")

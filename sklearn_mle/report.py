@@ -12,6 +12,51 @@ from ._extras import require
 _MOST_ROWS = 200
 
 
+def _cells(table: Mapping[str, Any]) -> list[tuple[list[str], bool]]:
+    """Return each column's heading and cells, and whether it is aligned to the left."""
+    cells = []
+    for name, column in table.items():
+        values = np.asarray(column)
+        text = values.dtype.kind not in "fiu"
+        shown = [
+            str(v) if text else "-" if np.isnan(v) else _number(v) for v in values[:_MOST_ROWS]
+        ]
+        if len(values):
+            cells.append(([name, *shown, *["..."] * (len(values) > _MOST_ROWS)], text))
+    return cells
+
+
+def _number(value: float) -> str:
+    """Return five digits, or the whole number if that is shorter than an exponent would be."""
+    return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
+
+
+def _lines(table: Mapping[str, Any]) -> list[str]:
+    columns = []
+    for cells, left in _cells(table):
+        width = max(map(len, cells))
+        cells.insert(1, "-" * width)
+        columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
+    return ["  ".join(row).rstrip() for row in zip(*columns)]
+
+
+def _element(tag: str, text: str, left: bool = True) -> str:
+    # The classes keep notebooks from typesetting a name such as $x$.
+    return (
+        f'<{tag} class="tex2jax_ignore mathjax_ignore" '
+        f'style="text-align: {"left" if left else "right"}">{escape(text)}</{tag}>'
+    )
+
+
+def _html_table(table: Mapping[str, Any]) -> str:
+    columns = [
+        [_element("td" if row else "th", cell, left) for row, cell in enumerate(cells)]
+        for cells, left in _cells(table)
+    ]
+    rows = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns))
+    return f"<table>{rows}</table>" if rows else ""
+
+
 class Report:
     """A title, lines of facts, a table and notes. Missing numbers show as a dash.
 
@@ -40,48 +85,19 @@ class Report:
         """Return the table as a pandas data frame."""
         return require("pandas", "pandas").DataFrame(self.columns)
 
-    def _shown(self) -> Mapping[str, Any]:
-        """Return the columns to display, which a subclass may condense."""
-        return self.columns
-
-    def _cells(self) -> list[tuple[list[str], bool]]:
-        """Return each column's heading and cells, and whether it is aligned to the left."""
-        cells = []
-        for name, column in self._shown().items():
-            values = np.asarray(column)
-            text = values.dtype.kind not in "fiu"
-            shown = [
-                str(v) if text else "-" if np.isnan(v) else f"{v:.5g}" for v in values[:_MOST_ROWS]
-            ]
-            if len(values):
-                cells.append(([name, *shown, *["..."] * (len(values) > _MOST_ROWS)], text))
-        return cells
+    def _tables(self) -> list[Mapping[str, Any]]:
+        """Return the columns of each table to display, which a subclass may condense."""
+        return [self.columns]
 
     def __repr__(self) -> str:
-        columns = []
-        for cells, left in self._cells():
-            width = max(map(len, cells))
-            cells.insert(1, "-" * width)
-            columns.append([cell.ljust(width) if left else cell.rjust(width) for cell in cells])
-        table = ["  ".join(row).rstrip() for row in zip(*columns)]
+        tables = map(_lines, self._tables())
         notes = [textwrap.fill(note, 96, subsequent_indent="  ") for note in self.notes]
         return "\n\n".join(
-            "\n".join(part) for part in ([self.title, *self.header], table, notes) if part
+            "\n".join(part) for part in ([self.title, *self.header], *tables, notes) if part
         )
 
     def _repr_html_(self) -> str:
-        def element(tag: str, text: str, left: bool = True) -> str:
-            # The classes keep notebooks from typesetting a name such as $x$.
-            return (
-                f'<{tag} class="tex2jax_ignore mathjax_ignore" '
-                f'style="text-align: {"left" if left else "right"}">{escape(text)}</{tag}>'
-            )
-
-        columns = [
-            [element("td" if row else "th", cell, left) for row, cell in enumerate(cells)]
-            for cells, left in self._cells()
-        ]
-        rows = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns))
-        header = "".join(element("div", line) for line in self.header)
-        notes = "".join(element("p", note) for note in self.notes)
-        return f"<div>{element('h4', self.title)}{header}<table>{rows}</table>{notes}</div>"
+        header = "".join(_element("div", line) for line in self.header)
+        tables = "".join(map(_html_table, self._tables()))
+        notes = "".join(_element("p", note) for note in self.notes)
+        return f"<div>{_element('h4', self.title)}{header}{tables}{notes}</div>"

@@ -10,7 +10,16 @@ import sklearn_mle
 ROOT = Path(sklearn_mle.__file__).parent
 LAYERS = [
     *("linalg", "data", "families", "terms", "distributions", "posterior", "fitting"),
-    *("curves", "networks", "persistence", "compose", "inference", "estimators"),
+    *(
+        "curves",
+        "networks",
+        "persistence",
+        "compose",
+        "features",
+        "inference",
+        "totals",
+        "estimators",
+    ),
 ]
 
 

@@ -76,9 +76,9 @@ class Comparison(Report):
             f"{row[f'{score}_lower']:+.3g} to {row[f'{score}_upper']:+.3g})."
         )
 
-    def _shown(self) -> Mapping[str, Any]:
+    def _tables(self) -> list[Mapping[str, Any]]:
         shown = {name: self.columns[name] for name in (*_SHOWN, "verdict")}
-        return shown | {name: shown[name].round(3) for name in ("coverage", "fit_time")}
+        return [shown | {name: shown[name].round(3) for name in ("coverage", "fit_time")}]
 
     def to_frame(self) -> Any:
         """Return all the columns as a pandas data frame, indexed by model name."""

@@ -3,6 +3,7 @@
 from .base import Distribution
 from .mixture import Mixture
 from .recorded import Recorded
+from .sampled import Sampled
 from .transformed import Transformed
 
-__all__ = ["Distribution", "Mixture", "Recorded", "Transformed"]
+__all__ = ["Distribution", "Mixture", "Recorded", "Sampled", "Transformed"]

@@ -34,8 +34,9 @@ def central_levels(coverage: float) -> list[float]:
 class Distribution:
     """One distribution of y per row. It has a length, slices and pickles.
 
-    Methods that take y accept one number, or one value per row; `cdf`, `sf` and `logpdf` also take
-    a row of values per row.
+    Methods that take y accept one number, or one value per row, and give NaN where it is missing.
+    `pdf`, `logpdf`, `cdf`, `sf` and the hazards also take a grid of m values for every row, as
+    ``[grid]``, or each row's own in shape (n, m). They then return that shape.
 
     Examples
     --------
@@ -47,6 +48,9 @@ class Distribution:
            [1.56, 2.4 ]])
     >>> distribution[1].cdf(1.98).round(2)
     array([0.5])
+    >>> distribution.sf([[0, 1.02, 3]]).round(2)
+    array([[0.99, 0.5 , 0.  ],
+           [1.  , 0.99, 0.01]])
     """
 
     #: "continuous", "discrete", or "mixed" for a density with point masses.
@@ -134,10 +138,8 @@ class Distribution:
         if values.ndim > 2 or (values.ndim and len(values) not in (1, len(self))):
             raise ValueError(
                 f"y must be one number or one value for each of the {len(self)} rows, "
-                f"got shape {values.shape}."
+                f"got shape {values.shape}. For a grid of values in every row, pass [grid]."
             )
-        if np.isnan(values).any():
-            raise ValueError("y contains NaN. Drop those rows.")
         values = values[:, 0] if values.shape[1:] == (1,) else values.T
         return np.broadcast_to(values, (*values.shape[:-1], len(self)))
 
@@ -145,6 +147,15 @@ class Distribution:
         if (values := self._read(y)).ndim > 1:
             raise ValueError(f"{purpose} needs one exact value per row. Use log_likelihood_scorer.")
         return values
+
+    def _where_known(self, function: Callable[["Distribution", Array], Array], y: Array) -> Array:
+        """`_map`, with NaN for each missing y. The function sees a median in its place."""
+        if not (missing := np.isnan(y)).any():
+            return self._map(function, y)
+        rows, y = np.flatnonzero(np.atleast_2d(missing).any(axis=0)), y.copy()
+        y[..., rows] = np.where(missing[..., rows], self[rows].median(), y[..., rows])
+        result = self._map(function, y)
+        return np.where(missing.T if result.ndim == y.ndim else missing.any(axis=0), np.nan, result)
 
     def mean(self) -> Array:
         """Return the means, of shape (n,)."""
@@ -168,15 +179,33 @@ class Distribution:
 
     def logpdf(self, y: ArrayLike) -> Array:
         """Return the log density at y, or the log probability where y has one."""
-        return self._map(lambda block, y: block._logpdf(y), self._read(y))
+        return self._where_known(lambda block, y: block._logpdf(y), self._read(y))
+
+    def pdf(self, y: ArrayLike) -> Array:
+        """Return the density at y, or the probability where y has one."""
+        return np.exp(self.logpdf(y))
+
+    def hazard(self, y: ArrayLike) -> Array:
+        """Return `pdf` over P(Y >= y): the rate of failing at y, having lasted until then."""
+
+        def hazard(block: Distribution, y: Array) -> Array:
+            density, beyond = block._logpdf(y), block._tail(y, upper=True, log=True)
+            at_risk = np.where(block._has_mass(y), np.logaddexp(density, beyond), beyond)
+            return np.exp(density - at_risk)
+
+        return self._where_known(hazard, self._read(y))
+
+    def cumulative_hazard(self, y: ArrayLike) -> Array:
+        """Return ``-log P(Y > y)``."""
+        return 0 - self._where_known(lambda block, y: block._tail(y, True, True), self._read(y))
 
     def cdf(self, y: ArrayLike) -> Array:
         """Return P(Y <= y)."""
-        return self._map(lambda block, y: block._tail(y), self._read(y))
+        return self._where_known(lambda block, y: block._tail(y), self._read(y))
 
     def sf(self, y: ArrayLike) -> Array:
         """Return P(Y > y), which keeps its digits in the upper tail."""
-        return self._map(lambda block, y: block._tail(y, upper=True), self._read(y))
+        return self._where_known(lambda block, y: block._tail(y, upper=True), self._read(y))
 
     def ppf(self, q: ArrayLike) -> Array:
         """Return quantiles: of shape (n,) for one level, and (n, m) for a list of m levels.
@@ -197,10 +226,11 @@ class Distribution:
         return self.ppf(central_levels(coverage))
 
     def covers(self, y: ArrayLike, coverage: float = 0.9) -> Array:
-        """Return whether each y lies within its central interval."""
-        values = self._as_recorded(self._read_exact(y, "Coverage"))
-        lower, upper = self.interval(coverage).T
-        return (lower <= values) & (values <= upper)
+        """Return whether each y lies within its central interval: as floats, if any is missing."""
+        missing = np.isnan(given := self._read_exact(y, "Coverage"))
+        values, (lower, upper) = self._as_recorded(given), self.interval(coverage).T
+        inside = (lower <= values) & (values <= upper)
+        return np.where(missing, np.nan, inside) if missing.any() else inside
 
     def crps(self, y: ArrayLike, *, censor: bool = True) -> Array:
         """Return the continuous ranked probability score, in y's units. Lower is better.
@@ -208,10 +238,9 @@ class Distribution:
         A y past a censoring limit counts as recorded at that limit, unless ``censor`` is False.
         """
         values = self._read_exact(y, "CRPS")
-        values = self._as_recorded(values) if censor else values
-        return np.where(
-            np.isinf(values), np.inf, self._map(lambda block, y: block._crps(y), values)
-        )
+        values = np.where(np.isnan(values), np.nan, self._as_recorded(values)) if censor else values
+        scores = self._where_known(lambda block, y: block._crps(y), values)
+        return np.where(np.isinf(values), np.inf, scores)
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> Array:
         """Return independent draws: of shape (n,), or (n, size) if ``size`` is given."""

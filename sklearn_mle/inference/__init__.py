@@ -1,13 +1,24 @@
 """Standard errors, tests and intervals for fitted models."""
 
+from .derived import estimate
+from .influence import diagnostics
 from .likelihood_ratio import LikelihoodRatioTest, likelihood_ratio_test
+from .margins import marginal_effects
 from .profile import profile_interval, profile_likelihood
 from .table import Summary, summary
+from .term_tests import anova
+from .uncertainty import Covariance, covariance
 
 __all__ = [
+    "Covariance",
     "LikelihoodRatioTest",
     "Summary",
+    "anova",
+    "covariance",
+    "diagnostics",
+    "estimate",
     "likelihood_ratio_test",
+    "marginal_effects",
     "profile_interval",
     "profile_likelihood",
     "summary",

@@ -1,16 +1,24 @@
 """Reach a model's coefficients through its wrappers, and meet its training data again."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from .._typing import Matrix
 from ..compose import Unwrapped, unwrap
+from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
+from ..data.inputs import check_finite
+from ..data.rows import block_length, block_slices, take_rows
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
+from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
+from ..terms.base import Linearised
 
 
 def find_model(estimator: Any) -> tuple[Unwrapped, Model]:
@@ -18,14 +26,20 @@ def find_model(estimator: Any) -> tuple[Unwrapped, Model]:
     inner = unwrap(estimator)
     if not hasattr(inner.estimator, "_single_model"):
         raise TypeError(f"{type(inner.estimator).__name__} is not an estimator from sklearn_mle.")
-    return inner, inner.estimator._single_model()
+    model = inner.estimator._single_model()
+    if isinstance(model, LinearFallback):  # the networks gave way to a model with coefficients
+        model = replace(model.linear, formula=model.formula, notes=model.notes)
+    return inner, model
 
 
 def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
     """`find_model`, for inference that rests on the likelihood's maximum."""
     inner, model = find_model(estimator)
     if not isinstance(model, Posterior):
-        raise ValueError("A network has no coefficients to test. Use compare_models.")
+        raise ValueError(
+            "A network has no coefficients whose uncertainty is known. Fit terms='auto' without "
+            "hidden layers for intervals and tests, or use compare_models."
+        )
     if model.withheld or model.training.ambiguous:
         raise ValueError(model.withheld or AMBIGUOUS_WEIGHTS)
     return inner, model
@@ -38,6 +52,32 @@ def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:
     return model.predictor.labels(model.response.family.parameters, names)
 
 
+def coefficient_names(inner: Unwrapped, model: Posterior) -> list[str]:
+    """Return one name for each raw coefficient, led by its parameter unless that is the first."""
+    pairs = terms(inner, model)
+    return [name if owner == pairs[0][0] else f"{owner}: {name}" for owner, name in pairs]
+
+
+def coded_rows(estimator: Any, X: Any) -> Matrix:
+    """Return the rows that reach a bare estimator as numbers, after its checks."""
+    table = estimator._table(X)
+    if estimator.model_.formula is None:
+        check_finite(table.values, table.names)
+    return table.values
+
+
+def linearised(model: Posterior, X: Matrix) -> Linearised:
+    """Return the predictor at its mode, on some coded rows."""
+    return model.predictor.at(X if model.formula is None else model.formula.expand(X), model.mode)
+
+
+def blocks(model: Model, X: Matrix, length: int | None = None) -> Iterator[tuple[slice, Matrix]]:
+    """Yield runs of coded rows, with their places. A user's curve sees all its rows at once."""
+    length = length or block_length(len(model.mode) if isinstance(model, Posterior) else 1)
+    for rows in block_slices(X, X.shape[0] if isinstance(model, CurvePosterior) else length):
+        yield rows, take_rows(X, rows)
+
+
 def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) -> Likelihood:
     """Return the likelihood of the fitted model, after checking that this is its training data.
 
@@ -46,8 +86,8 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     if X is None or y is None:
         raise ValueError("A fitted model keeps no rows, so this needs the training X and y again.")
     estimator, X = inner.estimator, inner.features(X)
-    model, weighting = estimator.model_, estimator.model_.training.weighting
-    weighting = "frequency" if weighting == "given" else weighting
+    model: Any = find_model(estimator)[1]
+    weighting = "frequency" if model.training.weighting == "given" else model.training.weighting
     formula = model.formula
     data = estimator._read(
         X, inner.targets(y), sample_weight, model.response, weighting, formula and formula.schema

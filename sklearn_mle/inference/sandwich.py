@@ -1,34 +1,44 @@
 """Covariances that hold when the family is wrong or the rows are dependent."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from ..data.rows import Block, Rows
+from ..data.rows import Block
 from ..families import Family
 from ..fitting.likelihood import Likelihood
+from ..linalg.affine import Affine
+from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import inverse_root
 from ..posterior.coefficients import Posterior
 from ..terms.base import Linearised
 
 #: The least that one minus a leverage is taken to be. An observed curvature's can pass 1.
 _LEAST_RESIDUAL, _LEAST_INCOMPLETE = 1e-8, 0.25
+#: The constant of the best Bartlett bandwidth, and the greatest autocorrelation that it is given.
+_BARTLETT, _MOST_CORRELATION = 1.1447, 0.97
 
 
-def _group_codes(groups: Any, rows: Rows) -> Array:
-    if groups is None:
-        raise ValueError("covariance='cluster' needs groups, one label per row.")
-    if not rows.local:
-        raise ValueError("covariance='cluster' needs data in memory or in a memory map, not Dask.")
+class Robust(NamedTuple):
+    """A root of the raw coefficients' covariance, the degrees of freedom of its tests, its name."""
+
+    root: Array
+    df: float | None
+    name: str
+
+
+def group_codes(groups: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted labels, and the place of each row's among them."""
     labels = np.asarray(groups)
-    if labels.shape != (rows.n_rows,):
-        raise ValueError(f"groups must have shape ({rows.n_rows},), got {labels.shape}.")
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
     try:
         distinct, codes = np.unique(labels, return_inverse=True)
         if (distinct == distinct).all():
-            return codes
+            return distinct, codes
     except TypeError:
         pass
     raise ValueError("groups has missing labels, or labels of mixed types. Give every row one.")
@@ -40,14 +50,14 @@ def _by_group(codes: Array, values: Array) -> tuple[Array, Array]:
     return present, indicator @ values
 
 
-def _is_incomplete(family: Family) -> bool:
+def is_incomplete(family: Family) -> bool:
     """Return whether a row's expected information overstates what its record says."""
     return family.censored or family.truncated or bool(family.edged)
 
 
-def _leverages(family: Family, y: Array, rows: Linearised, root: Array, first: Array) -> Array:
+def leverages(family: Family, y: Array, rows: Linearised, root: Array, first: Array) -> Array:
     """Return the hat values: for incomplete records, from the whole observed curvature."""
-    if not _is_incomplete(family):
+    if not is_incomplete(family):
         return np.vecdot(first, first) * family.first_information(y, rows.eta)
     jacobians = [first, *(rows.jacobian_times(i, root) for i in range(1, len(rows.eta)))]
     shares = (
@@ -57,18 +67,59 @@ def _leverages(family: Family, y: Array, rows: Linearised, root: Array, first: A
     return np.maximum(sum(shares), 0)
 
 
-def sandwich(
-    model: Posterior, likelihood: Likelihood, kind: str, groups: Any
-) -> tuple[Array, float | None]:
-    """Return each raw coefficient's robust standard error, and any degrees of freedom.
+def square_root(matrix: Array) -> Array:
+    """Return a root of a symmetric matrix, less any negative part."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0))
 
-    The sandwich is Huber's (1967), with MacKinnon and White's (1985) corrections.
+
+def prior_precision(likelihood: Likelihood, blended: bool = False) -> Array:
+    """Return what the rows leave of a unit curvature, at the origin of the coordinates.
+
+    The root of a ``blended`` fit is scaled by its share, which its unpenalised directions show.
+    """
+    origin = np.zeros(likelihood.to_raw.matrix.shape[1])
+    if blended or likelihood.family.kinked:
+        curvature = likelihood.expected_curvature(origin)
+    else:
+        curvature = likelihood.evaluate(origin).curvature
+    share = np.linalg.eigvalsh(curvature)[-1] if blended else 1.0
+    root = square_root(np.eye(len(origin)) - curvature / (share or 1.0))
+    return root @ root.T
+
+
+def _andrews_lags(scores: Array) -> int:
+    """Choose the number of lags as if each score were AR(1) (Andrews, 1991, section 6)."""
+    squares = np.einsum("ij,ij->j", scores, scores)
+    products = np.einsum("ij,ij->j", scores[1:], scores[:-1])
+    correlation = np.clip(products / np.where(squares > 0, squares, 1), 0, _MOST_CORRELATION)
+    spectrum = squares * (1 + correlation) / (1 - correlation)
+    bias = 2 * correlation / (1 - correlation**2) * spectrum
+    ratio = bias @ bias / (spectrum @ spectrum or 1.0)
+    return min(int(_BARTLETT * (ratio * len(scores)) ** (1 / 3)), len(scores) - 1)
+
+
+def _newey_west(scores: Array, lags: int) -> Array:
+    """Return the meat under Bartlett's weights, which is that of the scores' moving sums."""
+    sums = np.cumsum(np.pad(scores, ((0, lags), (0, 0))), axis=0)
+    sums[lags + 1 :] -= sums[: -lags - 1].copy()
+    return sums.T @ sums / (lags + 1)
+
+
+def sandwich(
+    model: Posterior, likelihood: Likelihood, kind: str, groups: Any, lags: int | None
+) -> Robust:
+    """Return a robust covariance.
+
+    The sandwich is Huber's (1967), with MacKinnon and White's (1985) corrections, and for a series
+    Newey and West's (1987) weights. A prior's part, which no row's score shows, is added to it.
     """
     family, predictor, training = likelihood.family, model.predictor, model.training
-    repeats = training.weighting == "frequency"
-    equations = model.equations or [(model.mode, model.root)]
-
-    least = _LEAST_INCOMPLETE if _is_incomplete(family) else _LEAST_RESIDUAL
+    repeats, dependent = training.weighting == "frequency", kind in ("cluster", "HAC")
+    equations, rows = model.equations or [(model.mode, model.root)], likelihood.rows
+    least = _LEAST_INCOMPLETE if is_incomplete(family) else _LEAST_RESIDUAL
+    if dependent and not rows.local:
+        raise ValueError(f"covariance={kind!r} needs data in memory or in a memory map, not Dask.")
 
     def scores(block: Block) -> Array:
         parts = [scores_of(block, *each) for each in equations]
@@ -78,11 +129,11 @@ def sandwich(
         linearised = predictor.at(block.X, raw)
         weight = block.weighted(1.0)
         # Repeated rows are so many independent scores; any other weight scales a single one.
-        factor = np.sqrt(weight) if repeats and kind != "cluster" else weight
+        factor = np.sqrt(weight) if repeats and not dependent else weight
         first, *others = family.derivatives(block.y, linearised.eta, 1).score
         jacobian = linearised.jacobian_times(0, root)
         if kind == "HC3":
-            leverage = _leverages(family, block.y, linearised, root, jacobian)
+            leverage = leverages(family, block.y, linearised, root, jacobian)
             factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), least)
         total = jacobian * (factor * first)[:, None]
         for index, score in enumerate(others, 1):
@@ -91,27 +142,36 @@ def sandwich(
             total[:, used] += change[..., used] * (factor * score)[:, None]
         return total
 
-    bread = np.hstack([root for _, root in equations])
-    if not (model.residual_df or model.equations or family.kinked or (model.status != "").any()):
-        # The fit's own curvature is from just before its last step.
-        inverse = inverse_root(likelihood.evaluate(np.zeros(bread.shape[1])).curvature)
-        bread = bread @ inverse @ inverse.T
-
-    def errors(meat: Array) -> Array:
-        outer = predictor.in_user_units(bread)
-        return np.sqrt(np.maximum(np.vecdot(outer @ meat, outer), 0) + model.prior_errors**2)
-
     count = training.total if repeats else training.n_rows
     constants = len(family.parameters) - 1
     residual_df = max(model.residual_df or count - model.effective_df + constants, 1)
-    if kind != "cluster":
-        meat = likelihood.rows.sum(lambda block: (values := scores(block)).T.dot(values))
-        return errors(meat * (count / residual_df if kind == "HC1" else 1)), model.residual_df
+    df, name = model.residual_df, kind
+    if kind == "cluster":
+        rows = rows.grouped(group_codes(groups, rows.n_rows)[1])
+        partial_sums = rows.sum(lambda block: [_by_group(block.groups, scores(block))])
+        _, totals = _by_group(*map(np.concatenate, zip(*partial_sums)))
+        if not (df := len(totals) - 1.0):
+            raise ValueError("covariance='cluster' needs at least two groups.")
+        meat = totals.T @ totals * (len(totals) / df * (count - 1) / residual_df)
+    elif kind == "HAC":
+        series = np.concatenate(rows.sum(lambda block: [scores(block)]))
+        lags = _andrews_lags(series) if lags is None else lags
+        if lags >= len(series):
+            raise ValueError(f"lags must be below the number of rows, {len(series)}; got {lags}.")
+        meat, name = _newey_west(series, lags), f"HAC with {lags} lags"
+    else:
+        meat = rows.sum(lambda block: (values := scores(block)).T.dot(values))
+        meat *= count / residual_df if kind == "HC1" else 1
 
-    rows = likelihood.rows.grouped(_group_codes(groups, likelihood.rows))
-    partial_sums = rows.sum(lambda block: [_by_group(block.groups, scores(block))])
-    _, totals = _by_group(*map(np.concatenate, zip(*partial_sums)))
-    if len(totals) < 2:
-        raise ValueError("covariance='cluster' needs at least two groups.")
-    correction = len(totals) / (len(totals) - 1) * (count - 1) / residual_df
-    return errors(totals.T @ totals * correction), len(totals) - 1.0
+    bread = np.hstack([root for _, root in equations])
+    if np.isin(model.status, ("shrunk", "basis")).any():
+        priors = [
+            prior_precision(replace(likelihood, to_raw=Affine(root, raw)), place < len(equations))
+            for place, (raw, root) in enumerate(equations, 1)
+        ]
+        meat = meat + block_diagonal(priors)
+    elif not (model.residual_df or model.equations or family.kinked or (model.status != "").any()):
+        # The fit's own curvature is from just before its last step.
+        inverse = inverse_root(likelihood.evaluate(np.zeros(bread.shape[1])).curvature)
+        bread = bread @ inverse @ inverse.T
+    return Robust(bread @ square_root(meat), df, name)

@@ -1,10 +1,10 @@
-"""The table of coefficients."""
+"""The table of coefficients, led by that of the terms whose coefficients say little singly."""
 
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import special
 
 from .._typing import Array
 from ..data.columns import listed
@@ -14,14 +14,15 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..report import Report
-from ..terms.formula import FittedTerm
-from .fitted import find_model, terms, training_likelihood
-from .sandwich import sandwich
+from .fitted import find_model, terms
+from .grouping import Term, group_terms
+from .term_tests import TermTests
+from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_maximum, is_listed
 
-_COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster")
-_COLUMNS = ("parameter", "term", "estimate", "std_error", "statistic", "p_value", "lower", "upper")
 #: A term with fewer effective degrees of freedom than this has been shrunk away.
 _LEAST_DF = 0.01
+#: In a table of more rows than this, a term with more than a few is not printed level by level.
+_LONG_TABLE, _FEW_LEVELS = 30, 4
 _REASONS = {
     "aliased": "Aliased with other terms, so not determined and without a standard error",
     "bound": "At a bound, so without a standard error (use profile_interval)",
@@ -29,6 +30,15 @@ _REASONS = {
     "shrunk": "Shrunk by a penalty, so with a posterior interval at that strength but no p-value "
     "(to test plain columns, refit with method='ml' and no penalty)",
 }
+_REDUNDANT = (
+    "A column for every level of a factor is one too many beside an intercept. For errors, pass "
+    "the raw frame with no encoder, or use OneHotEncoder(drop='first') and "
+    "SplineTransformer(include_bias=False). anova and estimate work as the model is."
+)
+_RATIOS = (
+    "Estimates and intervals are exponentiated: ratios under a log link or for a log y, and odds "
+    "ratios under a logit link. Tests are of a ratio of 1."
+)
 
 
 class Summary(Report):
@@ -41,6 +51,23 @@ class Summary(Report):
     >>> table.columns["std_error"].round(3)
     array([1.5957e+01, 1.4000e-02])
     """
+
+    def __init__(
+        self,
+        title: str,
+        header: Sequence[str],
+        columns: Mapping[str, Any],
+        notes: Sequence[str] = (),
+        terms: Mapping[str, Any] | None = None,
+        folded: Array | None = None,
+    ) -> None:
+        super().__init__(title, header, columns, notes)
+        #: The columns of the table of terms, and the rows of coefficients that are not printed.
+        self.terms, self._folded = dict(terms or {}), folded
+
+    def _tables(self) -> list[Mapping[str, Any]]:
+        rows = slice(None) if self._folded is None else ~self._folded
+        return [self.terms, {name: values[rows] for name, values in self.columns.items()}]
 
 
 def _header(model: Model) -> list[str]:
@@ -61,30 +88,52 @@ def _header(model: Model) -> list[str]:
     ]
 
 
-def _term_lines(model: Posterior) -> list[str]:
-    """Return a line for each penalised term that the data support, the most flexible first."""
-    if model.formula is None:
-        return []
-    penalised = {piece.label for piece in model.formula.pieces if piece.prior != "plain"}
-    terms = [FittedTerm(*term) for term in model.formula.terms if term[1] in penalised]
-    lines = [
-        f"{term.parameter}: {term.label}   effective df: {term.effective_df:.3g}"
-        + ("" if term.std is None else f"   std: {term.std:.5g}")
-        for term in sorted(terms, key=lambda term: -term.effective_df)
-        if term.effective_df >= _LEAST_DF
-    ]
-    if vanished := [f"{t.parameter}: {t.label}" for t in terms if t.effective_df < _LEAST_DF]:
-        lines.append(f"at the boundary of no effect: {listed(vanished)}")
-    return lines
+def _status_notes(model: Posterior, parameter: Array, names: Array, shown: Array) -> Iterator[str]:
+    for code, text in _REASONS.items():
+        # Shrunk levels that are not printed need no explanation.
+        marked = (model.status == code) & (shown | (code != "shrunk"))
+        for owner in dict.fromkeys(parameter[marked]):
+            yield f"{text}: {owner} {listed(list(names[marked & (parameter == owner)]))}."
 
 
-def _model_errors(model: Posterior) -> tuple[Array, float | None]:
-    root, df = model.predictor.in_user_units(model.root), model.residual_df
-    if model.method == "marginal" and model.response.family.spread:  # the noise was estimated
-        df = max(model.training.total - model.effective_df + 1, 1)
-    if model.overdispersion is not None:
-        df = model.overdispersion.df
-    return np.linalg.norm(root, axis=1) * model.inflation, df
+def _is_folded(term: Term, has_row: Array) -> bool:
+    """Return whether a term's rows are left out of the printed table."""
+    most = _FEW_LEVELS if term.penalised is None else 0
+    return bool(has_row.sum() > _LONG_TABLE and has_row[term.places].sum() > most)
+
+
+def _term_table(
+    terms: list[Term], uncertainty: Uncertainty | None
+) -> tuple[dict[str, Array], list[str]]:
+    """Return a row for each term that the data support, the most flexible first, and notes."""
+
+    def size(term: Term) -> float:
+        return len(term.places) if term.penalised is None else term.penalised.effective_df
+
+    order = {parameter: None for parameter, *_ in terms}
+    kept = [term for term in terms if size(term) >= _LEAST_DF]
+    kept.sort(key=lambda term: (list(order).index(term.parameter), -size(term)))
+    notes = []
+    if vanished := [f"{term.parameter}: {term.label}" for term in terms if size(term) < _LEAST_DF]:
+        notes.append(f"At the boundary of no effect: {listed(vanished)}.")
+    fitted = [term.penalised for term in kept]
+    columns = {
+        "parameter": np.array([term.parameter for term in kept], object),
+        "term": np.array([term.label for term in kept], object),
+        "coefficients": np.array([len(term.places) for term in kept]),
+        "effective_df": np.array([each and each.effective_df for each in fitted], float).round(2),
+        "std": np.array([each and each.std for each in fitted], float),
+    }
+    if uncertainty is not None and kept:
+        tests, reasons = TermTests(uncertainty).table(kept)
+        columns["p_value"], notes = tests["p_value"], notes + reasons
+    return {n: v for n, v in columns.items() if v.dtype == object or not np.isnan(v).all()}, notes
+
+
+def _exponentiated(columns: dict[str, Array]) -> dict[str, Array]:
+    with np.errstate(all="ignore"):
+        ratios = {name: np.exp(columns[name]) for name in ("estimate", "lower", "upper")}
+        return columns | ratios | {"std_error": columns["std_error"] * ratios["estimate"]}
 
 
 def summary(
@@ -96,6 +145,8 @@ def summary(
     groups: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
     confidence: float = 0.95,
+    lags: int | None = None,
+    exponentiate: bool = False,
 ) -> Summary:
     """Return a model's coefficients, on the link scale, with errors, tests and intervals.
 
@@ -107,17 +158,22 @@ def summary(
         One of this package's, inside any nesting of pipelines, searches and target transforms.
     X, y, sample_weight : optional
         The training data. Every ``covariance`` but "model" needs it.
-    covariance : {"model", "HC0", "HC1", "HC3", "cluster"}, default="model"
-        "model" trusts the family. The HC sandwiches do not, and "cluster" also lets the rows within
-        a group depend on each other.
+    covariance : {"model", "HC0", "HC1", "HC3", "cluster", "HAC"}, default="model"
+        "model" trusts the family. The HC sandwiches do not. "cluster" also lets the rows within a
+        group depend on each other, and "HAC" (Newey-West) those that are near in a series.
     groups : array-like of shape (n_samples,), optional
         Each row's cluster.
     confidence : float, default=0.95
+    lags : int, optional
+        For "HAC", whose rows must be in order of time. By default it is chosen from the data.
+    exponentiate : bool, default=False
+        Report ratios: the exponential of each estimate and of its interval.
 
     Returns
     -------
     Summary
         With the columns parameter, term, estimate, std_error, statistic, p_value, lower and upper.
+        A long table is printed with its factors folded, but ``to_frame()`` has every row.
 
     Examples
     --------
@@ -130,63 +186,49 @@ def summary(
     1     income      0.066
     """
     check_level(confidence, "confidence")
-    if covariance not in _COVARIANCES:
-        raise ValueError(f"covariance must be one of {_COVARIANCES}, got {covariance!r}.")
-    if groups is not None and covariance != "cluster":
-        raise ValueError("groups is used only with covariance='cluster'.")
+    options = Options(X, y, covariance, groups, sample_weight, lags)
     inner, model = find_model(estimator)
     title, header, notes = type(inner.estimator).__name__, _header(model), list(model.notes)
     if inner.target_steps:
         notes.append("These figures describe the transformed target.")
     if not isinstance(model, Posterior):
         notes.append("A network has no table of coefficients.")
-        return Summary(title, header, {name: [] for name in _COLUMNS}, notes)
+        return Summary(title, header, dict.fromkeys(("parameter", "term", *COLUMNS), ()), notes)
 
-    estimate, status = model.predictor.in_user_units(model.mode), model.status
-    error, df = np.full(len(estimate), np.nan), None
+    estimate, found = model.predictor.in_user_units(model.mode), None
+    columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS} | {"estimate": estimate}
+    header.append(f"method: {model.method}")
     if reason := model.withheld or (model.training.ambiguous and AMBIGUOUS_WEIGHTS):
         notes.append(reason)
-    elif model.converged or (status == "unbounded").any():
-        error, df = _model_errors(model)
-        if covariance != "model":
-            likelihood = training_likelihood(inner, X, y, sample_weight)
-            robust, df = sandwich(model, likelihood, covariance, groups)
-            error = np.where(status == "shrunk", error, robust)  # a sandwich omits the prior's part
-        error[(status != "") & (status != "shrunk")] = np.nan
+    elif not is_at_maximum(model):
+        notes.append(NOT_A_MAXIMUM)
     else:
-        notes.append("Standard errors are withheld, because they describe a maximum.")
-
-    with np.errstate(all="ignore"):
-        statistic = np.where(status == "", estimate / error, np.nan)
-    p_value = 2 * special.stdtr(df or np.inf, -np.abs(statistic))
-    margin = error * special.stdtrit(df or 1e300, (1 + confidence) / 2)
-    parameter, term = np.array(terms(inner, model), dtype=object).T
-    for code, text in _REASONS.items():
-        for name in dict.fromkeys(parameter[status == code]):
-            notes.append(
-                f"{text}: {name} {listed(list(term[(status == code) & (parameter == name)]))}."
-            )
-    test = f"t with {df:.6g} df" if df else "z"
-    header.append(
-        f"method: {model.method}   covariance: {covariance}   statistic: {test}"
-        f"   intervals: {100 * confidence:g}%"
-    )
-    header += _term_lines(model)
+        found = Uncertainty.of(estimator, options)
+        columns = found.columns(estimate, found.coefficient_errors(), confidence)
+        for name in ("statistic", "p_value"):
+            columns[name][model.status != ""] = np.nan
+        header[-1] += f"   {found.describe(confidence)}"
     if model.residual_df:
         header.append(f"residual standard error: {np.exp(estimate[-1]) * model.inflation:.6g}")
-    values = (
-        parameter,
-        term,
-        estimate,
-        error,
-        statistic,
-        p_value,
-        estimate - margin,
-        estimate + margin,
-    )
-    return Summary(
-        title,
-        header,
-        {n: v[(status != "absent") & (status != "basis")] for n, v in zip(_COLUMNS, values)},
-        notes,
-    )
+    if exponentiate:
+        columns = _exponentiated(columns)
+        notes.append(_RATIOS)
+
+    has_row, every = is_listed(model), group_terms(inner, model)
+    shown, whole = has_row.copy(), []
+    for term in every:
+        if folded := _is_folded(term, has_row):
+            shown[term.places] = False
+        whole += [term] * (folded or term.penalised is not None)
+    if hidden := np.sum(has_row & ~shown):
+        notes.append(
+            f"The {hidden:,} levels of the terms above are not printed. to_frame() has them."
+        )
+    term_table, term_notes = _term_table(whole, found)
+    parameter, names = np.array(terms(inner, model), dtype=object).T
+    notes += [*term_notes, *_status_notes(model, parameter, names, shown)]
+    if any(len(t.places) > 1 and (model.status[t.places] == "aliased").all() for t in every):
+        notes += [_REDUNDANT] * bool(inner.steps)
+    columns = {"parameter": parameter, "term": names} | columns
+    rows = {name: values[has_row] for name, values in columns.items()}
+    return Summary(title, header, rows, notes, term_table, ~shown[has_row])

@@ -14,9 +14,9 @@ from ..compose import predict_dist
 from ..data.sample import effective_size, read_sample
 from ..distributions import Transformed
 from ..distributions.base import check_level
+from ..inference.ranks import rank, weights_are_trials
 from .base import REFERENCE, Display, choose_panels, label, percent
 from .data import centre
-from .ranks import rank, weights_are_trials
 
 _PANELS = ("pit", "level", "spread", "prediction")
 _CHANCE = {"color": "0.88", "linewidth": 0, "zorder": 0, "label": "95% range of chance"}

@@ -11,9 +11,9 @@ from sklearn.utils import check_random_state
 
 from .._typing import Array
 from ..data.sample import read_sample
+from ..inference.ranks import quantile_residuals
 from .base import REFERENCE, Display, choose_panels, label
 from .data import centre, read_feature, some_rows
-from .ranks import rank
 
 _POINTS = {"s": 9, "color": "C0", "alpha": 0.7, "linewidth": 0}
 
@@ -90,9 +90,7 @@ class ResidualDisplay(Display):
         sample = read_sample(X, y, sample_weight)
         kept = np.flatnonzero(sample.weights)
         sample = sample.take(kept[some_rows(len(kept), subsample, random)])
-        # A stream of its own: the user's X may have been drawn from this very seed.
-        draws = np.random.default_rng(random.randint(2**31 - 1)).random(len(sample.y))
-        residuals = rank(estimator, sample).residuals(draws)
+        residuals = quantile_residuals(estimator, sample, random)
         x, name = (
             centre(estimator, sample.X) if feature is None else read_feature(sample.X, feature)
         )

@@ -4,15 +4,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special, stats
+from sklearn.utils import check_random_state
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
 from ..data.inputs import at_limits, finite_limits
 from ..data.sample import Sample
-from ..distributions import Recorded, Transformed
+from ..distributions import Distribution, Recorded, Transformed
 from ..families import Binomial, Family
 from ..families.observed import OPEN, record_bounds
 from ..families.tails import just_below
+
+_FAR = 1e-3
 
 
 class Ranks(NamedTuple):
@@ -60,6 +63,14 @@ def _of_totals(family: Family, mean: Array, sample: Sample) -> Ranks:
     return Ranks(law.cdf(ends), law.sf(ends))
 
 
+def _tails(distribution: Distribution, y: Array) -> Array:
+    """Return P(Y <= y) and P(Y > y). The second is computed only where it would lose digits."""
+    above = 1 - (below := distribution.cdf(y))
+    if (far := np.flatnonzero(above < _FAR)).size:
+        above[far] = distribution[far].sf(y[far])
+    return np.array([below, above])
+
+
 def rank(estimator: Any, sample: Sample) -> Ranks:
     """Return the ranks of some rows under a fitted model."""
     distribution, inner, sign = predict_dist(estimator, sample.X), unwrap(estimator), 1
@@ -80,8 +91,17 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
         )
     y = y.round() if distribution.kind == "discrete" and y.ndim == 1 else y
     lower, upper = record_bounds(y, response.censoring, response.truncation)
-    ends = np.column_stack([just_below(lower, distribution.kind), upper])
+    exact = distribution.kind == "continuous" and (lower == upper).all()
+    ends = [upper] if exact else [just_below(lower, distribution.kind), upper]
     if response.truncation != OPEN:
         distribution = Recorded(distribution, OPEN, response.truncation)
-    below, above = distribution.cdf(ends).T, distribution.sf(ends).T
+    tails = [_tails(distribution, end) for end in ends]
+    below, above = np.stack([tails[0], tails[-1]], axis=1)
     return Ranks(below, above) if sign > 0 else Ranks(above[::-1], below[::-1])
+
+
+def quantile_residuals(estimator: Any, sample: Sample, random_state: Any) -> Array:
+    """Return Dunn and Smyth's (1996) randomised quantile residuals."""
+    # A stream of its own: the user's X may have been drawn from this very seed.
+    random = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
+    return rank(estimator, sample).residuals(random.random(len(sample.y)))

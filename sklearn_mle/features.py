@@ -1,0 +1,115 @@
+"""Read and replace one column of the user's X, before any pipeline has changed it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from scipy import sparse
+
+from ._typing import Array
+from .data.columns import labels, select_columns
+from .data.inputs import describe_columns
+from .data.schema import Schema
+
+_MICROSECONDS_A_DAY = 86_400e6
+_TIME_TYPES = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A column as numbers: its own, days for a date or duration, or the codes of its levels."""
+
+    position: int
+    name: str
+    #: "number", "date", "duration" or "levels".
+    kind: str
+    values: Array
+    #: The column as it was given: a narwhals series, or an array.
+    original: Any
+    #: The name of each level.
+    levels: tuple[str, ...] = ()
+
+    def as_levels(self) -> "Feature":
+        """Return the column with each distinct value as a level."""
+        if self.kind == "levels":
+            return self
+        distinct, codes = np.unique(self.values, return_inverse=True)
+        names = map("{:.15g}".format if self.kind == "number" else str, self.shown(distinct))
+        levels = tuple("missing" if gap else name for gap, name in zip(np.isnan(distinct), names))
+        return replace(self, kind="levels", values=codes, levels=levels)
+
+    def shown(self, values: Array) -> Array:
+        """Return some values as dates, if this is a date, and else as they are."""
+        return _as_time(values, self.kind) if self.kind == "date" else values
+
+    def written(self, X: Any, values: Array) -> Any:
+        """Return a copy of some rows, which hold these values in this column."""
+        column: Any = values
+        if self.kind == "levels":  # taken from the column itself, so that its type is kept
+            column = self.original[np.unique(self.values, return_index=True)[1][values]]
+        elif self.kind in _TIME_TYPES:
+            backend = self.original.implementation
+            column = nw.new_series(self.name, _as_time(values, self.kind), backend=backend)
+            if zone := getattr(self.original.dtype, "time_zone", None):
+                column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+        return _with_column(X, self.position, column)
+
+
+def _as_time(days: Array, kind: str) -> Array:
+    with np.errstate(invalid="ignore"):
+        return np.round(days * _MICROSECONDS_A_DAY).astype(_TIME_TYPES[kind])
+
+
+def _with_column(X: Any, position: int, column: Any) -> Any:
+    if nw.dependencies.is_pandas_dataframe(X):
+        X = X.copy(deep=False)
+        X.isetitem(position, column.to_native().array if isinstance(column, nw.Series) else column)
+        return X
+    if nw.dependencies.is_into_dataframe(X):
+        frame = nw.from_native(X, eager_only=True)
+        if not isinstance(column, nw.Series):
+            column = nw.new_series("", column, backend=frame.implementation)
+        return frame.with_columns(column.alias(frame.columns[position])).to_native()
+    if sparse.issparse(X):
+        X = sparse.csc_array(X)
+        parts = X[:, :position], sparse.csc_array(column[:, None]), X[:, position + 1 :]
+        return sparse.hstack(parts, format="csr")
+    X = _as_array(X)
+    X = X.astype(np.result_type(X, column))
+    X[:, position] = column
+    return X
+
+
+def _as_array(X: Any) -> Array:
+    """Return rows as an array. Those that mix text and numbers keep their numbers."""
+    array = np.asarray(X)
+    return np.array(X, object) if array.dtype.kind in "SU" else array
+
+
+def read_feature(X: Any, feature: str | int, argument: str = "feature") -> Feature:
+    """Return one column of X, by its name or position."""
+    names, count = describe_columns(X)
+    position = int(select_columns([feature], X, names, count, argument)[0])
+    name = labels(names, [position])[0]
+    if not nw.dependencies.is_into_dataframe(X):
+        is_sparse = sparse.issparse(X)
+        column: Any = (sparse.csc_array(X) if is_sparse else _as_array(X))[:, [position]]
+        column = (column.toarray() if is_sparse else column).ravel()
+        try:
+            return Feature(position, name, "number", column.astype(float), column)
+        except (TypeError, ValueError):
+            levels, codes = np.unique(column.astype(str), return_inverse=True)
+            return Feature(position, name, "levels", codes, column, tuple(levels.tolist()))
+    frame = nw.from_native(X, eager_only=True)[:, [position]]
+    schema, column = Schema.learn(frame.to_native()) or Schema(("number",), ((),)), frame[:, 0]
+    values, kind = schema.encode(frame.to_native()).values[:, 0], schema.kinds[0]
+    if kind in ("text", "category"):
+        named = tuple("missing" if level is None else str(level) for level in schema.levels[0])
+        return Feature(position, name, "levels", values.astype(int), column, named)
+    found = Feature(position, name, kind, values, column)
+    if column.dtype == nw.Boolean:
+        found = found.as_levels()
+        words = {"0": "False", "1": "True"}
+        return replace(found, levels=tuple(words.get(level, level) for level in found.levels))
+    return found

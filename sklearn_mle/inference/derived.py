@@ -1,0 +1,123 @@
+"""Intervals for anything that follows from a fit."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..data.columns import listed
+from ..distributions.base import check_level
+from ..report import Report
+from .fitted import coded_rows
+from .propagation import Propagated
+from .quantities import OfRows, of_coefficients
+from .shrinkage import unshrunk
+from .uncertainty import Options, Uncertainty
+
+_OPEN = (
+    "An infinite end means that the quantity has a pole, or no value, within the uncertainty of "
+    "the coefficients, as a ratio does whose denominator may be zero."
+)
+_LOPSIDED = (
+    "Censoring or truncation has left the coefficients' uncertainty far from normal, so these "
+    "intervals are rough."
+)
+
+
+def _of_rows(rows: OfRows, quantity: Any, observed: bool) -> Propagated:
+    family = rows.family
+    if callable(quantity):
+        return rows.of_distribution(quantity, observed)
+    if not isinstance(quantity, str) or quantity not in ("mean", *family.parameters):
+        names = list(dict.fromkeys(["mean", *family.parameters]))
+        raise ValueError(f"quantity must be a function, or one of {names}; got {quantity!r}.")
+    if quantity != "mean":
+        return rows.parameter(family.parameters.index(quantity))
+    if observed or rows.uncertainty.inner.target_steps:
+        return rows.of_distribution(lambda distribution: distribution.mean(), observed)
+    if family.mean_is_first:
+        return rows.parameter(0)
+    return rows.of_parameters(family.prediction, separate=True)
+
+
+def estimate(
+    estimator: Any,
+    X: Any,
+    quantity: str | Callable[[Any], Any] = "mean",
+    confidence: float = 0.95,
+    *,
+    observed: bool = False,
+    training: tuple[Any, Any] = (None, None),
+    **options: Any,
+) -> Report:
+    """Return a quantity that follows from the fit, with its standard error and interval.
+
+    Only the coefficients' uncertainty counts, and not the noise of new rows. The interval keeps to
+    the quantity's range, and need not be symmetric.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        Anything that `summary` takes, other than a network.
+    X : array, data frame or sparse matrix of shape (n_samples, n_features), or None
+    quantity : str or callable, default="mean"
+        "mean" is the mean of y, and any other name is a parameter of the family. A function takes
+        the rows' distribution at one value of the coefficients, and returns a number or an array.
+        With ``X=None`` it takes the coefficients by name, as `covariance` names them.
+    confidence : float, default=0.95
+    observed : bool, default=False
+        Describe what would be recorded, after censoring and truncation.
+    training : (X, y), optional
+        The training data, which every ``covariance`` but "model" needs.
+    **options
+        ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for `summary`.
+
+    Returns
+    -------
+    Report
+        With the columns estimate, std_error, lower and upper, and a row for each value. Where the
+        quantity is a matrix, the columns row and column come first.
+
+    Examples
+    --------
+    >>> from sklearn_mle import HeteroscedasticMLERegressor, datasets
+    >>> model = HeteroscedasticMLERegressor().fit(*datasets.load_engel(return_X_y=True))
+    >>> ratio = estimate(model, [[500], [1000]], lambda d: d.ppf(0.9)[1] / d.ppf(0.9)[0])
+    >>> ratio.to_frame().round(2)
+       estimate  std_error  lower  upper
+    0      1.79       0.03   1.73   1.85
+    """
+    check_level(confidence, "confidence")
+    if not isinstance(training, tuple | list) or len(training) != 2:
+        raise TypeError("training must be the pair (X, y) that the model was fitted to.")
+    if training[0] is None and options.get("covariance", "model") != "model":
+        raise ValueError("A fitted model keeps no rows, so this needs training=(X, y).")
+    uncertainty = Uncertainty.of(estimator, Options(*training, **options))
+    inner, model, critical = uncertainty.inner, uncertainty.model, uncertainty.critical(confidence)
+    notes = [_LOPSIDED] * (model.draws is not None) + [*model.notes] * (not model.converged)
+    if X is None and not callable(quantity):
+        raise ValueError("With X=None, quantity must be a function of the named coefficients.")
+    with np.errstate(all="ignore"):
+        if X is None and callable(quantity):
+            found, lacking = of_coefficients(uncertainty, quantity, critical)
+            if lacking:
+                notes.append(
+                    f"There is no interval where a value needs {listed(lacking)}, which summary "
+                    "gives no error. For aliased columns, compare rows of X instead."
+                )
+        else:
+            coded = coded_rows(inner.estimator, inner.features(X))
+            rows = OfRows(unshrunk(uncertainty), coded, critical)
+            found = _of_rows(rows, quantity, observed and not model.response.complete)
+    if np.isinf(found.upper - found.lower).any():
+        notes.append(_OPEN)
+    if inner.target_steps and (
+        X is None or quantity in set(model.response.family.parameters) - {"mean"}
+    ):
+        notes.append("These figures describe the transformed target.")
+    columns = {name: np.ravel(values) for name, values in found._asdict().items()}
+    if np.ndim(found.estimate) == 2:
+        places = np.indices(found.estimate.shape).reshape(2, -1)
+        columns = dict(zip(("row", "column"), places)) | columns
+    title = f"Estimate of {'a function' if callable(quantity) else f'the {quantity}'}"
+    return Report(title, [uncertainty.describe(confidence)], columns, notes)

@@ -1,0 +1,99 @@
+"""Gather a model's coefficients into the terms that a user thinks of."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..compose import Unwrapped
+from ..data.columns import labels
+from ..posterior.coefficients import Posterior
+from ..terms.formula import FittedTerm
+
+
+class Term(NamedTuple):
+    """The coefficients that one column, factor or written term has in one parameter."""
+
+    parameter: str
+    label: str
+    #: Their places among the raw coefficients.
+    places: Array
+    #: The estimator's columns that they depend on.
+    columns: tuple[int, ...]
+    #: What the fit says of it, if it has a strength of its own.
+    penalised: FittedTerm | None
+
+
+def user_names(inner: Unwrapped) -> list[str]:
+    """Return the names of the columns that the user passes."""
+    first = [*inner.steps, inner.estimator][0]
+    count = getattr(first, "n_features_in_", 0)
+    return labels(getattr(first, "feature_names_in_", None), range(count))
+
+
+def _source(name: str, known: dict[str, int]) -> int | None:
+    """Return the user's column that a transformer's was made from, as far as its name tells.
+
+    scikit-learn names a level or a spline "column_...", after any "transformer__". It joins the
+    factors of a product with spaces.
+    """
+    parts = name.split("__")
+    for tail in ("__".join(parts[start:]) for start in range(len(parts))):
+        for end in reversed([at for at, letter in enumerate(tail + "_") if letter == "_"]):
+            if tail[:end] in known:
+                factors = tail[end:].split(" ")[1:]
+                is_product = any(_source(factor, known) is not None for factor in factors)
+                return None if is_product else known[tail[:end]]
+    return None
+
+
+def sources(inner: Unwrapped) -> list[int | None]:
+    """Return, for each of the estimator's columns, the user's column behind it if there is one."""
+    count = inner.estimator.n_features_in_
+    if not inner.steps:
+        return list(range(count))
+    names, known = inner.names(), {name: place for place, name in enumerate(user_names(inner))}
+    return [None] * count if names is None else [_source(str(name), known) for name in names]
+
+
+def _columns_of(functions: Any) -> list[int]:
+    if hasattr(functions, "left"):
+        return _columns_of(functions.left) + _columns_of(functions.right)
+    return [functions.column]
+
+
+def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int]]]:
+    """Return the term's label and the estimator's columns, for each column of the design."""
+    own, given = labels(inner.names(), range(inner.estimator.n_features_in_)), user_names(inner)
+    plain = [name if at is None else given[at] for name, at in zip(own, sources(inner))]
+    if model.formula is None:
+        return [(label, [column]) for column, label in enumerate(plain)]
+    # A formula knows the names that reached it, which are x0, x1, ... after an array.
+    reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
+    found = []
+    for piece in model.formula.pieces:
+        columns = _columns_of(piece.functions)
+        label = plain[columns[0]] if piece.label == reached[columns[0]] else piece.label
+        found += [(label, columns)] * len(piece.names)
+    return found
+
+
+def group_terms(inner: Unwrapped, model: Posterior) -> list[Term]:
+    """Return every term but the intercepts. Each of a curve's arguments is one."""
+    of_columns = _column_terms(inner, model)
+    places: dict[tuple[str, str], list[int]] = {}
+    columns: dict[tuple[str, str], list[int]] = {}
+    owners = model.predictor.labels(model.response.family.parameters, range(len(of_columns)))
+    for place, (parameter, column) in enumerate(owners):
+        if column != "intercept":
+            label, used = (column, []) if isinstance(column, str) else of_columns[column]
+            places.setdefault((parameter, label), []).append(place)
+            columns.setdefault((parameter, label), []).extend(used)
+    penalised = {}
+    if (formula := model.formula) is not None:
+        written = {piece.label for piece in formula.pieces if piece.prior != "plain"}
+        penalised = {term[:2]: FittedTerm(*term) for term in formula.terms if term[1] in written}
+    return [
+        Term(*key, np.array(own), tuple(dict.fromkeys(columns[key])), penalised.get(key))
+        for key, own in places.items()
+    ]

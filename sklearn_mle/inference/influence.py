@@ -1,0 +1,134 @@
+"""How far each row lies from the fit, and how much it moves it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import Array
+from ..data.inputs import read_scored
+from ..data.rows import Block
+from ..data.sample import Sample, read_sample
+from ..data.schema import as_frame
+from ..fitting.likelihood import Likelihood
+from ..linalg.affine import Affine
+from ..posterior.coefficients import Posterior
+from ..report import Report
+from .fitted import find_model, training_likelihood
+from .grouping import user_names
+from .ranks import quantile_residuals
+from .sandwich import is_incomplete, leverages, prior_precision
+
+#: An eigenvalue below this share of the largest belongs to another parameter.
+_ROUNDING = 1e-10
+#: A row with more leverage than this alone determines a coefficient.
+_FULL_LEVERAGE = 1 - 1e-10
+
+
+def _hat_root(model: Posterior, likelihood: Likelihood) -> Array:
+    """Return a root of the inverse of the information that the hat matrix is made from."""
+    root = model.equations[0][1] if model.equations and len(model.equations) == 1 else model.root
+    if model.residual_df or is_incomplete(likelihood.family):
+        return root
+    likelihood = replace(likelihood, to_raw=Affine(root, model.mode))
+    information = likelihood.first_information(np.zeros(root.shape[1]))
+    if np.isin(model.status, ("shrunk", "basis")).any():
+        information = information + prior_precision(likelihood)
+    values, vectors = np.linalg.eigh(information)
+    kept = values > _ROUNDING * values.max(initial=0)
+    return root @ (vectors[:, kept] / np.sqrt(values[kept]))
+
+
+def _influence(model: Posterior, likelihood: Likelihood) -> tuple[Array, Array]:
+    """Return the leverages, and Cook's (1977) distances after one step (Pregibon, 1981)."""
+    family, root = likelihood.family, _hat_root(model, likelihood)
+
+    def of_block(block: Block) -> list[Array]:
+        rows, weight = model.predictor.at(block.X, model.mode), block.weighted(1.0)
+        moves = np.broadcast_to(rows.jacobian_times(0, root), (len(weight), root.shape[1]))
+        information = family.first_information(block.y, rows.eta)
+        variance, leverage = (
+            np.einsum("ij,ij->i", moves, moves),
+            leverages(family, block.y, rows, root, moves),
+        )
+        if model.sparse_root is not None:
+            own = rows.variance(0, model.sparse_root)
+            variance, leverage = variance + own, leverage + own * information
+        squares = weight * np.square(family.derivatives(block.y, rows.eta, 1).score[0])
+        return [np.array([weight * leverage, weight * squares * variance, squares / information])]
+
+    leverage, change, pearson = np.hstack(likelihood.rows.sum(of_block))
+    count, dispersion = leverage.sum(), 1.0
+    if (family.spread or model.overdispersion) and not is_incomplete(family):
+        dispersion = np.nansum(pearson) / (model.training.n_observations - count)
+    distance = change / (count * dispersion * (1 - leverage) ** 2)
+    return leverage, np.where(leverage < _FULL_LEVERAGE, distance, np.nan)
+
+
+def diagnostics(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    random_state: Any = 0,
+) -> Report:
+    """Return each row's z-score, leverage and Cook's distance.
+
+    The z-score is the quantile residual: the normal quantile of P(Y <= y), which is standard normal
+    under a right model of any family. New rows have one too. The other two describe a training
+    row's pull on the first parameter.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        Anything that `sklearn_mle.predict_dist` takes.
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    y : array-like of shape (n_samples,)
+        A missing value gives NaN for its row.
+    sample_weight : array-like of shape (n_samples,), optional
+        As given to ``fit``. A row of zero weight gives NaN.
+    random_state : int, RandomState or None, default=0
+        A discrete or censored row's z-score is drawn from the levels that it covers.
+
+    Returns
+    -------
+    Report
+        With the columns z_score, leverage and cooks_distance. The last two are NaN, with a note,
+        unless the rows are those that the model was fitted to.
+
+    Examples
+    --------
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True)
+    >>> table = diagnostics(GaussianMLERegressor().fit(X, y), X, y).to_frame()
+    >>> table.nlargest(1, "cooks_distance").round(2)
+         z_score  leverage  cooks_distance
+    137    -5.49      0.25            9.28
+    """
+    inner, model = find_model(estimator)
+    X = as_frame(X, user_names(inner))
+    targets, weight = read_scored(y, sample_weight, np.shape(X)[0])
+    known = ~np.isnan(targets).reshape(len(targets), -1).any(axis=1)
+    sample: Sample = read_sample(X, np.nan_to_num(targets, posinf=np.inf, neginf=-np.inf), weight)
+    given = sample if known.all() else sample.take(np.flatnonzero(known))
+    rows = np.flatnonzero(known & (sample.weights > 0))
+    values, notes = np.full((3, len(targets)), np.nan), []
+    if len(rows):
+        used = sample if len(rows) == len(targets) else sample.take(rows)
+        values[0, rows] = quantile_residuals(estimator, used, random_state)
+    if not isinstance(model, Posterior):
+        notes.append("A network has no leverages or Cook's distances.")
+    elif len(rows) != model.training.n_rows:
+        notes.append("Only the training rows have leverages and Cook's distances.")
+    else:
+        try:
+            likelihood = training_likelihood(inner, given.X, given.y, given.weight)
+        except ValueError as error:
+            notes.append(f"There are no leverages or Cook's distances. {error}")
+        else:
+            with np.errstate(all="ignore"):
+                values[1:, rows] = _influence(model, likelihood)
+    columns = dict(zip(("z_score", "leverage", "cooks_distance"), values))
+    return Report("Diagnostics of each row", [], columns, notes)

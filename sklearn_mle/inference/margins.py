@@ -1,0 +1,247 @@
+"""Average marginal effects, with errors by the delta method."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._typing import Array, Eta, Values
+from ..data.columns import listed, select_columns
+from ..data.inputs import describe_columns
+from ..data.sample import read_sample
+from ..data.schema import as_frame
+from ..distributions.base import check_level
+from ..families import Family
+from ..families.links import LINKS
+from ..features import Feature, read_feature
+from ..report import Report
+from .fitted import blocks, coded_rows, linearised
+from .grouping import group_terms, user_names
+from .uncertainty import Options, Uncertainty
+
+#: The difference step in a column, as a share of its standard deviation. Near zero, a positive
+#: column's is that share of its value, down to `_NEAREST_ZERO` deviations.
+_STEP, _NEAREST_ZERO = 1e-4, 1e-9
+#: The step in a parameter, on its link scale.
+_LINK_STEP = 1e-3
+#: A column holds labels if steps either way change the mean so many times more than they differ.
+_JUMP, _ROUNDING = 10.0, 1e-12
+#: A column with more levels than this is left out, unless it is asked for.
+_MOST_LEVELS = 100
+_REASONS = {
+    "many": f"Left out for having over {_MOST_LEVELS} levels, unless features= names them",
+    "constant": "Left out for having one value in these rows",
+    "steps": "Left out because the mean follows them in steps, which have no slope",
+}
+
+
+def _mean_slopes(family: Family, eta: Eta, mean: Values) -> Iterator[Values]:
+    """Yield the derivative of the mean in each parameter."""
+    if family.mean_is_first:
+        yield LINKS[family.links[0]].slopes(eta[0], mean)[0]
+        yield from [0.0] * (len(family.parameters) - 1)
+        return
+    for index in range(len(family.parameters)):
+        far, near, next_, last = (
+            family.prediction([*eta[:index], eta[index] + step * _LINK_STEP, *eta[index + 1 :]])
+            for step in (-2, -1, 1, 2)
+        )
+        yield (8 * (next_ - near) - (last - far)) / (12 * _LINK_STEP)
+
+
+class Sum(NamedTuple):
+    """Each row's mean, and the raw gradient of a weighted sum of them."""
+
+    means: Array
+    gradient: Array
+
+
+class _Margins:
+    """The effects of columns on the mean of some rows."""
+
+    def __init__(self, uncertainty: Uncertainty, X: Any, weight: Array) -> None:
+        self.inner, self.model, self.X, self.weight = (
+            uncertainty.inner,
+            uncertainty.model,
+            X,
+            weight,
+        )
+        self.base = self.sum(X, weight).means
+        self.left_out: dict[str, list[str]] = {}
+
+    def sum(self, X: Any, weight: Array) -> Sum:
+        coded = coded_rows(self.inner.estimator, self.inner.features(X))
+        family, means = self.model.response.family, np.empty(len(weight))
+        gradient = np.zeros(len(self.model.mode))
+        for rows, part in blocks(self.model, coded):
+            block = linearised(self.model, part)
+            means[rows] = mean = family.prediction(block.eta)
+            slopes = _mean_slopes(family, block.eta, mean)
+            scores = [weight[rows] * slope for slope in slopes]
+            gradient = gradient + block.gradient(scores)
+        return Sum(means, gradient)
+
+    @cached_property
+    def _linear_slopes(self) -> dict[int, Array]:
+        """Each column's average slope and its gradient, where the mean is a link of a line in X."""
+        model, family = self.model, self.model.response.family
+        if self.inner.steps or model.formula is not None or not family.mean_is_first:
+            return {}
+        link, share = LINKS[family.links[0]], self.weight / self.weight.sum()
+        sums = np.zeros(1 + len(model.mode))
+        for rows, part in blocks(model, coded_rows(self.inner.estimator, self.X)):
+            block = linearised(model, part)
+            first, second = (
+                share[rows] * each for each in link.slopes(block.eta[0], self.base[rows])
+            )
+            scores = [second, *[0 * second] * (len(family.parameters) - 1)]
+            sums = sums + np.append(first.sum(), block.gradient(scores))
+        slopes = {}
+        for term in group_terms(self.inner, model):
+            if term.parameter == family.parameters[0] and term.columns:
+                slopes[term.columns[0]] = found = model.mode[term.places] * sums
+                found[1 + term.places] += sums[0]
+        return slopes
+
+    def _slope(self, feature: Feature, low: Array, high: Array) -> Array | None:
+        """Return the average slope and then its gradient, or None if the column holds labels."""
+        known = high > low
+        weight = np.where(known, self.weight / (high - low), 0) / (self.weight @ known)
+        down, up = (self.sum(feature.written(self.X, values), weight) for values in (low, high))
+        rise, bend = up.means - down.means, up.means + down.means - 2 * self.base
+        if np.abs(bend).sum() > _JUMP * np.abs(rise).sum() + _ROUNDING * np.abs(self.base).sum():
+            return None
+        return np.append(weight @ rise, up.gradient - down.gradient)
+
+    def slope(self, feature: Feature) -> Array | None:
+        """Take central differences, or else ones within the column's range."""
+        if feature.position in self._linear_slopes:
+            return self._linear_slopes[feature.position]
+        x, spread = (
+            feature.values,
+            np.nanstd(feature.values) or np.nanmax(np.abs(feature.values)) or 1,
+        )
+        step = _STEP * (x.clip(_NEAREST_ZERO * spread, spread) if np.nanmin(x) > 0 else spread)
+        for limits in ((-np.inf, np.inf), (np.nanmin(x), np.nanmax(x))):
+            # An encoder refuses or warns of the values between its labels.
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                found = self._slope(feature, (x - step).clip(*limits), (x + step).clip(*limits))
+                if found is None or np.isfinite(found).all():
+                    return found
+        return None
+
+    def _has_steps(self, feature: Feature) -> bool:
+        shuffled = np.random.default_rng(0).permutation(feature.values)
+        return not np.allclose(
+            self.sum(feature.written(self.X, shuffled), self.weight).means, self.base, _ROUNDING, 0
+        )
+
+    def effects(self, feature: Feature, asked: bool) -> Iterator[tuple[str, Array]]:
+        """Yield the name of each of a column's effects, with its value and then its gradient."""
+        if feature.kind != "levels" and (slope := self.slope(feature)) is not None:
+            if slope.any() or not self._has_steps(feature):
+                yield feature.name, slope
+            else:
+                self.left_out.setdefault("steps", []).append(feature.name)
+            return
+        feature, share = feature.as_levels(), self.weight / self.weight.sum()
+        if (count := len(feature.levels)) < 2 or (count > _MOST_LEVELS and not asked):
+            self.left_out.setdefault("constant" if count < 2 else "many", []).append(feature.name)
+            return
+        sums = (
+            self.sum(feature.written(self.X, np.full(len(share), code)), share)
+            for code in range(count)
+        )
+        first, *others = (np.append(share @ means, gradient) for means, gradient in sums)
+        for level, other in zip(feature.levels[1:], others):
+            yield f"{feature.name}[{level}]", other - first
+
+
+def _target_slope(uncertainty: Uncertainty, X: Any) -> float:
+    """Return the change in the user's y for a unit of the estimator's, which must be constant."""
+    inner = uncertainty.inner
+    if not inner.target_steps:
+        return 1.0
+    rows: Any = inner.in_user_units(inner.estimator.predict_dist(inner.features(X)))
+    slope = 1.0
+    for _ in inner.target_steps:
+        rows._require_linear("mean")
+        slope, rows = slope * rows.slope, rows.underlying
+    return slope
+
+
+def marginal_effects(
+    estimator: Any,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    features: Any = None,
+    confidence: float = 0.95,
+    sample_weight: ArrayLike | None = None,
+    **options: Any,
+) -> Report:
+    """Return each column's average effect on the mean, in the units of y.
+
+    A number's effect is the mean's slope in it, averaged over the rows; a date's is per day. Each
+    level of a category, bool or label is compared with the first, as if every row had it. Effects
+    pass through every term and pipeline step that the column feeds.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        Anything that `summary` takes, other than a network.
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        The rows to average over. With any ``covariance`` but "model", the training rows.
+    y : array-like of shape (n_samples,), optional
+        Only for such a covariance.
+    features : columns, optional
+        As ``ColumnTransformer`` takes them. By default, all.
+    confidence : float, default=0.95
+    sample_weight : array-like of shape (n_samples,), optional
+        Weights the average.
+    **options
+        ``covariance``, ``groups`` and ``lags``, as for `summary`.
+
+    Returns
+    -------
+    Report
+        With the columns term, estimate, std_error, statistic, p_value, lower and upper.
+
+    Examples
+    --------
+    >>> from sklearn_mle import DistributionalMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True, as_frame=True)
+    >>> model = DistributionalMLERegressor("gamma").fit(X, y)
+    >>> marginal_effects(model, X).to_frame()[["term", "estimate"]].round(2)
+         term  estimate
+    0  income      0.47
+    """
+    check_level(confidence, "confidence")
+    uncertainty = Uncertainty.of(estimator, Options(X, y, sample_weight=sample_weight, **options))
+    X = as_frame(X, user_names(uncertainty.inner))
+    sample = read_sample(X, np.zeros(np.shape(X)[0]), sample_weight)
+    unit = _target_slope(uncertainty, X)
+    chosen = select_columns(
+        "all" if features is None else features, X, *describe_columns(X), "features"
+    )
+    with np.errstate(all="ignore"):
+        margins = _Margins(uncertainty, sample.X, sample.weights)
+        with warnings.catch_warnings(action="ignore"):  # those of X itself have just been given
+            found = [
+                effect
+                for position in chosen.tolist()
+                for effect in margins.effects(
+                    read_feature(sample.X, position), features is not None
+                )
+            ]
+        values = unit * np.reshape([each for _, each in found], (-1, len(uncertainty.root) + 1))
+        columns = uncertainty.columns(values[:, 0], uncertainty.errors(values[:, 1:].T), confidence)
+    notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
+    columns = {"term": np.array([name for name, _ in found], object)} | columns
+    return Report(
+        "Average marginal effects on the mean", [uncertainty.describe(confidence)], columns, notes
+    )

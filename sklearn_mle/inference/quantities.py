@@ -1,0 +1,196 @@
+"""A user's quantity, as a function of standard normal deviations of the fit."""
+
+from collections.abc import Callable, Iterator, Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array, Eta, Matrix, Values
+from ..data.columns import listed
+from ..families.links import LINKS
+from ..posterior.conditional import member, with_dispersion
+from ..terms.base import Linearised
+from .fitted import blocks, coefficient_names, linearised
+from .propagation import Propagated, is_separate, propagate
+from .uncertainty import Uncertainty, dense_columns, is_listed
+
+
+def _numbers(result: Any) -> Array:
+    try:
+        values = np.asarray(result, dtype=float)
+    except (TypeError, ValueError):
+        values = np.empty(0)
+    if result is None or not values.size or values.ndim > 2:
+        raise TypeError(f"quantity must return a number, or an array of them; got {result!r}.")
+    return values
+
+
+def _reshaped(found: Propagated, shape: tuple[int, ...]) -> Propagated:
+    return Propagated(*(values.T.reshape(shape) for values in found))
+
+
+def _compressed(root: Array, moves: Array) -> Array:
+    """Return a root with no more columns than there are ``moves``, which are linear in it."""
+    return root @ np.linalg.qr(moves.T)[0] if len(moves) < root.shape[1] else root
+
+
+class OfRows:
+    """Quantities of the distribution of some coded rows."""
+
+    def __init__(self, uncertainty: Uncertainty, X: Matrix, critical: float) -> None:
+        self.uncertainty, self.model, self.X, self.critical = (
+            uncertainty,
+            uncertainty.model,
+            X,
+            critical,
+        )
+        self.family, self.n_rows = self.model.response.family, X.shape[0]
+        self.count = len(self.family.parameters)
+
+    def _unbiased(self, eta: Eta) -> Eta:
+        """Give least squares its residual standard error, in place of the likeliest scale."""
+        if not self.model.residual_df:
+            return eta
+        return [eta[0], eta[1] + np.log(self.model.inflation), *eta[2:]]
+
+    def _shift(self, block: Linearised, index: int) -> Values:
+        shift = self.uncertainty.shift
+        return 0.0 if shift is None else block.jacobian_times(index, shift)
+
+    def parameter(self, index: int) -> Propagated:
+        """Return one parameter, with its Wald interval on the link scale."""
+        eta, centre, error = np.empty((3, self.n_rows))
+        for rows, X in blocks(self.model, self.X):
+            block = linearised(self.model, X)
+            eta[rows] = self._unbiased(block.eta)[index]
+            centre[rows] = eta[rows] + self._shift(block, index)
+            error[rows] = np.sqrt(self.uncertainty.variances(block, index))
+        link, own = LINKS[self.family.links[index]], LINKS[self.family.plain.links[index]]
+        margin = self.critical * error
+        ends = np.minimum(centre - margin, eta), np.maximum(centre + margin, eta)
+        domain = np.clip(own.domain, *link.domain)
+        if link is not own and np.isfinite(domain).any():  # such a link can leave the range
+            ends = np.clip(ends, *np.sort(link.apply(domain)))
+        value, first, second = map(link.invert, (eta, *ends))
+        error *= np.abs(link.slopes(eta, value)[0])
+        return Propagated(value, error, np.minimum(first, second), np.maximum(first, second))
+
+    def _row_roots(self) -> tuple[Array, Array, Array]:
+        """Return each row's parameters, the centre of their uncertainty, and a root of that."""
+        eta, centre = np.empty((2, self.count, self.n_rows))
+        products = np.zeros((self.count, self.count, self.n_rows))
+        for rows, X in blocks(self.model, self.X):
+            block, indices = linearised(self.model, X), range(self.count)
+            moves = [block.jacobian_times(index, self.uncertainty.root) for index in indices]
+            for index, values in enumerate(self._unbiased(block.eta)):
+                eta[index, rows], centre[index, rows] = values, values + self._shift(block, index)
+                products[index, index, rows] = self.uncertainty.variances(block, index)
+            for i, j in combinations(indices, 2):
+                products[j, i, rows] = np.vecdot(moves[i], moves[j])
+        roots = np.zeros_like(products)
+        for i in range(self.count):  # Cholesky's steps, for all rows at once
+            for j in range(i + 1):
+                rest = products[i, j] - np.sum(roots[i, :j] * roots[j, :j], axis=0)
+                roots[i, j] = (
+                    np.sqrt(rest.clip(0))
+                    if i == j
+                    else np.nan_to_num(rest / roots[j, j], posinf=0, neginf=0)
+                )
+        return eta, centre, roots
+
+    def of_parameters(self, quantity: Callable[[Eta], Any], separate: bool = False) -> Propagated:
+        """Return a function of the link-scale parameters, which may be known to go row by row."""
+        eta, centre, roots = self._row_roots()
+        value = _numbers(quantity(list(eta)))
+
+        def by_row(point: Array) -> Array:
+            moved = centre + np.einsum("ijn,jn->in", roots, point)
+            return _numbers(quantity(list(moved))).reshape(self.n_rows, -1).T
+
+        def jointly(point: Array) -> Array:
+            return _numbers(quantity(list(centre + moves @ point))).ravel()
+
+        if value.shape[:1] == (self.n_rows,) and (separate or is_separate(by_row, eta.shape)):
+            found = propagate(by_row, eta.shape, self.critical)
+        else:
+            moves = self._joint_moves()
+            found = propagate(jointly, moves.shape[-1:], self.critical)
+        _, error, lower, upper = _reshaped(found, value.shape)
+        return Propagated(value, error, np.minimum(lower, value), np.maximum(upper, value))
+
+    def _joint_moves(self) -> Array:
+        """Return how independent deviations move the parameters, as (parameters, rows, those)."""
+        model, root = self.model, self.uncertainty.root
+        if model.sparse_root is not None:
+            scores = np.random.default_rng(0).uniform(1, 2, (self.count, self.n_rows))
+            used = sum(
+                linearised(model, X).gradient(list(scores[:, rows]))
+                for rows, X in blocks(model, self.X)
+            )
+            touched = model.sparse_root.multiply(np.not_equal(used, 0)[:, None]).tocsr()
+            touched.eliminate_zeros()
+            root = np.hstack([root, dense_columns(touched)])
+        moves = np.empty((self.count, self.n_rows, root.shape[1]))
+        for rows, X in blocks(model, self.X):
+            block = linearised(model, X)
+            for index in range(self.count):
+                moves[index, rows] = block.jacobian_times(index, root)
+        return _compressed(moves, moves.reshape(-1, root.shape[1])) if root.size else moves
+
+    def of_distribution(self, quantity: Callable[[Any], Any], observed: bool) -> Propagated:
+        """Return a function of the rows' distribution."""
+        model, inner = self.model, self.uncertainty.inner
+
+        def of_parameters(eta: Eta) -> Any:
+            rows: Any = member(*with_dispersion(model, *self.family.working(eta)), self.n_rows)
+            return quantity(inner.in_user_units(model.recorded(rows) if observed else rows))
+
+        return self.of_parameters(of_parameters)
+
+
+class _Coefficients(Mapping[str, float]):
+    """Coefficients by name, which remember the places that were read."""
+
+    def __init__(self, places: dict[str, int], values: Array) -> None:
+        self._places, self._values, self.read = places, values, set[int]()
+
+    def __getitem__(self, name: str) -> float:
+        if name not in self._places:
+            raise KeyError(f"There is no coefficient {name!r}, only {listed(list(self))}.")
+        self.read.add(self._places[name])
+        return self._values[self._places[name]]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+
+def of_coefficients(
+    uncertainty: Uncertainty, quantity: Callable[[Any], Any], critical: float
+) -> tuple[Propagated, list[str]]:
+    """Return a function of the named coefficients, and those that it needs but that lack errors."""
+    model, names = uncertainty.model, coefficient_names(uncertainty.inner, uncertainty.model)
+    places = {names[place]: place for place in np.flatnonzero(is_listed(model)).tolist()}
+    mode = model.predictor.in_user_units(model.mode)
+    shape = _numbers(quantity(coefficients := _Coefficients(places, mode))).shape
+    used = np.array(sorted(coefficients.read), int)
+    root = np.hstack(
+        [uncertainty.reported_root()[used], dense_columns(uncertainty.sparse_root[used])]
+    )
+    lacking = np.isnan(root).any(axis=1)
+    root = _compressed(known := np.nan_to_num(root), known)
+
+    def at(change: Array) -> Array:
+        values = mode.copy()
+        values[used] += change
+        if model.bounds is not None:
+            values[used] = values[used].clip(*model.bounds[:, used])
+        return _numbers(quantity(_Coefficients(places, values))).ravel()
+
+    found = propagate(lambda point: at(root @ point), root.shape[1:], critical)
+    depends = np.isnan(at(np.where(lacking, np.nan, 0)))
+    found = Propagated(found.estimate, *np.where(depends, np.nan, found[1:]))
+    return _reshaped(found, shape), [names[place] for place in used[lacking & depends.any()]]

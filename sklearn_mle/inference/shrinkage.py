@@ -1,0 +1,41 @@
+"""Undo the shrinkage of the noise's slopes, for an interval that must cover the truth.
+
+At the strength that the data choose, a slope that they barely support is zero with no error at all.
+That serves predictions, but an interval for sigma or a centile would then miss far too often. If
+the slopes keep some share of their size, they keep the same share of their variance. That share is
+taken to be common to all, as it is for uncorrelated columns.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg
+
+from .grouping import group_terms
+from .uncertainty import Uncertainty
+
+
+def unshrunk(uncertainty: Uncertainty) -> Uncertainty:
+    """Return the uncertainty as it would be without ``scale_alpha="auto"`` on plain columns."""
+    inner, model = uncertainty.inner, uncertainty.model
+    if getattr(inner.estimator, "scale_alpha", 0) != "auto" or "shrunk" not in model.status:
+        return uncertainty
+    plain = [term for term in group_terms(inner, model) if term.penalised is None]
+    places = np.array([p for term in plain for p in term.places if model.status[p] == "shrunk"])
+    owners = {term.parameter for term in plain if "shrunk" in model.status[term.places]}
+    if model.response.family.parameters[0] in owners or not 0 < len(places) <= model.root.shape[1]:
+        return uncertainty
+    if model.formula is None:
+        df = model.effective_df - (model.root.shape[1] - len(places))
+    else:
+        labels = {piece.label for piece in model.formula.pieces if piece.prior == "plain"}
+        df = sum(
+            own for at, label, own, _ in model.formula.terms if at in owners and label in labels
+        )
+    directions, triangle = np.linalg.qr(model.root[places].T)
+    if not (0 < df < len(places) and triangle.diagonal().all()):
+        return uncertainty
+    moves, growth = model.root @ directions, len(places) / df - 1
+    shift = growth * moves @ linalg.solve_triangular(triangle, model.mode[places], trans="T")
+    root = np.hstack([uncertainty.root, moves * np.sqrt(growth)])
+    return replace(uncertainty, root=root, shift=shift)

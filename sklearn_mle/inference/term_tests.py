@@ -1,0 +1,246 @@
+"""One Wald test for each whole term, given the rest.
+
+A penalised term's estimate is shrunk by a strength that was chosen to suit it, so its test undoes
+the penalty. With posterior mean b, covariance V and prior precision P, the score for the term is
+``V^-1 b`` and its information is ``V^-1 - P``; neither depends on that strength. The test takes the
+best-informed directions of the score, as Neyman's (1937) smooth test does. For a random effect it
+is the F test of the groups.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import linalg, special
+
+from .._typing import Array
+from ..data.columns import listed
+from ..linalg.design import WIDE
+from ..report import Report
+from .fitted import terms as coefficient_labels
+from .grouping import Term, group_terms
+from .uncertainty import Options, Uncertainty, dense_columns
+
+#: A direction is tested if it has this share of the most information, or more than its prior has.
+#: That leaves a spline its line and its three smoothest bends.
+_LEAST_INFORMATION = 0.02
+#: On a scale of correlations, a singular value below this is rounding error.
+_ROUNDING = 1e-7
+#: A prior is known if it gives the term's effective degrees of freedom to this relative error.
+_DF_ACCURACY = 1e-4
+_REASONS = {
+    "aliased": "Aliased with other terms, so adding nothing to test",
+    "bound": "At a bound, where the test does not hold",
+    "unbounded": "Without a finite estimate, so without a Wald test (use likelihood_ratio_test)",
+    "shrunk": "Shrunk by a penalty, so without a test (refit with method='ml' and no penalty)",
+    "large": f"With over {WIDE:,} coefficients, which are too many to test at once",
+    "singular": "With more coefficients than the clusters or the residuals can test",
+    "rough": "Tested with their penalty in place, which is approximate and cautious",
+}
+
+
+class Test(NamedTuple):
+    """A chi-squared statistic, and a key of `_REASONS` if there is anything to say of it."""
+
+    df: float = np.nan
+    statistic: float = np.nan
+    reason: str = ""
+
+
+def _unit_rows(root: Array) -> tuple[Array, Array]:
+    """Return a root's rows at unit length, so that no units matter, and their lengths."""
+    sizes = np.linalg.norm(root, axis=1)
+    sizes[sizes == 0] = 1
+    return root / sizes[:, None], sizes
+
+
+def _wald(estimates: Array, root: Array) -> Test:
+    """Test that some contrasts are zero, given a root of their covariance."""
+    if not len(estimates):
+        return Test(0, reason="aliased")
+    if len(estimates) == 1 and (variance := np.vdot(root, root)):
+        return Test(1, estimates[0] ** 2 / variance)
+    root, sizes = _unit_rows(root)
+    axes, errors, _ = np.linalg.svd(root, full_matrices=False)
+    if len(errors) < len(estimates) or errors[-1] < _ROUNDING:
+        return Test(len(estimates), reason="singular")
+    return Test(len(estimates), np.square((estimates / sizes) @ axes / errors).sum())
+
+
+class TermTests:
+    """The tests of one fitted model."""
+
+    def __init__(self, uncertainty: Uncertainty) -> None:
+        self.uncertainty, self.model = uncertainty, uncertainty.model
+        #: The root of the posterior covariance before any correction, unless the fit is a blend.
+        equations = self.model.equations or ()
+        self.posterior: Any = equations[0][1] if len(equations) == 1 else None
+
+    def _root(self, places: Array) -> Array:
+        root, rest = self.uncertainty.root[places], self.model.sparse_root
+        return root if rest is None else np.hstack([root, dense_columns(rest[places])])
+
+    @cached_property
+    def _dependences(self) -> tuple[Array, Array]:
+        """The null space of the aliased slopes, each times its error; and those errors."""
+        model = self.model
+        slopes = np.concatenate([t.places for t in group_terms(self.uncertainty.inner, model)])
+        aliased, sizes = slopes[model.status[slopes] == "aliased"], np.ones(len(model.mode))
+        # The fit is the solution of least norm, so its root spans all that the data determine.
+        root, sizes[aliased] = _unit_rows(model.root[aliased])
+        found = linalg.null_space(np.linalg.qr(root.T, mode="r"), _ROUNDING)
+        moves = np.zeros((len(sizes), found.shape[1]))
+        moves[aliased] = found
+        return moves, sizes
+
+    @cached_property
+    def _precisions(self) -> Array:
+        """Each raw coefficient's prior precision p, from ``prior_errors**2 = V**2 @ p``."""
+        model, precisions = self.model, np.zeros(len(self.model.mode))
+        own = np.flatnonzero(np.isin(model.status, ("shrunk", "basis")))
+        root, errors = _unit_rows(self.posterior[own])
+        shares = np.square(np.broadcast_to(model.prior_errors, len(precisions))[own] / errors)
+        squares = np.square(root @ root.T)
+        precisions[own] = linalg.lstsq(squares, shares, lapack_driver="gelsy")[0] / errors**2
+        return precisions
+
+    def _plain(self, places: Array) -> Test:
+        estimates, root = self.model.mode[places], self._root(places)
+        if not (self.model.status[places] == "aliased").any():
+            return _wald(estimates, root)
+        moves, sizes = (values[places] for values in self._dependences)
+        axes, lengths, _ = np.linalg.svd(moves)
+        undetermined = axes[:, : np.sum(lengths > _ROUNDING**0.5)] / sizes[:, None] ** 2
+        contrasts = np.linalg.qr(undetermined, "complete")[0][:, undetermined.shape[1] :].T / sizes
+        return _wald(contrasts @ estimates, contrasts @ root)
+
+    def _held(self, parameter: str) -> Array:
+        """Return the other parameters' coefficients, on which the term's score hardly depends.
+
+        Their observed curvature with the term is a multiple of that very score, where the expected
+        one is zero, and would inflate its test.
+        """
+        family = self.model.response.family
+        owners, names = np.array(coefficient_labels(self.uncertainty.inner, self.model), object).T
+        orthogonal = family.mean_is_first and self.model.response.complete
+        return np.flatnonzero((owners != parameter) & (orthogonal | (names == "intercept")))
+
+    def _penalised(self, term: Term, effective_df: float) -> Test:
+        places, held = term.places, self._held(term.parameter)
+        if self.posterior is None or self.model.sparse_root is not None:
+            return self._rough(places, effective_df)
+        prior, variances = self._precisions[places], np.square(self.posterior[places]).sum(axis=1)
+        if not np.isclose(np.sum(1 - prior * variances), effective_df, _DF_ACCURACY, _ROUNDING**2):
+            return self._rough(places, effective_df)
+        others, sizes = _unit_rows(self.posterior[held])
+        regression = np.linalg.lstsq(others.T, self.posterior[places].T)[0].T / sizes
+        posterior, errors = _unit_rows(self.posterior[places] - regression @ self.posterior[held])
+        precision = linalg.pinvh(posterior @ posterior.T) / np.outer(errors, errors)
+        information, directions = np.linalg.eigh(precision - np.diag(prior))
+        penalties = prior @ directions**2
+        kept = information >= np.minimum(_LEAST_INFORMATION * information[-1], penalties)
+        kept &= information > _ROUNDING * np.maximum(
+            information[-1], _LEAST_INFORMATION * penalties
+        )
+        if not kept.any():
+            return Test(0, reason="aliased")
+        directions = directions[:, kept] / np.sqrt(information[kept])
+        # The root's further columns are the strengths' own errors, which the score does not have.
+        root = self.uncertainty.root[:, : posterior.shape[1]]
+        root, to_scores = root[places] - regression @ root[held], directions.T @ precision
+        variance = (moves := to_scores @ root) @ moves.T - (directions.T * prior) @ directions
+        variances, axes = np.linalg.eigh(variance)
+        root = axes * np.sqrt(np.maximum(variances, 0))
+        return _wald(to_scores @ self.model.mode[places], root)
+
+    def _rough(self, places: Array, effective_df: float) -> Test:
+        """Refer the shrunk estimate to a chi-squared with more than its expected value."""
+        test = _wald(self.model.mode[places], self._root(places))
+        return test if test.reason else Test(np.ceil(effective_df), test.statistic, "rough")
+
+    def test(self, term: Term) -> Test:
+        """Test one term."""
+        status = self.model.status[term.places]
+        for code in ("unbounded", "bound", *["shrunk"] * (term.penalised is None)):
+            if (status == code).any():
+                return Test(reason=code)
+        if len(term.places) > WIDE:
+            return Test(reason="large")
+        if term.penalised is None:
+            return self._plain(term.places)
+        return self._penalised(term, max(term.penalised.effective_df, _ROUNDING**2))
+
+    def table(self, terms: list[Term]) -> tuple[dict[str, Array], list[str]]:
+        """Return the columns of `anova` for some terms, and its notes."""
+        tests, residual_df = list(map(self.test, terms)), self.uncertainty.df
+        df, statistic = np.reshape([test[:2] for test in tests], (-1, 2)).T
+        if self.uncertainty.name == "cluster" and residual_df:
+            tests = [t._replace(reason="singular") if t.df > residual_df else t for t in tests]
+            statistic[df > residual_df] = np.nan
+        if residual_df:
+            statistic = statistic / np.maximum(df, 1)
+        columns = {
+            "parameter": np.array([term.parameter for term in terms], object),
+            "term": np.array([term.label for term in terms], object),
+            "df": df,
+            "statistic": statistic,
+            "p_value": special.fdtrc(df, residual_df, statistic)
+            if residual_df
+            else special.chdtrc(df, statistic),
+        }
+        return columns, list(_notes(terms, tests))
+
+
+def _notes(terms: list[Term], tests: list[Test]) -> Iterator[str]:
+    named: dict[tuple[str, str], list[str]] = {}
+    for term, test in zip(terms, tests):
+        if test.reason:
+            named.setdefault((test.reason, term.parameter), []).append(term.label)
+    for (reason, parameter), names in named.items():
+        yield f"{_REASONS[reason]}: {parameter} {listed(names)}."
+
+
+def anova(estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: Any) -> Report:
+    """Test each whole column, factor or term, given all the others.
+
+    The columns that a pipeline makes of one of yours, as ``OneHotEncoder`` and
+    ``SplineTransformer`` do, are one term. A smooth is tested against no effect at all.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        Anything that `summary` takes, other than a network.
+    X, y, **options
+        The training data, ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for
+        `summary`.
+
+    Returns
+    -------
+    Report
+        With the columns parameter, term, df, statistic and p_value. The statistic is F where
+        `summary` uses t, and else chi-squared. A note says why any test is withheld.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from sklearn_mle import GaussianMLERegressor
+    >>> plots = pd.DataFrame({"soil": ["clay", "loam", "sand"] * 2})
+    >>> model = GaussianMLERegressor().fit(plots, [4, 8, 2, 5, 7, 3])
+    >>> anova(model).to_frame().round(3)
+      parameter  term   df  statistic  p_value
+    0       loc  soil  2.0     25.333    0.013
+    """
+    found = Uncertainty.of(estimator, Options(X, y, **options))
+    terms = group_terms(found.inner, found.model)
+    columns, notes = TermTests(found).table(terms)
+    pieces = found.model.formula.pieces if found.model.formula else ()
+    if any(piece.prior == "plain" and hasattr(piece.functions, "left") for piece in pieces):
+        notes.append(
+            "A column that is also in an Interaction is tested where the other columns of that "
+            "interaction are zero, or at their first level."
+        )
+    test = f"F with {found.df:.6g} residual df" if found.df else "chi-squared"
+    header = [f"covariance: {found.name}   statistic: {test}"]
+    return Report("Wald tests of each term, given the rest", header, columns, notes)

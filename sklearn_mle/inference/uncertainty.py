@@ -1,0 +1,233 @@
+"""The covariance of a model's coefficients, under the model itself or from a sandwich."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse, special
+from sklearn.utils import check_scalar
+
+from .._extras import require
+from .._typing import Array, Values
+from ..compose import Unwrapped
+from ..linalg.design import WIDE
+from ..posterior.coefficients import Posterior
+from ..report import Report
+from ..terms.base import Linearised
+from .fitted import coefficient_names, find_testable, training_likelihood
+from .sandwich import sandwich
+
+_COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "HAC")
+COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
+NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
+#: A covariance matrix of more coefficients than this would take gigabytes.
+_MOST_COEFFICIENTS = 10_000
+
+
+def model_df(model: Posterior) -> float | None:
+    """Return the degrees of freedom of the noise, if it was estimated without bias."""
+    if model.overdispersion is not None:
+        return model.overdispersion.df
+    if model.method == "marginal" and model.response.family.spread:
+        return max(model.training.total - model.effective_df + 1, 1)
+    return model.residual_df
+
+
+def is_at_maximum(model: Posterior) -> bool:
+    """Return whether the fit is at a maximum, at least in the coefficients that have one."""
+    return model.converged or bool((model.status == "unbounded").any())
+
+
+def is_listed(model: Posterior) -> Array:
+    """Mark the raw coefficients that have a row in `summary`."""
+    return (model.status != "absent") & (model.status != "basis")
+
+
+def dense_columns(root: Any) -> Array:
+    """Return the columns of a sparse root that have any entry."""
+    used = np.unique(root.indices)
+    if len(used) > WIDE:
+        raise ValueError(
+            f"This quantity joins {len(used):,} levels of a large factor, and the limit is "
+            f"{WIDE:,}. Ask for fewer rows, or use predict_total for a sum."
+        )
+    return root[:, used].toarray()
+
+
+@dataclass(frozen=True)
+class Options:
+    """The user's choice of covariance, with the training data that it needs."""
+
+    X: Any = None
+    y: ArrayLike | None = None
+    covariance: str = "model"
+    groups: ArrayLike | None = None
+    sample_weight: ArrayLike | None = None
+    lags: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.covariance not in _COVARIANCES:
+            raise ValueError(f"covariance must be one of {_COVARIANCES}, got {self.covariance!r}.")
+        for name, owner in (("groups", "cluster"), ("lags", "HAC")):
+            if getattr(self, name) is not None and self.covariance != owner:
+                raise ValueError(f"{name} is used only with covariance={owner!r}.")
+        if self.covariance == "cluster" and self.groups is None:
+            raise ValueError("covariance='cluster' needs groups, one label per row.")
+        if self.lags is not None:
+            check_scalar(self.lags, "lags", (int, np.integer), min_val=0)
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """A fitted model, with the covariance of its raw coefficients."""
+
+    inner: Unwrapped
+    model: Posterior
+    #: With any sparse root of the model's, ``root @ root.T`` is that covariance.
+    root: Array
+    #: The degrees of freedom of t and F, where those apply.
+    df: float | None
+    name: str
+    #: How far from the mode an interval is centred, if a penalty's bias has been undone.
+    shift: Array | None = None
+
+    @classmethod
+    def of(cls, estimator: Any, options: Options) -> "Uncertainty":
+        """Return that of a fitted estimator, or say why it has none."""
+        inner, model = find_testable(estimator)
+        if not is_at_maximum(model):
+            raise ValueError(" ".join([NOT_A_MAXIMUM, *model.notes]))
+        root, df, name = model.root * model.inflation, model_df(model), options.covariance
+        if name != "model":
+            likelihood = training_likelihood(inner, options.X, options.y, options.sample_weight)
+            root, df, name = sandwich(model, likelihood, name, options.groups, options.lags)
+        return cls(inner, model, root, df, name)
+
+    @property
+    def sparse_root(self) -> Any:
+        """The root's sparse columns, of which there may be none. No intercept has a part in it."""
+        root = self.model.sparse_root
+        return sparse.csr_array((len(self.root), 0)) if root is None else root
+
+    def critical(self, confidence: float) -> float:
+        """Return the number of standard errors on each side of an interval."""
+        level = (1 + confidence) / 2
+        return float(special.stdtrit(self.df, level) if self.df else special.ndtri(level))
+
+    def columns(self, estimate: Array, error: Array, confidence: float) -> dict[str, Array]:
+        """Return the columns of a table of estimates, with their tests against zero."""
+        with np.errstate(all="ignore"):
+            statistic, margin = estimate / error, error * self.critical(confidence)
+        p_value = 2 * special.stdtr(self.df or np.inf, -np.abs(statistic))
+        values = estimate, error, statistic, p_value, estimate - margin, estimate + margin
+        return dict(zip(COLUMNS, values))
+
+    def describe(self, confidence: float) -> str:
+        """Return a line for the header of a table."""
+        test = f"t with {self.df:.6g} df" if self.df else "z"
+        return f"covariance: {self.name}   statistic: {test}   intervals: {100 * confidence:g}%"
+
+    def variances(self, rows: Linearised, index: int) -> Values:
+        """Return each row's variance of one parameter, on the link scale."""
+        variances = rows.variance(index, self.root)
+        if self.model.sparse_root is None:
+            return variances
+        return variances + rows.variance(index, self.model.sparse_root)
+
+    def errors(self, gradients: Array) -> Array:
+        """Return the standard errors of quantities whose raw gradients are these columns."""
+        moves = np.vstack([self.root.T @ gradients, self.sparse_root.T @ gradients])
+        return np.linalg.norm(moves, axis=0)
+
+    def reported_root(self) -> Array:
+        """Return the dense root in the user's units, with NaN for those without an error."""
+        model, in_user_units = self.model, self.model.predictor.in_user_units
+        root, shrunk = in_user_units(self.root).copy(), model.status == "shrunk"
+        if self.name != "model" and shrunk.any():  # a sandwich says little of one cluster's level
+            sizes = np.linalg.norm(in_user_units(model.root)[shrunk], axis=1)
+            own = np.linalg.norm(root[shrunk], axis=1)
+            root[shrunk] *= (sizes / np.where(own > 0, own, 1))[:, None]
+        root[(model.status != "") & ~shrunk] = np.nan
+        return root
+
+    def coefficient_errors(self) -> Array:
+        """Return the standard error of each coefficient, in the user's units."""
+        root = self.reported_root()
+        rest = 0 if self.model.sparse_root is None else self.sparse_root.power(2).sum(axis=1)
+        return np.sqrt(np.vecdot(root, root) + rest)
+
+
+class Covariance(Report):
+    """What `covariance` returns: it prints, converts to an array, and has ``to_frame()``.
+
+    Attributes
+    ----------
+    names : list of str
+    matrix : ndarray of shape (n_coefficients, n_coefficients)
+
+    Examples
+    --------
+    >>> Covariance(["a", "b"], np.eye(2), []).to_frame()
+         a    b
+    a  1.0  0.0
+    b  0.0  1.0
+    """
+
+    #: So many columns are printed.
+    _SHOWN = 8
+
+    def __init__(self, names: list[str], matrix: Array, header: list[str]) -> None:
+        self.names, self.matrix = names, matrix
+        columns = {"": np.array(names, object), **dict(zip(names[: self._SHOWN], matrix))}
+        notes = [f"to_frame() has all {len(names)} columns."] * (len(names) > self._SHOWN)
+        super().__init__("Covariance of the coefficients", header, columns, notes)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.matrix, dtype, copy=copy)
+
+    def to_frame(self) -> Any:
+        """Return the matrix as a pandas data frame, with the names on both axes."""
+        return require("pandas", "pandas").DataFrame(self.matrix, self.names, self.names)
+
+
+def covariance(
+    estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: Any
+) -> Covariance:
+    """Return the covariance of the coefficients, in the order of `summary`'s rows.
+
+    It is NaN for a coefficient that has no standard error there.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        Anything that `summary` takes, other than a network.
+    X, y, **options
+        The training data, ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for
+        `summary`.
+
+    Returns
+    -------
+    Covariance
+        ``np.asarray`` gives the matrix. Past the first parameter, names are like "scale: age".
+
+    Examples
+    --------
+    >>> from sklearn_mle import GaussianMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True, as_frame=True)
+    >>> covariance(GaussianMLERegressor().fit(X, y)).to_frame().round(4)
+               intercept  income
+    intercept   254.6283 -0.2028
+    income       -0.2028  0.0002
+    """
+    found = Uncertainty.of(estimator, Options(X, y, **options))
+    rows = np.flatnonzero(is_listed(found.model))
+    if len(rows) > _MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The covariance of {len(rows):,} coefficients is too large to form; the limit is "
+            f"{_MOST_COEFFICIENTS:,}. summary has their errors, and estimate any contrast's."
+        )
+    root, rest = found.reported_root()[rows], found.sparse_root[rows]
+    names = coefficient_names(found.inner, found.model)
+    matrix = root @ root.T + rest @ rest.T
+    return Covariance([names[row] for row in rows], matrix, [f"covariance: {found.name}"])

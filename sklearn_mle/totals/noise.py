@@ -1,0 +1,57 @@
+"""Draws of a sum of independent rows. Rows that are too many to matter singly go together."""
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta
+from ..families import Family
+from ..posterior.conditional import member
+from .scenarios import stratified
+
+#: A row is slight if it has under this share of its group's variance, and if even at this level of
+#: either tail it lies within so many of the group's standard deviations.
+_SLIGHT_SHARE, _FAR_LEVEL, _SLIGHT_REACH = 0.05, 1e-7, 3.0
+#: A variance within this share of its mean is taken for a Poisson's.
+_POISSON_ROUNDING = 1e-9
+
+
+def variances_and_reaches(family: Family, eta: Eta) -> Array:
+    """Return each row's variance, and how far from its mean it can fall."""
+    if family.variance(eta) is None:
+        return np.full((2, len(eta[0])), np.inf)
+    rows = member(family, eta, len(eta[0]))
+    ends = rows.ppf([_FAR_LEVEL, 1 - _FAR_LEVEL])
+    return np.array([rows.var(), np.abs(ends.T - rows.mean()).max(axis=0)])
+
+
+def are_slight(variances: Array, reaches: Array, codes: Array) -> Array:
+    """Mark the rows whose sum is well described by its mean and variance."""
+    finite = np.isfinite(variances)
+    whole = np.bincount(codes, np.where(finite, variances, 0))[codes]
+    return (variances < _SLIGHT_SHARE * whole) & (reaches < _SLIGHT_REACH * np.sqrt(whole))
+
+
+def matched_draws(
+    family: Family, mean: Array, variance: Array, random: np.random.Generator
+) -> Array:
+    """Draw sums with these moments, from a distribution that has the family's kind of values.
+
+    That is a normal, a gamma, or for counts a negative binomial, Poisson or binomial.
+    """
+    result, varies = mean.copy(), variance > 0
+    levels, mean, variance = stratified(random, *mean.shape)[varies], mean[varies], variance[varies]
+    if family.support[0] < 0:
+        result[varies] = mean + np.sqrt(variance) * special.ndtri(levels)
+    elif family.kind != "discrete":
+        result[varies] = special.gammaincinv(mean**2 / variance, levels) * variance / mean
+    else:
+        excess = variance / mean - 1
+        scale = np.maximum(np.abs(excess), _POISSON_ROUNDING)
+        counts, under = (
+            random.poisson(random.gamma(mean / scale, scale)),
+            excess < -_POISSON_ROUNDING,
+        )
+        trials = np.ceil(mean[under] / scale[under] * (1 - _POISSON_ROUNDING))
+        counts[under] = random.binomial(trials.astype(int), np.minimum(mean[under] / trials, 1))
+        result[varies] = counts
+    return result

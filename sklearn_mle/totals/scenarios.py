@@ -1,0 +1,139 @@
+"""Draws of what new rows share: the coefficients, and the effects of new levels and new times."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array, Eta, Matrix
+from ..families import Family
+from ..families.links import convert
+from ..features import read_feature
+from ..inference.fitted import blocks, linearised
+from ..inference.uncertainty import model_df
+from ..posterior.coefficients import Posterior
+from ..posterior.conditional import with_dispersion
+from ..posterior.model import Model
+from ..posterior.predictive import _MOST_FIRST, _MOST_LATER
+from ..terms.base import after_steps
+from ..terms.functions import Levels
+
+#: Rows are taken this many at a time, so that their values under all the draws stay in cache.
+_ROWS = 500
+
+
+def stratified(random: np.random.Generator, *shape: int) -> Array:
+    """Return uniform draws, one in each equal part along the last axis (McKay et al., 1979)."""
+    strata = random.permuted(np.broadcast_to(np.arange(shape[-1]), shape), axis=-1)
+    return (strata + random.random(shape)) / shape[-1]
+
+
+def _normals(random: np.random.Generator, *shape: int) -> Array:
+    return special.ndtri(stratified(random, *shape))
+
+
+class Unseen(NamedTuple):
+    """An effect on one parameter that no training row has shown."""
+
+    parameter: int
+    #: Rows with the same code share a standard normal value, which each multiplies by its factor.
+    codes: Array
+    factors: Array
+    #: For a random walk: the variance of the step from each code's instant to the next.
+    increments: Array | None = None
+
+    def draw(self, random: np.random.Generator, count: int) -> Array:
+        values = _normals(random, self.codes.max() + 1, count)
+        if self.increments is None:
+            return values
+        return np.cumsum(np.sqrt(self.increments)[:, None] * values, axis=0)
+
+
+def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
+    """Yield the effects of new levels, gaps and times. X has the levels that the codes lack."""
+    if not isinstance(model, Posterior) or (formula := model.formula) is None:
+        return
+    count, bare = len(model.response.family.parameters), replace(formula, novelty=(), drifts=())
+    for entry in formula.novelty:
+        parameter, functions = entry[0], formula.pieces[entry[1]].functions
+        variances = replace(bare, novelty=(entry,)).novel_variances(coded, count)[parameter]
+        if np.any(variances):
+            factors, codes = np.sqrt(variances), np.arange(len(variances))
+            if isinstance(levels := getattr(functions, "left", functions), Levels):
+                codes = read_feature(X, levels.column).values
+            if formula.pieces[entry[1]].random_unit and levels is not functions:  # a slope
+                factors *= np.sign(functions.right.at(coded).values[:, 0])
+            codes = np.unique(np.where(factors != 0, codes, -1), return_inverse=True)[1]
+            yield Unseen(parameter, codes, factors)
+    for entry in formula.drifts:
+        variances = replace(bare, drifts=(entry,)).novel_variances(coded, count)[entry[0]]
+        if np.any(variances):
+            reached, codes = np.unique(variances, return_inverse=True)
+            yield Unseen(entry[0], codes, np.ones(len(codes)), np.diff(reached, prepend=0))
+
+
+@dataclass(frozen=True)
+class Scenarios:
+    """Gives the distribution of some coded rows under draws of all that they share."""
+
+    model: Model
+    X: Matrix
+    unseen: list[Unseen]
+    random: np.random.Generator
+
+    def draw(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
+        """Yield runs of rows with a plain family, and its parameters in shape (draws, rows)."""
+        model = self.model
+        return self._of_posterior(model, count) if isinstance(model, Posterior) else self._of(count)
+
+    def _of(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
+        """Take one of an ensemble's members for each draw."""
+        levels = stratified(self.random, count)
+        for rows, X in blocks(self.model, self.X, _ROWS):
+            mixture: Any = self.model.distribution(X)
+            chosen = mixture.weights.cumsum()[:-1].searchsorted(levels)
+            yield rows, mixture.family, [values[chosen] for values in mixture.eta]
+
+    def _steps(self, model: Posterior, count: int) -> Array:
+        """Return deviations of the raw coefficients from their mode, as columns."""
+        if model.draws is not None:
+            chosen = stratified(self.random, count) * model.draws.shape[1]
+            return model.draws[:, chosen.astype(int)]
+        roots = [root for root in (model.root, model.sparse_root) if root is not None]
+        return np.sum([root @ _normals(self.random, root.shape[1], count) for root in roots], 0)
+
+    def _of_posterior(self, model: Posterior, count: int) -> Iterator[tuple[slice, Family, Eta]]:
+        family, steps = model.response.family, self._steps(model, count)
+        effects = [effect.draw(self.random, count) for effect in self.unseen]
+        # Where the noise was estimated, the first parameter's uncertainty is Student's t.
+        ratio = np.full((count, 1), model.inflation)
+        if df := model_df(model):
+            ratio *= np.sqrt(df / special.chdtri(df, stratified(self.random, count)))[:, None]
+        for rows, X in blocks(model, self.X, _ROWS):
+            block = linearised(model, X)
+            block.eta = model.limited(block.eta)
+            moves = [moved - eta for moved, eta in zip(after_steps(block, steps), block.eta)]
+            moves[0] = moves[0] * ratio
+            if model.residual_df:  # in least squares the noise shares that factor exactly
+                moves[1] = np.log(ratio)
+            eta, slopes, _ = zip(*map(convert, block.eta, family.links, family.plain.links))
+            model.check_valid(eta)
+            moves = [move * slope for move, slope in zip(moves, slopes)]
+            if model.draws is None and not model.residual_df:
+                moves = [_held(family.plain, *each) for each in enumerate(moves)]
+            for (index, codes, factors, _), values in zip(self.unseen, effects):
+                moves[index] = moves[index] + values[codes[rows]].T * factors[rows] * slopes[index]
+            moved = list(map(np.add, eta, moves))
+            moved[0] = np.broadcast_to(moved[0], (count, X.shape[0]))
+            yield rows, *with_dispersion(model, family.plain, moved)
+
+
+def _held(family: Family, index: int, moves: Array) -> Array:
+    """Shrink a parameter's moves to the largest variance at which a normal has any meaning."""
+    if family.links[index] == "identity" and index < 2:
+        return moves
+    most = _MOST_LATER if index else _MOST_FIRST
+    variance = np.einsum("ij,ij->j", moves, moves) / len(moves)
+    return moves * np.sqrt(most / np.maximum(variance, most)) if variance.max() > most else moves
