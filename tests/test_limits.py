@@ -10,8 +10,8 @@ from sklearn.compose import TransformedTargetRegressor
 
 from sklearn_mle import CurveMLERegressor, DistributionalMLERegressor, compare_models, predict_dist
 from sklearn_mle.data.sample import read_sample
+from sklearn_mle.inference.ranks import rank
 from sklearn_mle.metrics import log_likelihood_scorer, make_coverage_scorer, neg_crps_scorer
-from sklearn_mle.plot.ranks import rank
 
 from .zoo import line, simulate
 

@@ -162,12 +162,12 @@ def test_bands_take_any_container(convert, width, data, axes):
     assert_allclose(given.intervals[0.5], plain.intervals[0.5])
 
 
-@pytest.mark.parametrize(("codes", "x_label"), [("abc", "Predicted median"), ([1, 2, 5], "kind")])
-def test_bands_ask_only_for_categories_that_exist(codes, x_label, data):
+@pytest.mark.parametrize("codes", ["abc", [1, 2, 5]])
+def test_bands_ask_only_for_categories_that_exist(codes, data):
     X = pd.DataFrame({"kind": list(codes) * 200})
     model = make_pipeline(OneHotEncoder(), GaussianMLERegressor()).fit(X, data[1])
     display = plot.PredictionBandDisplay.from_estimator(model, X)
-    assert (len(np.unique(display.x)), display.ax_.get_xlabel()) == (3, x_label)
+    assert (len(np.unique(display.x)), display.ax_.get_xlabel()) == (3, "kind")
 
 
 def test_coefficients_are_those_of_the_summary(data):

@@ -9,6 +9,7 @@ from ..compose import Unwrapped
 from ..data.columns import labels
 from ..posterior.coefficients import Posterior
 from ..terms.formula import FittedTerm
+from ..terms.functions import Product
 
 
 class Term(NamedTuple):
@@ -56,10 +57,11 @@ def sources(inner: Unwrapped) -> list[int | None]:
     return [None] * count if names is None else [_source(str(name), known) for name in names]
 
 
-def _columns_of(functions: Any) -> list[int]:
-    if hasattr(functions, "left"):
-        return _columns_of(functions.left) + _columns_of(functions.right)
-    return [functions.column]
+def factors_of(functions: Any) -> list[Any]:
+    """Return the functions of single columns that some are the product of."""
+    if isinstance(functions, Product):
+        return factors_of(functions.left) + factors_of(functions.right)
+    return [functions]
 
 
 def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int]]]:
@@ -72,7 +74,7 @@ def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[in
     reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
     found = []
     for piece in model.formula.pieces:
-        columns = _columns_of(piece.functions)
+        columns = [factor.column for factor in factors_of(piece.functions)]
         label = plain[columns[0]] if piece.label == reached[columns[0]] else piece.label
         found += [(label, columns)] * len(piece.names)
     return found

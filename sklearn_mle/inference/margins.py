@@ -3,13 +3,14 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._typing import Array, Eta, Values
+from .._typing import Array, Eta, Matrix, Values
 from ..data.columns import listed, select_columns
 from ..data.inputs import describe_columns
 from ..data.sample import read_sample
@@ -70,11 +71,23 @@ class _Margins:
             X,
             weight,
         )
-        self.base = self.sum(X, weight).means
+        self.coded = self._coded(X)
+        self.base = self._sum(self.coded, weight).means
         self.left_out: dict[str, list[str]] = {}
 
-    def sum(self, X: Any, weight: Array) -> Sum:
-        coded = coded_rows(self.inner.estimator, self.inner.features(X))
+    def _coded(self, X: Any) -> Matrix:
+        return coded_rows(self.inner.estimator, self.inner.features(X))
+
+    def sum(self, feature: Feature, values: Array, weight: Array) -> Sum:
+        """Return the means with these values in one column."""
+        if self.inner.steps or not isinstance(self.coded, np.ndarray):
+            return self._sum(self._coded(feature.written(self.X, values)), weight)
+        # With no pipeline, the frame need not be read again.
+        kind = "levels" if feature.kind == "levels" else "number"
+        column = replace(feature, kind=kind, original=self.coded[:, feature.position])
+        return self._sum(column.written(self.coded, values), weight)
+
+    def _sum(self, coded: Matrix, weight: Array) -> Sum:
         family, means = self.model.response.family, np.empty(len(weight))
         gradient = np.zeros(len(self.model.mode))
         for rows, part in blocks(self.model, coded):
@@ -93,7 +106,7 @@ class _Margins:
             return {}
         link, share = LINKS[family.links[0]], self.weight / self.weight.sum()
         sums = np.zeros(1 + len(model.mode))
-        for rows, part in blocks(model, coded_rows(self.inner.estimator, self.X)):
+        for rows, part in blocks(model, self.coded):
             block = linearised(model, part)
             first, second = (
                 share[rows] * each for each in link.slopes(block.eta[0], self.base[rows])
@@ -111,7 +124,7 @@ class _Margins:
         """Return the average slope and then its gradient, or None if the column holds labels."""
         known = high > low
         weight = np.where(known, self.weight / (high - low), 0) / (self.weight @ known)
-        down, up = (self.sum(feature.written(self.X, values), weight) for values in (low, high))
+        down, up = (self.sum(feature, values, weight) for values in (low, high))
         rise, bend = up.means - down.means, up.means + down.means - 2 * self.base
         if np.abs(bend).sum() > _JUMP * np.abs(rise).sum() + _ROUNDING * np.abs(self.base).sum():
             return None
@@ -137,7 +150,7 @@ class _Margins:
     def _has_steps(self, feature: Feature) -> bool:
         shuffled = np.random.default_rng(0).permutation(feature.values)
         return not np.allclose(
-            self.sum(feature.written(self.X, shuffled), self.weight).means, self.base, _ROUNDING, 0
+            self.sum(feature, shuffled, self.weight).means, self.base, _ROUNDING, 0
         )
 
     def effects(self, feature: Feature, asked: bool) -> Iterator[tuple[str, Array]]:
@@ -152,10 +165,7 @@ class _Margins:
         if (count := len(feature.levels)) < 2 or (count > _MOST_LEVELS and not asked):
             self.left_out.setdefault("constant" if count < 2 else "many", []).append(feature.name)
             return
-        sums = (
-            self.sum(feature.written(self.X, np.full(len(share), code)), share)
-            for code in range(count)
-        )
+        sums = (self.sum(feature, np.full(len(share), code), share) for code in range(count))
         first, *others = (np.append(share @ means, gradient) for means, gradient in sums)
         for level, other in zip(feature.levels[1:], others):
             yield f"{feature.name}[{level}]", other - first

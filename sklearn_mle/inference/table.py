@@ -21,6 +21,8 @@ from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_max
 
 #: A term with fewer effective degrees of freedom than this has been shrunk away.
 _LEAST_DF = 0.01
+#: The most terms of one parameter that are printed.
+_MOST_TERMS = 20
 #: In a table of more rows than this, a term with more than a few is not printed level by level.
 _LONG_TABLE, _FEW_LEVELS = 30, 4
 _REASONS = {
@@ -110,10 +112,14 @@ def _term_table(
     def size(term: Term) -> float:
         return len(term.places) if term.penalised is None else term.penalised.effective_df
 
-    order = {parameter: None for parameter, *_ in terms}
-    kept = [term for term in terms if size(term) >= _LEAST_DF]
-    kept.sort(key=lambda term: (list(order).index(term.parameter), -size(term)))
-    notes = []
+    kept, notes = [], []
+    for parameter in dict.fromkeys(term.parameter for term in terms):
+        own = [term for term in terms if term.parameter == parameter and size(term) >= _LEAST_DF]
+        kept += sorted(own, key=size, reverse=True)[:_MOST_TERMS]
+        if len(own) > _MOST_TERMS:
+            notes.append(
+                f"{parameter} has {len(own) - _MOST_TERMS} smaller terms, which anova lists."
+            )
     if vanished := [f"{term.parameter}: {term.label}" for term in terms if size(term) < _LEAST_DF]:
         notes.append(f"At the boundary of no effect: {listed(vanished)}.")
     fitted = [term.penalised for term in kept]
@@ -222,7 +228,7 @@ def summary(
         whole += [term] * (folded or term.penalised is not None)
     if hidden := np.sum(has_row & ~shown):
         notes.append(
-            f"The {hidden:,} levels of the terms above are not printed. to_frame() has them."
+            f"The {hidden:,} coefficients of these terms are not printed. to_frame() has them."
         )
     term_table, term_notes = _term_table(whole, found)
     parameter, names = np.array(terms(inner, model), dtype=object).T

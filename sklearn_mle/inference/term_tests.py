@@ -37,6 +37,7 @@ _REASONS = {
     "shrunk": "Shrunk by a penalty, so without a test (refit with method='ml' and no penalty)",
     "large": f"With over {WIDE:,} coefficients, which are too many to test at once",
     "singular": "With more coefficients than the clusters or the residuals can test",
+    "chosen": "Chosen from many pairs by these same data, so without a test",
     "rough": "Tested with their penalty in place, which is approximate and cautious",
 }
 
@@ -166,6 +167,8 @@ class TermTests:
         for code in ("unbounded", "bound", *["shrunk"] * (term.penalised is None)):
             if (status == code).any():
                 return Test(reason=code)
+        if term.penalised is not None and term.label.startswith("Pair("):
+            return Test(reason="chosen")
         if len(term.places) > WIDE:
             return Test(reason="large")
         if term.penalised is None:

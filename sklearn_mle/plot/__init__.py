@@ -2,16 +2,24 @@
 
 from .bands import PredictionBandDisplay
 from .calibration import CalibrationDisplay
+from .centiles import CentileDisplay
 from .coefficients import CoefficientDisplay
 from .comparison import ComparisonDisplay
+from .effects import EffectDisplay
 from .profile import ProfileDisplay
 from .residuals import ResidualDisplay
+from .survival import SurvivalDisplay
+from .worm import WormDisplay
 
 __all__ = [
     "CalibrationDisplay",
+    "CentileDisplay",
     "CoefficientDisplay",
     "ComparisonDisplay",
+    "EffectDisplay",
     "PredictionBandDisplay",
     "ProfileDisplay",
     "ResidualDisplay",
+    "SurvivalDisplay",
+    "WormDisplay",
 ]

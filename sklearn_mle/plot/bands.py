@@ -1,7 +1,6 @@
 """Prediction bands over the data."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -11,8 +10,12 @@ from numpy.typing import ArrayLike
 from .._typing import Array
 from ..compose import predict_dist
 from ..data.sample import read_sample
+from ..features import read_feature
+from .axes import jittered, limit_height, name_levels, room_for
 from .base import Display, label, percent
-from .data import centre, like, read_feature, some_rows, target_name
+from .data import centre, grid, rows_at, some_rows, target_name
+
+_POINTS = 300
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -30,6 +33,8 @@ class PredictionBandDisplay(Display):
         Whether the intervals form bands.
     data : (x, y) or None
     x_label, y_label, centre_label : str
+    levels : tuple of str
+        If the feature is a category, the name of each whole value of x.
     ax_, figure_
 
     Examples
@@ -49,6 +54,7 @@ class PredictionBandDisplay(Display):
     x_label: str
     y_label: str
     centre_label: str
+    levels: tuple[str, ...] = ()
 
     @classmethod
     def from_estimator(
@@ -73,7 +79,8 @@ class PredictionBandDisplay(Display):
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
         y : array-like of shape (n_samples,), or (n_samples, 2) for intervals, optional
         feature : str or int, optional
-            The column of X on the horizontal axis. By default the only one, or else the prediction.
+            The column of X on the horizontal axis. It may hold numbers, dates or levels. By default
+            the only one, or else the prediction.
         coverage : float or sequence of float, default=(0.5, 0.9)
         observed : bool, default=True
             Show what would be recorded, after censoring and truncation, as the data is.
@@ -90,54 +97,62 @@ class PredictionBandDisplay(Display):
         shape = X.shape if hasattr(X, "shape") else np.shape(X)
         sample = read_sample(X, np.zeros(shape[0]) if y is None else y)
         sample = sample.take(some_rows(shape[0], subsample, random_state))
+        alone = shape[1:] == (1,)
+        feature = 0 if feature is None and alone else feature
         column = None if feature is None else read_feature(sample.X, feature)
-        if column is None and shape[1:] == (1,):
-            with suppress(ValueError):  # a column of text has no axis
-                column = read_feature(sample.X, 0)
-
-        rows, grid = sample.X, None
-        # Whole numbers may be codes, between which a pipeline is not defined.
-        if column and shape[1:] == (1,) and np.isfinite(column[0]).all():
-            if column[0].dtype.kind == "f" and (column[0] % 1).any():
-                grid = np.linspace(column[0].min(), column[0].max(), 300)
-                rows = like(X, grid)
-            else:
-                grid, first = np.unique(column[0], return_index=True)
-                rows = sample.take(first).X
+        rows, points = sample.X, None
+        if column and alone and np.isfinite(column.values).all():
+            points = grid(column, _POINTS)
+            rows = rows_at(sample.X, [column], [points])
         distribution = predict_dist(estimator, rows, observed=observed)
         middle, name = centre(estimator, rows, distribution)
-        x, x_label = column or (middle, f"Predicted {name}")
-        levels = sorted(np.atleast_1d(coverage).tolist(), reverse=True)
+        x, levels = (middle, ()) if column is None else (column.shown(column.values), column.levels)
+        x = jittered(x) if levels else x
+        coverages = sorted(np.atleast_1d(coverage).tolist(), reverse=True)
         return cls(
-            x=x if grid is None else grid,
+            x=x if column is None or points is None else column.shown(points),
             centre=middle,
-            intervals={level: distribution.interval(level) for level in levels},
-            joined=grid is not None,
+            intervals={level: distribution.interval(level) for level in coverages},
+            joined=points is not None and not levels,
             data=None if y is None else (x, sample.y),
-            x_label=x_label,
+            x_label=f"Predicted {name}" if column is None else column.name,
             y_label=target_name(y),
             centre_label=name,
+            levels=levels,
         ).plot(ax)
+
+    def _size(self) -> tuple[int, int, float, float]:
+        return 1, 1, 6.4, 4.4 + room_for(self.levels)
 
     def _draw(self, axes: list[Any]) -> None:
         (ax,) = axes
+        once = len(self.x) == len(self.levels)  # each level has one interval, drawn as a box
         # Opaque tints, since overlapping bars would add up to the darkness of a narrower band.
         for tint, (level, ends) in enumerate(self.intervals.items(), start=1):
             color = 1 - (1 - np.array([0.12, 0.47, 0.71])) * 0.5 * tint / len(self.intervals)
-            draw = ax.fill_between if self.joined else ax.vlines
-            draw(self.x, *ends.T, color=color, label=f"{percent(level)} interval", zorder=1)
-        style = {} if self.joined else {"linestyle": "", "marker": "_", "markersize": 4}
+            style = {"color": color, "label": f"{percent(level)} interval", "zorder": 1}
+            if once:
+                ax.bar(self.x, ends[:, 1] - ends[:, 0], bottom=ends[:, 0], **style)
+            else:
+                (ax.fill_between if self.joined else ax.vlines)(self.x, *ends.T, **style)
+        style = (
+            {} if self.joined else {"linestyle": "", "marker": "_", "markersize": 20 if once else 4}
+        )
         ax.plot(self.x, self.centre, color="C0", label=self.centre_label, **style)
         if self.data is not None:
-            _draw_records(ax, *self.data)
+            draw_records(ax, *self.data)
+        needed = np.quantile(self.centre, [0.02, 0.98]) if self.data is None else self.data[1]
+        limit_height(ax, needed, np.hstack(list(self.intervals.values())[:1]))
+        if self.levels:
+            name_levels(ax, self.levels)
         label(ax, self.x_label, self.y_label)
         ax.legend(edgecolor="white", fontsize="small")
 
 
-def _draw_records(ax: Any, x: Array, y: Array) -> None:
+def draw_records(ax: Any, x: Array, y: Array, **changes: Any) -> None:
     """Draw exact values as dots, intervals as lines, and open ones as arrowheads."""
     lower, upper = (y, y) if y.ndim == 1 else y.T
-    style = {"color": "0.15", "alpha": 0.7, "zorder": 3}
+    style = {"color": "0.15", "alpha": 0.7, "zorder": 3} | changes
     marks = [
         (lower == upper, lower, "o", "data"),
         (np.isinf(upper) & np.isfinite(lower), lower, "^", "at least"),

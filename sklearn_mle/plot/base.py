@@ -7,6 +7,7 @@ import numpy as np
 
 from .._extras import require
 from .._typing import Array
+from .axes import clipped, tidy_ticks
 
 #: The style of a line that shows what a right model would give.
 REFERENCE = {"color": "0.35", "linestyle": "--", "linewidth": 1, "zorder": 1.5}
@@ -14,6 +15,14 @@ REFERENCE = {"color": "0.35", "linestyle": "--", "linewidth": 1, "zorder": 1.5}
 
 class Display:
     """Holds the numbers of a plot. After `plot`, it has ``ax_`` and ``figure_``."""
+
+    #: Whether the panels of a new figure have the same limits.
+    _shares_axes = False
+
+    def _count(self) -> int:
+        """Return the number of panels, which may leave the end of the last row empty."""
+        rows, columns, *_ = self._size()
+        return rows * columns
 
     def _size(self) -> tuple[int, int, float, float]:
         """Return the rows and columns of panels, and the width and height of each in inches."""
@@ -35,12 +44,17 @@ class Display:
         self
             Its ``ax_`` is the Axes, or an array of them if there are several panels.
         """
-        rows, columns, width, height = self._size()
+        (rows, columns, width, height), count = self._size(), self._count()
         if ax is None:
             pyplot = require("matplotlib.pyplot", "'sklearn-mle[plot]'")
             size = (columns * width, rows * height)
-            ax = pyplot.subplots(rows, columns, figsize=size, layout="constrained")[1]
-        axes, count = list(np.ravel(ax)), rows * columns
+            figure, ax = pyplot.figure(figsize=size, layout="constrained"), []
+            for index in range(count):
+                shared = ax[0] if ax and self._shares_axes else None
+                ax.append(
+                    figure.add_subplot(rows, columns, index + 1, sharex=shared, sharey=shared)
+                )
+        axes = list(np.ravel(ax))
         if len(axes) == 1 < count and axes[0].get_subplotspec() is not None:
             axes[0].set_axis_off()
             grid = axes[0].get_subplotspec().subgridspec(rows, columns)
@@ -48,15 +62,33 @@ class Display:
         if len(axes) != count:
             raise ValueError(f"This plot has {count} panels, but ax holds {len(axes)} Axes.")
         self._draw(axes)
+        for each in axes:
+            tidy_ticks(each)
         self.ax_, self.figure_ = axes[0] if count == 1 else np.array(axes), axes[0].figure
         return self
+
+
+class PanelDisplay(Display):
+    """A display with as many panels as its data ask for."""
+
+    def _panels(self) -> tuple[int, float, float]:
+        """Return the number of panels, and the width and height of each in inches."""
+        raise NotImplementedError
+
+    def _count(self) -> int:
+        return self._panels()[0]
+
+    def _size(self) -> tuple[int, int, float, float]:
+        count, width, height = self._panels()
+        columns = 2 if count == 4 else min(count, 3)
+        return -(-count // columns), columns, width, height
 
 
 def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
     """Label a panel. Dollar signs are not read as mathematics."""
     for setter, text in ((ax.set_xlabel, x), (ax.set_ylabel, y), (ax.set_title, title)):
         if text:
-            setter(text, parse_math=False)
+            setter(text, parse_math=False, fontsize="medium")
 
 
 def percent(share: float) -> str:
@@ -72,13 +104,14 @@ def choose_panels(kind: str | Sequence[str], known: Sequence[str]) -> list[str]:
     return kinds
 
 
-def draw_intervals(ax: Any, names: Array, estimate: Array, lower: Array, upper: Array) -> None:
+def draw_intervals(
+    ax: Any, names: Array, estimate: Array, lower: Array, upper: Array, *, null: float = 0
+) -> None:
     """Draw named estimates from the top down, hollow where they have no interval."""
     positions, known = np.arange(len(names)), ~np.isnan(lower + upper)
-    ax.axvline(0, **REFERENCE)
+    ax.axvline(null, **REFERENCE)
     ax.hlines(positions[known], lower[known], upper[known], color="C0", linewidth=2)
     ax.plot(estimate[known], positions[known], "o", color="C0")
     ax.plot(estimate[~known], positions[~known], "o", color="C0", markerfacecolor="white")
-    ax.set_yticks(positions, list(map(str, names)), parse_math=False)
+    ax.set_yticks(positions, clipped(names), parse_math=False, fontsize="small")
     ax.set_ylim(len(names) - 0.5, -0.5)
-    ax.locator_params(axis="x", nbins=5)

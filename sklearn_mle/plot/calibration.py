@@ -14,11 +14,14 @@ from ..compose import predict_dist
 from ..data.sample import effective_size, read_sample
 from ..distributions import Transformed
 from ..distributions.base import check_level
+from ..features import read_feature
 from ..inference.ranks import rank, weights_are_trials
+from .axes import name_levels, room_for
 from .base import REFERENCE, Display, choose_panels, label, percent
-from .data import centre
+from .data import centre, groups_of, short, split
 
 _PANELS = ("pit", "level", "spread", "prediction")
+_MOST_LEVELS = 20
 _CHANCE = {"color": "0.88", "linewidth": 0, "zorder": 0, "label": "95% range of chance"}
 
 
@@ -31,18 +34,15 @@ class Groups(NamedTuple):
     size: Array
 
 
+def _coverages(names: Any, groups: Any, covered: Array, weight: Array) -> Groups:
+    coverage = [np.average(covered[rows], weights=weight[rows]) for rows in groups]
+    sizes = [effective_size(weight[rows]) for rows in groups]
+    return Groups(np.array(names), np.array(coverage), np.array(sizes))
+
+
 def _group(value: Array, covered: Array, weight: Array, count: int) -> Groups:
-    # Ties are broken at random, since the rows may be sorted by y.
-    order = np.lexsort([np.random.default_rng(0).random(len(value)), value])
-    groups = [
-        (
-            np.median(value[rows]),
-            np.average(covered[rows], weights=weight[rows]),
-            effective_size(weight[rows]),
-        )
-        for rows in np.array_split(order, min(count, len(order)))
-    ]
-    return Groups(*np.array(groups).T)
+    groups = split(value, count)
+    return _coverages([np.median(value[rows]) for rows in groups], groups, covered, weight)
 
 
 def _chance(share: Values, size: Values) -> Array:
@@ -67,6 +67,9 @@ class CalibrationDisplay(Display):
         The stated and observed coverage of central intervals.
     by_spread, by_prediction : named tuple of ``value``, ``coverage`` and ``size`` arrays
         The coverage of the ``coverage`` interval in groups of rows.
+    by_feature : the same, or None
+        In the levels or ranges of the column ``feature``, whose names are its ``value``.
+    feature : str
     coverage : float
     size : float
         The effective number of rows.
@@ -92,6 +95,8 @@ class CalibrationDisplay(Display):
     coverage: float
     size: float
     kinds: list[str]
+    by_feature: Groups | None = None
+    feature: str = ""
 
     @classmethod
     def from_estimator(
@@ -102,6 +107,7 @@ class CalibrationDisplay(Display):
         *,
         sample_weight: ArrayLike | None = None,
         kind: str | Sequence[str] = "all",
+        feature: str | int | None = None,
         coverage: float = 0.9,
         n_bins: int = 10,
         n_groups: int = 5,
@@ -118,7 +124,9 @@ class CalibrationDisplay(Display):
         sample_weight : array-like of shape (n_samples,), optional
             Read as in ``fit``: for the binomial and Poisson families, trials and exposures.
         kind : {"all", "pit", "level", "spread", "prediction"} or a list of them, default="all"
-            The panels.
+            The panels. With a ``feature``, "feature" takes the place of "prediction".
+        feature : str or int, optional
+            A column of X, in whose ranges or 20 commonest levels the coverage is checked.
         coverage : float, default=0.9
             The interval that is checked by spread and by prediction.
         n_bins : int, default=10
@@ -131,7 +139,7 @@ class CalibrationDisplay(Display):
         -------
         CalibrationDisplay
         """
-        kinds = choose_panels(kind, _PANELS)
+        kinds = choose_panels(kind, _PANELS if feature is None else (*_PANELS[:-1], "feature"))
         check_level(coverage)
         for name, count in (("n_bins", n_bins), ("n_groups", n_groups)):
             check_scalar(count, name, (int, np.integer), min_val=1)
@@ -148,6 +156,11 @@ class CalibrationDisplay(Display):
         else:
             spread = np.ptp(distribution.ppf(stats.norm.cdf([-1, 1])), axis=1) / 2
         covered, middle = ranks.covered(coverage), centre(estimator, sample.X, distribution)[0]
+        by_column: dict[str, Any] = {}
+        if feature is not None:
+            groups = groups_of(column := read_feature(sample.X, feature), n_groups, _MOST_LEVELS)
+            found = _coverages(list(groups), groups.values(), covered, weight)
+            by_column = {"by_feature": found, "feature": column.name}
         return cls(
             density=np.diff([0, *below, 1]) * n_bins,
             levels=levels,
@@ -157,10 +170,16 @@ class CalibrationDisplay(Display):
             coverage=coverage,
             size=effective_size(weight),
             kinds=kinds,
+            **by_column,
         ).plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
-        return (2, 2, 4.0, 3.1) if len(self.kinds) == 4 else (1, len(self.kinds), 4.2, 3.6)
+        room = 0 if self.by_feature is None else room_for(self.by_feature.value.tolist())
+        return (
+            (2, 2, 4.0, 3.1 + room / 2)
+            if len(self.kinds) == 4
+            else (1, len(self.kinds), 4.2, 3.6 + room)
+        )
 
     def _draw(self, axes: list[Any]) -> None:
         for kind, ax in zip(self.kinds, axes):
@@ -169,9 +188,11 @@ class CalibrationDisplay(Display):
             elif kind == "level":
                 self._draw_levels(ax)
             elif kind == "spread":
-                self._draw_groups(ax, self.by_spread, "Predicted spread")
+                self._draw_groups(ax, self.by_spread, "Predicted spread (median of group)")
+            elif kind == "feature" and self.by_feature is not None:
+                self._draw_groups(ax, self.by_feature, self.feature)
             else:
-                self._draw_groups(ax, self.by_prediction, "Prediction")
+                self._draw_groups(ax, self.by_prediction, "Prediction (median of group)")
         axes[0].legend(frameon=False, fontsize="small")
 
     def _draw_histogram(self, ax: Any) -> None:
@@ -191,9 +212,10 @@ class CalibrationDisplay(Display):
     def _draw_groups(self, ax: Any, groups: Groups, name: str) -> None:
         positions, (low, high) = np.arange(len(groups.value)), _chance(self.coverage, groups.size)
         ax.bar(positions, high - low, 1, low, **_CHANCE)
-        ax.plot(positions, groups.coverage, "o-", color="C0")
+        is_named = groups.value.dtype.kind == "U"
+        ax.plot(positions, groups.coverage, "o" if is_named else "o-", color="C0")
         ax.axhline(self.coverage, **REFERENCE)
         least = min(low.min(), groups.coverage.min())
-        ax.set(xlim=(-0.5, len(positions) - 0.5), ylim=(least - 0.1, 1.02))
-        ax.set_xticks(positions, [f"{value:.4g}" for value in groups.value])
-        label(ax, f"{name} (median of group)", f"Share in {percent(self.coverage)} interval")
+        ax.set_ylim(least - 0.1, 1.02)
+        name_levels(ax, groups.value.tolist() if is_named else list(map(short, groups.value)))
+        label(ax, name, f"Share in {percent(self.coverage)} interval")

@@ -1,14 +1,29 @@
 """Coefficients with their intervals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
 
 from .._typing import Array
 from ..inference import summary
+from .axes import clipped, ratio_axis
 from .base import Display, draw_intervals, label, percent
+
+
+def _clearest(columns: dict[str, Array], rows: Array, most: int, ratios: bool) -> Array:
+    """Return some rows, or if they are many, those furthest from no effect, the highest first."""
+    if len(rows) <= most:
+        return rows
+    with np.errstate(all="ignore"):
+        estimate, upper = (
+            np.log(columns[n][rows]) if ratios else columns[n][rows] for n in ("estimate", "upper")
+        )
+        clarity = np.nan_to_num(np.abs(estimate) / (upper - estimate), posinf=0)
+    kept = np.lexsort([-np.abs(estimate), -clarity])[:most]
+    return rows[kept[np.argsort(-estimate[kept])]]
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -21,7 +36,11 @@ class CoefficientDisplay(Display):
     ----------
     columns : dict of name to ndarray
         The rows of the summary that are drawn.
+    counts : dict of parameter to int
+        How many rows each had, before ``max_terms``.
     confidence : float
+    ratios : bool
+        Whether they are exponentiated.
     ax_, figure_
 
     Examples
@@ -35,6 +54,8 @@ class CoefficientDisplay(Display):
 
     columns: dict[str, Array]
     confidence: float
+    counts: dict[str, int] = field(default_factory=dict)
+    ratios: bool = False
 
     @classmethod
     def from_estimator(
@@ -45,7 +66,9 @@ class CoefficientDisplay(Display):
         *,
         parameter: str | None = None,
         intercept: bool = False,
+        max_terms: int = 25,
         confidence: float = 0.95,
+        exponentiate: bool = False,
         ax: Any = None,
         **options: Any,
     ) -> Self:
@@ -61,16 +84,23 @@ class CoefficientDisplay(Display):
             The one parameter of the family to draw. By default, all.
         intercept : bool, default=False
             Draw the intercepts even if there are slopes, which they tend to dwarf.
+        max_terms : int, default=25
+            Past this many, a panel has those that are most standard errors from zero, sorted.
         confidence : float, default=0.95
+        exponentiate : bool, default=False
+            Draw ratios, on a log axis.
         ax : matplotlib Axes, or one for each panel, optional
         **options
-            ``covariance``, ``groups`` and ``sample_weight``, for `sklearn_mle.summary`.
+            ``covariance``, ``groups``, ``lags`` and ``sample_weight``, for `sklearn_mle.summary`.
 
         Returns
         -------
         CoefficientDisplay
         """
-        columns = summary(estimator, X, y, confidence=confidence, **options).columns
+        check_scalar(max_terms, "max_terms", (int, np.integer), min_val=1)
+        columns = summary(
+            estimator, X, y, confidence=confidence, exponentiate=exponentiate, **options
+        ).columns
         known = list(dict.fromkeys(columns["parameter"]))
         if not known:
             raise ValueError("This model has no coefficients. For a network, plot its predictions.")
@@ -79,17 +109,29 @@ class CoefficientDisplay(Display):
         rows = np.isin(columns["parameter"], known if parameter is None else [parameter])
         slopes = rows & (columns["term"] != "intercept")
         rows = slopes if slopes.any() and not intercept else rows
-        chosen = {name: values[rows] for name, values in columns.items()}
-        return cls(columns=chosen, confidence=confidence).plot(ax)
+        panels = {owner: np.flatnonzero(rows & (columns["parameter"] == owner)) for owner in known}
+        order = np.concatenate(
+            [_clearest(columns, own, max_terms, exponentiate) for own in panels.values()]
+        )
+        chosen = {name: values[order] for name, values in columns.items()}
+        counts = {owner: len(own) for owner, own in panels.items()}
+        return cls(columns=chosen, confidence=confidence, counts=counts, ratios=exponentiate).plot(
+            ax
+        )
 
     def _size(self) -> tuple[int, int, float, float]:
         counts = np.unique(self.columns["parameter"], return_counts=True)[1]
-        width = 3.4 + 0.08 * max(len(str(term)) for term in self.columns["term"])
-        return 1, len(counts), width, min(1.4 + 0.25 * counts.max(), 40)
+        width = 3.4 + 0.07 * max(map(len, clipped(self.columns["term"])))
+        return 1, len(counts), width, min(1.4 + 0.2 * counts.max(), 40)
 
     def _draw(self, axes: list[Any]) -> None:
         for parameter, ax in zip(dict.fromkeys(self.columns["parameter"]), axes):
             rows = self.columns["parameter"] == parameter
             names = ("term", "estimate", "lower", "upper")
-            draw_intervals(ax, *(self.columns[name][rows] for name in names))
-            label(ax, f"Estimate and {percent(self.confidence)} interval", title=parameter)
+            draw_intervals(ax, *(self.columns[name][rows] for name in names), null=self.ratios)
+            if self.ratios:
+                ratio_axis(ax)
+            shown, count = rows.sum(), self.counts.get(parameter, 0)
+            title = f"{parameter}: the {shown} clearest of {count}" if shown < count else parameter
+            name = "Ratio" if self.ratios else "Estimate"
+            label(ax, f"{name} and {percent(self.confidence)} interval", title=title)

@@ -105,5 +105,4 @@ class ComparisonDisplay(Display):
             better = "higher" if DIRECTIONS[score] > 0 else "lower"
             title = f"{_TITLES[score]} ({better} is better)"
             label(ax, f"Difference from baseline, {confidence} interval", title=title)
-            ax.title.set_fontsize("medium")
             ax.tick_params(labelleft=ax is axes[0])

@@ -2,44 +2,90 @@
 
 from typing import Any
 
-import narwhals.stable.v2 as nw
 import numpy as np
-from scipy import sparse
 from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
 from ..compose import predict_dist
-from ..data.columns import labels, select_columns
-from ..data.inputs import column_names
+from ..data.sample import Sample
 from ..distributions import Distribution, Recorded, Transformed
+from ..features import Feature
+
+#: The points on a curve.
+POINTS = 200
 
 
-def read_feature(X: Any, feature: str | int) -> tuple[Array, str]:
-    """Return the values and the name of one column of numbers or dates."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    is_frame = isinstance(frame, nw.DataFrame)
-    names = column_names(frame.columns) if is_frame else None
-    table: Any = frame if is_frame else sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
-    position = int(select_columns([feature], X, names, table.shape[1], "feature")[0])
-    column, name = table[:, [position]], labels(names, [position])[0]
-    values = column.to_numpy() if is_frame else column.toarray() if sparse.issparse(X) else column
-    if values.dtype.kind == "M":
-        return values.ravel(), name
-    try:
-        return values.astype(float).ravel(), name
-    except (TypeError, ValueError):
-        raise ValueError(
-            f"feature must be a column of numbers or dates, but {name!r} is not."
-        ) from None
+def take(X: Any, rows: Array) -> Any:
+    """Return some rows of X, in its own container."""
+    return Sample(X, np.zeros(np.shape(X)[0]), None, None).take(rows).X
 
 
-def like(X: Any, values: Array) -> Any:
-    """Return one column of values in the container that X came in."""
-    frame = nw.from_native(X, eager_only=True, pass_through=True)
-    if not isinstance(frame, nw.DataFrame):
-        return values[:, None]
-    backend = nw.get_native_namespace(frame)
-    return nw.from_dict({frame.columns[0]: values}, backend=backend).to_native()
+def grid(feature: Feature, count: int = POINTS, rows: Any = slice(None)) -> Array:
+    """Return values that span a column, in some of its rows.
+
+    Whole numbers may be codes, between which a pipeline is not defined, so they keep their own.
+    """
+    known = np.unique((values := feature.values[rows])[~np.isnan(values)])
+    if not len(known):
+        raise ValueError(f"The column {feature.name!r} has no values in these rows.")
+    even = np.linspace(known[0], known[-1], count)
+    return even if (known % 1).any() else np.unique(known[known[:-1].searchsorted(even)])
+
+
+def commonest(feature: Feature, most: int) -> Array:
+    """Return the codes of at most so many levels, in their own order."""
+    counts = np.bincount(feature.values)
+    return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
+
+
+def rows_at(X: Any, features: list[Feature], values: list[Array]) -> Any:
+    """Return copies of X's first row, with these values in these columns."""
+    rows = take(X, np.zeros(len(values[0]), int))
+    for feature, own in zip(features, values):
+        rows = feature.written(rows, own)
+    return rows
+
+
+def split(values: Array, count: int) -> list[Array]:
+    """Return the rows of groups of equal size, in the order of their values."""
+    # Ties are broken at random, since the rows may be sorted by y.
+    order = np.lexsort([np.random.default_rng(0).random(len(values)), values])
+    return np.array_split(order, min(count, len(order)))
+
+
+def groups_of(feature: Feature, count: int, most_levels: int) -> dict[str, Array]:
+    """Return the name and the rows of each level, or of each of ``count`` ranges of values."""
+    if feature.kind == "levels" or len(np.unique(feature.values)) <= count:
+        feature = feature.as_levels()
+        codes = commonest(feature, most_levels)
+        return {feature.levels[code]: np.flatnonzero(feature.values == code) for code in codes}
+    values, missing = feature.values, np.isnan(feature.values)
+    edges = np.unique(np.nanquantile(values, np.arange(1, count) / count, method="lower"))
+    codes, found = np.where(missing, -1, edges.searchsorted(values)), {}
+    for code in np.unique(codes[~missing]):
+        rows = np.flatnonzero(codes == code)
+        ends = values[rows].min(), values[rows].max()
+        found[" to ".join(dict.fromkeys(value_names(feature, np.array(ends))))] = rows
+    return found | ({"missing": np.flatnonzero(missing)} if missing.any() else {})
+
+
+def short(value: float, digits: int = 3, least: float = 1e4) -> str:
+    """Return a number in a few characters, such as 125k. Those under ``least`` may be years."""
+    for suffix, unit in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+        if max(unit, least) <= abs(value) < 1e12:
+            return f"{value / unit:.{max(digits, 3)}g}{suffix}"
+    return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e4 else f"{value:.{digits}g}"
+
+
+def value_names(feature: Feature, values: Array) -> list[str]:
+    """Return some of a column's values as text, with digits enough to tell its values apart."""
+    if feature.kind == "levels":
+        return [feature.levels[code] for code in values]
+    spread = np.nanmax(feature.values) - np.nanmin(feature.values)
+    if feature.kind == "date":
+        return np.datetime_as_string(feature.shown(values), "D" if spread > 20 else "m").tolist()
+    digits = 3 + int(np.log10(max(np.nanmax(np.abs(feature.values)) / (spread or np.inf), 1)))
+    return [short(value, digits) for value in values]
 
 
 def target_name(y: Any) -> str:

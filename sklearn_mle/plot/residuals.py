@@ -11,11 +11,30 @@ from sklearn.utils import check_random_state
 
 from .._typing import Array
 from ..data.sample import read_sample
+from ..features import read_feature
 from ..inference.ranks import quantile_residuals
+from .axes import jittered, name_levels, room_for
 from .base import REFERENCE, Display, choose_panels, label
-from .data import centre, read_feature, some_rows
+from .data import centre, some_rows
 
-_POINTS = {"s": 9, "color": "C0", "alpha": 0.7, "linewidth": 0}
+POINT_STYLE = {"s": 9, "color": "C0", "alpha": 0.7, "linewidth": 0}
+
+
+def read_residuals(
+    estimator: Any, X: Any, y: Any, weight: Any, subsample: int | None, random_state: Any
+) -> tuple[Any, Array]:
+    """Return some of the rows that have weight, and their quantile residuals."""
+    sample, random = read_sample(X, y, weight), check_random_state(random_state)
+    kept = np.flatnonzero(sample.weights)
+    sample = sample.take(kept[some_rows(len(kept), subsample, random)])
+    return sample.X, quantile_residuals(estimator, sample, random)
+
+
+def normal_order(count: int) -> tuple[Array, Array]:
+    """Return the median of each of so many sorted normal values, and its 95% range."""
+    order = np.arange(1, count + 1)
+    law = stats.beta(order, order[::-1])  # of each sorted uniform value
+    return special.ndtri(law.median()), special.ndtri(law.interval(0.95))
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -30,6 +49,8 @@ class ResidualDisplay(Display):
     residuals, x : ndarray of shape (n_samples,)
         The residuals, and the values that they are plotted against.
     x_label : str
+    levels : tuple of str
+        If the feature is a category, the name of each value of x.
     kinds : list of str
     ax_, figure_
 
@@ -46,6 +67,7 @@ class ResidualDisplay(Display):
     x: Array
     x_label: str
     kinds: list[str]
+    levels: tuple[str, ...] = ()
 
     @classmethod
     def from_estimator(
@@ -75,7 +97,7 @@ class ResidualDisplay(Display):
         kind : {"all", "qq", "scatter"} or a list of them, default="all"
             The panels.
         feature : str or int, optional
-            The column of X to plot against. By default, the prediction.
+            The column of X to plot against: numbers, dates or levels. By default, the prediction.
         subsample : int or None, default=10_000
             The most rows to draw.
         random_state : int, RandomState or None, default=0
@@ -86,37 +108,37 @@ class ResidualDisplay(Display):
         -------
         ResidualDisplay
         """
-        kinds, random = choose_panels(kind, ("qq", "scatter")), check_random_state(random_state)
-        sample = read_sample(X, y, sample_weight)
-        kept = np.flatnonzero(sample.weights)
-        sample = sample.take(kept[some_rows(len(kept), subsample, random)])
-        residuals = quantile_residuals(estimator, sample, random)
-        x, name = (
-            centre(estimator, sample.X) if feature is None else read_feature(sample.X, feature)
+        kinds = choose_panels(kind, ("qq", "scatter"))
+        X, residuals = read_residuals(estimator, X, y, sample_weight, subsample, random_state)
+        if feature is None:
+            x, name = centre(estimator, X)
+            return cls(residuals=residuals, x=x, x_label=f"Predicted {name}", kinds=kinds).plot(ax)
+        column = read_feature(X, feature)
+        x, levels = column.shown(column.values), column.levels
+        return cls(residuals=residuals, x=x, x_label=column.name, kinds=kinds, levels=levels).plot(
+            ax
         )
-        x_label = f"Predicted {name}" if feature is None else name
-        return cls(residuals=residuals, x=x, x_label=x_label, kinds=kinds).plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
-        return 1, len(self.kinds), 4.4, 3.8
+        return 1, len(self.kinds), 4.4 + 0.05 * len(self.levels[:30]), 3.8 + room_for(self.levels)
 
     def _draw(self, axes: list[Any]) -> None:
         for kind, ax in zip(self.kinds, axes):
             (self._draw_quantiles if kind == "qq" else self._draw_scatter)(ax)
 
     def _draw_quantiles(self, ax: Any) -> None:
-        order = np.arange(1, len(self.residuals) + 1)
-        law = stats.beta(order, order[::-1])  # of each sorted uniform value
-        expected, chance = special.ndtri(law.median()), special.ndtri(law.interval(0.95))
+        expected, chance = normal_order(len(self.residuals))
         ax.fill_between(expected, *chance, color="0.88", lw=0, label="95% range of each point")
         ax.plot(expected[[0, -1]], expected[[0, -1]], **REFERENCE)
-        ax.scatter(expected, np.sort(self.residuals), **_POINTS)
+        ax.scatter(expected, np.sort(self.residuals), **POINT_STYLE)
         ax.legend(loc="upper left", frameon=False, fontsize="small")
         label(ax, "Normal quantile", "Quantile residual")
 
     def _draw_scatter(self, ax: Any) -> None:
         ax.axhspan(*stats.norm.interval(0.95), color="0.88", lw=0, label="95% of rows")
         ax.axhline(0, **REFERENCE)
-        ax.scatter(self.x, self.residuals, **_POINTS)
+        ax.scatter(jittered(self.x) if self.levels else self.x, self.residuals, **POINT_STYLE)
+        if self.levels:
+            name_levels(ax, self.levels)
         ax.legend(loc="upper right", edgecolor="white", fontsize="small")
         label(ax, self.x_label, "Quantile residual")

@@ -1,0 +1,202 @@
+"""Each term's effect, with its band."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import check_scalar
+
+from ..data.columns import listed
+from ..data.sample import read_sample
+from ..distributions.base import check_level
+from ..inference.grouping import group_terms
+from ..inference.uncertainty import Options, Uncertainty
+from .axes import LONGEST_LEVEL, clipped, legend, limit_height, name_levels, shorten_numbers
+from .base import REFERENCE, PanelDisplay, draw_intervals, label
+from .data import some_rows, take
+from .term_effects import Effect, TermEffects
+
+#: Effects are averaged over at most so many rows, and so many of those are marked.
+_ROWS, _MARKS = 5000, 400
+#: A term with under this share of the strongest one's strength has been shrunk away.
+_VANISHED = 1e-3
+#: More levels than this are sorted by their effects.
+_FEW_LEVELS = 7
+#: The letters in a line of a title.
+_TITLE = 34
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class EffectDisplay(PanelDisplay):
+    """What each term adds to one parameter, strongest first. Make one with `from_estimator`.
+
+    Effects are on the link scale, and relative to their average over the rows of X.
+
+    Attributes
+    ----------
+    effects : list of named tuples
+        Each has ``label``, ``strength`` (its standard deviation over the rows), the ``features``
+        and ``grids`` of its one or two columns, and ``values``, ``lower`` and ``upper`` on them.
+    y_label : str
+    ax_, figure_
+
+    Examples
+    --------
+    >>> from sklearn_mle import HeteroscedasticMLERegressor, datasets
+    >>> X, y = datasets.load_engel(return_X_y=True, as_frame=True)
+    >>> model = HeteroscedasticMLERegressor(terms="auto").fit(X, y)
+    >>> EffectDisplay.from_estimator(model, X, parameter="scale").ax_.get_ylabel()
+    'Effect on log scale'
+    """
+
+    effects: list[Effect]
+    y_label: str
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        y: ArrayLike | None = None,
+        *,
+        parameter: str | None = None,
+        terms: str | Sequence[str] | None = None,
+        max_terms: int = 9,
+        confidence: float = 0.95,
+        ax: Any = None,
+        **options: Any,
+    ) -> Self:
+        """Plot a fitted model's terms: curves, levels and surfaces.
+
+        Parameters
+        ----------
+        estimator : fitted estimator
+            Anything that `sklearn_mle.summary` takes, other than a network or a curve.
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+            The rows whose values are shown, such as the training rows.
+        y : array-like of shape (n_samples,), optional
+            Only for a robust covariance, which needs the training data.
+        parameter : str, optional
+            By default, the family's first.
+        terms : str or list of str, optional
+            Terms as `sklearn_mle.inference.anova` names them, or columns, for all their terms.
+        max_terms : int, default=9
+            The most panels.
+        confidence : float, default=0.95
+            Of each point's interval.
+        ax : matplotlib Axes, or one for each panel, optional
+        **options
+            ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for `summary`.
+
+        Returns
+        -------
+        EffectDisplay
+        """
+        check_level(confidence, "confidence")
+        check_scalar(max_terms, "max_terms", (int, np.integer), min_val=1)
+        uncertainty = Uncertainty.of(estimator, Options(X, y, **options))
+        family = uncertainty.model.response.family
+        if parameter not in (None, *family.parameters):
+            raise ValueError(
+                f"parameter must be one of {list(family.parameters)}, got {parameter!r}."
+            )
+        index = family.parameters.index(name := parameter or family.parameters[0])
+        every = group_terms(uncertainty.inner, uncertainty.model)
+        if not (own := [term for term in every if term.parameter == name and term.columns]):
+            raise ValueError(
+                f"{name!r} has no terms in X's columns to plot. For a curve, use "
+                "PredictionBandDisplay, or estimate for its band."
+            )
+        X = read_sample(X, np.zeros(count := np.shape(X)[0])).X
+        found = TermEffects(uncertainty, take(X, some_rows(count, _ROWS, 0)), index)
+        strengths = {term.label: found.strength(term) for term in own}
+        if terms is None:
+            own = [t for t in own if strengths[t.label] >= _VANISHED * max(strengths.values())]
+        else:
+            wanted = {terms} if isinstance(terms, str) else set(terms)
+            names = {term.label: {term.label, *found.names(term)} for term in own}
+            if not wanted or wanted - set().union(*names.values()):
+                raise ValueError(f"terms must be among {listed(list(names))}; got {terms!r}.")
+            own = [term for term in own if names[term.label] & wanted]
+        own.sort(key=lambda term: -strengths[term.label])
+        effects = [found.effect(term, confidence) for term in own[:max_terms]]
+        link = "" if family.links[index] == "identity" else f"{family.links[index]} "
+        return cls(effects=effects, y_label=f"Effect on {link}{name}").plot(ax)
+
+    def _panels(self) -> tuple[int, float, float]:
+        return (1, 6.4, 4.4) if len(self.effects) == 1 else (len(self.effects), 4.5, 3.3)
+
+    def _draw(self, axes: list[Any]) -> None:
+        for effect, ax in zip(self.effects, axes):
+            has_levels = [feature.kind == "levels" for feature in effect.features]
+            if has_levels == [True]:
+                self._draw_levels(ax, effect)
+            elif has_levels in ([False], [False, True]):
+                self._draw_curves(ax, effect)
+            else:
+                self._draw_surface(ax, effect)
+            left_out = [
+                f"\nthe {len(codes)} commonest of {len(feature.levels)} levels"
+                for feature, codes in zip(effect.features, effect.grids)
+                if len(codes) < len(feature.levels)
+            ]
+            label(ax, title=textwrap.fill(effect.label, _TITLE) + "".join(left_out[:1]))
+
+    def _draw_levels(self, ax: Any, effect: Effect) -> None:
+        names = np.array(
+            clipped([effect.features[0].levels[code] for code in effect.grids[0]], LONGEST_LEVEL)
+        )
+        order = np.argsort(-effect.values) if len(names) > _FEW_LEVELS else slice(None)
+        draw_intervals(
+            ax, *(each[order] for each in (names, effect.values, effect.lower, effect.upper))
+        )
+        label(ax, self.y_label)
+
+    def _draw_curves(self, ax: Any, effect: Effect) -> None:
+        (along, *by), x, lines, shown = effect.features, effect.grids[0], [], []
+        columns = [
+            each.reshape(len(x), -1).T for each in (effect.values, effect.lower, effect.upper)
+        ]
+        for place, (values, lower, upper) in enumerate(zip(*columns)):
+            seen = along.values[by[0].values == effect.grids[1][place]] if by else along.values
+            if np.nanmax(along.values) > x[-1]:  # of a cycle, whose rows lie in later ones too
+                seen = x
+            inside = (x >= np.fmin.reduce(seen)) & (x <= np.fmax.reduce(seen))
+            lines += ax.plot(at := along.shown(x[inside]), values[inside], linewidth=2)
+            ax.fill_between(at, lower[inside], upper[inside], color=f"C{place}", alpha=0.2, lw=0)
+            shown.append(np.array([values, lower, upper])[:, inside])
+        limit_height(ax, *np.split(np.hstack(shown), [1]))
+        marks = along.shown(along.values[along.values <= x[-1]][:: len(along.values) // _MARKS + 1])
+        style = {"color": "0.3", "alpha": 0.3, "transform": ax.get_xaxis_transform()}
+        ax.plot(marks, np.full(len(marks), 0.015), "|", **style)
+        ax.axhline(0, **REFERENCE)
+        if by:
+            ax.set_ylim(
+                top=ax.get_ylim()[1] + 0.08 * len(lines) * np.ptp(ax.get_ylim())
+            )  # its room
+            legend(ax, lines, [by[0].levels[code] for code in effect.grids[1]], by[0].name)
+        label(ax, along.name, self.y_label)
+
+    def _draw_surface(self, ax: Any, effect: Effect) -> None:
+        (across, up), size = effect.features, np.abs(effect.values).max() or 1
+        style = {"cmap": "RdBu_r", "vmin": -size, "vmax": size}
+        if up.kind == "levels":
+            image = ax.imshow(effect.values.T, aspect="auto", **style)
+            name_levels(ax, [across.levels[code] for code in effect.grids[0]])
+            names = clipped([up.levels[code] for code in effect.grids[1]], LONGEST_LEVEL)
+            ax.set_yticks(range(len(names)), names, parse_math=False, fontsize="small")
+        else:
+            x, y = across.shown(effect.grids[0]), up.shown(effect.grids[1])
+            image = ax.contourf(x, y, effect.values.T, 12, **style)
+            marks = (
+                each.shown(each.values[:: len(each.values) // _MARKS + 1]) for each in (across, up)
+            )
+            ax.plot(*marks, ".", color="0.2", alpha=0.4, markersize=2, scalex=False, scaley=False)
+            ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+        bar = ax.figure.colorbar(image, ax=ax)
+        label(bar.ax, y=self.y_label)
+        shorten_numbers(bar.ax.yaxis)
+        label(ax, across.name, up.name)

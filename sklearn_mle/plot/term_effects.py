@@ -1,0 +1,133 @@
+"""What each term adds to a parameter's predictor, on a grid of the columns behind it."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..features import Feature, read_feature
+from ..inference.fitted import coded_rows, linearised
+from ..inference.grouping import Term, factors_of, sources, user_names
+from ..inference.uncertainty import Uncertainty
+from ..terms.base import Linearised
+from ..terms.functions import Levels
+from .data import POINTS, commonest, grid, rows_at
+
+#: The most levels of a factor alone, and of one that gives each level a curve.
+_MOST_LEVELS, _MOST_CURVES = 15, 6
+#: The points along each side of a surface.
+_SIDE = 30
+
+
+class Effect(NamedTuple):
+    """One term's effect on the link scale, less its average over the rows."""
+
+    label: str
+    #: The standard deviation of the effect over the rows.
+    strength: float
+    #: One or two columns, numbers first, and the values of each. Those of levels are their codes.
+    features: list[Feature]
+    grids: list[Array]
+    #: With an axis for each column. A surface's limits are NaN.
+    values: Array
+    lower: Array
+    upper: Array
+
+
+class TermEffects:
+    """The effects of one parameter's terms, over some rows."""
+
+    def __init__(self, uncertainty: Uncertainty, X: Any, index: int) -> None:
+        self.uncertainty, self.model, self.inner = uncertainty, uncertainty.model, uncertainty.inner
+        self.X, self.features, self.index = X, self.inner.features(X), index
+        self.rows, self.sources = self._linearised(self.features), sources(self.inner)
+        self.given = user_names(self.inner)
+        self.average = self._gradients(self.rows, np.full((count := np.shape(X)[0], 1), 1 / count))
+
+    def _linearised(self, features: Any) -> Linearised:
+        return linearised(self.model, coded_rows(self.inner.estimator, features))
+
+    def _gradients(self, rows: Linearised, weights: Array) -> Array:
+        count = len(self.model.response.family.parameters)
+        return rows.gradient([weights * (index == self.index) for index in range(count)])
+
+    def _values(self, rows: Linearised, term: Term) -> Array:
+        own = np.zeros(len(self.model.mode))
+        own[term.places] = self.model.mode[term.places]
+        return rows.jacobian_times(self.index, own) - own @ self.average
+
+    def strength(self, term: Term) -> float:
+        """Return the standard deviation of a term's effect."""
+        return float(self._values(self.rows, term).std())
+
+    def names(self, term: Term) -> list[str]:
+        """Return the user's columns that a term depends on."""
+        places = (self.sources[column] for column in term.columns)
+        return [self.given[place] for place in places if place is not None]
+
+    def _axis(self, term: Term, column: int, feature: Feature) -> tuple[Feature, float | None]:
+        """Return a column as the term reads it, and the period of its cycle if it has one."""
+        pieces = self.model.formula.pieces if self.model.formula else ()
+        factors = [
+            factor
+            for piece in pieces
+            for factor in factors_of(piece.functions)
+            if piece.label == term.label and factor.column == column
+        ]
+        if (
+            any(isinstance(factor, Levels) for factor in factors)
+            or len(np.unique(feature.values)) <= 2
+        ):
+            return feature.as_levels(), None
+        periods = [factor.period for factor in factors if getattr(factor, "period", None)]
+        return feature, max(periods, default=None)
+
+    def effect(self, term: Term, confidence: float) -> Effect:
+        """Return a term's effect along the user's columns, or else along the estimator's own."""
+        places: Any = [self.sources[column] for column in term.columns]
+        known = None not in places
+        X, columns = (
+            self.X if known else self.features,
+            dict(zip(places if known else term.columns, term.columns)),
+        )
+        axes = [
+            self._axis(term, column, read_feature(X, place)) for place, column in columns.items()
+        ]
+        axes.sort(key=lambda axis: axis[0].kind == "levels")
+        features = [feature for feature, _ in axes[:2]]
+        is_surface = len(features) == 2 and features[1].kind != "levels"
+        most = _MOST_CURVES if features[0].kind != "levels" else _MOST_LEVELS
+        grids = [_grid(*axis, most, _SIDE if is_surface else POINTS) for axis in axes[:2]]
+        points = [values.ravel() for values in np.meshgrid(*grids, indexing="ij")]
+        label = term.label
+        for feature, _ in axes[2:]:  # a third column is held at its commonest value
+            code = commonest(feature := feature.as_levels(), 1)
+            X, label = rows_at(X, [feature], [code]), f"{label} at {feature.levels[code[0]]}"
+        with warnings.catch_warnings(action="ignore"):  # those of the rows have been given
+            rows = rows_at(X, features, points)
+            block = self._linearised(self.inner.features(rows) if known else rows)
+        values = self._values(block, term)
+        margin = np.full(len(values), np.nan)
+        if not is_surface:
+            contrasts = np.zeros((len(self.average), len(values)))
+            contrasts[term.places] = (self._gradients(block, np.eye(len(values))) - self.average)[
+                term.places
+            ]
+            margin = self.uncertainty.critical(confidence) * self.uncertainty.errors(contrasts)
+        shaped = (
+            each.reshape(list(map(len, grids)))
+            for each in (values, values - margin, values + margin)
+        )
+        return Effect(label, self.strength(term), features, grids, *shaped)
+
+
+def _grid(feature: Feature, period: float | None, most_levels: int, count: int) -> Array:
+    if feature.kind == "levels":
+        return commonest(feature, most_levels)
+    values = grid(feature, count)
+    if period is None or np.ptp(values) <= period:
+        return values
+    # One cycle is enough. Whole days or months say nothing of the times between them.
+    cycle = np.linspace(0, period, count)
+    return values[0] + (cycle if (np.diff(values) % 1).any() else np.unique(np.floor(cycle)))
