@@ -184,6 +184,7 @@ def sizes():
     def trial(random, rows):
         X = pd.DataFrame({"x": random.uniform(size=rows), "z": random.uniform(size=rows)})
         X = X.assign(g=pd.Categorical(np.arange(rows) % 4), shop=np.arange(rows) // 5)
+        X = X.assign(w=random.uniform(size=rows), half=np.arange(rows) % 2)
         eta = np.sin(3 * X.x.to_numpy())
         draws = {
             "normal": random.normal(eta),
@@ -198,6 +199,17 @@ def sizes():
                 model = DistributionalMLERegressor(family, features={first: [Smooth("x"), term]})
                 table = anova(model.fit(X, y)).to_frame()
                 yield f"{name}, {family}", table.p_value[table.term != "Smooth(x)"].item() < 0.05
+        for name, loc, terms in (
+            ("smooth by a factor", ["x", Smooth("z", by="half")], "linear"),
+            ("surface", ["x", Smooth("z", "w")], "linear"),
+            ("automatic smooth", ["x", "z"], "auto"),
+        ):
+            model = HeteroscedasticMLERegressor(loc_features=loc, scale_features=[], terms=terms)
+            table = anova(model.fit(X, random.normal(2 * X.x))).to_frame()
+            yield (
+                f"{name}, normal",
+                table.p_value[table.term.str.startswith("Smooth(z")].item() < 0.05,
+            )
         model = HeteroscedasticMLERegressor(
             loc_features=[Smooth("x")], scale_features=[Smooth("z")]
         )

@@ -1,6 +1,7 @@
 import runpy
 import subprocess
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -10,7 +11,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse, special, stats
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -24,6 +25,7 @@ from sklearn_mle import (
 )
 from sklearn_mle.families import FAMILIES, Binomial
 from sklearn_mle.inference import profile_interval
+from sklearn_mle.terms import Smooth
 
 from .zoo import family_of
 
@@ -276,3 +278,108 @@ def test_a_subclass_of_binomial_has_trials(links):
     )
     displays = (plot.ResidualDisplay.from_estimator(m, X, y, sample_weight=trials) for m in models)
     assert_allclose(*(display.residuals for display in displays))
+
+
+@pytest.fixture(scope="module")
+def shops():
+    """A raw table at the scale of house prices, with a fit of each kind of term."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.uniform(0, 3, (600, 3)), columns=["a", "b", "c"])
+    X["$town$"] = [f"$\\town{code}$" for code in random.integers(0, 40, 600)]
+    X["kind"], X["day"] = random.choice(["p", "q"], 600), pd.date_range("2020-01-01", periods=600)
+    weekend = X.day.dt.dayofweek > 4
+    y = 1e5 * random.normal(
+        9 + 3 * np.sin(2 * X.a) * (X.kind == "p") + X.b * X.c / 3 + weekend, 0.3
+    )
+    terms = ["$town$", Smooth("a", by="kind"), Smooth("b", "c"), Smooth("day", period=7)]
+    return X, y, HeteroscedasticMLERegressor(loc_features=terms, scale_features=["a"]).fit(X, y)
+
+
+def overlaps(ax):
+    ax.figure.canvas.draw()
+    low, high = sorted(ax.get_xlim())
+    shown = [t for t in ax.get_xticklabels() if low <= t.get_position()[0] <= high]
+    boxes = [text.get_window_extent() for text in shown if not 0 < text.get_rotation() < 90]
+    return any(left.overlaps(right) for left, right in pairwise(boxes))
+
+
+def test_effects_are_the_terms_own_and_the_strongest_come_first(shops):
+    X, _, model = shops
+    display = plot.EffectDisplay.from_estimator(model, X)
+    labels = [effect.label for effect in display.effects]
+    assert labels == ["Smooth(a, by=kind)", "Smooth(b, c)", "Smooth(day)", "$town$"]
+    curves, surface, cycle, _ = display.effects
+    rows = X.iloc[[0] * len(curves.grids[0])].assign(a=curves.grids[0], kind="q")
+    assert_allclose(np.diff(curves.values[:, 1]), np.diff(model.predict(rows)), atol=1e-4)
+    assert (surface.values.shape, len(cycle.values)) == ((30, 30), 8)
+    assert not any(map(overlaps, display.ax_))
+    assert len(plot.EffectDisplay.from_estimator(model, X, terms="kind").effects) == 1
+
+
+def test_a_line_has_the_band_of_its_slope_in_the_users_units(data):
+    X = pd.DataFrame({"size": 50 + 10 * data[0][:, 0], "kind": list("abc") * 200})
+    encode = make_column_transformer((OneHotEncoder(), ["kind"]), remainder=StandardScaler())
+    model = make_pipeline(encode, GaussianMLERegressor()).fit(X, data[1])
+    line, levels = plot.EffectDisplay.from_estimator(model, X).effects
+    slope = GaussianMLERegressor().fit(X, data[1]).summary().to_frame().iloc[1]
+    distance = line.grids[0][-1] - X["size"].mean()
+    assert_allclose(
+        [line.lower[-1], line.upper[-1]], [slope.lower * distance, slope.upper * distance]
+    )
+    assert levels.features[0].levels == ("a", "b", "c")
+    with pytest.raises(ValueError, match="no terms"):
+        plot.EffectDisplay.from_estimator(model, X, parameter="scale")
+    with pytest.raises(ValueError, match="terms must be among 'kind', 'size'"):
+        plot.EffectDisplay.from_estimator(model, X, terms=["colour"])
+
+
+def test_plots_by_a_category_name_its_levels_without_collisions(shops):
+    X, y, model = shops
+    for display in (plot.PredictionBandDisplay, plot.ResidualDisplay, plot.CalibrationDisplay):
+        axes = np.ravel(display.from_estimator(model, X, y, feature="$town$").ax_)
+        assert {text.get_text() for text in axes[-1].get_xticklabels()} < set(X["$town$"])
+        assert not any(map(overlaps, axes))
+
+
+def test_calibration_and_worms_take_each_level_by_itself(shops, axes):
+    X, y, model = shops
+    found = plot.CalibrationDisplay.from_estimator(model, X, y, feature="kind", ax=axes).by_feature
+    covered = pd.Series(model.predict_dist(X).covers(y)).groupby(X.kind).mean()
+    assert_allclose(found.coverage, covered[found.value])
+    worms = plot.WormDisplay.from_estimator(model, X, y, feature="kind", ax=axes[:2]).residuals
+    expected = special.ndtri(model.predict_dist(X).cdf(y))[X.kind == "q"]
+    assert_allclose(worms["kind: q"], expected, atol=1e-9)
+
+
+def test_centiles_are_the_quantiles_of_the_reference_row(shops, axes):
+    X, y, model = shops
+    options = {"feature": "a", "by": "kind", "q": [0.1, 0.9], "reference": X[5:6], "ax": axes[:2]}
+    x, found = plot.CentileDisplay.from_estimator(model, X, y, **options).curves["kind: q"]
+    rows = X.iloc[[5] * len(x)].assign(a=x, kind="q")
+    assert_allclose(found, model.predict_quantile(rows, [0.1, 0.9]))
+
+
+def test_survival_curves_are_the_familys_within_their_bands(data, random, axes):
+    X, times = data[0], np.exp(data[0][:, 0]) * random.weibull(2, 600)
+    model = DistributionalMLERegressor("weibull", censoring=(None, 2)).fit(X, times.clip(0, 2))
+    found = plot.SurvivalDisplay.from_estimator(model, [[0], [1]], times=[0.5, 1, 3], ax=axes[0])
+    scale, shape = (values[:, None] for values in model.predict_parameters([[0], [1]]).values())
+    assert_allclose(found.curves, stats.weibull_min.sf(found.times, shape, 0, scale))
+    assert (np.diff([found.bands[0], found.curves, found.bands[1]], axis=0) > 0).all()
+    assert found.bands.min() >= 0 and found.bands.max() <= 1
+
+
+def test_many_coefficients_are_cut_to_the_clearest_and_sorted(random):
+    X = random.normal(size=(1000, 300))
+    model = GaussianMLERegressor().fit(X, X[:, 200] - X[:, 100] + random.normal(size=1000))
+    display = plot.CoefficientDisplay.from_estimator(model)
+    assert display.columns["term"][[0, -1]].tolist() == ["x200", "x100"]
+    assert display.figure_.get_figheight() < 7
+
+
+def test_one_wide_interval_does_not_flatten_the_bands(data):
+    X, y = np.hstack([data[0], data[0] ** 2]), data[1]
+    model = GaussianMLERegressor().fit(X, y)
+    X[0, 1] = 1e4
+    display = plot.PredictionBandDisplay.from_estimator(model, X, y, feature=0)
+    assert np.ptp(display.intervals[0.9]) > 100 * np.ptp(y) > 50 * np.ptp(display.ax_.get_ylim())

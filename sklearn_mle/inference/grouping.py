@@ -1,5 +1,6 @@
 """Gather a model's coefficients into the terms that a user thinks of."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,8 @@ class Term(NamedTuple):
     columns: tuple[int, ...]
     #: What the fit says of it, if it has a strength of its own.
     penalised: FittedTerm | None
+    #: The name of each coefficient's own ridge, or "" if it has none.
+    ridges: Array
 
 
 def user_names(inner: Unwrapped) -> list[str]:
@@ -64,38 +67,39 @@ def factors_of(functions: Any) -> list[Any]:
     return [functions]
 
 
-def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int]]]:
-    """Return the term's label and the estimator's columns, for each column of the design."""
+def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int], str]]:
+    """Return the term's label, the estimator's columns and the ridge, for each of the design's."""
     own, given = labels(inner.names(), range(inner.estimator.n_features_in_)), user_names(inner)
     plain = [name if at is None else given[at] for name, at in zip(own, sources(inner))]
     if model.formula is None:
-        return [(label, [column]) for column, label in enumerate(plain)]
+        return [(label, [column], "") for column, label in enumerate(plain)]
     # A formula knows the names that reached it, which are x0, x1, ... after an array.
     reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
     found = []
     for piece in model.formula.pieces:
         columns = [factor.column for factor in factors_of(piece.functions)]
         label = plain[columns[0]] if piece.label == reached[columns[0]] else piece.label
-        found += [(label, columns)] * len(piece.names)
+        ridge = "" if piece.prior in ("plain", "free") else piece.prior
+        found += [(label, columns, ridge)] * len(piece.names)
     return found
 
 
 def group_terms(inner: Unwrapped, model: Posterior) -> list[Term]:
     """Return every term but the intercepts. Each of a curve's arguments is one."""
     of_columns = _column_terms(inner, model)
-    places: dict[tuple[str, str], list[int]] = {}
-    columns: dict[tuple[str, str], list[int]] = {}
+    members: dict[tuple[str, str], list[tuple[int, list[int], str]]] = {}
     owners = model.predictor.labels(model.response.family.parameters, range(len(of_columns)))
     for place, (parameter, column) in enumerate(owners):
         if column != "intercept":
-            label, used = (column, []) if isinstance(column, str) else of_columns[column]
-            places.setdefault((parameter, label), []).append(place)
-            columns.setdefault((parameter, label), []).extend(used)
+            label, used, ridge = (column, [], "") if isinstance(column, str) else of_columns[column]
+            members.setdefault((parameter, label), []).append((place, used, ridge))
     penalised = {}
     if (formula := model.formula) is not None:
         written = {piece.label for piece in formula.pieces if piece.prior != "plain"}
         penalised = {term[:2]: FittedTerm(*term) for term in formula.terms if term[1] in written}
-    return [
-        Term(*key, np.array(own), tuple(dict.fromkeys(columns[key])), penalised.get(key))
-        for key, own in places.items()
-    ]
+    terms = []
+    for key, own in members.items():
+        places, columns, ridges = zip(*own)
+        distinct = tuple(dict.fromkeys(chain(*columns)))
+        terms.append(Term(*key, np.array(places), distinct, penalised.get(key), np.array(ridges)))
+    return terms

@@ -3,8 +3,8 @@
 A penalised term's estimate is shrunk by a strength that was chosen to suit it, so its test undoes
 the penalty. With posterior mean b, covariance V and prior precision P, the score for the term is
 ``V^-1 b`` and its information is ``V^-1 - P``; neither depends on that strength. The test takes the
-best-informed directions of the score, as Neyman's (1937) smooth test does. For a random effect it
-is the F test of the groups.
+best-informed directions of the score, as Neyman's (1937) smooth test does. A random effect's is
+Lin's (1997) sum of the levels' squared scores, which for balanced normal groups is their F test.
 """
 
 from collections.abc import Iterator
@@ -21,21 +21,21 @@ from ..linalg.design import WIDE
 from ..report import Report
 from .fitted import terms as coefficient_labels
 from .grouping import Term, group_terms
-from .uncertainty import Options, Uncertainty, dense_columns
+from .uncertainty import Options, Uncertainty
 
 #: A direction is tested if it has this share of the most information, or more than its prior has.
 #: That leaves a spline its line and its three smoothest bends.
 _LEAST_INFORMATION = 0.02
 #: On a scale of correlations, a singular value below this is rounding error.
 _ROUNDING = 1e-7
-#: A prior is known if it gives the term's effective degrees of freedom to this relative error.
-_DF_ACCURACY = 1e-4
+#: The data say next to nothing of the roughest bend of a spline with so many coefficients.
+_WIDE_SPLINE = 6
 _REASONS = {
     "aliased": "Aliased with other terms, so adding nothing to test",
     "bound": "At a bound, where the test does not hold",
     "unbounded": "Without a finite estimate, so without a Wald test (use likelihood_ratio_test)",
     "shrunk": "Shrunk by a penalty, so without a test (refit with method='ml' and no penalty)",
-    "large": f"With over {WIDE:,} coefficients, which are too many to test at once",
+    "large": "With too many coefficients for a test in this model, or under this covariance",
     "singular": "With more coefficients than the clusters or the residuals can test",
     "chosen": "Chosen from many pairs by these same data, so without a test",
     "rough": "Tested with their penalty in place, which is approximate and cautious",
@@ -70,6 +70,35 @@ def _wald(estimates: Array, root: Array) -> Test:
     return Test(len(estimates), np.square((estimates / sizes) @ axes / errors).sum())
 
 
+def _pooled(scores: Array, variances: Array) -> Test:
+    """Refer independent scores' sum of squares to a chi-squared with its mean and variance."""
+    scale = variances @ variances / variances.sum()
+    return Test(variances.sum() / scale, np.square(scores).sum() / scale)
+
+
+def _inverse(root: Array) -> Array:
+    """Return the precision that goes with a root of a covariance."""
+    root, errors = _unit_rows(root)
+    return linalg.pinvh(root @ root.T) / np.outer(errors, errors)
+
+
+def _priors(root: Array, ridges: Array, effective_df: float) -> Array | None:
+    """Return the prior precision of each of a term's coefficients, if its posterior shows that.
+
+    A wide spline's is its least posterior precision. That of the last ridge is whatever gives the
+    term its effective degrees of freedom.
+    """
+    last, *others = sorted((ridges == name for name in set(ridges) - {""}), key=np.sum) or [None]
+    if any(own.sum() < _WIDE_SPLINE for own in others):
+        return None
+    priors, variances = np.zeros(len(root)), np.vecdot(root, root)
+    for own in others:
+        priors[own] = np.linalg.eigvalsh(_inverse(root)[own][:, own])[0]
+    if last is not None:
+        priors[last] = max(len(root) - effective_df - priors @ variances, 0) / variances[last].sum()
+    return priors
+
+
 class TermTests:
     """The tests of one fitted model."""
 
@@ -78,10 +107,6 @@ class TermTests:
         #: The root of the posterior covariance before any correction, unless the fit is a blend.
         equations = self.model.equations or ()
         self.posterior: Any = equations[0][1] if len(equations) == 1 else None
-
-    def _root(self, places: Array) -> Array:
-        root, rest = self.uncertainty.root[places], self.model.sparse_root
-        return root if rest is None else np.hstack([root, dense_columns(rest[places])])
 
     @cached_property
     def _dependences(self) -> tuple[Array, Array]:
@@ -96,19 +121,8 @@ class TermTests:
         moves[aliased] = found
         return moves, sizes
 
-    @cached_property
-    def _precisions(self) -> Array:
-        """Each raw coefficient's prior precision p, from ``prior_errors**2 = V**2 @ p``."""
-        model, precisions = self.model, np.zeros(len(self.model.mode))
-        own = np.flatnonzero(np.isin(model.status, ("shrunk", "basis")))
-        root, errors = _unit_rows(self.posterior[own])
-        shares = np.square(np.broadcast_to(model.prior_errors, len(precisions))[own] / errors)
-        squares = np.square(root @ root.T)
-        precisions[own] = linalg.lstsq(squares, shares, lapack_driver="gelsy")[0] / errors**2
-        return precisions
-
     def _plain(self, places: Array) -> Test:
-        estimates, root = self.model.mode[places], self._root(places)
+        estimates, root = self.model.mode[places], self.uncertainty.root[places]
         if not (self.model.status[places] == "aliased").any():
             return _wald(estimates, root)
         moves, sizes = (values[places] for values in self._dependences)
@@ -130,36 +144,47 @@ class TermTests:
 
     def _penalised(self, term: Term, effective_df: float) -> Test:
         places, held = term.places, self._held(term.parameter)
-        if self.posterior is None or self.model.sparse_root is not None:
-            return self._rough(places, effective_df)
-        prior, variances = self._precisions[places], np.square(self.posterior[places]).sum(axis=1)
-        if not np.isclose(np.sum(1 - prior * variances), effective_df, _DF_ACCURACY, _ROUNDING**2):
+        if (
+            self.posterior is None
+            or (prior := _priors(self.posterior[places], term.ridges, effective_df)) is None
+        ):
             return self._rough(places, effective_df)
         others, sizes = _unit_rows(self.posterior[held])
         regression = np.linalg.lstsq(others.T, self.posterior[places].T)[0].T / sizes
-        posterior, errors = _unit_rows(self.posterior[places] - regression @ self.posterior[held])
-        precision = linalg.pinvh(posterior @ posterior.T) / np.outer(errors, errors)
+        precision = _inverse(self.posterior[places] - regression @ self.posterior[held])
         information, directions = np.linalg.eigh(precision - np.diag(prior))
         penalties = prior @ directions**2
-        kept = information >= np.minimum(_LEAST_INFORMATION * information[-1], penalties)
-        kept &= information > _ROUNDING * np.maximum(
-            information[-1], _LEAST_INFORMATION * penalties
-        )
-        if not kept.any():
+        least = _ROUNDING * np.maximum(information[-1], _LEAST_INFORMATION * penalties)
+        if not (is_random := term.penalised is not None and term.penalised.std is not None):
+            least = np.maximum(least, np.minimum(_LEAST_INFORMATION * information[-1], penalties))
+        if not (directions := directions[:, information > least]).size:
             return Test(0, reason="aliased")
-        directions = directions[:, kept] / np.sqrt(information[kept])
         # The root's further columns are the strengths' own errors, which the score does not have.
-        root = self.uncertainty.root[:, : posterior.shape[1]]
+        root = self.uncertainty.root[:, : self.posterior.shape[1]]
         root, to_scores = root[places] - regression @ root[held], directions.T @ precision
         variance = (moves := to_scores @ root) @ moves.T - (directions.T * prior) @ directions
         variances, axes = np.linalg.eigh(variance)
-        root = axes * np.sqrt(np.maximum(variances, 0))
-        return _wald(to_scores @ self.model.mode[places], root)
+        scores, variances = to_scores @ self.model.mode[places], np.maximum(variances, 0)
+        return _pooled(scores, variances) if is_random else _wald(scores, axes * np.sqrt(variances))
 
     def _rough(self, places: Array, effective_df: float) -> Test:
         """Refer the shrunk estimate to a chi-squared with more than its expected value."""
-        test = _wald(self.model.mode[places], self._root(places))
+        test = _wald(self.model.mode[places], self.uncertainty.root[places])
         return test if test.reason else Test(np.ceil(effective_df), test.statistic, "rough")
+
+    def _eliminated(self, term: Term, variances: Array) -> Test:
+        """Test a large factor, whose levels have these variances alone, beside the dense root."""
+        estimates, root = self.model.mode[term.places], self.uncertainty.root[term.places]
+        if term.penalised is not None:  # each level's own score, with all else held
+            prior = (len(root) - term.penalised.effective_df) / (
+                variances.sum() + np.vdot(root, root)
+            )
+            test = _pooled(estimates / variances, np.maximum(1 / variances - prior, 0))
+            return test._replace(df=test.df - 1)
+        estimates, root = estimates / np.sqrt(variances), root / np.sqrt(variances)[:, None]
+        shared = estimates @ root  # Woodbury's identity
+        explained = shared @ np.linalg.solve(np.eye(len(shared)) + root.T @ root, shared)
+        return Test(len(estimates), float(estimates @ estimates - explained))
 
     def test(self, term: Term) -> Test:
         """Test one term."""
@@ -169,6 +194,11 @@ class TermTests:
                 return Test(reason=code)
         if term.penalised is not None and term.label.startswith("Pair("):
             return Test(reason="chosen")
+        if self.model.sparse_root is not None and (own := self.model.sparse_root[term.places]).nnz:
+            alone = own.nnz == len(np.unique(own.indices)) and (np.diff(own.indptr) == 1).all()
+            # Neither a sandwich nor an overdispersion reaches what each level has alone.
+            exact = self.uncertainty.name == "model" and not self.model.overdispersion
+            return self._eliminated(term, own.data**2) if alone and exact else Test(reason="large")
         if len(term.places) > WIDE:
             return Test(reason="large")
         if term.penalised is None:
