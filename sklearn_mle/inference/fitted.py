@@ -21,13 +21,16 @@ from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..terms.base import Linearised
 
 
-def find_model(estimator: Any) -> tuple[Unwrapped, Model]:
-    """Return the estimator inside its wrappers, and its model."""
+def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model]:
+    """Return the estimator inside its wrappers, and its model.
+
+    Where networks gave way to a linear model, that one is returned, unless ``networks`` is set.
+    """
     inner = unwrap(estimator)
     if not hasattr(inner.estimator, "_single_model"):
         raise TypeError(f"{type(inner.estimator).__name__} is not an estimator from sklearn_mle.")
     model = inner.estimator._single_model()
-    if isinstance(model, LinearFallback):  # the networks gave way to a model with coefficients
+    if isinstance(model, LinearFallback) and not networks:
         model = replace(model.linear, formula=model.formula, notes=model.notes)
     return inner, model
 

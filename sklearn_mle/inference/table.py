@@ -193,7 +193,7 @@ def summary(
     """
     check_level(confidence, "confidence")
     options = Options(X, y, covariance, groups, sample_weight, lags)
-    inner, model = find_model(estimator)
+    inner, model = find_model(estimator, networks=True)
     title, header, notes = type(inner.estimator).__name__, _header(model), list(model.notes)
     if inner.target_steps:
         notes.append("These figures describe the transformed target.")
