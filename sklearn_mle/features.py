@@ -10,7 +10,8 @@ from scipy import sparse
 from ._typing import Array
 from .data.columns import labels, select_columns
 from .data.inputs import describe_columns
-from .data.schema import Schema
+from .data.sample import Sample, read_sample
+from .data.schema import Schema, as_frame
 
 _MICROSECONDS_A_DAY = 86_400e6
 _TIME_TYPES = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
@@ -85,6 +86,15 @@ def _as_array(X: Any) -> Array:
     """Return rows as an array. Those that mix text and numbers keep their numbers."""
     array = np.asarray(X)
     return np.array(X, object) if array.dtype.kind in "SU" else array
+
+
+def read_rows(X: Any, y: Any, weight: Any = None, groups: Any = None, names: Any = ()) -> Sample:
+    """`read_sample`, where X may be a list of dicts or None for no features, and y None."""
+    X = np.empty((len(y), 0)) if X is None and y is not None else as_frame(X, names)
+    if X is None:
+        raise ValueError("This needs the rows X.")
+    count = X.shape[0] if hasattr(X, "shape") else len(X)
+    return read_sample(X, np.zeros(count) if y is None else y, weight, groups)
 
 
 def read_feature(X: Any, feature: str | int, argument: str = "feature") -> Feature:

@@ -51,7 +51,7 @@ def test_a_total_of_any_family_is_that_of_its_rows_once_the_fit_is_sure(name):
     total, rows = predict_total(model, X[:301], groups, n_draws=500), model.predict_dist(X[:301])
     deviation = np.sqrt(np.bincount(groups, rows.var()))
     assert_allclose((total.mean() - np.bincount(groups, rows.mean())) / deviation, 0, atol=0.15)
-    assert_allclose(total.std()[1], deviation[1], 0.12)
+    assert np.isinf(deviation[1]) or total.std()[1] == pytest.approx(deviation[1], 0.12)
     assert_allclose(total[0].cdf(rows[0].ppf(LEVELS)), rows[0].cdf(rows[0].ppf(LEVELS)), atol=0.02)
     assert total.kind != "discrete" or not (total.draws % 1).any()
 

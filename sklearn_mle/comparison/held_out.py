@@ -9,9 +9,10 @@ from sklearn.model_selection import GroupKFold, check_cv
 from sklearn.utils.parallel import Parallel, delayed
 
 from ..compose import predict_dist
-from ..data.sample import Sample, read_sample
+from ..data.sample import Sample
 from ..distributions import Distribution
 from ..distributions.gathered import Gathered
+from ..features import read_rows
 from .fitting import fit_copy, takes_weights
 from .folds import Split
 
@@ -63,7 +64,7 @@ def cross_val_predict_dist(
     >>> float(held_out.covers(y, 0.9).mean().round(1))
     0.9
     """
-    sample = read_sample(X, y, sample_weight, groups)
+    sample = read_rows(X, y, sample_weight, groups)
     if sample.weight is not None and not takes_weights(estimator):
         raise ValueError("sample_weight was given, but it does not reach this estimator's fit.")
     grouped = isinstance(cv, Integral) and groups is not None

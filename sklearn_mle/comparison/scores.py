@@ -63,7 +63,7 @@ def _score_rows(
 ) -> tuple[dict[str, Array], list[str]]:
     """Return the scores that exist for each row, and the reasons why others do not."""
     if y.ndim == 2:
-        note = "y is intervals, which only the log-likelihood can score."
+        note = "y is intervals, or times and events, which only the log-likelihood can score."
         return {"log_likelihood": distribution.logpdf(y)}, [note]
     scores: dict[str, Array] = {}
     notes = []
@@ -104,7 +104,9 @@ def score_fold(
     means = dict.fromkeys(SCORES, np.nan) | {"fit_time": perf_counter() - start}
     prediction, notes = _predict(fitted, test.X), []
     if len(prediction) != len(test.y) or (test.y.ndim == 2 and not _has_distribution(fitted)):
-        raise ValueError("y must be a single target, unless every model has censoring='interval'.")
+        raise ValueError(
+            "y must be a single target, unless every model has censoring='interval' or 'right'."
+        )
     if sample.weight is not None and not takes_weights(model):
         notes.append("Takes no weights, so it is fitted without them and scored with them.")
 

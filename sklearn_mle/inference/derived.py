@@ -8,7 +8,6 @@ import numpy as np
 from ..data.columns import listed
 from ..distributions.base import check_level
 from ..report import Report
-from .fitted import coded_rows
 from .propagation import Propagated
 from .quantities import OfRows, of_coefficients
 from .shrinkage import unshrunk
@@ -22,6 +21,14 @@ _LOPSIDED = (
     "Censoring or truncation has left the coefficients' uncertainty far from normal, so these "
     "intervals are rough."
 )
+
+
+def _reads_names(uncertainty: Uncertainty, quantity: Any) -> bool:
+    """Return whether a quantity is a function of the coefficients, and not of a distribution."""
+    try:
+        return callable(quantity) and bool(of_coefficients(uncertainty, quantity, 0.0))
+    except AttributeError:
+        return False
 
 
 def _of_rows(rows: OfRows, quantity: Any, observed: bool) -> Propagated:
@@ -63,7 +70,8 @@ def estimate(
     quantity : str or callable, default="mean"
         "mean" is the mean of y, and any other name is a parameter of the family. A function takes
         the rows' distribution at one value of the coefficients, and returns a number or an array.
-        With ``X=None`` it takes the coefficients by name, as `covariance` names them.
+        With ``X=None`` it takes the coefficients by name, as `covariance` names them; for a model
+        without features, it may take the one distribution instead.
     confidence : float, default=0.95
     observed : bool, default=False
         Describe what would be recorded, after censoring and truncation.
@@ -90,11 +98,13 @@ def estimate(
     check_level(confidence, "confidence")
     if not isinstance(training, tuple | list) or len(training) != 2:
         raise TypeError("training must be the pair (X, y) that the model was fitted to.")
-    if training[0] is None and options.get("covariance", "model") != "model":
+    if training[1] is None and options.get("covariance", "model") != "model":
         raise ValueError("A fitted model keeps no rows, so this needs training=(X, y).")
     uncertainty = Uncertainty.of(estimator, Options(*training, **options))
     inner, model, critical = uncertainty.inner, uncertainty.model, uncertainty.critical(confidence)
     notes = [_LOPSIDED] * (model.draws is not None) + [*model.notes] * (not model.converged)
+    if X is None and not inner.estimator.n_features_in_ and not _reads_names(uncertainty, quantity):
+        X = np.empty((1, 0))
     if X is None and not callable(quantity):
         raise ValueError("With X=None, quantity must be a function of the named coefficients.")
     with np.errstate(all="ignore"):
@@ -106,7 +116,7 @@ def estimate(
                     "gives no error. For aliased columns, compare rows of X instead."
                 )
         else:
-            coded = coded_rows(inner.estimator, inner.features(X))
+            coded = inner.estimator._checked(inner.features(X))
             rows = OfRows(unshrunk(uncertainty), coded, critical)
             found = _of_rows(rows, quantity, observed and not model.response.complete)
     if np.isinf(found.upper - found.lower).any():

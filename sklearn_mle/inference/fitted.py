@@ -10,7 +10,6 @@ from .._typing import Matrix
 from ..compose import Unwrapped, unwrap
 from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
-from ..data.inputs import check_finite
 from ..data.rows import block_length, block_slices, take_rows
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
@@ -61,14 +60,6 @@ def coefficient_names(inner: Unwrapped, model: Posterior) -> list[str]:
     return [name if owner == pairs[0][0] else f"{owner}: {name}" for owner, name in pairs]
 
 
-def coded_rows(estimator: Any, X: Any) -> Matrix:
-    """Return the rows that reach a bare estimator as numbers, after its checks."""
-    table = estimator._table(X)
-    if estimator.model_.formula is None:
-        check_finite(table.values, table.names)
-    return table.values
-
-
 def linearised(model: Posterior, X: Matrix) -> Linearised:
     """Return the predictor at its mode, on some coded rows."""
     return model.predictor.at(X if model.formula is None else model.formula.expand(X), model.mode)
@@ -86,7 +77,7 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
 
     Its coefficients are zero at the fit, and their covariance is the identity.
     """
-    if X is None or y is None:
+    if y is None or (X is None and inner.estimator.n_features_in_):
         raise ValueError("A fitted model keeps no rows, so this needs the training X and y again.")
     estimator, X = inner.estimator, inner.features(X)
     model: Any = find_model(estimator)[1]
@@ -95,7 +86,7 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     data = estimator._read(
         X, inner.targets(y), sample_weight, model.response, weighting, formula and formula.schema
     )
-    estimator._check_columns(X, data.names, data.rows.n_columns)
+    estimator._check_columns(X, data.names, data.n_features)
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
     rows = rows if formula is None else formula.expanded(rows)
     likelihood = Likelihood(

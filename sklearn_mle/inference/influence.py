@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from .._typing import Array
 from ..data.inputs import read_scored
 from ..data.rows import Block
-from ..data.sample import Sample, read_sample
-from ..data.schema import as_frame
+from ..data.sample import read_sample
+from ..features import read_rows
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
 from ..posterior.coefficients import Posterior
@@ -108,10 +108,10 @@ def diagnostics(
     137    -5.49      0.25            9.28
     """
     inner, model = find_model(estimator)
-    X = as_frame(X, user_names(inner))
+    X = read_rows(X, np.zeros(len(np.asarray(y))), names=user_names(inner)).X
     targets, weight = read_scored(y, sample_weight, np.shape(X)[0])
     known = ~np.isnan(targets).reshape(len(targets), -1).any(axis=1)
-    sample: Sample = read_sample(X, np.nan_to_num(targets, posinf=np.inf, neginf=-np.inf), weight)
+    sample = read_sample(X, np.nan_to_num(targets, posinf=np.inf, neginf=-np.inf), weight)
     given = sample if known.all() else sample.take(np.flatnonzero(known))
     rows = np.flatnonzero(known & (sample.weights > 0))
     values, notes = np.full((3, len(targets)), np.nan), []

@@ -13,15 +13,13 @@ from numpy.typing import ArrayLike
 from .._typing import Array, Eta, Matrix, Values
 from ..data.columns import listed, select_columns
 from ..data.inputs import describe_columns
-from ..data.sample import read_sample
-from ..data.schema import as_frame
 from ..distributions.base import check_level
 from ..families import Family
 from ..families.links import LINKS
-from ..features import Feature, read_feature
+from ..features import Feature, read_feature, read_rows
 from ..report import Report
-from .fitted import blocks, coded_rows, linearised
-from .grouping import group_terms, user_names
+from .fitted import blocks, linearised
+from .grouping import group_terms, sources, user_names
 from .uncertainty import Options, Uncertainty
 
 #: The difference step in a column, as a share of its standard deviation. Near zero, a positive
@@ -76,7 +74,7 @@ class _Margins:
         self.left_out: dict[str, list[str]] = {}
 
     def _coded(self, X: Any) -> Matrix:
-        return coded_rows(self.inner.estimator, self.inner.features(X))
+        return self.inner.estimator._checked(self.inner.features(X))
 
     def sum(self, feature: Feature, values: Array, weight: Array) -> Sum:
         """Return the means with these values in one column."""
@@ -92,8 +90,9 @@ class _Margins:
         gradient = np.zeros(len(self.model.mode))
         for rows, part in blocks(self.model, coded):
             block = linearised(self.model, part)
-            means[rows] = mean = family.prediction(block.eta)
-            slopes = _mean_slopes(family, block.eta, mean)
+            eta = self.model.response.given(block.eta, part)
+            means[rows] = mean = family.prediction(eta)
+            slopes = _mean_slopes(family, eta, mean)
             scores = [weight[rows] * slope for slope in slopes]
             gradient = gradient + block.gradient(scores)
         return Sum(means, gradient)
@@ -209,7 +208,7 @@ def marginal_effects(
     y : array-like of shape (n_samples,), optional
         Only for such a covariance.
     features : columns, optional
-        As ``ColumnTransformer`` takes them. By default, all.
+        As ``ColumnTransformer`` takes them. By default, all but any trials, entry and precision.
     confidence : float, default=0.95
     sample_weight : array-like of shape (n_samples,), optional
         Weights the average.
@@ -232,12 +231,18 @@ def marginal_effects(
     """
     check_level(confidence, "confidence")
     uncertainty = Uncertainty.of(estimator, Options(X, y, sample_weight=sample_weight, **options))
-    X = as_frame(X, user_names(uncertainty.inner))
-    sample = read_sample(X, np.zeros(np.shape(X)[0]), sample_weight)
+    sample = read_rows(X, None, sample_weight, names=user_names(uncertainty.inner))
+    X = sample.X
     unit = _target_slope(uncertainty, X)
     chosen = select_columns(
         "all" if features is None else features, X, *describe_columns(X), "features"
     )
+    if features is None:
+        known = uncertainty.model.response.columns.values()
+        chosen = np.setdiff1d(
+            chosen,
+            [at for at in map(sources(uncertainty.inner).__getitem__, known) if at is not None],
+        )
     with np.errstate(all="ignore"):
         margins = _Margins(uncertainty, sample.X, sample.weights)
         with warnings.catch_warnings(action="ignore"):  # those of X itself have just been given

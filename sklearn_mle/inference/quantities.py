@@ -63,7 +63,7 @@ class OfRows:
         eta, centre, error = np.empty((3, self.n_rows))
         for rows, X in blocks(self.model, self.X):
             block = linearised(self.model, X)
-            eta[rows] = self._unbiased(block.eta)[index]
+            eta[rows] = self.model.response.given(self._unbiased(block.eta), X)[index]
             centre[rows] = eta[rows] + self._shift(block, index)
             error[rows] = np.sqrt(self.uncertainty.variances(block, index))
         link, own = LINKS[self.family.links[index]], LINKS[self.family.plain.links[index]]
@@ -102,14 +102,18 @@ class OfRows:
     def of_parameters(self, quantity: Callable[[Eta], Any], separate: bool = False) -> Propagated:
         """Return a function of the link-scale parameters, which may be known to go row by row."""
         eta, centre, roots = self._row_roots()
-        value = _numbers(quantity(list(eta)))
+
+        def at(parameters: Array) -> Array:
+            return _numbers(quantity(self.model.response.given(list(parameters), self.X)))
+
+        value = at(eta)
 
         def by_row(point: Array) -> Array:
             moved = centre + np.einsum("ijn,jn->in", roots, point)
-            return _numbers(quantity(list(moved))).reshape(self.n_rows, -1).T
+            return at(moved).reshape(self.n_rows, -1).T
 
         def jointly(point: Array) -> Array:
-            return _numbers(quantity(list(centre + moves @ point))).ravel()
+            return at(centre + moves @ point).ravel()
 
         if value.shape[:1] == (self.n_rows,) and (separate or is_separate(by_row, eta.shape)):
             found = propagate(by_row, eta.shape, self.critical)
@@ -144,7 +148,7 @@ class OfRows:
 
         def of_parameters(eta: Eta) -> Any:
             rows: Any = member(*with_dispersion(model, *self.family.working(eta)), self.n_rows)
-            return quantity(inner.in_user_units(model.recorded(rows) if observed else rows))
+            return quantity(inner.in_user_units(model.recorded(rows, self.X) if observed else rows))
 
         return self.of_parameters(of_parameters)
 

@@ -11,8 +11,9 @@ from ..compose import predict_dist, unwrap
 from ..data.inputs import at_limits, finite_limits
 from ..data.sample import Sample
 from ..distributions import Distribution, Recorded, Transformed
+from ..distributions.followed import Followed
 from ..families import Binomial, Family
-from ..families.observed import OPEN, record_bounds
+from ..families.observed import OPEN, as_intervals, check_events, record_bounds
 from ..families.tails import just_below
 
 _FAR = 1e-3
@@ -78,10 +79,14 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
         sign, distribution = sign * distribution.sign, distribution.underlying
     response = inner.estimator.model_.response
     y = at_limits(inner.targets(sample.y), finite_limits(response.censoring, response.truncation))
-    if (y.ndim == 2) != (response.censoring == "interval"):
+    if (y.ndim == 2) != response.paired:
         raise ValueError(
-            f"y must have two columns with censoring='interval', and else one; got shape {y.shape}."
+            "y must have two columns with censoring='interval' or 'right', and else one; got shape "
+            f"{y.shape}."
         )
+    if response.censoring == "right":
+        check_events(y)
+        y = as_intervals(y, distribution.kind)
     if weights_are_trials(estimator, sample):
         return _of_totals(response.family, distribution.mean(), sample)
     if distribution.kind == "discrete" and y.ndim == 1 and not np.allclose(y, y.round()):
@@ -93,7 +98,11 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
     lower, upper = record_bounds(y, response.censoring, response.truncation)
     exact = distribution.kind == "continuous" and (lower == upper).all()
     ends = [upper] if exact else [just_below(lower, distribution.kind), upper]
-    if response.truncation != OPEN:
+    low, high = response.truncation
+    if response.entry is not None:
+        entry = response.known("entry", inner.estimator._checked(inner.features(sample.X)))
+        distribution = Followed(distribution, OPEN, np.maximum(entry, low), high)
+    elif response.truncation != OPEN:
         distribution = Recorded(distribution, OPEN, response.truncation)
     tails = [_tails(distribution, end) for end in ends]
     below, above = np.stack([tails[0], tails[-1]], axis=1)

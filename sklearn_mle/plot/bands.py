@@ -9,11 +9,10 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..compose import predict_dist
-from ..data.sample import read_sample
-from ..features import read_feature
+from ..features import read_feature, read_rows
 from .axes import jittered, limit_height, name_levels, room_for
 from .base import Display, label, percent
-from .data import centre, grid, rows_at, some_rows, target_name
+from .data import bounds_of, centre, grid, rows_at, some_rows, target_name
 
 _POINTS = 300
 
@@ -94,8 +93,8 @@ class PredictionBandDisplay(Display):
         -------
         PredictionBandDisplay
         """
-        shape = X.shape if hasattr(X, "shape") else np.shape(X)
-        sample = read_sample(X, np.zeros(shape[0]) if y is None else y)
+        sample = read_rows(X, y)
+        shape = np.shape(sample.X)
         sample = sample.take(some_rows(shape[0], subsample, random_state))
         alone = shape[1:] == (1,)
         feature = 0 if feature is None and alone else feature
@@ -114,7 +113,7 @@ class PredictionBandDisplay(Display):
             centre=middle,
             intervals={level: distribution.interval(level) for level in coverages},
             joined=points is not None and not levels,
-            data=None if y is None else (x, sample.y),
+            data=None if y is None else (x, bounds_of(estimator, sample.y)),
             x_label=f"Predicted {name}" if column is None else column.name,
             y_label=target_name(y),
             centre_label=name,

@@ -11,10 +11,10 @@ from sklearn.utils import check_scalar
 
 from .._typing import Array, Values
 from ..compose import predict_dist
-from ..data.sample import effective_size, read_sample
+from ..data.sample import effective_size
 from ..distributions import Transformed
 from ..distributions.base import check_level
-from ..features import read_feature
+from ..features import read_feature, read_rows
 from ..inference.ranks import rank, weights_are_trials
 from .axes import name_levels, room_for
 from .base import REFERENCE, Display, choose_panels, label, percent
@@ -143,7 +143,7 @@ class CalibrationDisplay(Display):
         check_level(coverage)
         for name, count in (("n_bins", n_bins), ("n_groups", n_groups)):
             check_scalar(count, name, (int, np.integer), min_val=1)
-        sample = read_sample(X, y, sample_weight)
+        sample = read_rows(X, y, sample_weight)
         sample = sample.take(np.flatnonzero(sample.weights))
         ranks, distribution = rank(estimator, sample), predict_dist(estimator, sample.X)
         weight = np.ones(len(sample.y)) if weights_are_trials(estimator, sample) else sample.weights

@@ -9,13 +9,12 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..compose import predict_dist
-from ..data.sample import read_sample
 from ..data.schema import as_frame
-from ..features import read_feature
+from ..features import read_feature, read_rows
 from .axes import limit_height
 from .bands import draw_records
 from .base import PanelDisplay, label
-from .data import commonest, grid, rows_at, some_rows, take, target_name
+from .data import bounds_of, commonest, grid, rows_at, some_rows, take, target_name
 
 _MOST_PANELS = 12
 
@@ -105,7 +104,7 @@ class CentileDisplay(PanelDisplay):
         -------
         CentileDisplay
         """
-        sample = read_sample(X, np.zeros(np.shape(X)[0]) if y is None else y)
+        sample = read_rows(X, y)
         along, levels = read_feature(sample.X, feature), sorted(np.atleast_1d(q).tolist())
         if along.kind == "levels":
             raise ValueError(
@@ -137,7 +136,7 @@ class CentileDisplay(PanelDisplay):
             )
             if y is not None:
                 rows = np.intersect1d(rows, drawn)
-                data[title] = along.shown(along.values[rows]), sample.y[rows]
+                data[title] = along.shown(along.values[rows]), bounds_of(estimator, sample.y[rows])
         names = {"x_label": along.name, "y_label": target_name(y)}
         return cls(levels=levels, curves=curves, data=data, **names).plot(ax)
 

@@ -6,9 +6,10 @@ import numpy as np
 from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
-from ..compose import predict_dist
+from ..compose import predict_dist, unwrap
 from ..data.sample import Sample
 from ..distributions import Distribution, Recorded, Transformed
+from ..families.observed import as_intervals
 from ..features import Feature
 
 #: The points on a curve.
@@ -86,6 +87,13 @@ def value_names(feature: Feature, values: Array) -> list[str]:
         return np.datetime_as_string(feature.shown(values), "D" if spread > 20 else "m").tolist()
     digits = 3 + int(np.log10(max(np.nanmax(np.abs(feature.values)) / (spread or np.inf), 1)))
     return [short(value, digits) for value in values]
+
+
+def bounds_of(estimator: Any, y: Array) -> Array:
+    """Return y, with any times and events as the bounds that they put on the times."""
+    response = unwrap(estimator).estimator.model_.response
+    is_timed = response.censoring == "right" and y.ndim == 2
+    return as_intervals(y, response.family.kind) if is_timed else y
 
 
 def target_name(y: Any) -> str:

@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_scalar
 
 from ..data.columns import listed
-from ..data.sample import read_sample
 from ..distributions.base import check_level
+from ..features import read_rows
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
 from .axes import LONGEST_LEVEL, clipped, legend, limit_height, name_levels, shorten_numbers
@@ -110,7 +110,7 @@ class EffectDisplay(PanelDisplay):
                 f"{name!r} has no terms in X's columns to plot. For a curve, use "
                 "PredictionBandDisplay, or estimate for its band."
             )
-        X = read_sample(X, np.zeros(count := np.shape(X)[0])).X
+        X, count = (sample := read_rows(X, None)).X, len(sample.y)
         found = TermEffects(uncertainty, take(X, some_rows(count, _ROWS, 0)), index)
         strengths = {term.label: found.strength(term) for term in own}
         if terms is None:

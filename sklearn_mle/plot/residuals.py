@@ -10,8 +10,7 @@ from scipy import special, stats
 from sklearn.utils import check_random_state
 
 from .._typing import Array
-from ..data.sample import read_sample
-from ..features import read_feature
+from ..features import read_feature, read_rows
 from ..inference.ranks import quantile_residuals
 from .axes import jittered, name_levels, room_for
 from .base import REFERENCE, Display, choose_panels, label
@@ -24,7 +23,7 @@ def read_residuals(
     estimator: Any, X: Any, y: Any, weight: Any, subsample: int | None, random_state: Any
 ) -> tuple[Any, Array]:
     """Return some of the rows that have weight, and their quantile residuals."""
-    sample, random = read_sample(X, y, weight), check_random_state(random_state)
+    sample, random = read_rows(X, y, weight), check_random_state(random_state)
     kept = np.flatnonzero(sample.weights)
     sample = sample.take(kept[some_rows(len(kept), subsample, random)])
     return sample.X, quantile_residuals(estimator, sample, random)

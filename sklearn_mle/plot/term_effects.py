@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ..features import Feature, read_feature
-from ..inference.fitted import coded_rows, linearised
+from ..inference.fitted import linearised
 from ..inference.grouping import Term, factors_of, sources, user_names
 from ..inference.uncertainty import Uncertainty
 from ..terms.base import Linearised
@@ -46,7 +46,7 @@ class TermEffects:
         self.average = self._gradients(self.rows, np.full((count := np.shape(X)[0], 1), 1 / count))
 
     def _linearised(self, features: Any) -> Linearised:
-        return linearised(self.model, coded_rows(self.inner.estimator, features))
+        return linearised(self.model, self.inner.estimator._checked(features))
 
     def _gradients(self, rows: Linearised, weights: Array) -> Array:
         count = len(self.model.response.family.parameters)

@@ -1,11 +1,12 @@
 """Draws of what new rows share: the coefficients, and the effects of new levels and new times."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
 from .._typing import Array, Eta, Matrix
 from ..families import Family
@@ -16,7 +17,7 @@ from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.conditional import with_dispersion
 from ..posterior.model import Model
-from ..posterior.predictive import _MOST_FIRST, _MOST_LATER
+from ..posterior.predictive import _MOST_FIRST, _most_variance
 from ..terms.base import after_steps
 from ..terms.functions import Levels
 
@@ -94,14 +95,25 @@ class Scenarios:
         for rows, X in blocks(self.model, self.X, _ROWS):
             mixture: Any = self.model.distribution(X)
             chosen = mixture.weights.cumsum()[:-1].searchsorted(levels)
-            yield rows, mixture.family, [values[chosen] for values in mixture.eta]
+            yield (
+                rows,
+                mixture.family,
+                [v if len(v) == 1 < index else v[chosen] for index, v in enumerate(mixture.eta, 1)],
+            )
 
     def _steps(self, model: Posterior, count: int) -> Array:
         """Return deviations of the raw coefficients from their mode, as columns."""
         if model.draws is not None:
             chosen = stratified(self.random, count) * model.draws.shape[1]
             return model.draws[:, chosen.astype(int)]
-        roots = [root for root in (model.root, model.sparse_root) if root is not None]
+        root, family = model.root, model.response.family
+        if family.plain.plugged_in:  # as in each row's own prediction, those are taken as known
+            owners = [
+                owner for owner, _ in model.predictor.labels(family.parameters, defaultdict(str))
+            ]
+            known = np.isin(owners, [family.parameters[index] for index in family.plain.plugged_in])
+            root = root @ linalg.null_space(root[known]) if known.any() else root
+        roots = [root] if model.sparse_root is None else [root, model.sparse_root]
         return np.sum([root @ _normals(self.random, root.shape[1], count) for root in roots], 0)
 
     def _of_posterior(self, model: Posterior, count: int) -> Iterator[tuple[slice, Family, Eta]]:
@@ -118,22 +130,23 @@ class Scenarios:
             moves[0] = moves[0] * ratio
             if model.residual_df:  # in least squares the noise shares that factor exactly
                 moves[1] = np.log(ratio)
-            eta, slopes, _ = zip(*map(convert, block.eta, family.links, family.plain.links))
+            given = model.response.given(block.eta, X)
+            eta, slopes, _ = zip(*map(convert, given, family.links, family.plain.links))
             model.check_valid(eta)
             moves = [move * slope for move, slope in zip(moves, slopes)]
             if model.draws is None and not model.residual_df:
                 moves = [_held(family.plain, *each) for each in enumerate(moves)]
             for (index, codes, factors, _), values in zip(self.unseen, effects):
                 moves[index] = moves[index] + values[codes[rows]].T * factors[rows] * slopes[index]
-            moved = list(map(np.add, eta, moves))
+            moved = [*map(np.add, eta, moves), *map(np.atleast_2d, given[len(eta) :])]
             moved[0] = np.broadcast_to(moved[0], (count, X.shape[0]))
             yield rows, *with_dispersion(model, family.plain, moved)
 
 
 def _held(family: Family, index: int, moves: Array) -> Array:
     """Shrink a parameter's moves to the largest variance at which a normal has any meaning."""
-    if family.links[index] == "identity" and index < 2:
+    if not index and family.links[0] == "identity":
         return moves
-    most = _MOST_LATER if index else _MOST_FIRST
+    most = _most_variance(family, index) if index else _MOST_FIRST
     variance = np.einsum("ij,ij->j", moves, moves) / len(moves)
     return moves * np.sqrt(most / np.maximum(variance, most)) if variance.max() > most else moves

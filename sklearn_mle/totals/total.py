@@ -12,7 +12,7 @@ from ..compose import Unwrapped
 from ..data.schema import as_frame
 from ..distributions import Sampled
 from ..features import read_feature
-from ..inference.fitted import coded_rows, find_model
+from ..inference.fitted import find_model
 from ..inference.sandwich import group_codes
 from ..posterior.conditional import member
 from .noise import are_slight, matched_draws, variances_and_reaches
@@ -58,7 +58,11 @@ def _draw_totals(
         if (single := np.flatnonzero(~pooled.all(axis=0))).size:
             own = [np.broadcast_to(values, pooled.shape)[:, single].T.ravel() for values in eta]
             cells: Any = member(family, own, len(own[0]))
-            cells = inner.in_user_units(scenarios.model.recorded(cells) if observed else cells)
+            if observed:
+                has_entry = scenarios.model.response.entry is not None
+                X = scenarios.X[single.repeat(count) + (rows.start or 0)] if has_entry else None
+                cells = scenarios.model.recorded(cells, X)
+            cells = inner.in_user_units(cells)
             levels = stratified(scenarios.random, len(single), count)
             draws, kind = cells.ppf(levels.reshape(-1, 1)).reshape(levels.shape), cells.kind
             totals += members[:, single] @ np.where(pooled[:, single].T, 0, draws)
@@ -111,7 +115,7 @@ def predict_total(
     if withheld := getattr(model, "withheld", None):
         raise ValueError(f"There is no predictive distribution. {withheld}")
     features = as_frame(inner.features(X), getattr(inner.estimator, "feature_names_in_", ()))
-    coded = coded_rows(inner.estimator, features)
+    coded = inner.estimator._checked(features)
     names, codes = _read_groups(groups, X, coded.shape[0])
     scenarios = Scenarios(model, coded, list(unseen_effects(model, features, coded)), random)
     observed = observed and not model.response.complete
