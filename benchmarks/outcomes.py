@@ -15,7 +15,7 @@ import pandas as pd
 from common import duration, heading, ratio, row, run, shape
 
 from sklearn_mle import DistributionalMLERegressor
-from sklearn_mle.families import Tweedie
+from sklearn_mle.families import Hurdle, Tweedie
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT.parent / "shared")]
@@ -76,7 +76,7 @@ PEERS = {
     "tweedie_auto": {"glmmTMB": glmmtmb("tweedie")},
 }
 #: On many rows, R is stopped once it has taken so many times as long as this package.
-PATIENCE = 15
+PATIENCE = 12
 
 
 def plain(name, **options):
@@ -144,8 +144,6 @@ def choice(seeds=5):
 
 
 def candidates(auto):
-    from sklearn_mle.families import Hurdle
-
     for name in auto.family_ranking_:
         base = name.removeprefix("hurdle_")
         yield Tweedie("auto") if name == "tweedie" else name if base == name else Hurdle(base)

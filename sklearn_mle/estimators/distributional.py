@@ -11,7 +11,6 @@ from .._typing import Array
 from ..families import FAMILIES, Family, Normal
 from ..families.names import read_family
 from ..fitting.choice import Choice, choose_family
-from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit
 from ..posterior.response import KNOWN, Response
 from ..terms.columns import Offset
@@ -19,9 +18,7 @@ from .parameters import ParameterRegressor
 from .selection import Selection, select
 from .settings import by_parameter, read_response
 
-_PENALISED = (
-    "With no penalty, some coefficients ran to infinity in every family, so alpha='auto' was used."
-)
+_PENALISED = "With no penalty, no family had a maximum, so alpha='auto' was used."
 
 
 class HeteroscedasticMLERegressor(ParameterRegressor):
@@ -286,7 +283,7 @@ class DistributionalMLERegressor(ParameterRegressor):
             return super()._fit(data, progress)
         model, notes = self, []
         choice = model._choose(data, progress)
-        if choice.fit.model.outcome == Outcome.UNBOUNDED.value and self.alpha == 0:
+        if choice.needs_penalty and self.alpha == 0:
             model, notes = self._with(alpha="auto"), [_PENALISED]
             choice = model._choose(data, progress)
         best = choice.fit

@@ -17,6 +17,7 @@ from ..families import Family, candidates
 from ..families.candidates import Group
 from ..families.tails import log_between
 from ..posterior.coefficients import Posterior
+from .limits import NO_RESIDUALS
 from .outcome import Outcome
 from .problem import Data, Fit
 from .screening import is_exact, predictors, rough_fit
@@ -44,6 +45,13 @@ class Choice(NamedTuple):
     modelled: list[int]
     ranking: dict[str, float]
     note: str
+
+    @property
+    def needs_penalty(self) -> bool:
+        """Whether even the best fit runs to infinity, or has a coefficient for every row."""
+        model = self.fit.model
+        assert isinstance(model, Posterior)
+        return model.outcome == Outcome.UNBOUNDED.value or model.withheld == NO_RESIDUALS
 
 
 def for_family(data: Data, family: Family) -> Data:
@@ -167,14 +175,11 @@ class _Chooser:
         noise = not first.has_noise or bool(varying[first.noise])
         rows = Rows(X[:, varying], y, weight, np.finfo(float).eps, 1)
         data = replace(self.data, rows=rows, names=None, schema=None)
-        level, scale = (
-            self._screen(first, data),
-            self.data.training.total / sample.weighted(1.0).sum(),
-        )
+        level, sampled = self._screen(first, data), sample.weighted(1.0).sum()
         entries = [guide]
         for family in others:
             gain = np.nan_to_num(level - self._screen(family, data), nan=-np.inf, neginf=-np.inf)
-            value = guide.value - max(scale, 1) * gain
+            value = guide.value - max(self.data.training.total / sampled, 1) * gain
             entries.append(_Entry(family, value, self._modelled(family, noise), guide.fit))
         return entries
 

@@ -232,17 +232,21 @@ class Coordinates:
                 ridges.append(Ridge(part, places, unit, strength, automatic, uncertain))
         return ridges
 
-    def ceilings(self) -> list[Wall]:
-        """Return the default method's limits on the training rows' scale, noise and shape."""
+    def shape_walls(self) -> list[Wall]:
+        """Return the limits within which the family's likelihood is regular."""
         family, plain = self.family, self.family.plain
-        if self.problem.method == "ml":
-            return []
-        walls = [
+        return [
             Wall(index, side, limit)
             for index, name in enumerate(family.parameters)
             for side, limit in zip((-1, 1), plain.held.get(name, ()))
             if abs(limit) < np.inf and family.links[index] == plain.links[index]
         ]
+
+    def ceilings(self) -> list[Wall]:
+        """Return the default method's limits on the training rows' scale, noise and shape."""
+        if self.problem.method == "ml":
+            return []
+        family, walls = self.family, self.shape_walls()
         modelled = family.has_noise and self.bases[family.noise].size > 1
         if not (self.problem.data.response.complete and (family.log_scale or modelled)):
             return walls

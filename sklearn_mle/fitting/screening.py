@@ -17,8 +17,8 @@ from .stopping import Stopping, never_stop
 _MOST_ROWS = 10_000
 #: An error below this share of y's range is none.
 _EXACT = 1e-6
-#: A rough fit comes within about this much deviance, and rounds a kink with so many stand-ins.
-_STOPPING, _STAND_INS = Stopping(tol=0.3, max_iter=25), 2
+#: A rough fit predicts about the last 2 of its deviance, and rounds a kink with so many stand-ins.
+_STOPPING, _STAND_INS = Stopping(tol=2.0, max_iter=25), 2
 
 
 def predictors(data: Data, guide: Fit) -> Block:
@@ -62,9 +62,9 @@ def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
     coordinates = Coordinates(problem)
     plain, family, starts = coordinates.likelihood, coordinates.family, coordinates.starts()
     start = starts[0] if family.unconstrained else best_start(plain, starts)
-    walled = replace(plain, family=coordinates.scales.walled(family))
+    walled = replace(plain, family=coordinates.scales.walled(family, coordinates.shape_walls()))
     stand_ins = walled.family.smoothed()[:_STAND_INS]
-    point = minimise(walled, Penalty(0 * start), start, _STOPPING, None, stand_ins).evaluated
+    point = minimise(walled, Penalty(0 * start), start, _STOPPING, None, stand_ins).point
     if point.value == np.inf or collapsed(walled.family, point) or _ends(plain, point.coefficients):
         return -np.inf, len(start)
     value = plain.evaluate(point.coefficients, order=0).value if stand_ins else point.value

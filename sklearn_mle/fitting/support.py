@@ -68,7 +68,8 @@ class Support(NamedTuple):
             others = candidates.INFLATED_COUNTS if self.zeros else candidates.TWO_PART_COUNTS
             return [candidates.COUNTS, *[others] * bool(two_part), *self._with_a_top(data)]
         if self.low > 0:
-            return self.measurements()
+            lifetimes = data.response.censoring == "right"
+            return [candidates.POSITIVE] if lifetimes else self.measurements()
         if not self.zeros:  # the values are censored there, and may lie below
             return [candidates.REAL]
         # The Tweedie reads such weights as precisions, so no other likelihood compares with its.

@@ -113,6 +113,11 @@ class Response:
             raise ValueError(
                 "y has a lower bound above its upper bound. Its columns are lower, upper."
             )
+        if "trials" in known and (shares := np.isfinite(least) & (least != least.round())).any():
+            raise ValueError(
+                "With trials, y is the whole number of successes, but it holds "
+                f"{least[shares][0]:g}. Multiply shares by their trials, and round them."
+            )
         if (over := least > known.get("trials", np.inf)).any():
             raise ValueError(
                 f"y counts the successes, so it cannot exceed trials, but a row has "

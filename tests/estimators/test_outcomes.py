@@ -340,6 +340,7 @@ def test_entry_at_zero_and_events_are_the_plain_fit_of_intervals():
         ({"family": "beta_binomial"}, lambda X, y: (X, y[:, 1]), "trials="),
         ({"family": "binomial", "trials": "start"}, lambda X, y: (X, y[:, 1]), "whole"),
         ({"family": "binomial", "trials": 1}, lambda X, y: (X.round(), y[:, 1]), "exceed"),
+        ({"family": "binomial", "trials": 1}, lambda X, y: (X // 1, y[:, 1] / 2), "shares"),
         ({"family": "binomial", "trials": "n"}, lambda X, y: (X, y[:, 1]), "'n'"),
     ],
 )
