@@ -24,7 +24,7 @@ from sklearn_mle import (
     summary,
 )
 from sklearn_mle.families import FAMILIES, Binomial
-from sklearn_mle.inference import profile_interval
+from sklearn_mle.inference import estimate, profile_interval
 from sklearn_mle.terms import Smooth
 
 from .zoo import family_of
@@ -375,6 +375,17 @@ def test_many_coefficients_are_cut_to_the_clearest_and_sorted(random):
     display = plot.CoefficientDisplay.from_estimator(model)
     assert display.columns["term"][[0, -1]].tolist() == ["x200", "x100"]
     assert display.figure_.get_figheight() < 7
+
+
+def test_a_band_may_show_the_uncertainty_of_its_centre_on_a_log_axis(data):
+    X, y = np.exp(3 * data[0]), data[1]
+    model = GaussianMLERegressor().fit(X, y)
+    display = plot.PredictionBandDisplay.from_estimator(model, X, confidence=0.8, log_x=True)
+    expected = estimate(model, display.x[:, None], confidence=0.8).to_frame()[["lower", "upper"]]
+    assert_allclose(display.uncertainty[0.8], expected, 1e-6)
+    assert np.ptp(np.diff(np.log(display.x))) < 1e-9
+    with pytest.raises(ValueError, match="all positive"):
+        plot.PredictionBandDisplay.from_estimator(model, -X, log_x=True)
 
 
 def test_one_wide_interval_does_not_flatten_the_bands(data):

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from .._typing import Array
 from ..data.columns import listed
 from ..distributions.base import check_level
 from ..report import Report
@@ -29,6 +30,27 @@ def _reads_names(uncertainty: Uncertainty, quantity: Any) -> bool:
         return callable(quantity) and bool(of_coefficients(uncertainty, quantity, 0.0))
     except AttributeError:
         return False
+
+
+def _unnamed(quantity: Callable[[Any], Any], names: list[Any]) -> Callable[[Any], Any]:
+    """Return a function that gives a dict's values side by side, and puts its keys in a list."""
+
+    def values(argument: Any) -> Any:
+        if not isinstance(result := quantity(argument), dict):
+            return result
+        names[:] = result
+        return np.stack(np.broadcast_arrays(*result.values()), axis=-1)
+
+    return values
+
+
+def _places(shape: tuple[int, ...], names: list[Any]) -> dict[str, Array]:
+    """Return the columns that say which value each row of the table is."""
+    axes = ("row", "column") if len(shape) == 2 else ("column",) * bool(names)
+    places = dict(zip(axes, map(np.ravel, np.indices(shape))))
+    if names:
+        places["quantity"] = np.fromiter(names, object)[places.pop("column")]
+    return places
 
 
 def _of_rows(rows: OfRows, quantity: Any, observed: bool) -> Propagated:
@@ -69,9 +91,9 @@ def estimate(
     X : array, data frame or sparse matrix of shape (n_samples, n_features), or None
     quantity : str or callable, default="mean"
         "mean" is the mean of y, and any other name is a parameter of the family. A function takes
-        the rows' distribution at one value of the coefficients, and returns a number or an array.
-        With ``X=None`` it takes the coefficients by name, as `covariance` names them; for a model
-        without features, it may take the one distribution instead.
+        the rows' distribution at one value of the coefficients, and returns a number, an array or
+        a dict of those. With ``X=None`` it takes the coefficients by name, as `covariance`
+        names them; for a model without features, it may take the one distribution instead.
     confidence : float, default=0.95
     observed : bool, default=False
         Describe what would be recorded, after censoring and truncation.
@@ -84,7 +106,7 @@ def estimate(
     -------
     Report
         With the columns estimate, std_error, lower and upper, and a row for each value. Where the
-        quantity is a matrix, the columns row and column come first.
+        quantity is a matrix, the columns row and column come first, and for a dict, quantity.
 
     Examples
     --------
@@ -102,6 +124,8 @@ def estimate(
         raise ValueError("A fitted model keeps no rows, so this needs training=(X, y).")
     uncertainty = Uncertainty.of(estimator, Options(*training, **options))
     inner, model, critical = uncertainty.inner, uncertainty.model, uncertainty.critical(confidence)
+    names: list[Any] = []
+    quantity = _unnamed(quantity, names) if callable(quantity) else quantity
     notes = [_LOPSIDED] * (model.draws is not None) + [*model.notes] * (not model.converged)
     if X is None and not inner.estimator.n_features_in_ and not _reads_names(uncertainty, quantity):
         X = np.empty((1, 0))
@@ -126,8 +150,6 @@ def estimate(
     ):
         notes.append("These figures describe the transformed target.")
     columns = {name: np.ravel(values) for name, values in found._asdict().items()}
-    if np.ndim(found.estimate) == 2:
-        places = np.indices(found.estimate.shape).reshape(2, -1)
-        columns = dict(zip(("row", "column"), places)) | columns
+    columns = _places(np.shape(found.estimate), names) | columns
     title = f"Estimate of {'a function' if callable(quantity) else f'the {quantity}'}"
     return Report(title, [uncertainty.describe(confidence)], columns, notes)

@@ -79,7 +79,8 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     """
     if y is None or (X is None and inner.estimator.n_features_in_):
         raise ValueError("A fitted model keeps no rows, so this needs the training X and y again.")
-    estimator, X = inner.estimator, inner.features(X)
+    estimator = inner.estimator
+    X = inner.features(X) if estimator.n_features_in_ else None
     model: Any = find_model(estimator)[1]
     weighting = "frequency" if model.training.weighting == "given" else model.training.weighting
     formula = model.formula

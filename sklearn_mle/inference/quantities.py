@@ -8,7 +8,7 @@ import numpy as np
 
 from .._typing import Array, Eta, Matrix, Values
 from ..data.columns import listed
-from ..families.links import LINKS
+from ..families.links import LINKS, UNITLESS
 from ..posterior.conditional import member, with_dispersion
 from ..terms.base import Linearised
 from .fitted import blocks, coefficient_names, linearised
@@ -99,6 +99,17 @@ class OfRows:
                 )
         return eta, centre, roots
 
+    def _tamed(self, moves: Array) -> Array:
+        """Make moves away from a boundary, such as infinite df, on the scale of a square root.
+
+        The likelihood is level towards it, so its error there says nothing of the other side.
+        """
+        for name, (direction, _) in self.family.boundaries.items():
+            if self.family.links[index := self.family.parameters.index(name)] in UNITLESS:
+                away = np.maximum(-direction * moves[index], 0)
+                moves[index] += direction * (away - 2 * np.arcsinh(away / 2))
+        return moves
+
     def of_parameters(self, quantity: Callable[[Eta], Any], separate: bool = False) -> Propagated:
         """Return a function of the link-scale parameters, which may be known to go row by row."""
         eta, centre, roots = self._row_roots()
@@ -109,11 +120,11 @@ class OfRows:
         value = at(eta)
 
         def by_row(point: Array) -> Array:
-            moved = centre + np.einsum("ijn,jn->in", roots, point)
+            moved = centre + self._tamed(np.einsum("ijn,jn->in", roots, point))
             return at(moved).reshape(self.n_rows, -1).T
 
         def jointly(point: Array) -> Array:
-            return at(centre + moves @ point).ravel()
+            return at(centre + self._tamed(moves @ point)).ravel()
 
         if value.shape[:1] == (self.n_rows,) and (separate or is_separate(by_row, eta.shape)):
             found = propagate(by_row, eta.shape, self.critical)

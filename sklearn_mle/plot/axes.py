@@ -41,6 +41,13 @@ def name_levels(ax: Any, levels: Sequence[str]) -> None:
     ax.set_xlim(-0.6, len(levels) - 0.4)
 
 
+def name_weekdays(ax: Any) -> None:
+    """Name the days along a horizontal axis of dates."""
+    dates = import_module("matplotlib.dates")
+    ax.xaxis.set_major_locator(dates.DayLocator())
+    ax.xaxis.set_major_formatter(dates.DateFormatter("%a"))
+
+
 def room_for(levels: Sequence[str]) -> float:
     """Return the further inches of height that the names of some levels may need."""
     return min(max(map(len, levels), default=0), LONGEST_LEVEL) / _LETTERS_AN_INCH * 0.8
@@ -74,7 +81,7 @@ def tidy_ticks(ax: Any) -> None:
             shorten_numbers(axis)
 
 
-def ratio_axis(ax: Any) -> None:
+def log_axis(ax: Any) -> None:
     """Make the horizontal axis logarithmic, with plain numbers."""
     ticker = import_module("matplotlib.ticker")
     ax.set_xscale("log")

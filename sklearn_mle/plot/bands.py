@@ -1,7 +1,7 @@
 """Prediction bands over the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -9,8 +9,10 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..compose import predict_dist
+from ..distributions import Distribution
 from ..features import read_feature, read_rows
-from .axes import jittered, limit_height, name_levels, room_for
+from ..inference import estimate
+from .axes import jittered, limit_height, log_axis, name_levels, room_for
 from .base import Display, label, percent
 from .data import bounds_of, centre, grid, rows_at, some_rows, target_name
 
@@ -34,6 +36,9 @@ class PredictionBandDisplay(Display):
     x_label, y_label, centre_label : str
     levels : tuple of str
         If the feature is a category, the name of each whole value of x.
+    uncertainty : dict of confidence to ndarray of shape (n_points, 2)
+        The interval of the centre itself, if it was asked for.
+    log_x : bool
     ax_, figure_
 
     Examples
@@ -54,6 +59,8 @@ class PredictionBandDisplay(Display):
     y_label: str
     centre_label: str
     levels: tuple[str, ...] = ()
+    uncertainty: dict[float, Array] = field(default_factory=dict)
+    log_x: bool = False
 
     @classmethod
     def from_estimator(
@@ -64,6 +71,8 @@ class PredictionBandDisplay(Display):
         *,
         feature: str | int | None = None,
         coverage: float | Sequence[float] = (0.5, 0.9),
+        confidence: float | None = None,
+        log_x: bool = False,
         observed: bool = True,
         subsample: int | None = 1000,
         random_state: Any = 0,
@@ -81,6 +90,10 @@ class PredictionBandDisplay(Display):
             The column of X on the horizontal axis. It may hold numbers, dates or levels. By default
             the only one, or else the prediction.
         coverage : float or sequence of float, default=(0.5, 0.9)
+        confidence : float, optional
+            Also draw this interval of the centre itself, from `sklearn_mle.inference.estimate`.
+        log_x : bool, default=False
+            Make the horizontal axis logarithmic, as for doses.
         observed : bool, default=True
             Show what would be recorded, after censoring and truncation, as the data is.
         subsample : int or None, default=1000
@@ -99,15 +112,22 @@ class PredictionBandDisplay(Display):
         alone = shape[1:] == (1,)
         feature = 0 if feature is None and alone else feature
         column = None if feature is None else read_feature(sample.X, feature)
+        if log_x and not (column and column.kind == "number" and np.nanmin(column.values) > 0):
+            raise ValueError("log_x needs a feature whose values are all positive numbers.")
         rows, points = sample.X, None
         if column and alone and np.isfinite(column.values).all():
-            points = grid(column, _POINTS)
+            points = grid(column, _POINTS, log=log_x)
             rows = rows_at(sample.X, [column], [points])
         distribution = predict_dist(estimator, rows, observed=observed)
         middle, name = centre(estimator, rows, distribution)
         x, levels = (middle, ()) if column is None else (column.shown(column.values), column.levels)
         x = jittered(x) if levels else x
         coverages = sorted(np.atleast_1d(coverage).tolist(), reverse=True)
+        uncertainty = {}
+        if confidence is not None:
+            quantity = name if name == "mean" else Distribution.median
+            found = estimate(estimator, rows, quantity, confidence, observed=observed).columns
+            uncertainty[confidence] = np.column_stack([found["lower"], found["upper"]])
         return cls(
             x=x if column is None or points is None else column.shown(points),
             centre=middle,
@@ -118,6 +138,8 @@ class PredictionBandDisplay(Display):
             y_label=target_name(y),
             centre_label=name,
             levels=levels,
+            uncertainty=uncertainty,
+            log_x=log_x,
         ).plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
@@ -134,6 +156,12 @@ class PredictionBandDisplay(Display):
                 ax.bar(self.x, ends[:, 1] - ends[:, 0], bottom=ends[:, 0], **style)
             else:
                 (ax.fill_between if self.joined else ax.vlines)(self.x, *ends.T, **style)
+        for level, ends in self.uncertainty.items():
+            name = f"{percent(level)} interval of the {self.centre_label}"
+            draw = ax.fill_between if self.joined else ax.vlines
+            draw(self.x, *ends.T, color="C1", alpha=0.6, label=name, zorder=1.2)
+        if self.log_x:
+            log_axis(ax)
         style = (
             {} if self.joined else {"linestyle": "", "marker": "_", "markersize": 20 if once else 4}
         )

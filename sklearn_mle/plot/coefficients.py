@@ -9,7 +9,7 @@ from sklearn.utils import check_scalar
 
 from .._typing import Array
 from ..inference import summary
-from .axes import clipped, ratio_axis
+from .axes import clipped, log_axis
 from .base import Display, draw_intervals, label, percent
 
 
@@ -130,7 +130,7 @@ class CoefficientDisplay(Display):
             names = ("term", "estimate", "lower", "upper")
             draw_intervals(ax, *(self.columns[name][rows] for name in names), null=self.ratios)
             if self.ratios:
-                ratio_axis(ax)
+                log_axis(ax)
             shown, count = rows.sum(), self.counts.get(parameter, 0)
             title = f"{parameter}: the {shown} clearest of {count}" if shown < count else parameter
             name = "Ratio" if self.ratios else "Estimate"

@@ -21,7 +21,9 @@ def take(X: Any, rows: Array) -> Any:
     return Sample(X, np.zeros(np.shape(X)[0]), None, None).take(rows).X
 
 
-def grid(feature: Feature, count: int = POINTS, rows: Any = slice(None)) -> Array:
+def grid(
+    feature: Feature, count: int = POINTS, rows: Any = slice(None), log: bool = False
+) -> Array:
     """Return values that span a column, in some of its rows.
 
     Whole numbers may be codes, between which a pipeline is not defined, so they keep their own.
@@ -29,7 +31,7 @@ def grid(feature: Feature, count: int = POINTS, rows: Any = slice(None)) -> Arra
     known = np.unique((values := feature.values[rows])[~np.isnan(values)])
     if not len(known):
         raise ValueError(f"The column {feature.name!r} has no values in these rows.")
-    even = np.linspace(known[0], known[-1], count)
+    even = (np.geomspace if log else np.linspace)(known[0], known[-1], count)
     return even if (known % 1).any() else np.unique(known[known[:-1].searchsorted(even)])
 
 

@@ -14,7 +14,15 @@ from ..distributions.base import check_level
 from ..features import read_rows
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
-from .axes import LONGEST_LEVEL, clipped, legend, limit_height, name_levels, shorten_numbers
+from .axes import (
+    LONGEST_LEVEL,
+    clipped,
+    legend,
+    limit_height,
+    name_levels,
+    name_weekdays,
+    shorten_numbers,
+)
 from .base import REFERENCE, PanelDisplay, draw_intervals, label
 from .data import some_rows, take
 from .term_effects import Effect, TermEffects
@@ -25,6 +33,7 @@ _ROWS, _MARKS = 5000, 400
 _VANISHED = 1e-3
 #: More levels than this are sorted by their effects.
 _FEW_LEVELS = 7
+_WEEK = 7
 #: The letters in a line of a title.
 _TITLE = 34
 
@@ -143,6 +152,11 @@ class EffectDisplay(PanelDisplay):
                 for feature, codes in zip(effect.features, effect.grids)
                 if len(codes) < len(feature.levels)
             ]
+            left_out += [
+                "\nits first cycle"
+                for feature, values in zip(effect.features, effect.grids)
+                if feature.kind != "levels" and values[-1] < np.nanmax(feature.values)
+            ]
             label(ax, title=textwrap.fill(effect.label, _TITLE) + "".join(left_out[:1]))
 
     def _draw_levels(self, ax: Any, effect: Effect) -> None:
@@ -173,6 +187,10 @@ class EffectDisplay(PanelDisplay):
         style = {"color": "0.3", "alpha": 0.3, "transform": ax.get_xaxis_transform()}
         ax.plot(marks, np.full(len(marks), 0.015), "|", **style)
         ax.axhline(0, **REFERENCE)
+        if along.kind == "date" and x[-1] - x[0] == _WEEK < np.ptp(
+            along.values[~np.isnan(along.values)]
+        ):
+            name_weekdays(ax)
         if by:
             ax.set_ylim(
                 top=ax.get_ylim()[1] + 0.08 * len(lines) * np.ptp(ax.get_ylim())

@@ -107,7 +107,9 @@ class SurvivalDisplay(Display):
         distribution, (method, y_label) = predict_dist(estimator, X), _KINDS[kind]
         if times is None:
             first, last = distribution.ppf(1e-3).min(), distribution.ppf(0.9).max()
-            times = np.linspace(first, last, _POINTS)
+            times = np.linspace(first, last, _POINTS)[
+                kind == "hazard" :
+            ]  # which may start at infinity
             times = np.unique(times.round()) if distribution.kind == "discrete" else times
         times = np.sort(np.ravel(times).astype(float))
 

@@ -109,6 +109,22 @@ def test_a_ratio_is_fiellers_and_is_open_if_it_has_a_pole():
     assert 0 <= square[2] < 1e-4 < square[3] < 1
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_tails_that_may_be_normal_do_not_blow_up_a_centile(seed):
+    X, y, _ = simulate("normal", 500, seed=seed, second=0)
+    heavy, plain = (DistributionalMLERegressor(f).fit(X, y) for f in ("student_t", "normal"))
+    found, expected = (values(model, X[:1], lambda d: d.ppf(0.97))[0] for model in (heavy, plain))
+    assert_allclose(found[2:], expected[2:], atol=1.5 * expected[1])
+
+
+def test_a_dict_names_its_quantities():
+    X, _, model, _ = pair("normal")
+    found = estimate(model, X[:2], lambda d: {"mean": d.mean(), "sd": d.std()}).to_frame()
+    assert found[["row", "quantity"]].to_numpy().tolist()[1:3] == [[0, "sd"], [1, "mean"]]
+    assert_allclose(found.iloc[::2, 2:], values(model, X[:2]), 1e-6)
+    assert list(estimate(model, None, dict).columns["quantity"][-2:]) == ["age", "dose"]
+
+
 def test_a_quantile_of_counts_moves_in_whole_steps():
     X, _, model, _ = pair("poisson")
     ends = stats.poisson.ppf(0.9, values(model, X)[:, 2:])
