@@ -1,35 +1,49 @@
-"""Automatic terms on raw tables, and smooths where the truth is known."""
+"""Automatic terms on raw tables, and smooths where the truth is known.
 
+The timings need Rscript on the path, with mgcv and lme4.
+"""
+
+import contextlib
+import subprocess
 import sys
-import time
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from common import duration, heading, peak_bytes, row, run, seconds, shape
+import pandas as pd
+from common import duration, heading, peak_bytes, ratio, row, run, seconds, shape
+from mgcv_rust import Gam
+from ngboost import NGBRegressor
 from scipy import stats
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor
-from sklearn_mle.terms import Smooth
+from sklearn_mle.terms import Random, Smooth
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "shared"))
 import frames
 
+NETWORK = {"hidden_layer_sizes": (64, 64), "random_state": 0}
 
-def automatic(X, y):
-    return HeteroscedasticMLERegressor(terms="auto").fit(X, y)
+
+def automatic(X, y, **options):
+    return HeteroscedasticMLERegressor(terms="auto", **options).fit(X, y)
 
 
 def tables():
-    heading("Table", "Shape", "Loss", "NGBoost", "LightGBM", "Coverage", "Time")
+    heading(
+        "Table", "Shape", "Loss", "Coverage", "With networks", "Coverage", "NGBoost", "LightGBM"
+    )
     losses = []
     for name, X, y, peers in frames.tables():
-        start, score = time.perf_counter(), frames.score(automatic, X, y, peers)
-        spent, baseline = time.perf_counter() - start, peers["least_squares"]["pinball"]
+        scores = [frames.score(partial(automatic, **more), X, y, peers) for more in ({}, NETWORK)]
+        baseline = peers["least_squares"]["pinball"]
         trees = [peers[peer]["pinball"] / baseline for peer in ("ngboost", "lightgbm")]
-        losses.append([score["relative_loss"], *trees])
-        figures = (f"{loss:.3f}" for loss in losses[-1])
-        row(name, shape(*X.shape), *figures, f"{score['coverage']:.1%}", f"{spent:.1f} s")
-    row("Mean", "", *(f"{loss:.3f}" for loss in np.mean(losses, axis=0)), "", "")
+        losses.append([*(score["relative_loss"] for score in scores), *trees])
+        ours = (f"{score['relative_loss']:.3f} | {score['coverage']:.1%}" for score in scores)
+        row(name, shape(*X.shape), *ours, *(f"{loss:.3f}" for loss in trees))
+    additive, networks, *trees = (f"{loss:.3f}" for loss in np.mean(losses, axis=0))
+    row("Mean", "", additive, "", networks, "", *trees)
 
 
 def forward():
@@ -56,17 +70,115 @@ def bands():
         row(f"{rows:,}", f"{np.mean(covered):.1%}")
 
 
-def growth():
-    heading("Five smooths", "Rows", "Fit", "Peak memory")
-    for family, first in (("normal", "loc"), ("poisson", "mean")):
+def in_r(table, call, report):
+    """Return the best time of a call on the frame ``d``, and some figures of its result ``m``."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder) / "table.csv", index=False)
+        script = f"""
+            suppressMessages({{library(mgcv); library(lme4)}})
+            d <- read.csv("{path.as_posix()}", colClasses = "numeric")
+            times <- c()
+            while (sum(times) < 2) times <- c(times, system.time(m <- {call})[3])
+            cat(min(times), {report})"""
+        output = subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout
+    return [float(word) for word in output.split()]
+
+
+def waves(rows):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.uniform(size=(rows, 5)), columns=list("abcde"))
+    return X, np.sin(X.to_numpy() * [2, 4, 6, 8, 10]).sum(axis=1) / 3, generator
+
+
+def r_smooths(columns):
+    return " + ".join(f"s({column}, bs = 'cr', k = 16)" for column in columns)
+
+
+def error(fitted, truth):
+    return np.sqrt(np.mean((fitted - truth) ** 2))
+
+
+def smooths():
+    heading("Five smooths", "Rows", "Fit", "Memory", "bam", "mgcv-rust", "Error over bam's")
+    for family, first, name in (("normal", "loc", "gaussian"), ("poisson", "mean", "poisson")):
         for rows in (1000, 20_000, 200_000, 1_000_000):
-            generator = np.random.default_rng(0)
-            X = generator.uniform(size=(rows, 5))
-            eta = np.sin(X * [2, 4, 6, 8, 10]).sum(axis=1) / 3
-            y = generator.normal(eta) if family == "normal" else generator.poisson(np.exp(eta))
-            model = DistributionalMLERegressor(family, features={first: [*map(Smooth, range(5))]})
+            X, eta, generator = waves(rows)
+            mean = eta if family == "normal" else np.exp(eta)
+            y = generator.normal(mean) if family == "normal" else 1.0 * generator.poisson(mean)
+            model = DistributionalMLERegressor(family, features={first: [*map(Smooth, X)]})
             spent, peak = (measure(lambda: model.fit(X, y)) for measure in (seconds, peak_bytes))
-            row(family, f"{rows:,}", duration(spent), f"{peak / 1e6:.0f} MB")
+            bam, its_error = in_r(
+                X.assign(y=y, truth=mean),
+                f"bam(y ~ {r_smooths(X)}, {name}, d, discrete = TRUE, nthreads = 2)",
+                "sqrt(mean((fitted(m) - d$truth)^2))",
+            )
+            rust = seconds(lambda: Gam(family=name, k_default=16).fit(X.to_numpy(), y))
+            ratios = (ratio(peer, spent) for peer in (bam, rust))
+            accuracy = f"{error(model.predict(X), mean) / its_error:.2f}"
+            row(family, f"{rows:,}", duration(spent), f"{peak / 1e6:.0f} MB", *ratios, accuracy)
 
 
-run(tables, forward, bands, growth)
+def sigma():
+    heading("Rows", "Fit", "gaulss", "Error of the mean over gaulss's", "Of log sigma")
+    for rows in (1000, 20_000, 200_000):
+        X, eta, generator = waves(rows)
+        log_sigma = np.sin(4 * X["a"].to_numpy()) / 2
+        y = generator.normal(eta, np.exp(log_sigma))
+        model = HeteroscedasticMLERegressor(
+            loc_features=[*map(Smooth, X)], scale_features=[*map(Smooth, "ab")]
+        )
+        spent = seconds(lambda: model.fit(X, y))
+        peer, *errors = in_r(
+            X.assign(y=y, eta=eta, log_sigma=log_sigma),
+            f"gam(list(y ~ {r_smooths(X)}, ~ {r_smooths('ab')}), gaulss(), d, optimizer = 'efs')",
+            "sqrt(colMeans((cbind(fitted(m)[, 1], -log(fitted(m)[, 2])) - d[7:8])^2))",
+        )
+        loc, scale = model.predict_parameters(X).values()
+        ours = error(loc, eta), error(np.log(scale), log_sigma)
+        row(f"{rows:,}", duration(spent), ratio(peer, spent), *np.divide(ours, errors).round(2))
+
+
+def factors():
+    heading("Data", "Shape", "Fit", "lme4", "Largest gap in a std", "Memory, with intervals")
+    generator = np.random.default_rng(0)
+    cases = {"InstEval": pd.read_parquet(frames.FOLDER.parent / "terms/insteval.parquet")}
+    cases["InstEval"] = cases["InstEval"][["service", "s", "d", "y"]].astype(float)
+    for rows, levels in ((100_000, 5000), (1_000_000, 50_000)):
+        x, group = generator.normal(size=rows), generator.integers(0, levels, rows)
+        y = generator.normal(x + generator.normal(0, 0.5, levels)[group])
+        cases[f"{levels:,} levels"] = pd.DataFrame({"x": x, "g": group, "y": y})
+    for name, table in cases.items():
+        (plain, *groups, _), X, y = table, table.drop(columns="y"), table["y"]
+        model = DistributionalMLERegressor(features={"loc": [plain, *map(Random, groups)]})
+        spent = seconds(lambda: model.fit(X, y))
+        peak = peak_bytes(lambda: model.fit(X, y).predict_interval(X))
+        peer, *stds = in_r(
+            table,
+            f"lmer(y ~ {plain} + {' + '.join(f'(1 | {group})' for group in groups)}, d)",
+            "sqrt(unlist(VarCorr(m)))",
+        )
+        gap = np.abs(np.divide([term.std for term in model.terms_[1:]], stds) - 1).max()
+        figures = duration(spent), ratio(peer, spent), f"{gap:.3%}", f"{peak / 1e6:.0f} MB"
+        row(name, shape(*X.shape), *figures)
+
+
+def boosted(X, y):
+    trees = NGBRegressor(n_estimators=2000, early_stopping_rounds=50, verbose=False, random_state=0)
+    with contextlib.redirect_stdout(None):
+        return trees.fit(frames.encoder().fit_transform(X), y)
+
+
+def boosting():
+    heading("Table", "Fit", "NGBoost")
+    times = []
+    for name, X, y, _ in frames.tables():
+        train = frames.splits(len(y))[0][0]
+        times.append(
+            [seconds(lambda: fit(X[train], y[train]), 0.5) for fit in (automatic, boosted)]
+        )
+        row(name, duration(times[-1][0]), ratio(*times[-1][::-1]))
+    ours, peer = np.sum(times, axis=0)
+    row("Total", duration(ours), ratio(peer, ours))
+
+
+run(tables, forward, bands, smooths, sigma, factors, boosting)

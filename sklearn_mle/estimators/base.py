@@ -144,21 +144,27 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         X = as_frame(X)
         schema = Schema.learn(X) if self._reads_levels else None
         data = self._read(X, y, sample_weight, self._response(), self.weighting, schema)
+        return self._publish(self._fit, data, X, y, sample_weight)
+
+    def _publish(self, fitter: Callable[..., Fit], data: Data, *given: Any) -> Self:
+        """Run a fit, and only if it succeeds, replace the fitted attributes."""
         with quiet_blas(data.rows.n_rows * data.rows.n_columns):
-            attributes = self._with_progress(partial(self._attributes, data), X, y, sample_weight)
+            attributes = self._with_progress(partial(self._attributes, fitter, data), *given)
         kept = {name: value for name, value in vars(self).items() if name[-1] != "_"}
         self.__dict__ = kept | attributes
         return self
 
-    def _attributes(self, data: Data, progress: Callable[[], bool]) -> dict[str, Any]:
+    def _attributes(
+        self, fitter: Callable[..., Fit], data: Data, progress: Callable[[], bool]
+    ) -> dict[str, Any]:
         """Fit, warn, and return the fitted attributes."""
         try:
             with np.errstate(all="ignore"):
-                fit = self._fit(data, progress)
+                fit = fitter(data, progress)
         except NonFiniteColumnsError as error:
             raise inputs.non_finite_error(data.names, error.args[0]) from None
         if fit.warning:
-            warnings.warn(fit.warning, stacklevel=4)
+            warnings.warn(fit.warning, stacklevel=5)
         model = fit.model
         attributes = {
             "model_": model,

@@ -61,12 +61,14 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         terms: str = "linear",
         method: str = "marginal",
         alpha: float | str = 0.0,
+        l1_ratio: float = 0.0,
         scale_alpha: float | str = "auto",
         hidden_layer_sizes: tuple[int, ...] = (),
         n_networks: int = 5,
         fit_intercept: bool = True,
         weighting: str = "auto",
         extrapolation_limit: float | None = 4.0,
+        forgetting: float = 0.0,
         max_iter: int | None = None,
         tol: float | None = None,
         random_state: Any = None,
@@ -77,12 +79,14 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         self.terms = terms
         self.method = method
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.scale_alpha = scale_alpha
         self.hidden_layer_sizes = hidden_layer_sizes
         self.n_networks = n_networks
         self.fit_intercept = fit_intercept
         self.weighting = weighting
         self.extrapolation_limit = extrapolation_limit
+        self.forgetting = forgetting
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -179,12 +183,14 @@ class DistributionalMLERegressor(ParameterRegressor):
         terms: str = "linear",
         method: str = "marginal",
         alpha: float | str = 0.0,
+        l1_ratio: float = 0.0,
         scale_alpha: float | str = "auto",
         hidden_layer_sizes: tuple[int, ...] = (),
         n_networks: int = 5,
         fit_intercept: bool = True,
         weighting: str = "auto",
         extrapolation_limit: float | None = 4.0,
+        forgetting: float = 0.0,
         max_iter: int | None = None,
         tol: float | None = None,
         random_state: Any = None,
@@ -203,12 +209,14 @@ class DistributionalMLERegressor(ParameterRegressor):
         self.terms = terms
         self.method = method
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.scale_alpha = scale_alpha
         self.hidden_layer_sizes = hidden_layer_sizes
         self.n_networks = n_networks
         self.fit_intercept = fit_intercept
         self.weighting = weighting
         self.extrapolation_limit = extrapolation_limit
+        self.forgetting = forgetting
         self.max_iter = max_iter
         self.tol = tol
         self.random_state = random_state
@@ -292,6 +300,11 @@ class DistributionalMLERegressor(ParameterRegressor):
         described = replace(best.model, notes=(choice.note, *notes, *best.model.notes))
         attributes = best.attributes | {"family_ranking_": choice.ranking}
         return self._described(choice.data, replace(best, model=described, attributes=attributes))
+
+    def _check_streams(self) -> bool:
+        if self._chooses:
+            raise AttributeError("family='auto' has no partial_fit. Name the family.")
+        return super()._check_streams()
 
     def _with(self, **arguments: Any) -> Self:
         other = copy(self)

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._typing import Array
 from ..data import inputs
 from ..data.moments import Moments, measure
+from ..data.rows import Rows
 from ..families import Normal
 from ..fitting.bases import CONSTANT
 from ..fitting.formulas import fit_terms, with_formula
@@ -19,6 +20,7 @@ from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
 from ..fitting.linear import fit_linear
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit, Problem
+from ..fitting.scatter import scatter, stand_ins
 from ..fitting.stopping import Stop, never_stop
 from ..linalg.blocks import block_diagonal
 from ..linalg.design import WIDE
@@ -27,7 +29,7 @@ from ..posterior.model import Model, Response
 from ..terms.builder import Builder
 from ..terms.formula import is_large
 from ..terms.predictor import LinearPredictor
-from .base import MLERegressor
+from .streaming import StreamingRegressor
 
 _UNSOLVED = (
     "The fit has not reached the least squares: the solver for wide sparse data ran out of "
@@ -36,7 +38,7 @@ _UNSOLVED = (
 )
 
 
-class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
+class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
     """Least squares with standard errors and intervals: a replacement for ``LinearRegression``.
 
     The model is y ~ Normal(X @ coef + intercept, scale). Its predictive distribution is the exact
@@ -53,6 +55,8 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         standard errors if they are whole and any is above 1.
     tol : float, optional
         The rank cutoff, on standardised columns. By default, the precision of X's dtype.
+    forgetting : float, default=0.0
+        In ``partial_fit``, the share of their weight that the earlier rows lose with each new row.
     copy_X : bool, default=True
         Has no effect: X is never modified.
     n_jobs : int, optional
@@ -84,7 +88,8 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
     _target_columns = None
     coef_: Array
     intercept_: Any
-    _root: Array | None
+    _n_rows_: int
+    _scatter_: tuple[Array, Array]
 
     def __init__(
         self,
@@ -93,6 +98,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         positive: bool = False,
         weighting: str = "auto",
         tol: float | None = None,
+        forgetting: float = 0.0,
         copy_X: bool = True,
         n_jobs: int | None = None,
     ) -> None:
@@ -100,6 +106,7 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
         self.positive = positive
         self.weighting = weighting
         self.tol = tol
+        self.forgetting = forgetting
         self.copy_X = copy_X
         self.n_jobs = n_jobs
 
@@ -118,6 +125,27 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             return self._with_large_factor(data)
         rows = formula.expanded(data.rows)
         return with_formula(self._least_squares(replace(data, rows=rows)), formula, rows)
+
+    def _needs_rows(self) -> bool:
+        return self.model_.formula is not None and super()._needs_rows()  # to meet the levels
+
+    def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        if vars(self).get("_scatter_", [None])[0] is None:
+            raise ValueError(
+                "This model cannot be updated. That needs a fit by this version, to at most "
+                f"{WIDE:,} columns."
+            )
+        batch = self._least_squares(data).attributes
+        if batch["coef_"].shape != self.coef_.shape:
+            raise ValueError("y must have the same shape in every batch.")
+        training, *factors = self.model_.training.merged(data.training, self.forgetting)
+        totals = np.multiply(factors, [self.model_.training.total, data.training.total])
+        points, weights = stand_ins([self._scatter_, batch["_scatter_"]], totals)
+        X, y = np.split(points, [data.rows.n_columns], axis=1)
+        rows = Rows(X, y.reshape(len(y), *self.coef_.shape[:-1]), weights, data.rows.epsilon)
+        fit = self._least_squares(replace(data, rows=rows, training=training))
+        model = replace(fit.model, formula=self.model_.formula)
+        return replace(fit, model=model, attributes=fit.attributes | {"_n_rows_": training.n_rows})
 
     def _with_large_factor(self, data: Data) -> Fit:
         """Use the general solver, which eliminates the factor."""
@@ -147,7 +175,6 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             "intercept_": raw[0] * bool(self.fit_intercept),
             "scale_": np.exp(raw[-1]),
             "rank_": rank - bool(self.fit_intercept),
-            "_root": None,
         }
         return Fit(model, attributes, fit.warning if residual_df else None)
 
@@ -174,14 +201,14 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
             "coef_": np.ascontiguousarray(raw[..., 1:]),
             "intercept_": raw[..., 0][()] if intercept else 0.0,
             "scale_": scale,
+            "_n_rows_": rows.n_rows,  # with those of zero weight
             "log_likelihood_": log_likelihood,
-            "_root": None,
         }
         if (factor := free.factor) is not None:
-            given_total = moments.total * data.training.weight_unit
-            root = np.zeros((min(rows.n_rows, rows.n_columns), len(factor.columns)))
-            root[: len(factor.root)] = factor.root * (factor.deviation * np.sqrt(given_total))
-            attributes |= {"rank_": len(factor.root), "_root": root}
+            attributes |= {
+                "rank_": len(factor.root),
+                "_scatter_": scatter(moments, free, intercept),
+            }
         first, base = pairs[0]
         model = self._model(data, moments, first, base, scale.flat[0], log_likelihood.flat[0])
         return Fit(model, attributes, None if model.converged else ConvergenceWarning(*model.notes))
@@ -229,11 +256,12 @@ class GaussianMLERegressor(MultiOutputMixin, MLERegressor):
     @property
     def singular_(self) -> Array:
         """The singular values of the weighted X, centred if there is an intercept."""
-        n_rows = self._fitted().training.n_rows
-        if self._root is None:
+        training = self._fitted().training
+        if "_scatter_" not in vars(self):
             raise AttributeError(f"singular_ is not available past {WIDE:,} sparse columns.")
-        count = min(max(n_rows, len(self._root)), self.coef_.shape[-1])
-        values = np.linalg.svd(self._root, compute_uv=False)
+        count = min(max(training.n_rows, self._n_rows_), self.coef_.shape[-1])
+        values = np.linalg.svd(self._scatter_[1][:, : self.coef_.shape[-1]], compute_uv=False)
+        values *= np.sqrt(training.total * training.weight_unit)
         return np.append(values, np.zeros(count))[:count]
 
     def _single_model(self) -> Model:

@@ -14,12 +14,17 @@ from ..families.links import LINKS
 from ..fitting.formulas import fit_terms
 from ..fitting.linear import fit_linear
 from ..fitting.problem import Data, Fit, Problem
+from ..fitting.remembering import MOST_REMEMBERED
+from ..fitting.search import MAX_ITER
+from ..fitting.selection import fit_lasso
+from ..fitting.stopping import Stopping
+from ..fitting.streams import update
 from ..networks.fit import fit_network
 from ..posterior.coefficients import Posterior
 from ..terms.columns import Offset
 from ..terms.formula import FittedTerm
-from .base import MLERegressor
 from .selection import Selection
+from .streaming import StreamingRegressor
 
 _COMMON = """terms : {"linear", "auto"}, default="linear"
         How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
@@ -30,10 +35,13 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
         intervals cover on small data too. It also guards against a wrong mean, long-tailed
         columns and overdispersed counts. Networks ignore it.
     alpha : float or "auto", default=0.0
-        The ridge penalty on the first parameter's slopes, which are free of units.
+        The penalty on the first parameter's slopes, which are free of units.
+    l1_ratio : float, default=0.0
+        The share of ``alpha`` that is a lasso penalty; the rest is a ridge. A category's levels
+        enter or leave together. With ``alpha="auto"``, ``path_`` has the strengths that were tried.
     scale_alpha : float or "auto", default="auto"
-        The same for the other parameters. "auto" is chosen by the marginal likelihood, and means
-        no penalty under ``method="ml"``.
+        The ridge penalty for the other parameters. "auto" is chosen by the marginal likelihood, and
+        means no penalty under ``method="ml"``.
     hidden_layer_sizes : tuple of int, default=()
         Linear if empty. Otherwise the parameters are the outputs of a neural network.
     n_networks : int, default=5
@@ -46,6 +54,8 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
     extrapolation_limit : float or None, default=4.0
         Predictive distributions keep positive parameters after the first within this factor of
         their range on the training rows. None lifts that, and the clipping of long-tailed columns.
+    forgetting : float, default=0.0
+        In ``partial_fit``, the share of their weight that the earlier rows lose with each new row.
     max_iter : int, optional
         The most iterations: by default 200 for a linear model, and sized to the data for networks.
     tol : float, optional
@@ -55,6 +65,12 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
         Seeds the networks. Linear fits are deterministic.
     n_jobs : int, optional
         Threads. By default, the BLAS thread limit in force."""
+
+_NO_MEMORY = (
+    "This model cannot be updated. That needs a fit by this version that found a maximum, with "
+    f"more rows than coefficients and at most {MOST_REMEMBERED:,} of those, with no Smooth or "
+    "Random, and with any precisions given as a column and not as weights."
+)
 
 
 def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
@@ -69,10 +85,12 @@ def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
     return lines
 
 
-class ParameterRegressor(MLERegressor):
+class ParameterRegressor(StreamingRegressor):
     """The fit that both public forms share. They differ in how they name the columns."""
 
+    # Models that were stored before these arguments existed have none of their own.
     terms: str = "linear"
+    l1_ratio = 0.0
     method: str
     alpha: float | str
     scale_alpha: float | str
@@ -153,6 +171,20 @@ class ParameterRegressor(MLERegressor):
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         return self._described(data, self._fit_columns(data, *self._columns(data), progress))
 
+    def _check_streams(self) -> bool:
+        if self.terms == "auto" or self._hidden or self.l1_ratio:
+            raise AttributeError("terms='auto', networks and the lasso have no partial_fit.")
+        return True
+
+    def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        model: Any = self.model_
+        if model.memory is None or model.response.weighted or data.response.weighted:
+            raise ValueError(_NO_MEMORY)
+        total = model.training.total + data.training.total
+        stopping = Stopping.of(total, self.tol, self.max_iter or MAX_ITER, progress)
+        fit = update(model, data, self.forgetting, self.extrapolation_limit, stopping)
+        return self._described(data, fit)
+
     @property
     def _hidden(self) -> tuple[int, ...]:
         return tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
@@ -177,8 +209,12 @@ class ParameterRegressor(MLERegressor):
             max_iter=self.max_iter,
             tol=self.tol,
             progress=progress,
+            l1_ratio=0.0 if self._hidden else self.l1_ratio,
         )
-        automatic, method = self.terms == "auto" and not data.blank, fit_linear
+        automatic, method = (
+            self.terms == "auto" and not data.blank,
+            fit_lasso if self.l1_ratio else fit_linear,
+        )
         if hidden := self._hidden:
             method = partial(
                 fit_network,

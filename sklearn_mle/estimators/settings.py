@@ -33,6 +33,8 @@ _RULES = {
     "positive": _FLAG,
     "copy_X": _FLAG,
     "alpha": _STRENGTH,
+    "forgetting": ("a number from 0 to below 1", lambda v: _number(v, 0) and v < 1),
+    "l1_ratio": ("a number from 0 to 1", lambda v: _number(v, 0) and v <= 1),
     "scale_alpha": _STRENGTH,
     "method": ("'marginal' or 'ml'", lambda v: _among(v, "marginal", "ml")),
     "terms": ("'linear' or 'auto'", lambda v: _among(v, "linear", "auto")),

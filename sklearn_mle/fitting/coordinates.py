@@ -137,6 +137,12 @@ class Coordinates:
         other._arrange([self.plain[0], *[CONSTANT] * (len(self.bases) - 1)])
         return other
 
+    def with_first(self, basis: Basis) -> Self:
+        """Return the same model, with another basis for the first parameter's plain columns."""
+        other = copy(self)
+        other._arrange([basis, *self.plain[1:]])
+        return other
+
     def with_fences_at(self, distance: float) -> Self:
         """Return the same model, with the long-tailed columns of the noise held elsewhere."""
         other = copy(self)
@@ -173,7 +179,8 @@ class Coordinates:
             if not isinstance(basis.transform, np.ndarray):
                 return basis
             basis = replace(basis, fences=self.fences_at(self.fence_distance).get(index))
-            short = problem.data.training.n_rows < len(columns)
+            selects = problem.l1_ratio and not index  # a lasso does not treat all directions alike
+            short = problem.data.training.n_rows < len(columns) and not selects
             return row_space_basis(rows, moments.origin, basis) if short else basis
         if index == 0:
             return known

@@ -59,6 +59,7 @@ def fit_terms(
     elif automatic:
         chosen, starts = _with_pairs(problem, maker, chosen)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
+    problem = replace(problem, checks_tails=automatic)
     return _fit_pieces(problem, builder, chosen, fit, starts, inputs)
 
 
@@ -136,6 +137,9 @@ def _fit_pieces(
             for offset in problem.offsets
         ),
         groups=groups,
+        factors=[
+            formula.columns([p]) for p in chosen[0] if p.prior == "plain" and len(p.names) > 1
+        ],
         inputs=[formula.columns([p for p in own if p.prior == "input"]) for own in inputs],
     )
     with quiet_blas(rows.n_rows * rows.n_columns):

@@ -1,6 +1,6 @@
 """Fit any family whose parameters are linear in X: search, check the model, keep a posterior."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -22,12 +22,14 @@ from .fences import DISTANCES, with_open_ends
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
-from .overdispersion import widen
+from .overdispersion import counts_of, moment_estimate, score_sums, widen
 from .problem import Fit, Group, Problem
 from .protected_mean import Blend, protect_mean
+from .remembering import remember
 from .ridges import strength_errors
 from .search import MAX_ITER, Found, Search
 from .stopping import Stop
+from .tails import with_tails
 
 #: The log-likelihood that a fence's position must earn, as if it were two more coefficients.
 _WORTH_A_FENCE = 2.0
@@ -35,32 +37,44 @@ _WORTH_A_FENCE = 2.0
 _LEAST_RESIDUAL_DF = 0.5
 
 
-def fit_linear(problem: Problem) -> Fit:
-    """Return the fitted model, with ``alphas_`` as its attributes."""
+def counting(problem: Problem) -> tuple[Problem, Callable[[], int]]:
+    """Return the same problem, and a function that says how many iterations it has taken."""
     iterations = count()
 
     def progress() -> bool:
         next(iterations)
         return problem.progress()
 
-    fit = _fit_tails(Coordinates(replace(problem, progress=progress)))
-    return fit.result(min(max(next(iterations), 1), problem.max_iter or MAX_ITER))
+    most = problem.max_iter or MAX_ITER
+    return replace(problem, progress=progress), lambda: min(max(next(iterations), 1), most)
 
 
-def _fit_tails(coordinates: Coordinates) -> "_LinearFit":
+def fit_linear(problem: Problem) -> Fit:
+    """Return the fitted model, with ``alphas_`` as its attributes."""
+    problem, n_iter = counting(problem)
+    fit = _fit_fences(Coordinates(problem)).result(n_iter())
+    wanted = problem.checks_tails and problem.method == "marginal" and fit.model.converged
+    if wanted and problem.data.response.recorded.gaussian:
+        return replace(fit, model=with_tails(fit.model, problem.data.rows))
+    return fit
+
+
+def _fit_fences(coordinates: Coordinates) -> "LinearFit":
     """Keep the noise's fences, unless the rows beyond them show that no fence would do better."""
-    fit = fenced = _LinearFit(coordinates)
+    fit = fenced = LinearFit(coordinates)
     if fit.blend is not None and fit.blend.share > 0.5:
         return fit  # far out, the residuals of a wrong mean would pass for noise
     while (distance := fit.best_fence_distance()) > fit.coordinates.fence_distance:
-        fit = _LinearFit(coordinates.with_fences_at(distance))
+        fit = LinearFit(coordinates.with_fences_at(distance))
     if fit is fenced or not fit.is_fenced:
         return fit
-    free = _LinearFit(coordinates.with_fences_at(np.inf))
+    free = LinearFit(coordinates.with_fences_at(np.inf))
     return free if free.log_likelihood() > fit.log_likelihood() - _WORTH_A_FENCE else fenced
 
 
-class _LinearFit:
+class LinearFit:
+    """The search for a maximum, the checks on it, and the posterior that follows."""
+
     def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates, self.problem = coordinates, coordinates.problem
         self.training, self.family = self.problem.data.training, coordinates.family
@@ -69,7 +83,10 @@ class _LinearFit:
             for each in zip(coordinates.bases, coordinates.strengths, coordinates.groups)
         ]
         self.blend: Blend | None = None
-        search, family, scales = Search(coordinates), self.family, coordinates.scales
+        self._search(Search(coordinates))
+
+    def _search(self, search: Search) -> None:
+        family, scales = self.family, self.coordinates.scales
         if family.spread and scales.noise == scales.floor and family.plain is family:
             self.found, self.diagnosis = self._noise_free(search)
             return
@@ -168,7 +185,6 @@ class _LinearFit:
         if any(coordinates.groups):
             errors = strength_errors(found.ridges, found.coefficients, root)
             fields["equations"] = equations
-            fields["prior_errors"] = self._prior_errors(inverse, equations[0][1], alone)
         if self.blend is not None:
             size, count = self.blend.root.shape
             equations = fields["equations"] = [
@@ -177,26 +193,27 @@ class _LinearFit:
             ]
             root = block_diagonal([self.blend.root, root[size:, count:]])
         elif (family.censored or family.truncated) and inverse.sparse_root is None:
-            draws = draw_coefficients(coordinates, found, root)
+            draws = self._draws(root)
             fields["draws"] = None if draws is None else to_raw.directions(draws)
-        if family.plain.fixed_dispersion and self.problem.method == "marginal":
-            response, likelihood = self.problem.data.response, coordinates.likelihood
-            if wider := widen(likelihood, response, self.training, found.coefficients, root, df):
-                (fields["overdispersion"], root), fields["equations"] = wider, equations
-                design_effect = wider[0].design_effect
+        response, sums = self.problem.data.response, None
+        checked = family.plain.fixed_dispersion and self.problem.method == "marginal"
+        if checked and (
+            counts := counts_of(coordinates.likelihood, response, self.training, found.coefficients)
+        ):
+            sums = score_sums(counts, self.training)
+        if sums is not None and counts and (estimate := moment_estimate(sums, df)):
+            estimate, root = widen(counts, response, estimate, root)
+            fields |= {"overdispersion": estimate, "equations": equations}
+            design_effect = estimate.design_effect
+        if self.diagnosis.warning is None and not self.problem.l1_ratio:
+            fields["memory"] = remember(coordinates, found, self.blend, sums)
         fields["root"] = to_raw.directions(np.hstack([root, errors]))
         if any(basis.unseen is not None for basis in coordinates.bases):
             fields["root"] = np.hstack([fields["root"], self._unseen_root()])
         return fields | {"sparse_root": None if alone is None else alone * design_effect**0.5}
 
-    def _prior_errors(self, inverse: Inverse, root: Array, alone: Any) -> Array:
-        """Return the part of each free coefficient's standard error that no row's score shows."""
-        predictor = self.coordinates.predictor_of(self.coordinates.bases, fitted=True)
-        free = np.concatenate(self.status) != "shrunk"
-        outer, variances = predictor.in_user_units(root)[free], np.zeros(len(free))
-        weighted = inverse.root.T * self.found.penalty.precision
-        variances[free] = np.vecdot(np.linalg.multi_dot([outer, weighted, inverse.root]), outer)
-        return np.sqrt(np.maximum(variances, 0) + (0 if alone is None else alone.power(2).sum(1)))
+    def _draws(self, root: Array) -> Array | None:
+        return draw_coefficients(self.coordinates, self.found, root)
 
     def _unseen_root(self) -> Array:
         """Return a root of the prior covariance, along directions that no training row involves."""

@@ -16,6 +16,7 @@ import numpy as np
 from .._typing import Array, Values
 from ..families import Family
 from ..linalg.curvature import Curvature, plus_diagonal, solve
+from .lasso import Lasso, LassoModel
 from .likelihood import Likelihood, Point
 from .stopping import Stop, Stopping
 
@@ -49,10 +50,19 @@ class Penalty(NamedTuple):
 
     precision: Array
     linear: Values = 0.0
+    #: A part that is not smooth, and so is in neither `gradient` nor `curvature`.
+    lasso: Lasso | None = None
 
     def change(self, coefficients: Array, step: Array) -> float:
         """Return how much a step adds to the penalty."""
-        return float(step @ (self.precision * (coefficients + step / 2) + self.linear))
+        smooth = float(step @ (self.precision * (coefficients + step / 2) + self.linear))
+        return smooth + self.lasso_change(coefficients, step)
+
+    def lasso_change(self, coefficients: Array, step: Array) -> float:
+        """Return the part of `change` that is not smooth."""
+        if self.lasso is None:
+            return 0.0
+        return self.lasso.value(coefficients + step) - self.lasso.value(coefficients)
 
     def value(self, point: Point) -> float:
         """Return the penalised objective."""
@@ -108,7 +118,7 @@ def newton(
         full = last = model.step(0.0)
         if full is None and model.step(_SEMIDEFINITE) is not None:
             last = model.step(1.0)  # with no curvature, the information measures the gradient
-        if last is not None and abs(model.gradient @ last) <= stopping.tol and model.unclipped:
+        if last is not None and abs(model.slope(last)) <= stopping.tol and model.unclipped:
             stopping.progress()
             step = step if full is None else full
             return Solution(_extrapolate(point, last), point, step, Stop.CONVERGED, iteration)
@@ -144,7 +154,8 @@ def _gain(penalty: Penalty, point: Point, trial: Point, step: Array, tiny: bool)
     if tiny and gained > -_NOISE:
         # The values may be noise, so the trapezoid rule on the gradients may speak for the step too
         # (Hager and Zhang, 2005).
-        gained = max(gained, -step @ (penalty.gradient(point) + penalty.gradient(trial)) / 2)
+        slope = step @ (penalty.gradient(point) + penalty.gradient(trial)) / 2
+        gained = max(gained, -slope - penalty.lasso_change(point.coefficients, step))
     return gained + _ROUNDING * abs(point.value)
 
 
@@ -166,11 +177,15 @@ class _QuadraticModel:
     ) -> None:
         self.objective, self.at, self.bounds = objective, point.coefficients, bounds
         self.gradient, self.curvature = penalty.gradient(point), penalty.curvature(point)
+        self.penalty = penalty
         self.metric: Curvature = None
         self.unclipped = True
 
+    def slope(self, step: Array) -> float:
+        return float(step @ self.gradient) + self.penalty.lasso_change(self.at, step)
+
     def gain(self, step: Array) -> float:
-        return -float(step @ (self.gradient + self.curvature @ step / 2))
+        return -self.slope(step) - float(step @ (self.curvature @ step)) / 2
 
     def step(self, damping: float) -> Array | None:
         matrix = self.curvature
@@ -180,6 +195,10 @@ class _QuadraticModel:
                 jitter = _JITTER * information.diagonal() + np.finfo(float).tiny
                 self.metric = plus_diagonal(information, jitter)
             matrix = matrix + self.metric * damping
+        if (lasso := self.penalty.lasso) is not None:
+            return (
+                next(LassoModel(lasso, matrix, self.gradient, self.at).path(np.ones(1))) - self.at
+            )
         if self.bounds is None:
             return solve(matrix, -self.gradient)
         # Coefficients that press against a bound stay there, and the rest are solved for

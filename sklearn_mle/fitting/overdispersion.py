@@ -44,7 +44,7 @@ class _Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Counts:
+class Counts:
     """A fitted model of counts, and what its weights mean."""
 
     likelihood: Likelihood
@@ -75,26 +75,25 @@ class _Counts:
         return np.where(np.isfinite(excess), excess, 0), information
 
 
-def widen(
-    likelihood: Likelihood,
-    response: Response,
-    training: Training,
-    coefficients: Array,
-    root: Array,
-    df: float,
-) -> tuple[Overdispersion, Array] | None:
-    """Return the overdispersion, and the covariance root that allows for it, if there is any.
+def counts_of(
+    likelihood: Likelihood, response: Response, training: Training, coefficients: Array
+) -> Counts | None:
+    """Return the fitted counts, unless they are single trials, which cannot be overdispersed."""
+    family, trials = likelihood.family, training.rates and response.complete
+    if (
+        not family.has_trials
+        and family.plain.count_size([0.0] * len(family.links), 1.0 + trials) <= 0
+    ):
+        return None
+    return Counts(likelihood, likelihood.to_raw(coefficients), trials)
 
-    ``df`` is the effective number of coefficients.
-    """
-    family = likelihood.family
-    trials = training.rates and response.complete
-    some = [0.0] * len(family.links)
-    if not family.has_trials and family.plain.count_size(some, 1.0 + trials) <= 0:
-        return None
-    counts = _Counts(likelihood, likelihood.to_raw(coefficients), trials)
-    if (found := _score_test(counts, training, df)) is None:
-        return None
+
+def widen(
+    counts: Counts, response: Response, found: Overdispersion, root: Array
+) -> tuple[Overdispersion, Array]:
+    """Refine a `moment_estimate`, and return it with the covariance root that allows for it."""
+    likelihood = counts.likelihood
+    family, some = likelihood.family, [0.0] * len(likelihood.family.links)
     if family.has_trials or family.plain.overdispersed(some, 1.0)[0] is not family.plain:
         found = _maximise(counts, response, found)
 
@@ -113,10 +112,8 @@ def widen(
     return replace(found, design_effect=float(values.mean())), root @ (vectors * np.sqrt(values))
 
 
-def _score_test(
-    counts: _Counts, training: Training, n_coefficients: float
-) -> Overdispersion | None:
-    """Return a moment estimate at the better of the powers 0 and 1, if it is significant."""
+def score_sums(counts: Counts, training: Training) -> Array:
+    """Return the sums behind the score tests at the powers 0 and 1. Those of batches add up."""
 
     def sums(block: Block) -> Array:
         rows = counts.of(block)
@@ -127,7 +124,12 @@ def _score_test(
         products = weighted @ counts.excess(block, rows)[0], np.vecdot(weighted, powers)
         return np.array([weighted.sum(axis=1), *products, 2 * variances])
 
-    totals, scores, squares, variances = counts.likelihood.rows.sum(sums)
+    return counts.likelihood.rows.sum(sums)
+
+
+def moment_estimate(sums: Array, n_coefficients: float) -> Overdispersion | None:
+    """Return the overdispersion at the better of the two powers, if it is significant."""
+    totals, scores, squares, variances = sums
     if (df := totals[0] - n_coefficients) < 1:
         return None
     scores = scores + totals * n_coefficients / totals[0]  # what fitting the mean has taken away
@@ -135,14 +137,16 @@ def _score_test(
     if not statistics[power] > _CRITICAL:
         return None
     strength = float(scores[power] / squares[power])
-    return Overdispersion(strength, power, float(totals[0] / df), df=float(df))
+    found = Overdispersion(strength, power, float(totals[0] / df), df=float(df))
+    # A row's information is in proportion to its size.
+    return replace(found, design_effect=float(found.factor(squares[1] / totals[1])))
 
 
 @dataclass(frozen=True)
 class _DispersionLikelihood:
     """Of the log strength and the power, with the mean held where it was fitted."""
 
-    counts: _Counts
+    counts: Counts
     response: Response
 
     def evaluate(self, coefficients: Array) -> Point:
@@ -176,7 +180,7 @@ class _DispersionLikelihood:
 _STEP = 0.01
 
 
-def _maximise(counts: _Counts, response: Response, start: Overdispersion) -> Overdispersion:
+def _maximise(counts: Counts, response: Response, start: Overdispersion) -> Overdispersion:
     """Refine a moment estimate by the negative binomial likelihood (Greene's NB-P, 2008)."""
     objective, bounds = (
         _DispersionLikelihood(counts, response),

@@ -87,6 +87,11 @@ class Problem:
     groups: Sequence[Sequence[Group]] = ()
     #: For each parameter, the plain columns that its network sees, if those are not ``columns``.
     inputs: Sequence[Array] = ()
+    #: The lasso's share of the first strength, and the columns of each factor, selected whole.
+    l1_ratio: float = 0.0
+    factors: Sequence[Array] = ()
+    #: Whether the default method may give a normal model's predictions heavier tails.
+    checks_tails: bool = False
 
     @property
     def n_plain(self) -> int:

@@ -18,7 +18,7 @@ from .search import Found, Search
 from .stopping import Stop
 
 #: A gap whose mean square is below this share of the residuals' is not worth testing.
-_IMMATERIAL = 2e-3
+IMMATERIAL = 2e-3
 #: Past this share, a joint fit that has no maximum has no efficiency to set against the gap.
 _GROSS = 0.02
 #: A false alarm throws away the joint fit's efficiency. So the test's level is at most this
@@ -38,6 +38,17 @@ class Blend(NamedTuple):
     note: str
     #: The raw coefficients and the inverse curvature's root of the two fits, each with its share.
     equations: list[tuple[Array, Array]]
+    joint: Found
+    constant: Found
+
+
+def blend_note(parameter: str, share: float) -> str:
+    """Return what a reader of the summary should know of a blend."""
+    return (
+        "The joint likelihood follows the quiet rows, and misses the others by more than is likely "
+        f"if the formula for {parameter!r} is right. So it has been moved {share:.0%} of the way "
+        "to the fit with constant noise."
+    )
 
 
 def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
@@ -70,15 +81,9 @@ def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
         return joint, None
     root = _blend_root(search, found, fits, [1 - share, share])
     equations = [(fit.raw, fit.raw_root * np.sqrt(s)) for fit, s in zip(fits, [1 - share, share])]
-    name = coordinates.family.parameters[0]
-    note = (
-        "The joint likelihood follows the quiet rows, and misses the others by more than is likely "
-        f"if the formula for {name!r} is right. So it has been moved {share:.0%} of the way "
-        "to the fit with constant noise."
-        + " terms='auto' or a network may fit better."
-        * (not coordinates.groups[0])
-    )
-    return found, Blend(share, root, note, equations)
+    note = blend_note(coordinates.family.parameters[0], share)
+    note += " terms='auto' or a network may fit better." * (not coordinates.groups[0])
+    return found, Blend(share, root, note, equations, joint, constant)
 
 
 class _Fit(NamedTuple):
@@ -150,7 +155,7 @@ def _hausman_test(search: Search, joint: Found) -> float:
     )
     root = inverse.root
     gap = (likelihood.to_raw.gradient(gradient)[:size] - precision * coefficients[:size]) @ root
-    if not gap @ gap > _IMMATERIAL * squares:
+    if not gap @ gap > IMMATERIAL * squares:
         return 0.0
     if not joint.is_maximum and gap @ gap > _GROSS * squares:
         return 1.0

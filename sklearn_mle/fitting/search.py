@@ -141,8 +141,8 @@ class Search:
         likelihood = replace(coordinates.likelihood, family=family)
         # Of a GLM's one dispersion, the cost of integrating is a straight line.
         straight = family.sensitivity is not None and len(start) == self.size + 1 and not ridges
-        linear = self._on_noise(self.size) if self.integrable and straight else 0.0
-        penalty = Penalty(precision(ridges, len(start)) + self._shape_precision(), linear)
+        linear = self.on_noise(self.size) if self.integrable and straight else 0.0
+        penalty = Penalty(precision(ridges, len(start)) + self.shape_precision(), linear)
         # The terms' first strengths are only guesses, so their optimum need not be exact.
         rough = replace(self.stopping, tol=_PILOT_TOLERANCE) if any(coordinates.groups) else None
         cold = start
@@ -156,7 +156,8 @@ class Search:
         """Return where a rough solve ended, less its last step if that might leave the domain."""
         return (solution.point if self.unconstrained else solution.evaluated).coefficients
 
-    def _shape_precision(self) -> Array:
+    def shape_precision(self) -> Array:
+        """Return the precision of the default method's priors on the intercepts of shapes."""
         coordinates = self.coordinates
         family, precision = coordinates.family.plain, np.zeros(len(coordinates.owners))
         for name, deviation in family.shape_priors.items():
@@ -168,7 +169,7 @@ class Search:
                 precision[coordinates.parts[index].start] = deviation**-2
         return precision
 
-    def _on_noise(self, count: int) -> Array:
+    def on_noise(self, count: float) -> Array:
         """Return the gradient of the cost of integrating out that many free coefficients."""
         gradient = np.zeros(len(self.coordinates.owners))
         gradient[self._noise.start] = (self.coordinates.family.sensitivity or 0) * count / 2
@@ -237,8 +238,8 @@ class Search:
         ):
             # A mean that can pass through every row leaves the likelihood flat as the noise
             # vanishes. So the prior is flat on sigma, and not on its log (Chung et al., 2013).
-            linear = linear + self._on_noise(1)
-        fixed = Penalty(self._shape_precision(), linear)
+            linear = linear + self.on_noise(1)
+        fixed = Penalty(self.shape_precision(), linear)
         many = bounds is None and has_many_coefficients(self.training.n_rows, len(start))
         if any(self.coordinates.groups):  # a few terms' strengths are of interest in themselves
             many = sum(ridge.automatic for ridge in self.coordinates.ridges()) >= _MANY_RIDGES

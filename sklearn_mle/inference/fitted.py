@@ -19,6 +19,11 @@ from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..terms.base import Linearised
 
+_SELECTED = (
+    "A lasso selected these slopes and dropped {:,}. Errors and tests that ignored that choice "
+    "would be far too bold, so there are none. For those, refit its columns on new rows."
+)
+
 
 def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model]:
     """Return the estimator inside its wrappers, and its model.
@@ -34,6 +39,13 @@ def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model
     return inner, model
 
 
+def why_no_errors(model: Posterior) -> str | None:
+    """Return the reason for which a model has no standard errors, if there is one."""
+    if "selected" in model.status:
+        return _SELECTED.format(np.sum(model.status == "dropped"))
+    return model.withheld or (AMBIGUOUS_WEIGHTS if model.training.ambiguous else None)
+
+
 def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
     """`find_model`, for inference that rests on the likelihood's maximum."""
     inner, model = find_model(estimator)
@@ -42,8 +54,8 @@ def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
             "A network has no coefficients whose uncertainty is known. Fit terms='auto' without "
             "hidden layers for intervals and tests, or use compare_models."
         )
-    if model.withheld or model.training.ambiguous:
-        raise ValueError(model.withheld or AMBIGUOUS_WEIGHTS)
+    if reason := why_no_errors(model):
+        raise ValueError(reason)
     return inner, model
 
 

@@ -12,9 +12,8 @@ from ..distributions.base import check_level
 from ..families.observed import OPEN
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
-from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..report import Report
-from .fitted import find_model, terms
+from .fitted import find_model, terms, why_no_errors
 from .grouping import Term, group_terms
 from .term_tests import TermTests
 from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_maximum, is_listed
@@ -204,7 +203,7 @@ def summary(
     estimate, found = model.predictor.in_user_units(model.mode), None
     columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS} | {"estimate": estimate}
     header.append(f"method: {model.method}")
-    if reason := model.withheld or (model.training.ambiguous and AMBIGUOUS_WEIGHTS):
+    if reason := why_no_errors(model):
         notes.append(reason)
     elif not is_at_maximum(model):
         notes.append(NOT_A_MAXIMUM)

@@ -41,7 +41,7 @@ def is_at_maximum(model: Posterior) -> bool:
 
 def is_listed(model: Posterior) -> Array:
     """Mark the raw coefficients that have a row in `summary`."""
-    return (model.status != "absent") & (model.status != "basis")
+    return ~np.isin(model.status, ("absent", "basis", "dropped"))
 
 
 def dense_columns(root: Any) -> Array:

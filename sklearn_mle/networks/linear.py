@@ -82,7 +82,7 @@ def member_fits(
             group._replace(strength=0.0, deviation=deviations[group.columns[0]])
             for group in linear.groups[0]
         ]
-        means = fit_each(replace(constant, groups=[held, *([] for _ in later)]))
+        means = fit_each(replace(constant, checks_tails=False, groups=[held, *([] for _ in later)]))
         rivals = [_with_mean_of(mean, additive) for mean in means]
         return [pair[member % 2] for member, pair in enumerate(zip(rivals, means))], rivals
     rivals = fit_each(linear)

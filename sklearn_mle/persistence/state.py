@@ -14,6 +14,7 @@ from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
 from ..posterior.coefficients import Posterior
+from ..posterior.memory import Memory, Quadratic
 from ..posterior.overdispersion import Overdispersion
 from ..posterior.response import Response
 from ..posterior.training import Training
@@ -32,7 +33,9 @@ KINDS: dict[str, Any] = {
     "formula": Formula,
     "gap": Gap,
     "levels": Levels,
+    "memory": Memory,
     "number": Number,
+    "quadratic": Quadratic,
     "piece": Piece,
     "product": Product,
     "schema": Schema,
@@ -92,5 +95,8 @@ def restore(state: dict[str, Any]) -> dict[str, Any]:
     if "model_" in state:
         model = format1.migrate(state["model_"]) if version == 1 else state["model_"]
         state["model_"] = _decode(model)
+        if (root := state.pop("_root", None)) is not None:  # format 1's had no centre, and no y
+            training, state["_n_rows_"] = state["model_"].training, len(root)
+            state["_scatter_"] = None, root / (training.total * training.weight_unit) ** 0.5
         state.setdefault("outcome_", state["model_"].outcome)
     return state

@@ -26,8 +26,8 @@ class Posterior(Model):
     mode: Array
     #: ``root @ root.T`` is the covariance. Wide data has none.
     root: Any
-    #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk", "unbounded", or "basis"
-    #: for one of a smooth's, which has no meaning alone.
+    #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk", "unbounded", "basis"
+    #: for one of a smooth's, which has no meaning alone, or after a lasso "selected" or "dropped".
     status: Array
     effective_df: float
     #: The lower and upper limits of the coefficients in the user's units, if any has one.
@@ -45,10 +45,12 @@ class Posterior(Model):
     #: If the estimate does not solve its own score equations with its covariance as their inverse
     #: curvature: the raw coefficients and the inverse curvature's root, of each fit that it sums.
     equations: list[tuple[Array, Array]] | None = None
-    #: The part of each standard error that the terms' priors give, which no row's score shows.
-    prior_errors: Values = 0.0
     #: With a large factor: further, sparse columns of the root, for what each level has alone.
     sparse_root: Any = None
+    #: If a normal model's errors are better described by Student's t: its relative scale and df.
+    tails: tuple[float, float] | None = None
+    #: What ``partial_fit`` goes on from: a `Memory`, if the model can be updated.
+    memory: Any = None
 
     @property
     def inflation(self) -> float:
@@ -63,7 +65,7 @@ class Posterior(Model):
     def eta(self, X: Matrix) -> list[Values]:
         return self.predictor.at(X, self.mode).eta
 
-    def _moments(self, X: Matrix) -> Array:
+    def moments(self, X: Matrix) -> Array:
         """Return each parameter, and then the variance of each."""
         block = self.predictor.at(X, self.mode)
         roots = [self.root] if self.sparse_root is None else [self.root, self.sparse_root]
@@ -120,7 +122,7 @@ class Posterior(Model):
 
     def _normal(self, X: Matrix, n_jobs: int | None) -> Distribution:
         family, count = self.response.family, len(self.response.family.parameters)
-        first, *rest = self.map(self._moments, X, n_jobs)
+        first, *rest = self.map(self.moments, X, n_jobs)
         novel, *later = self._novel_variances(X)
         rest[count:] = map(np.add, rest[count:], later) if self.formula else rest[count:]
         rest = list(map(_shared, rest))
@@ -133,7 +135,10 @@ class Posterior(Model):
         variances = [v * s**2 if np.ndim(s) else v for v, s in zip(rest[count - 1 :], slopes)]
         if family.plain.gaussian:
             variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2
-            return student(eta, variances, self.inflation, self.residual_df)
+            if self.tails is None:
+                return student(eta, variances, self.inflation, self.residual_df)
+            factor, df = self.tails
+            return student(eta, variances, factor, df)
 
         def covariances(rows: Array | None) -> Covariance:
             if count == 1:

@@ -1,6 +1,6 @@
 """A pass over y and the weights: refuse bad values, and settle what the weights mean."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -50,6 +50,30 @@ class Training:
     def typical(self) -> float:
         """The mean size of y, or 1 if that is zero."""
         return float(self.fingerprint[0]) or 1.0
+
+    def merged(self, batch: "Training", forgetting: float) -> tuple["Training", float, float]:
+        """Return the description of these rows and a batch, and the factor on each one's weights.
+
+        The earlier rows lose a share ``forgetting`` of their weight with each row of the batch.
+        """
+        decay = (1 - forgetting) ** batch.n_rows
+        both, kept = (self, batch), np.array([decay, 1.0])
+        totals, units = kept * [t.total for t in both], np.array([t.weight_unit for t in both])
+        relative = "relative" in (self.weighting, batch.weighting)
+        unit = float(totals @ units / totals.sum())
+        constant = kept @ [each.constant for each in both] + totals @ np.log(units / unit) / 2
+        merged = replace(
+            batch,
+            n_rows=self.n_rows + batch.n_rows,
+            total=float(totals.sum()),
+            weighting="relative" if relative else batch.weighting,
+            ambiguous=self.ambiguous or batch.ambiguous,
+            fingerprint=np.average([t.fingerprint for t in both], 0, totals * units),
+            constant=float(constant),
+            weight_unit=unit,
+            rates=self.rates or batch.rates,
+        )
+        return merged, decay * self.weight_unit / unit, batch.weight_unit / unit
 
     def matches(self, other: "Training") -> bool:
         """Return whether both describe the same targets and weights."""
@@ -123,7 +147,8 @@ def _sums(family: Family, block: Block) -> tuple[Array, Array]:
     return np.array(sums), np.array([weight @ np.abs(y), weight @ y, (weight * y) @ y])
 
 
-def _rescaled(factor: float, block: Block) -> Block:
+def rescaled(factor: float, block: Block) -> Block:
+    """Return a block with its weights multiplied."""
     return block._replace(weight=block.weighted(factor))
 
 
@@ -159,7 +184,7 @@ def describe(rows: Rows, family: Family, weighting: str) -> tuple[Rows, Training
         constant = rows.without_X().sum(partial(constant_of, rates=True))
     if weighting == "relative" and total != n_rows:
         unit, total = total / n_rows, float(n_rows)
-        rows, constant = rows.map(partial(_rescaled, 1 / unit)), constant / unit
+        rows, constant = rows.map(partial(rescaled, 1 / unit)), constant / unit
         if family.counts_weights:  # numbers of trials do not enter it in proportion
             constant = rows.without_X().sum(constant_of)
     if weighting == "relative" and family.plain.kind == "continuous":

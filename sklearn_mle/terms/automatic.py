@@ -19,6 +19,8 @@ _BUDGET = MOST_DENSE_LEVELS
 _LATER_BUDGET = 100
 #: The fewest and most knots of a curve, and the knots of one in a later parameter or in a pair.
 _FEWEST_KNOTS, _MOST_KNOTS, _FEW_KNOTS = 4, 20, 4
+#: A series has detail at every scale, so a date's curves get so many times the knots.
+_DETAIL_IN_TIME = 3
 #: A category with more levels than this is in no pair, and no pair has more coefficients.
 _MOST_PAIRED_LEVELS, _WIDEST_PAIR = 25, 100
 #: A network sees a category's commonest levels, if they have so many rows.
@@ -69,9 +71,9 @@ class Automatic:
         yield from builder.gap(label, column, _LINES)
         if count < 2:
             return
-        ranked = builder.centred(
-            builder.curves(splines.ranked, column, self.knots if first else _FEW_KNOTS)
-        )
+        knots = self.knots * (_DETAIL_IN_TIME if builder.kinds[column] == "date" else 1)
+        knots = knots if first else _FEW_KNOTS
+        ranked = builder.centred(builder.curves(splines.ranked, column, knots))
         if first:
             line = builder.centred(builder.curves(splines.line, column))
             yield builder.penalised(label, line, _LINES, " line")
@@ -83,7 +85,7 @@ class Automatic:
             yield builder.penalised(label, _columns(ranked, slice(1)), _LINES, " rank")
             if count > 2 and smooth:
                 yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
-        for cycle, curves in self._cycles(column, self.knots if first else _FEW_KNOTS):
+        for cycle, curves in self._cycles(column, knots):
             label = f"Smooth({name}, {cycle})"
             yield builder.penalised(
                 label, curves, label if first else "curves", "" if first else " few"

@@ -1,7 +1,7 @@
 """How a frame's columns become the columns that a model is linear in."""
 
 import warnings
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -125,6 +125,15 @@ class Formula:
     def check(self, X: Any, table: Table) -> None:
         """Refuse values that the model cannot take, and warn of a plain category's new levels."""
         check_finite(table.values, table.names, self.gaps)
+        for message in self._new_levels(X, table):
+            warnings.warn(f"{message} They get the average effect.", stacklevel=5)
+
+    def refuse_new_levels(self, X: Any, table: Table) -> None:
+        """Refuse training rows whose levels have no coefficients."""
+        for message in self._new_levels(X, table):
+            raise ValueError(f"{message} Begin with a batch that has every level.")
+
+    def _new_levels(self, X: Any, table: Table) -> Iterator[str]:
         for piece in self.pieces:
             levels: Any = piece.functions
             if (
@@ -134,10 +143,9 @@ class Formula:
                 found = np.unique(table.values[rows, levels.column]).tolist()
                 if self.schema is not None and self.schema.levels[levels.column]:
                     found = self.schema.levels_in(X, levels.column, rows)
-                warnings.warn(
+                yield (
                     f"The column {labels(table.names, [levels.column])[0]!r} has levels that were "
-                    f"not seen at fit: {listed(found)}. They get the average effect.",
-                    stacklevel=5,
+                    f"not seen at fit: {listed(found)}."
                 )
 
     def expand(self, X: Array) -> Matrix:

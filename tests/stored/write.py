@@ -57,6 +57,7 @@ def models():
         "gaussian": GaussianMLERegressor(),
         "positive": GaussianMLERegressor(positive=True),
         "heteroscedastic": HeteroscedasticMLERegressor(),
+        "lasso": HeteroscedasticMLERegressor(alpha="auto", l1_ratio=1.0),
         "censored": Distributional("gamma", links={"dispersion": "softplus"}, **limited),
         "custom": Distributional(custom),
         "scipy": Distributional(ScipyFamily(stats.gamma, {"scale": "log", "a": "log"})),

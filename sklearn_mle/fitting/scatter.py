@@ -1,0 +1,31 @@
+"""All that least squares needs of some rows: a centre and a root of the scatter of X and y."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from .._typing import Array
+from ..data.moments import Moments
+from .least_squares import LeastSquares
+
+
+def scatter(moments: Moments, solution: LeastSquares, intercept: bool) -> tuple[Array, Array]:
+    """Return the centre, which is zero without an intercept, and a root of the mean products."""
+    factor, count = solution.factor, len(moments.mean)
+    assert factor is not None
+    fitted = solution.coefficients.reshape(-1, np.size(solution.residual_squares))
+    root = np.zeros((len(factor.root) + 1, count + fitted.shape[1]))
+    root[:-1, factor.columns], root[:-1, count:] = (
+        factor.root * factor.deviation,
+        fitted[intercept:],
+    )
+    root[-1, count:] = np.sqrt(solution.residual_squares / moments.total)
+    centre = np.append(moments.origin + moments.mean, fitted[0]) if intercept else 0 * root[0]
+    return centre, root
+
+
+def stand_ins(scatters: Sequence[tuple[Array, Array]], totals: Array) -> tuple[Array, Array]:
+    """Return a few weighted rows with those scatters and totals (Julier and Uhlmann, 1997)."""
+    points = [centre + np.vstack([root, -root]) * np.sqrt(len(root)) for centre, root in scatters]
+    counts = list(map(len, points))
+    return np.vstack(points), np.repeat(totals / counts, counts)

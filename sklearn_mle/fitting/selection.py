@@ -1,0 +1,206 @@
+"""Fit a linear model whose first parameter's slopes a lasso selects.
+
+The later parameters are then fitted around the selected slopes, which are held.
+"""
+
+from copy import copy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.utils import Bunch
+
+from .._typing import Array
+from ..linalg.blocks import block_diagonal
+from ..linalg.curvature import Inverse, plus_diagonal
+from ..linalg.design import WIDE
+from .bases import Basis
+from .coordinates import Coordinates
+from .lasso import Lasso
+from .linear import LinearFit, counting, fit_linear
+from .path import Path, Step
+from .problem import Fit, Problem
+from .ridges import Ridge
+from .search import Search
+
+#: An eigenvalue of a factor's covariance below this share of the largest is rounding error.
+_ROUNDING = 1e-12
+#: Wide data is solved on so many columns, and then with at least so many more at a time.
+_WORKING_COLUMNS, _FEWEST_JOINING = 1000, 50
+
+
+def _in_blocks(coordinates: Coordinates) -> tuple[Basis, Array]:
+    """Return a basis in which each factor's columns are orthonormal, and each coordinate's block.
+
+    A block's length is then the deviation of its effect, whichever level was left out (Simon and
+    Tibshirani, 2012).
+    """
+    basis, moments = coordinates.plain[0], coordinates.moments
+    transform, blocks = basis.transform.copy(), np.arange(basis.size)
+    if factors := coordinates.problem.factors:
+        term = basis.term(0, moments.origin)
+        gram = coordinates.plain_rows.sum(lambda block: term.design(block.X).gram(block.weight))
+    for factor in factors:
+        own = np.flatnonzero(transform[1:][np.isin(basis.columns, factor)].any(axis=0))
+        own = own[basis.penalised[own]]  # type: ignore[index]
+        values, vectors = np.linalg.eigh(
+            transform[:, own].T @ gram @ transform[:, own] / moments.total
+        )
+        transform[:, own] @= vectors / np.sqrt(
+            np.maximum(values, _ROUNDING * values.max(initial=0))
+        )
+        blocks[own] = own[:1]
+    return replace(basis, transform=transform), blocks
+
+
+def _path(coordinates: Coordinates, blocks: Array) -> tuple[Path, list[Ridge]]:
+    """Return the path, and the ridges of the first parameter's terms, which it holds fixed."""
+    problem, search = coordinates.problem, Search(coordinates)
+    (own, *ridges), start = coordinates.ridges(), coordinates.starts()[0]
+    if coordinates.groups[0]:  # their strengths are chosen beside a ridge
+        pilot = copy(coordinates)
+        pilot.strengths = ["auto", *coordinates.strengths[1:]]
+        found = Search(pilot).run()
+        ridges, start = [r._replace(automatic=False) for r in found.ridges[1:]], found.coefficients
+    share, blocks = problem.l1_ratio, np.unique(blocks[own.penalised], return_inverse=True)[1]
+    unit = Lasso(own.penalised, blocks, share / own.unit, (1 - share) / own.unit**2)
+    return Path(search, unit, ridges, start), [ridge for ridge in ridges if not ridge.part.start]
+
+
+class _Solved(NamedTuple):
+    """A lasso on some of the columns."""
+
+    coordinates: Coordinates
+    path: Path
+    #: Of the first parameter's terms.
+    ridges: list[Ridge]
+    step: Step
+    #: Empty unless the strength was chosen.
+    steps: list[Step]
+
+
+def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
+    if coordinates.predictor.wide or coordinates.predictor.sparse:
+        raise ValueError(
+            f"A lasso takes no large factor, and weighs at most {WIDE:,} columns at once, as can "
+            "the other parameters. Give those fewer, as by scale_features=[], or raise alpha."
+        )
+    basis, blocks = _in_blocks(coordinates)
+    whole = coordinates.with_first(basis) if coordinates.problem.factors else coordinates
+    # By default the slopes are selected under a constant noise, which no quiet rows can mislead.
+    joint = whole.problem.method == "ml" or len(whole.owners) < basis.size + len(whole.parts)
+    path, ridges = _path(whole if joint else whole.with_constant_noise(), blocks)
+    steps, step = path.follow() if alpha == "auto" else ([], Step(alpha, path.start, np.nan))
+    step = path.solve(step.alpha, step.coefficients, path.search.stopping)
+    return _Solved(whole, path, ridges, step, steps)
+
+
+def _working_set(problem: Problem) -> Array:
+    """Return the columns to begin with: of very many, those that follow y most closely."""
+    columns, *later = problem.columns
+    if len(columns) <= _WORKING_COLUMNS or problem.factors:
+        return columns
+    null = Coordinates(replace(problem, columns=[used[:0] for used in (columns, *later)]))
+    level, *cross = null.moments.cross
+    pulls = np.nan_to_num(np.abs(cross - level * null.moments.mean) / null.column_units, posinf=0)
+    return np.sort(columns[np.argsort(-pulls[columns], kind="stable")[:_WORKING_COLUMNS]])
+
+
+def fit_lasso(problem: Problem) -> Fit:
+    """Return the fitted model, with ``path_`` among its attributes if it chose the strength.
+
+    Columns outside the working set join it when the data pull on them harder than the penalty does
+    (Tibshirani et al., 2012).
+    """
+    (alpha, *strengths), (columns, *later) = problem.strengths, problem.columns
+    counted, n_iter = counting(replace(problem, strengths=[1.0, *strengths]))
+    working = _working_set(counted)
+    while True:
+        coordinates = Coordinates(replace(counted, columns=[working, *later]))
+        penalised, scales = coordinates.plain[0].penalised, coordinates.scales
+        if not (alpha and np.any(penalised) and scales.spread > scales.floor):  # nothing to select
+            return fit_linear(replace(problem, l1_ratio=0.0))
+        solved = _solve(coordinates, alpha)
+        outside = np.setdiff1d(columns, working)
+        pulls = solved.path.pulls(solved.step)[outside] if outside.size else outside
+        if not (pulls > 1).any():
+            break
+        nearest = np.argsort(-pulls, kind="stable")[
+            : np.clip(np.sum(pulls > 1) * 2, _FEWEST_JOINING, _WORKING_COLUMNS // 4)
+        ]
+        working = np.union1d(working, outside[nearest])
+    fit = _Selected(*solved[:4]).result(n_iter())
+    alphas = fit.attributes["alphas_"] | {
+        coordinates.family.parameters[0]: float(solved.step.alpha)
+    }
+    path = {"path_": _described(solved.coordinates, solved.steps)} if solved.steps else {}
+    return replace(fit, attributes={"alphas_": alphas} | path)
+
+
+def _described(coordinates: Coordinates, steps: list[Step]) -> Bunch:
+    """Return the path in the user's units."""
+    basis, term = coordinates.bases[0], coordinates.predictor_of(coordinates.bases, True).terms[0]
+    alphas, coefficients, df, losses, _ = map(np.array, zip(*steps))
+    raw = term.in_user_units(basis.transform @ coefficients[:, : basis.size].T)
+    slopes, training = (
+        np.zeros((len(steps), coordinates.rows.n_columns)),
+        coordinates.problem.data.training,
+    )
+    slopes[:, basis.columns] = raw[1:].T
+    return Bunch(
+        alphas=alphas,
+        coefs=slopes,
+        intercepts=(raw[0] + coordinates.origin) * coordinates.problem.fit_intercept,
+        effective_df=df,
+        scores=(training.constant - losses) / training.total,
+    )
+
+
+class _Selected(LinearFit):
+    """A fit whose first parameter has only the selected coordinates, held at the lasso's values."""
+
+    def __init__(self, whole: Coordinates, path: Path, ridges: list[Ridge], step: Step) -> None:
+        first, others = np.split(step.coefficients, [path.search.size])
+        lasso, plain = path.lasso(step.alpha, step.coefficients), whole.plain[0]
+        kept = lasso.selected(first)
+        own = kept[: plain.size]
+        basis = replace(plain, transform=plain.transform[:, own], penalised=None, by_block=True)
+        self.step, self.first, self.others = step, first[kept], others
+        part, places = slice(0, len(self.first)), np.cumsum(kept) - 1
+        self.ridges = [r._replace(part=part, penalised=places[r.penalised]) for r in ridges]
+        prior = lasso.precision(first)[kept]
+        self.ridges += [
+            Ridge(part, np.flatnonzero(prior == value), 1.0, value, False)
+            for value in np.unique(prior[prior > 0])
+        ]
+        super().__init__(whole.with_first(basis))
+        status = self.status[0][: len(plain.aliased)]
+        status[:] = np.where(basis.transform.any(axis=1), "selected", "dropped")
+        for status in self.status:  # whose tests would ignore the selection too
+            status[status == ""] = "selected"
+
+    def _search(self, search: Search) -> None:
+        coordinates, size = self.coordinates, search.size
+        start = np.zeros(len(coordinates.owners))
+        start[:size], modelled = self.first, len(start) > size + len(self.others)
+        start[coordinates.intercepts if modelled else slice(size, None)] = self.others
+        family = coordinates.scales.walled(coordinates.family, search.ceilings)
+        ridges = [*self.ridges, *(ridge for ridge in coordinates.ridges() if ridge.part.start)]
+        bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
+        likelihood = replace(coordinates.likelihood, family=family)
+        found = search.refine(likelihood, ridges, start, search.integrable, bounds)
+        if found.solution.converged:
+            found = found._replace(solution=found.solution._replace(stop=self.step.stop))
+        self.found, examination = found, search.examine(found)
+        self.diagnosis = examination.diagnose(examination.findings(), self._blame)
+
+    def _inverse(self) -> Inverse:
+        """The slopes are not at the likelihood's maximum, so only their information is used."""
+        found, size = self.found, len(self.first)
+        information = self.coordinates.likelihood.expected_curvature(found.coefficients)
+        later = information if self.family.kinked else found.solution.point.curvature
+        curvature = block_diagonal([information[:size, :size], later[size:, size:]])
+        return Inverse.of(plus_diagonal(curvature, found.penalty.precision))
+
+    def _draws(self, root: Array) -> None:
+        return None

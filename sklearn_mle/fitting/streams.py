@@ -1,0 +1,229 @@
+"""Add a batch of rows to a fitted linear model, in constant memory.
+
+The earlier rows' likelihood is the quadratic that they left. The batch's is added, and the sum
+is maximised and kept as the next quadratic (Luo and Song, 2020).
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._typing import Array
+from ..data.columns import labels, listed
+from ..data.rows import Block
+from ..linalg.affine import Affine
+from ..linalg.blocks import block_diagonal, consecutive
+from ..linalg.curvature import Inverse, plus_diagonal
+from ..posterior.coefficients import Posterior
+from ..posterior.memory import Memory, Quadratic
+from ..posterior.model import extrapolation_limits
+from ..posterior.training import rescaled
+from .likelihood import Likelihood, Point
+from .marginal import maximise_marginal
+from .newton import Penalty
+from .outcome import stopped_message
+from .overdispersion import counts_of, moment_estimate, score_sums
+from .problem import Data, Fit
+from .protected_mean import IMMATERIAL, blend_note
+from .remembering import noise_of, ridges_of, stored_ridges
+from .ridges import precision
+from .stopping import Stopping
+
+#: A combination of columns has varied if it is this share of the size of its terms.
+_VARIED = 1e-5
+#: The two means' squared gap, in standard errors, is chance up to this much for each coefficient.
+_CHANCE_GAP = 8.0
+#: A kink is rounded as by this one of the family's stand-ins.
+_STAND_IN = 2
+_MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)
+
+
+@dataclass(frozen=True)
+class _Sum:
+    """A batch's likelihood, and the quadratic of the earlier rows."""
+
+    batch: Likelihood
+    centre: Array
+    gradient: Array
+    curvature: Array
+
+    def evaluate(self, coefficients: Array) -> Point:
+        if (point := self.batch.evaluate(coefficients)).value == np.inf:
+            return point
+        step = coefficients - self.centre
+        change = self.curvature @ step
+        return point._replace(
+            value=point.value + step @ (self.gradient + change / 2),
+            gradient=point.gradient + self.gradient + change,
+            curvature=point.curvature + self.curvature,
+        )
+
+    def information(self, coefficients: Array) -> Array:
+        return self.batch.information(coefficients) + self.curvature
+
+    def information_at(self, point: Point) -> Array:
+        return self.information(point.coefficients)
+
+
+class _Updated(NamedTuple):
+    quadratic: Quadratic
+    #: Its value is what the batch has added to minus the log-likelihood.
+    point: Point
+
+    @property
+    def prior(self) -> Array:
+        own = self.quadratic
+        return precision(ridges_of(own), len(own.places)) + own.precision
+
+    @property
+    def inverse(self) -> Inverse:
+        return Inverse.of(plus_diagonal(self.quadratic.curvature, self.prior))
+
+
+@dataclass(frozen=True)
+class _Batch:
+    likelihood: Likelihood
+    memory: Memory
+    #: What the earlier rows' weights are multiplied by.
+    decay: float
+    stopping: Stopping
+
+    @staticmethod
+    def _start(total: _Sum, parts: list[slice]) -> Point:
+        """Begin at the last mode, or if a new y is outside the support there, move an intercept."""
+        intercepts = np.eye(len(total.centre))[[part.start for part in reversed(parts)]]
+        moves = (size * direction for size in _MOVES for direction in intercepts)
+        points = (total.evaluate(total.centre + move) for move in chain([0.0], moves))
+        return next((p for p in points if p.value < np.inf), Point(total.centre, np.inf))
+
+    def add_to(self, old: Quadratic, held: Array) -> _Updated:
+        """Return a quadratic with this batch in it, with any other coefficients as in ``held``."""
+        to_raw, ridges, others = self.likelihood.to_raw, ridges_of(old), held.copy()
+        others[old.places] = 0
+        batch = replace(
+            self.likelihood, to_raw=Affine(to_raw.matrix[:, old.places], to_raw(others))
+        )
+        gradient = (
+            -(precision(ridges, len(old.places)) + old.precision) * old.coefficients - old.linear
+        )
+        total = _Sum(batch, old.coefficients, self.decay * gradient, self.decay * old.curvature)
+        owners = np.repeat(np.arange(len(self.memory.sizes)), self.memory.sizes)[old.places]
+        parts = consecutive(np.unique(owners, return_counts=True)[1].tolist())
+        solution, chosen, _ = maximise_marginal(
+            lambda _: total,
+            ridges,
+            Penalty(old.precision, old.linear),
+            self._start(total, parts),
+            parts,
+            self.stopping,
+        )
+        if not solution.converged:
+            message = stopped_message(solution.stop, batch.family.parameters[0])
+            raise ValueError(f"This batch was not added. {message}")
+        point = solution.point
+        curvature = point.curvature
+        if batch.family.kinked:
+            curvature = batch.expected_curvature(point.coefficients) + total.curvature
+        new = replace(
+            old, coefficients=point.coefficients, curvature=curvature, ridges=stored_ridges(chosen)
+        )
+        return _Updated(new, point)
+
+
+def _has_varied(term: Any, direction: Array, block: Block) -> bool:
+    design = term.design(block.X)
+    size = np.sqrt(design.gram_diagonal(np.ones(len(block.y)))) @ np.abs(direction)
+    return bool(np.linalg.norm(design.times(direction)) > _VARIED * size)
+
+
+def _refuse_new_variation(model: Posterior, data: Data) -> None:
+    """Refuse a batch in which columns part that have moved together, or not at all."""
+    for index, direction in model.memory.dormant:
+        term = model.predictor.terms[index]
+        if data.rows.sum(partial(_has_varied, term, direction)):
+            slopes = np.abs(direction[1:])
+            names = labels(
+                model.formula.names if model.formula else data.names,
+                term.columns[slopes > _VARIED * slopes.max()],
+            )
+            raise ValueError(
+                f"This batch was not added. Until now the columns {listed(names)} have been "
+                "constant or dependent, so they have no slopes. Begin with rows in which they vary."
+            )
+
+
+def _constant_share(joint: Quadratic, constant: Quadratic, size: int, total: float) -> float:
+    """Return how far the mean should move towards the constant-noise fit; see `protected_mean`."""
+    gap = constant.coefficients[:size] - joint.coefficients[:size]
+    squared = gap @ constant.curvature[:size, :size] @ gap
+    return 1 - size / squared if squared > max(_CHANCE_GAP * size, IMMATERIAL * total) else 0.0
+
+
+def update(
+    model: Posterior, data: Data, forgetting: float, limit: float | None, stopping: Stopping
+) -> Fit:
+    """Return a model with the expanded rows of ``data`` added, and with ``alphas_``."""
+    memory, family = model.memory, data.response.recorded
+    _refuse_new_variation(model, data)
+    training, decay, factor = model.training.merged(data.training, forgetting)
+    origin, size = np.eye(1, len(memory.transform))[0] * memory.origin, memory.sizes[0]
+    rows = data.rows if factor == 1 else data.rows.map(partial(rescaled, factor))
+    smooth = (family.smoothed()[: _STAND_IN + 1] or [family])[-1]
+    likelihood = Likelihood(
+        smooth, model.predictor, rows, Affine(memory.transform, origin)
+    ).prepared()
+    batch = _Batch(likelihood, memory, decay, stopping)
+
+    served = joint = batch.add_to(memory.joint, memory.joint.coefficients)
+    coefficients, inverse, notes = joint.quadratic.coefficients, joint.inverse, []
+    root, df = inverse.root, float(inverse.effective_df(joint.prior).sum())
+    memory = replace(memory, joint=joint.quadratic, noise=None)
+    if memory.constant is not None:
+        constant = batch.add_to(memory.constant, 0 * coefficients)
+        memory = replace(memory, constant=constant.quadratic)
+        if share := _constant_share(joint.quadratic, constant.quadratic, size, training.total):
+            coefficients = coefficients.copy()
+            coefficients[:size] += share * (
+                constant.quadratic.coefficients[:size] - coefficients[:size]
+            )
+            served = batch.add_to(
+                batch.memory.noise or noise_of(batch.memory.joint, size), coefficients
+            )
+            coefficients[size:], memory = (
+                served.quadratic.coefficients,
+                replace(memory, noise=served.quadratic),
+            )
+            root = block_diagonal([constant.inverse.root[:size, :size], served.inverse.root])
+            notes.append(blend_note(family.parameters[0], share))
+
+    overdispersion = None
+    if memory.dispersion is not None:
+        counts = counts_of(likelihood, data.response, training, coefficients)
+        sums = decay * memory.dispersion + (score_sums(counts, training) if counts else 0)
+        memory, overdispersion = replace(memory, dispersion=sums), moment_estimate(sums, df)
+    if overdispersion is not None:
+        root, notes = root * overdispersion.design_effect**0.5, [*notes, overdispersion.note]
+    lows, highs = np.array([memory.ranges, served.point.ranges]).transpose(2, 0, 1)
+    memory = replace(memory, ranges=np.column_stack([lows.min(axis=0), highs.max(axis=0)]))
+    earlier = decay * (model.log_likelihood - model.training.constant)
+    model = replace(
+        model,
+        training=training,
+        log_likelihood=training.constant + earlier - served.point.value,
+        notes=tuple(notes),
+        limits=extrapolation_limits(family, memory.ranges[1:], limit),
+        mode=likelihood.to_raw(coefficients),
+        root=memory.transform @ root,
+        effective_df=df,
+        overdispersion=overdispersion,
+        draws=None,
+        equations=None,
+        memory=memory,
+    )
+    alphas, starts = dict.fromkeys(family.parameters, 0.0), np.cumsum([0, *memory.sizes]).tolist()
+    for ridge in ridges_of(memory.joint):
+        alphas[family.parameters[starts.index(ridge.part.start)]] = float(ridge.strength)
+    return Fit(model, {"alphas_": alphas})

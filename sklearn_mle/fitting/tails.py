@@ -1,0 +1,60 @@
+"""Give a normal model's predictions the heavier tails that its residuals have.
+
+On a real table a few rows lie far out. A normal sigma grows to reach them, and its central
+intervals then cover more than they claim. So Student's t is fitted to the leave-one-out residuals,
+each over its predictive deviation (Lange, Little and Taylor, 1989). The coefficients stay.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from .._typing import Array
+from ..data.rows import Block, Rows
+from ..families import StudentT
+
+#: Residuals are counted at these sizes, so that no rows need be gathered.
+_SIZES = np.geomspace(0.01, 1000, 400)
+_EDGES = np.sqrt(_SIZES[1:] * _SIZES[:-1])
+#: The least degrees of freedom, which keep the variance finite, and those of a normal.
+_DF = 3.0, 1000.0
+_FIRST_DF = 8.0
+#: The log-likelihood that the tails must earn: a likelihood-ratio test at about 3%.
+_WORTH_TAILS = 3.0
+#: A row with more leverage than this has no residual to speak of.
+_FULL_LEVERAGE = 0.9
+
+
+def with_tails(model: Any, rows: Rows) -> Any:
+    """Return a normal posterior with its ``tails``, if the residuals reject normal ones."""
+    relative = model.training.weighting == "relative"
+
+    def counts(block: Block) -> Array:
+        loc, log_scale, variance, _ = model.moments(block.X)
+        weight, leverage = block.weighted(1.0), variance * np.exp(-2 * log_scale)
+        if len(model.equations or ()) > 1:  # a blend, each of whose fits has its own leverage
+            fits = [(model.predictor.at(block.X, raw), root) for raw, root in model.equations]
+            leverage = sum(fit.variance(0, root) * np.exp(-2 * fit.eta[1]) for fit, root in fits)
+        left = 1 - leverage * (weight if relative else 1)
+        sizes = np.abs(block.y - loc) / left / np.sqrt(np.exp(2 * log_scale) + variance / left)
+        kept = left > 1 - _FULL_LEVERAGE
+        return np.bincount(_EDGES.searchsorted(sizes[kept]), weight[kept], len(_SIZES))
+
+    counted = rows.sum(counts)
+
+    def loss(logs: Array) -> tuple[float, Array]:
+        value, (_, *scores), _ = StudentT().derivatives(_SIZES, [0.0, *logs], 1)
+        return -counted @ value, -np.array(scores) @ counted
+
+    bounds = [(None, None), np.log(_DF)]
+    best = optimize.minimize(loss, np.log([1, _FIRST_DF]), jac=True, bounds=bounds)
+    if not loss(np.log([1, _DF[1]]))[0] - best.fun > _WORTH_TAILS:
+        return model
+    factor, df = np.exp(best.x).tolist()
+    note = (
+        "The residuals are not those of normal errors, so predictions follow Student's t with "
+        f"{df:.3g} degrees of freedom, at {factor:.2f} times the fitted scale."
+    )
+    return replace(model, tails=(factor, df), notes=(*model.notes, note))

@@ -1,0 +1,42 @@
+"""What a linear model keeps of its rows, so that more can be added to them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from .._typing import Array, Values
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """Minus a log-likelihood, near its mode under a penalty. There the two gradients cancel."""
+
+    #: The places of its coefficients among the model's.
+    places: Array
+    coefficients: Array
+    curvature: Array
+    #: The fields of each ridge, with its part as a start and a stop.
+    ridges: tuple[tuple[Any, ...], ...]
+    #: The rest of the penalty, which no forgetting weakens.
+    precision: Array
+    linear: Array
+
+
+@dataclass(frozen=True)
+class Memory:
+    """The likelihood of the rows so far, in the coordinates that it was first solved in."""
+
+    #: Those are mapped to raw coefficients by this, and then the first gains ``origin``.
+    transform: Array
+    origin: float
+    #: The number of each parameter's coordinates.
+    sizes: tuple[int, ...]
+    joint: Quadratic
+    #: The least and the greatest value of each parameter, on its link.
+    ranges: Array
+    #: Pairs of a parameter and a raw direction, which no row has varied along.
+    dormant: tuple[tuple[int, Array], ...] = ()
+    #: With a modelled noise: the fit with a constant one, and the noise around a blend of the two.
+    constant: Quadratic | None = None
+    noise: Quadratic | None = None
+    #: The sums behind the test for overdispersion.
+    dispersion: Values = None

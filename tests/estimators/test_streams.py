@@ -1,0 +1,158 @@
+"""``partial_fit``."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.linear_model import LinearRegression
+
+from sklearn_mle import (
+    DistributionalMLERegressor,
+    GaussianMLERegressor,
+    HeteroscedasticMLERegressor,
+)
+from sklearn_mle.families import FAMILIES
+from sklearn_mle.terms import Smooth
+
+from ..zoo import estimator, simulate
+
+
+def streamed(model, X, y, size, weight=None):
+    model = clone(model)
+    for start in range(0, len(y), size):
+        rows = slice(start, start + size)
+        model.partial_fit(X[rows], y[rows], None if weight is None else weight[rows])
+    return model
+
+
+def gap_in_errors(model, batch):
+    ours, theirs = (each.summary().columns for each in (model, batch))
+    return np.nanmax(np.abs(ours["estimate"] - theirs["estimate"]) / theirs["std_error"])
+
+
+def sensors(rows, seed=0):
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(rows, 5))
+    return X, generator.normal(X @ [1, -1, 0.5, 0, 2], np.exp(X[:, 0] / 2)), generator
+
+
+@pytest.mark.parametrize("size", [1, 7, 100])
+@pytest.mark.parametrize("options", [{}, {"fit_intercept": False}, {"positive": True}])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_least_squares_is_the_batch_fit(size, options, weighted):
+    X, y, generator = sensors(200)
+    X = np.c_[X * [1, 1e6, 1e-4, 1, 1] + [0, 0, 0, 2000, 0], np.arange(200) > 150]
+    weight = generator.uniform(0.2, 3, 200) if weighted else None
+    batch = GaussianMLERegressor(**options).fit(X, y, weight)
+    model = streamed(batch, X, y, size, weight)
+    for name in ("coef_", "intercept_", "scale_", "log_likelihood_", "singular_"):
+        assert_allclose(getattr(model, name), getattr(batch, name), 1e-8, err_msg=name)
+    assert_allclose(model.predict_interval(X), batch.predict_interval(X), 1e-8)
+
+
+def test_least_squares_goes_on_from_fit_with_several_targets_and_sparse_rows():
+    X, y, _ = sensors(300)
+    X, Y = X * (X > 0), np.c_[y, y**2]
+    model = GaussianMLERegressor().fit(X[:100], Y[:100])
+    model.partial_fit(sparse.csr_array(X[100:]), Y[100:])
+    assert_allclose(model.coef_, LinearRegression().fit(X, Y).coef_, 1e-9)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_every_family_ends_near_the_batch_fit(name):
+    X, y, _ = simulate(name, 20_000)
+    batch = estimator(name).fit(X, y)
+    assert gap_in_errors(streamed(batch, X, y, 500), batch) < 0.5
+
+
+def test_intervals_cover_on_the_way_in_constant_memory_and_through_pickles():
+    X, y, _ = sensors(20_000)
+    model, covered, sizes = HeteroscedasticMLERegressor().partial_fit(X[:500], y[:500]), [], set()
+    for start in range(500, len(y), 500):
+        rows = slice(start, start + 500)
+        covered.append(model.predict_dist(X[rows]).covers(y[rows]).mean())
+        sizes.add(len(stored := pickle.dumps(model.partial_fit(X[rows], y[rows]))))
+        model = pickle.loads(stored)
+    assert 0.89 < np.mean(covered) < 0.91 and max(sizes) < min(sizes) + 100 < 12_000
+    batch = HeteroscedasticMLERegressor().fit(X, y)
+    assert gap_in_errors(model, batch) < 0.5
+    assert_allclose(model.log_likelihood_, batch.log_likelihood_, atol=5)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_stream_of_single_rows():
+    X, y, _ = sensors(500)
+    batch = HeteroscedasticMLERegressor().fit(X, y)
+    assert gap_in_errors(model := streamed(batch, X, y, 1), batch) < 1
+    assert y[0].tobytes() not in pickle.dumps(model)
+
+
+def test_a_wrong_line_stays_as_good_as_least_squares():
+    X, _, generator = sensors(10_000)
+    y = generator.normal(np.exp(X[:, 0]) + X[:, 1], np.exp(X[:, 0] / 2) / 3)
+    model = streamed(HeteroscedasticMLERegressor(), X, y, 500)
+    assert model.score(X, y) > LinearRegression().fit(X, y).score(X, y) - 0.002
+    assert 0.86 < model.predict_dist(X).covers(y).mean() < 0.96
+
+
+def test_overdispersion_is_followed():
+    X, _, generator = sensors(10_000)
+    y = generator.negative_binomial(3, 3 / (3 + 10 * np.exp(X[:, 0] / 3)))
+    batch = DistributionalMLERegressor("poisson").fit(X, y)
+    model = streamed(batch, X, y, 500)
+    assert_allclose(*(m.summary().columns["std_error"] for m in (model, batch)), 0.1)
+    assert 0.89 < model.predict_dist(X).covers(y).mean() < 0.95
+
+
+@pytest.mark.parametrize("kind", [GaussianMLERegressor, HeteroscedasticMLERegressor])
+def test_forgetting_follows_a_change(kind):
+    X, y, _ = sensors(8000)
+    y[4000:] = 3 * y[4000:] + 5
+    model = streamed(kind(forgetting=0.002), X, y, 100)
+    assert_allclose([model.intercept_, *model.coef_], [5, 3, -3, 1.5, 0, 6], atol=0.5)
+    assert 0.86 < model.predict_dist(X[4000:]).covers(y[4000:]).mean() < 0.94
+
+
+def test_forgetting_is_a_weight_on_each_batch():
+    X, y, _ = sensors(300)
+    weight = 0.99 ** np.repeat([200, 100, 0], 100)
+    model = streamed(GaussianMLERegressor(forgetting=0.01), X, y, 100)
+    assert_allclose(model.coef_, LinearRegression().fit(X, y, weight).coef_, 1e-9)
+
+
+@pytest.mark.parametrize("kind", [GaussianMLERegressor, HeteroscedasticMLERegressor])
+def test_a_batch_that_fails_or_weighs_nothing_changes_nothing(kind):
+    X, y, generator = sensors(1000)
+    X = pd.DataFrame(X, columns=list("abcde")).assign(site=generator.choice(["n", "s"], 1000))
+    model, batch = streamed(kind(), X, y, 250), kind().fit(X, y)
+    assert gap_in_errors(model, batch) < 0.5
+    before = pickle.dumps(model)
+    model.partial_fit(X[:9], y[:9], np.zeros(9))
+    for rows, targets, message in [
+        (X[:9].assign(site="west"), y[:9], "'west'"),
+        (X[:9].assign(b=np.nan), y[:9], "NaN.*'b'"),
+        (X[:9], y[:9] * np.inf, "Input y"),
+        (X[:9].drop(columns="a"), y[:9], "feature names"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.partial_fit(rows, targets)
+    assert pickle.dumps(model) == before
+
+
+def test_a_column_that_begins_to_vary_is_named():
+    X, y, _ = sensors(1000)
+    X[:900, 3] = 2.0
+    model = HeteroscedasticMLERegressor().fit(X[:500], y[:500]).partial_fit(X[500:900], y[500:900])
+    with pytest.raises(ValueError, match="'x3' have been constant"):
+        model.partial_fit(X[900:], y[900:])
+
+
+def test_what_cannot_be_updated_says_so():
+    assert not hasattr(HeteroscedasticMLERegressor(terms="auto"), "partial_fit")
+    X, y, _ = sensors(300)
+    with pytest.raises(ValueError, match="no Smooth or Random"):
+        HeteroscedasticMLERegressor(loc_features=[Smooth(0)]).fit(X, y).partial_fit(X, y)
