@@ -84,6 +84,16 @@ def blocks(model: Model, X: Matrix, length: int | None = None) -> Iterator[tuple
         yield rows, take_rows(X, rows)
 
 
+def reached_root(model: Posterior, X: Matrix) -> Any:
+    """Return the columns of a large factor's sparse root that move some coded rows."""
+    random, count = np.random.default_rng(0), len(model.response.family.parameters)
+    gradient = sum(
+        linearised(model, part).gradient(list(random.uniform(1, 2, (count, part.shape[0]))))
+        for _, part in blocks(model, X)
+    )
+    return model.sparse_root[:, np.unique(model.sparse_root[np.flatnonzero(gradient)].indices)]
+
+
 def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) -> Likelihood:
     """Return the likelihood of the fitted model, after checking that this is its training data.
 

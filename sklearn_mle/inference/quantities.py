@@ -11,7 +11,7 @@ from ..data.columns import listed
 from ..families.links import LINKS, UNITLESS
 from ..posterior.conditional import member, with_dispersion
 from ..terms.base import Linearised
-from .fitted import blocks, coefficient_names, linearised
+from .fitted import blocks, coefficient_names, linearised, reached_root
 from .propagation import Propagated, is_separate, propagate
 from .uncertainty import Uncertainty, dense_columns, is_listed
 
@@ -138,14 +138,7 @@ class OfRows:
         """Return how independent deviations move the parameters, as (parameters, rows, those)."""
         model, root = self.model, self.uncertainty.root
         if model.sparse_root is not None:
-            scores = np.random.default_rng(0).uniform(1, 2, (self.count, self.n_rows))
-            used = sum(
-                linearised(model, X).gradient(list(scores[:, rows]))
-                for rows, X in blocks(model, self.X)
-            )
-            touched = model.sparse_root.multiply(np.not_equal(used, 0)[:, None]).tocsr()
-            touched.eliminate_zeros()
-            root = np.hstack([root, dense_columns(touched)])
+            root = np.hstack([root, dense_columns(reached_root(model, self.X))])
         moves = np.empty((self.count, self.n_rows, root.shape[1]))
         for rows, X in blocks(model, self.X):
             block = linearised(model, X)

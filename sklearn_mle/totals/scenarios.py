@@ -12,7 +12,7 @@ from .._typing import Array, Eta, Matrix
 from ..families import Family
 from ..families.links import convert
 from ..features import read_feature
-from ..inference.fitted import blocks, linearised
+from ..inference.fitted import blocks, linearised, reached_root
 from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.conditional import with_dispersion
@@ -113,7 +113,7 @@ class Scenarios:
             ]
             known = np.isin(owners, [family.parameters[index] for index in family.plain.plugged_in])
             root = root @ linalg.null_space(root[known]) if known.any() else root
-        roots = [root] if model.sparse_root is None else [root, model.sparse_root]
+        roots = [root] if model.sparse_root is None else [root, reached_root(model, self.X)]
         return np.sum([root @ _normals(self.random, root.shape[1], count) for root in roots], 0)
 
     def _of_posterior(self, model: Posterior, count: int) -> Iterator[tuple[slice, Family, Eta]]:
