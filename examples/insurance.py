@@ -27,8 +27,6 @@ model = DistributionalMLERegressor("poisson", features=features, exposure="years
 print(model.summary(exponentiate=True), anova(model), sep="\n\n")
 plot.EffectDisplay.from_estimator(model, X).figure_.savefig("insurance.png")
 renewed = X.assign(age=X["age"] + 1, years=1.0)
-print(
-    "\nClaims next year: 5%, 50% and 99.5%", predict_total(model, renewed).ppf([0.05, 0.5, 0.995])
-)
+print("\nClaims next year, 90% interval:", predict_total(model, renewed).interval(0.9)[0])
 by_area = predict_total(model, renewed, groups="area")
 print(pd.DataFrame(by_area.interval(0.9), by_area.groups, ["5%", "95%"]))

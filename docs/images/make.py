@@ -6,6 +6,7 @@ import numpy as np
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer
+from statsmodels.datasets import modechoice
 
 from sklearn_mle import (
     DistributionalMLERegressor,
@@ -26,7 +27,12 @@ models = {
     "Student t": DistributionalMLERegressor("student_t"),
     "varying sigma": varying,
 }
+trips = modechoice.load_pandas().data
+trips["mode"] = trips["mode"].map({1: "air", 2: "train", 3: "bus", 4: "car"})
+trips, cost = trips[["mode", "invt", "hinc", "psize"]], trips["invc"]
+additive = DistributionalMLERegressor("gamma", terms="auto").fit(trips, cost)
 displays = {
+    "effects": plot.EffectDisplay.from_estimator(additive, trips, max_terms=3),
     "engel": plot.PredictionBandDisplay.from_estimator(varying.fit(X, y), X, y),
     "calibration": plot.CalibrationDisplay.from_estimator(constant, X, y),
     "residuals": plot.ResidualDisplay.from_estimator(constant, X, y),

@@ -1,15 +1,16 @@
 """A distribution whose rows come from several others, such as the folds of a cross-validation."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from .._typing import Array, Values
 from .base import Distribution
+from .joined import Joined, Method
 
 
-class Gathered(Distribution):
+class Gathered(Joined):
     """Row i is the next row of ``parts[owners[i]]``."""
 
     def __init__(self, parts: Sequence[Distribution], owners: Array) -> None:
@@ -31,25 +32,12 @@ class Gathered(Distribution):
         parts = [self.parts[owner][places[owners == owner]] for owner in used]
         return type(self)(parts, used.searchsorted(owners))
 
-    def _join(self, method: Callable[[Distribution, Array], Array], values: Values = 0.0) -> Array:
-        """Call a method of each part, with the values of its own rows."""
+    def _join(self, method: Method, values: Values = 0.0) -> Array:
         values, results = np.atleast_1d(values), []
         for part, rows in zip(self.parts, self.rows):
             result = method(part, values[..., rows] if values.shape[-1] > 1 else values)
             results.append(np.broadcast_to(result, (*np.shape(result)[:-1], len(rows))))
         return np.concatenate(results, axis=-1)[..., np.argsort(np.concatenate(self.rows))]
-
-    def _map(self, function: Callable[[Distribution, Array], Array], values: Array) -> Array:
-        return self._join(lambda part, values: part._map(function, values).T, values).T
-
-    def _logpdf(self, y: Array) -> Array:
-        return self._join(lambda part, y: part._logpdf(y), y)
-
-    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
-        return self._join(lambda part, y: part._tail(y, upper, log), y)
-
-    def _ppf(self, q: Values) -> Array:
-        return self._join(lambda part, q: part._ppf(q), q)
 
     def _has_mass(self, y: Array) -> Values:
         return self._join(lambda part, y: part._has_mass(y), y)
@@ -59,9 +47,3 @@ class Gathered(Distribution):
 
     def _as_recorded(self, y: Array) -> Array:
         return self._join(lambda part, y: part._as_recorded(y), y)
-
-    def mean(self) -> Array:
-        return self._join(lambda part, _: part.mean())
-
-    def var(self) -> Array:
-        return self._join(lambda part, _: part.var())

@@ -1,15 +1,15 @@
 """A distribution in which some rows are described more fully than the rest."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array, Values
 from .base import Distribution
+from .joined import Joined, Method
 
 
-class Piecewise(Distribution):
+class Piecewise(Joined):
     """``base``, except that the rows marked in ``patched`` are those of ``patch``, in order."""
 
     def __init__(self, base: Distribution, patch: Distribution, patched: Array) -> None:
@@ -31,35 +31,12 @@ class Piecewise(Distribution):
         self.base.n_jobs = self.patch.n_jobs = n_jobs
         return super()._on_threads(n_jobs)
 
-    def _join(self, method: Callable[[Distribution, Array], Array], values: Values = 0.0) -> Array:
-        """Call a method of both parts, each with the values of its own rows."""
+    def _join(self, method: Method, values: Values = 0.0) -> Array:
         values = np.atleast_1d(values)
         result = method(self.base, values) + np.zeros(len(self))
         own = values[..., self.rows] if values.shape[-1] > 1 else values
         result[..., self.rows] = method(self.patch, own)
         return result
 
-    def _map(self, function: Callable[[Distribution, Array], Array], values: Array) -> Array:
-        # Scattered rows of the patch are gathered once, and not once for each block.
-        return self._join(lambda part, values: part._map(function, values).T, values).T
-
-    def _logpdf(self, y: Array) -> Array:
-        return self._join(lambda part, y: part._logpdf(y), y)
-
-    def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
-        return self._join(lambda part, y: part._tail(y, upper, log), y)
-
-    def _ppf(self, q: Values) -> Array:
-        return self._join(lambda part, q: part._ppf(q), q)
-
-    def _crps(self, y: Array) -> Array:
-        return self._join(lambda part, y: part._crps(y), y)
-
     def _has_mass(self, y: Array) -> Values:
         return self.base._has_mass(y)
-
-    def mean(self) -> Array:
-        return self._join(lambda part, _: part.mean())
-
-    def var(self) -> Array:
-        return self._join(lambda part, _: part.var())

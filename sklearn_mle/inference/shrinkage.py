@@ -37,5 +37,6 @@ def unshrunk(uncertainty: Uncertainty) -> Uncertainty:
         return uncertainty
     moves, growth = model.root @ directions, len(places) / df - 1
     shift = growth * moves @ linalg.solve_triangular(triangle, model.mode[places], trans="T")
-    root = np.hstack([uncertainty.root, moves * np.sqrt(growth)])
+    # The bias is also an error of the estimate, and undoing it in one step falls short.
+    root = np.column_stack([uncertainty.root, moves * np.sqrt(growth), shift])
     return replace(uncertainty, root=root, shift=shift)

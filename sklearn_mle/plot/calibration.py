@@ -217,5 +217,7 @@ class CalibrationDisplay(Display):
         ax.axhline(self.coverage, **REFERENCE)
         least = min(low.min(), groups.coverage.min())
         ax.set_ylim(least - 0.1, 1.02)
-        name_levels(ax, groups.value.tolist() if is_named else list(map(short, groups.value)))
+        name_levels(
+            ax, groups.value.tolist() if is_named else [short(value, 4) for value in groups.value]
+        )
         label(ax, name, f"Share in {percent(self.coverage)} interval")

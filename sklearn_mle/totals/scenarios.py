@@ -86,20 +86,18 @@ class Scenarios:
 
     def draw(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         """Yield runs of rows with a plain family, and its parameters in shape (draws, rows)."""
-        model = self.model
-        return self._of_posterior(model, count) if isinstance(model, Posterior) else self._of(count)
+        if isinstance(self.model, Posterior):
+            return self._of_posterior(self.model, count)
+        return self._of_ensemble(count)
 
-    def _of(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
+    def _of_ensemble(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         """Take one of an ensemble's members for each draw."""
         levels = stratified(self.random, count)
         for rows, X in blocks(self.model, self.X, _ROWS):
             mixture: Any = self.model.distribution(X)
             chosen = mixture.weights.cumsum()[:-1].searchsorted(levels)
-            yield (
-                rows,
-                mixture.family,
-                [v if len(v) == 1 < index else v[chosen] for index, v in enumerate(mixture.eta, 1)],
-            )
+            # Known values, such as trials, are the same for all the members.
+            yield rows, mixture.family, [v.take(chosen, axis=0, mode="clip") for v in mixture.eta]
 
     def _steps(self, model: Posterior, count: int) -> Array:
         """Return deviations of the raw coefficients from their mode, as columns."""

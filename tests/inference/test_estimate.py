@@ -91,7 +91,9 @@ def test_shrinking_the_slopes_of_sigma_does_not_shrink_its_interval(slope):
     shrunk, free = (HeteroscedasticMLERegressor(scale_alpha=a).fit(X, y) for a in ("auto", 0))
     for quantity in ("scale", lambda d: d.std()):
         found, expected = (values(model, X[:5], quantity)[:, 2:] for model in (shrunk, free))
-        assert_allclose(found, expected, 0.05)
+        assert (found[:, 0] < 1.01 * expected[:, 0]).all()
+        assert (found[:, 1] > 0.99 * expected[:, 1]).all()
+        assert (np.diff(found) < 2 * np.diff(expected)).all()
 
 
 def test_a_ratio_is_fiellers_and_is_open_if_it_has_a_pole():
