@@ -12,11 +12,7 @@ from sklearn_mle.families import FAMILIES, Poisson, ScipyFamily
 
 from .zoo import ZOO, oracle, simulate
 
-NOISY = [
-    name
-    for name, family in FAMILIES.items()
-    if family.spread and name not in ("tweedie", "box_cox_t")
-]
+NOISY = [name for name, family in FAMILIES.items() if family.spread and name != "tweedie"]
 CLOSED = [name for name in NOISY if name not in ("inverse_gaussian", "sinh_arcsinh", "box_cox_t")]
 COUNTS = ["poisson", "negative_binomial", "zero_inflated_poisson"]
 

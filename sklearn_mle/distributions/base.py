@@ -11,6 +11,7 @@ from sklearn.utils import check_random_state
 from .._typing import Array, Values
 from ..data.inputs import at_limits, read_floats, refuse_masked
 from ..data.threads import even_slices, ordered_map
+from ..families import Family
 from .integration import endless_tails, integrate
 
 #: A block has about this many values, so that it stays in cache, but at least this many rows.
@@ -87,11 +88,16 @@ class Distribution:
         """Move values that are past a censoring limit to that limit."""
         return y
 
+    @property
+    def _unscored(self) -> float:
+        """The share of each tail that the CRPS's integral leaves out."""
+        return Family.trimmed
+
     def _crps(self, y: Array) -> Array:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return cdf**2 + above * (1 - 2 * cdf)
 
-        total, nearest = integrate(self, integrand, y, 1e-8)
+        total, nearest = integrate(self, integrand, y, self._unscored)
         return total + np.abs(y - nearest)
 
     def _moment(self, order: int, centre: Array) -> Array:

@@ -71,9 +71,8 @@ class Mixture(Distribution):
             q, self._guess(q) if guess is None else guess, self.eta[0][0]
         )
         repeated = self._take(np.tile(np.arange(len(self)), q.size // max(len(self), 1)))
-        return search_quantiles(repeated, q.ravel(), guess.ravel(), self.family.support).reshape(
-            q.shape
-        )
+        found = search_quantiles(repeated, q.ravel(), guess.ravel(), self.family.support)
+        return np.minimum(found.reshape(q.shape), self.family.top([v[0] for v in self.eta]))
 
     def _guess(self, q: Values) -> Array:
         """Return the quantiles of a gamma distribution with the first component's moments."""
@@ -95,6 +94,10 @@ class Mixture(Distribution):
                 return super().var()
             total = self._average(within + (self.family.mean(self.eta) - self.mean()) ** 2)
         return np.where(np.isnan(total), np.inf, total)
+
+    @property
+    def _unscored(self) -> float:
+        return self.family.trimmed
 
     def _crps(self, y: Array) -> Array:
         if (members := self.family.crps(y, self.eta)) is None:

@@ -93,6 +93,10 @@ class Recorded(Distribution):
         reach = np.minimum(np.exp(-truncated._logpdf(edge)), high - low) / 2
         return search_quantiles(truncated, q, edge + np.where(upper, reach, -reach), (low, high))
 
+    @property
+    def _unscored(self) -> float:
+        return self.underlying._unscored
+
     def _limits(self) -> tuple[float, ...]:
         return finite_limits(self.censoring, self.truncation)
 

@@ -67,6 +67,7 @@ def _by_newton(
         # Between a mixture's distant members there is no slope, and a step could go anywhere. From
         # a million reaches away, halving still gets back in time.
         trusted = (proposal >= low) & (proposal <= high) & (np.abs(step) < 1e6 * reach)
+        trusted &= slope < np.inf  # which can overflow, where y is nearly too small to hold
         trusted &= iteration < 8 or iteration % 2 == 1
         # A last step squares a small error, if the function was straight over a longer one.
         rise, run = error - last_error, x - last_x

@@ -108,6 +108,8 @@ class Family(Settable):
     boundaries: dict[str, tuple[int, str]] = {}
     #: Shifts of the noise, on its link, by which one maximum may lie from another.
     mode_offsets: tuple[float, ...] = ()
+    #: The share of each tail that an integral for the CRPS leaves out.
+    trimmed = 1e-8
     #: Below this, the log of `_tail` has lost its digits.
     _least_log_tail = -650.0
 
@@ -120,6 +122,10 @@ class Family(Settable):
 
     def __hash__(self) -> int:
         return hash(type(self))
+
+    def borders(self, other: "Family") -> bool:
+        """Return whether this family becomes the other at one of its `boundaries`."""
+        return any(simpler == other.name for _, simpler in self.boundaries.values())
 
     # The likelihood
 
@@ -247,6 +253,10 @@ class Family(Settable):
     def overdispersed(self, eta: Eta, dispersion: Values) -> tuple["Family", Eta]:
         """Return the distribution if the mean is random, with that relative variance."""
         return self, eta
+
+    def top(self, eta: Eta) -> Values:
+        """Return the upper end of the support, which a row's own trials may set."""
+        return self.support[1]
 
     def mean(self, eta: Eta) -> Values:
         """Return the mean of y."""

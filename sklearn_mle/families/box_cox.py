@@ -15,7 +15,7 @@ from .student_t import StudentT
 from .tails import log1mexp
 
 _T = StudentT()
-#: The moments leave out this share of each tail, without which most would be infinite.
+#: The moments and the CRPS leave out this share of each tail, without which most would be infinite.
 _TRIMMED = 1e-4
 _NODES, _WEIGHTS = special.roots_legendre(40)
 #: A skew is taken to be at least this far from 0, where the transform is a log.
@@ -70,7 +70,7 @@ class BoxCoxT(Family):
 
     This is BCT in R's gamlss, with ``skew`` for its nu: 1 is symmetric, and less leans right. The
     t is truncated where y would not be positive. Its far tails can leave y with no moments, so the
-    mean and the variance are those between the quantiles 0.0001 and 0.9999.
+    mean, variance and CRPS are taken between the quantiles 0.0001 and 0.9999.
 
     Examples
     --------
@@ -86,6 +86,7 @@ class BoxCoxT(Family):
     spread, sensitivity = 1, -2.0
     shape_priors = {"skew": 2.0}
     held = {"scale": (-np.inf, np.log(_WIDEST))}
+    trimmed = _TRIMMED
     boundaries = {"df": (1, "Box-Cox normal")}
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:

@@ -14,7 +14,7 @@ from .tails import log1mexp
 
 _TRAITS = (
     *("log_scale", "headroom", "spread", "noise", "sensitivity", "widens", "inefficiency"),
-    *("fixed_dispersion", "unconstrained", "shape_priors", "held", "stabilised"),
+    *("fixed_dispersion", "unconstrained", "shape_priors", "held", "trimmed", "stabilised"),
 )
 _ZERO = np.zeros(())
 #: Truncation is taken to leave at least this share of an information that is only approximate.

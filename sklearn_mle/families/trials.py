@@ -60,6 +60,9 @@ class _OutOfTrials(Family):
     def initial_eta(self, y: Array, typical: float) -> Array:
         return np.log((y + 0.5) / (self.support[1] - y + 0.5))
 
+    def top(self, eta: Eta) -> Values:
+        return self._trials(eta)
+
     def mean(self, eta: Eta) -> Values:
         return self._trials(eta) * special.expit(eta[0])
 

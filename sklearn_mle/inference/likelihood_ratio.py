@@ -13,12 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ..families import Gamma, Gumbel, InverseGaussian, Logistic, LogNormal, Normal, Weibull
 from ..posterior.coefficients import Posterior
 from .fitted import find_testable
 
-#: The families whose deviance, under one constant noise, is referred to F.
-_F_FAMILIES = (Normal, LogNormal, Gamma, InverseGaussian, Logistic, Gumbel, Weibull)
 #: The rounding error of a deviance, for up to this many rows and then in proportion to them.
 _ROUNDING, _ROUNDING_ROWS = 1e-6, 1000
 
@@ -40,10 +37,10 @@ class LikelihoodRatioTest(NamedTuple):
 def residual_df(model: Posterior) -> float | None:
     """Return the degrees of freedom of the noise, if it is one constant to which t and F apply."""
     family, predictor = model.response.family, model.predictor
-    if type(family.plain) not in _F_FAMILIES:
+    if not family.plain.f_tested:
         return None
     owners = [owner for owner, _ in predictor.labels(family.parameters, defaultdict(str))]
-    noise = model.status[np.array(owners) == family.parameters[1]]
+    noise = model.status[np.array(owners) == family.parameters[family.noise]]
     df = model.training.total - model.effective_df + 1
     return df if model.response.complete and np.sum(noise != "aliased") == 1 and df > 0 else None
 
@@ -68,8 +65,9 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     """Test whether a model fits better than a special case of it, beyond chance.
 
     Where both have one constant noise, in an uncensored normal, lognormal, gamma, inverse
-    Gaussian, logistic, Gumbel or Weibull family, the p-value is that of the F test. So it is for
-    default fits of overdispersed counts, with the deviance scaled. Otherwise it is chi-squared.
+    Gaussian, logistic, log-logistic, Gumbel or Weibull family, the p-value is that of the F test.
+    So it is for default fits of overdispersed counts, with the deviance scaled. Otherwise it is
+    chi-squared.
 
     That one model is a special case of the other is yours to know. If it lies at the other's
     boundary, as the Poisson does in the negative binomial, the p-value is the mean of the
@@ -124,9 +122,7 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
         p_value = special.fdtrc(df, left, f)
     if alike and (wider := large.overdispersion) is not None:
         p_value = special.fdtrc(df, wider.df, statistic / df / wider.design_effect)
-    if small.response.family.name in [
-        name for _, name in large.response.family.boundaries.values()
-    ]:
+    if large.response.family.plain.borders(small.response.family.plain):
         fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < _ROUNDING)
         p_value = np.mean([p_value, fewer])
     return LikelihoodRatioTest(float(statistic), df, float(p_value))

@@ -12,7 +12,7 @@ from ..data.inputs import at_limits, finite_limits
 from ..data.sample import Sample
 from ..distributions import Distribution, Recorded, Transformed
 from ..distributions.followed import Followed
-from ..families import Binomial, Family
+from ..families import Family
 from ..families.observed import OPEN, as_intervals, check_events, record_bounds
 from ..families.tails import just_below
 
@@ -58,7 +58,7 @@ def weights_are_trials(estimator: Any, sample: Sample) -> bool:
 def _of_totals(family: Family, mean: Array, sample: Sample) -> Ranks:
     """Rank the counts behind shares of trials, or behind rates."""
     size = sample.weights
-    has_trials = isinstance(family.plain, Binomial)
+    has_trials = family.support[1] < np.inf
     law = stats.binom(size.round(), mean) if has_trials else stats.poisson(size * mean)
     ends = (sample.y * size).round() - np.array([[1], [0]])
     return Ranks(law.cdf(ends), law.sf(ends))

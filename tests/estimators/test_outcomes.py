@@ -149,6 +149,19 @@ def test_a_hurdle_fits_counts_at_the_limit_of_its_dispersion():
         model.fit(X, y / 2)
 
 
+@pytest.mark.parametrize("censoring", [None, (0.1, None)])
+def test_the_far_tail_of_a_box_cox_t_does_not_swamp_its_mean_or_crps(censoring):
+    y = np.exp(0.4 * np.random.default_rng(0).standard_t(4, 3000))
+    ours, rough = (
+        DistributionalMLERegressor(family, censoring=censoring).fit(np.zeros((3000, 1)), y)
+        for family in ("box_cox_t", "loglogistic")
+    )
+    X = np.zeros((200, 1))
+    scores = (m.predict_dist(X, observed=True).crps(y[:200]).mean() for m in (ours, rough))
+    assert_allclose(*scores, 0.02)
+    assert_allclose(ours.predict_dist(X).mean(), rough.predict(X), 0.15)
+
+
 def test_a_fitted_power_ignores_the_units_of_y():
     X, y, _ = simulate("tweedie_auto", 100)
     small, large = (DistributionalMLERegressor(Tweedie("auto")).fit(X, y * k) for k in (1, 1e8))
@@ -238,6 +251,7 @@ def test_overdispersed_successes_get_honest_intervals(family, most):
     model = DistributionalMLERegressor(family, trials="n").fit(X[:600], y[:600])
     low, high = model.predict_interval(X[600:]).T
     assert (high <= X.n[600:]).all()
+    assert_array_equal(model.predict_quantile(X, 1.0), X.n)
     assert 0.87 < np.mean((low <= y[600:]) & (y[600:] <= high)) < 0.97
     right = textbook("beta_binomial", trials="n").fit(X[:600], y[:600])
     assert 0.9 < errors(model)[1] / errors(right)[1] < 1.35
