@@ -90,6 +90,8 @@ class Schema:
     @classmethod
     def learn(cls, X: Any) -> "Schema | None":
         """Return the schema of a frame, unless it holds only numbers."""
+        if isinstance(X, np.ndarray):  # narwhals would take a twentieth of a small fit to say so
+            return None
         lazy = is_lazy(X) and hasattr(X, "columns")
         if not (lazy or nw.dependencies.is_into_dataframe(X)) or _has_only_numbers(X):
             return None

@@ -28,9 +28,11 @@ class Conditional:
     def information(self, own: Array) -> Array:
         return self.likelihood.information(self.whole(own))[self.part, self.part]
 
-    def evaluate(self, own: Array) -> Point:
+    def evaluate(self, own: Array, order: int = 2) -> Point:
         """The first parameter's curvature leaves out concave rows, so it is never indefinite."""
         likelihood = self.likelihood
+        if not order:
+            return Point(own, likelihood.evaluate(self.whole(own), order).value)
         family, predictor, to_raw = likelihood.family, likelihood.predictor, likelihood.to_raw
         raw, first = to_raw(self.whole(own)), not self.part.start
 

@@ -9,7 +9,7 @@ convergence is the Newton decrement: the squared distance to the optimum, in sta
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -31,6 +31,8 @@ _SEMIDEFINITE = 1e-6
 _ROUNDING, _NOISE = 1e-14, 1e-6
 #: A damped step that promises less than this share of the tolerance is along a flat direction.
 _NEGLIGIBLE = 1e-3
+#: Near a kink, a step is divided by this until it gains that share of what its slope promises.
+_BACKTRACKING, _ARMIJO, _MOST_BACKTRACKS = 3.0, 0.25, 9
 #: This share of its diagonal keeps the information definite.
 _JITTER = 1e-8
 
@@ -125,6 +127,8 @@ def newton(
 
         for _ in range(_MOST_TRIALS):
             proposal = model.step(damping) if damping else full
+            if kinked and proposal is not None:
+                proposal = _shortened(objective, model, point, proposal)
             if proposal is not None and (promised := model.gain(proposal)) > 0:
                 if damping > _MOST_DAMPING and promised < _ROUNDING * abs(point.value):
                     return Solution(point, point, step, Stop.NO_PROGRESS, iteration)
@@ -144,6 +148,21 @@ def newton(
         if stopping.progress():
             return Solution(point, point, step, Stop.CALLBACK, iteration)
     return Solution(point, point, step, Stop.ITERATIONS, stopping.max_iter)
+
+
+def _shortened(objective: Any, model: "_QuadraticModel", point: Point, step: Array) -> Array:
+    """Backtrack until Armijo's condition holds, since near a kink most steps overshoot.
+
+    Values alone cost a fraction of what a rejected step's curvature would.
+    """
+    for _ in range(_MOST_BACKTRACKS):
+        value = objective.evaluate(point.coefficients + step, order=0).value
+        if value + model.penalty.change(model.at, step) <= point.value + _ARMIJO * model.slope(
+            step
+        ):
+            break
+        step = step / _BACKTRACKING
+    return step
 
 
 def _gain(penalty: Penalty, point: Point, trial: Point, step: Array, tiny: bool) -> float:
