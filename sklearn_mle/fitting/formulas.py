@@ -48,7 +48,10 @@ def fit_terms(
         if not problem.fit_intercept:
             builder.replace_intercept(problem.columns[0])
         return _fit_pieces(problem, builder, list(map(builder.pieces, problem.columns, terms)), fit)
-    maker = Automatic(builder, np.unique(np.concatenate(problem.columns)), data.training.total)
+    used, family = np.unique(np.concatenate(problem.columns)), data.response.family
+    maker = Automatic(
+        builder, used, data.training.total, family.log_scale or family.links[0] == "log"
+    )
     chosen = [
         builder.pieces(none, own) + maker.pieces(columns, first=not index, smooth=automatic)
         for index, (columns, own) in enumerate(zip(problem.columns, terms))

@@ -20,7 +20,7 @@ Covariance = dict[tuple[int, int], Array]
 
 # Past these variances a normal approximation on the link scale has no meaning. For log sigma the
 # second means 2.5 degrees of freedom.
-_MOST_FIRST, _MOST_LATER = 2.0, 0.2
+MOST_FIRST, _MOST_LATER = 2.0, 0.2
 
 #: A row whose doubt is below this gets one member, and one with twice as much the whole mixture.
 #: A typical row's doubt is the number of coefficients over the number of training rows.
@@ -53,7 +53,7 @@ def predictive(
     Entries of ``eta`` past the family's parameters, such as numbers of trials, are known.
     """
     if family.conjugate:
-        return _member(*family.widened(eta, np.minimum(variances[0] + novel, _MOST_FIRST)))
+        return _member(*family.widened(eta, np.minimum(variances[0] + novel, MOST_FIRST)))
     if has_novel := np.any(novel):
         variances = [variances[0] + _BETWEEN_NODES * novel, *variances[1:]]
 
@@ -125,7 +125,7 @@ def _squared_sensitivity(family: Family, index: int) -> float:
     return (family.sensitivity or 1) ** 2 if index == family.noise else 1
 
 
-def _most_variance(family: Family, index: int) -> float:
+def most_variance(family: Family, index: int) -> float:
     """Return the variance of a later parameter past which a normal has no meaning."""
     if index != family.noise:
         return _MOST_LATER
@@ -157,13 +157,13 @@ def _nodes(count: int, spread: int, noise: int) -> tuple[Array, Array]:
 def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
     """Place a mixture's components so that they have each row's covariance of the parameters."""
     count, variance = len(family.parameters), covariance[0, 0]
-    wanted = variance if family.links[0] == "identity" else np.minimum(variance, _MOST_FIRST)
+    wanted = variance if family.links[0] == "identity" else np.minimum(variance, MOST_FIRST)
     # Components further apart than the noise would make a row of spikes. So the first parameter's
     # variance past that point goes into their own spread.
     spanned = wanted
     if family.spread or family.widens:
         spanned = np.fmin(wanted, 0.5 / family.typical_information(eta))
-    most = [spanned, *(_most_variance(family, index) for index in range(1, count))]
+    most = [spanned, *(most_variance(family, index) for index in range(1, count))]
 
     nodes, weights = _nodes(count, family.spread, family.noise)
     root: Covariance = {}

@@ -34,8 +34,8 @@ _LINES = "lines"
 class Automatic:
     """Sizes the terms to the table."""
 
-    def __init__(self, builder: Builder, columns: Array, total: float) -> None:
-        self.builder = builder
+    def __init__(self, builder: Builder, columns: Array, total: float, log_scale: bool) -> None:
+        self.builder, self.log_scale = builder, log_scale
         self.sizes = {
             column: self._size(column) for column in columns if builder.has_levels(column)
         }
@@ -75,7 +75,11 @@ class Automatic:
         knots = knots if first else _FEW_KNOTS
         ranked = builder.centred(builder.curves(splines.ranked, column, knots))
         if first:
-            line = builder.centred(builder.curves(splines.line, column))
+            # On a log scale, a line that followed a long tail would end far above every y.
+            fenced = self.log_scale and builder.kinds[column] == "number"
+            line = builder.centred(
+                builder.curves(splines.fenced_line if fenced else splines.line, column)
+            )
             yield builder.penalised(label, line, _LINES, " line")
             if count > 2 and smooth:
                 first_and_last = tuple(builder.values(column)[[0, -1]].tolist())

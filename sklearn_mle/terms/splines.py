@@ -14,6 +14,8 @@ from .functions import Curves
 
 #: A spline is tabulated at so many points between knots, which leaves errors of about 0.1%.
 _POINTS_PER_KNOT = 16
+#: A fence stands so many interquartile ranges beyond a quartile.
+_TUKEY = 1.5
 
 
 def _normalised(curves: Curves, values: Array, remove: Array | None = None) -> Curves:
@@ -34,6 +36,13 @@ def line(column: int, values: Array) -> Curves:
     """Return the column, standardised on its distinct values."""
     ends = values[[0, -1]]
     return _normalised(Curves(column, ends, np.array([[0.0], [1.0]])), values)
+
+
+def fenced_line(column: int, values: Array) -> Curves:
+    """Return a `line` that levels off at Tukey's fences."""
+    low, high = np.quantile(values, [0.25, 0.75])
+    grid = np.array([low, low, high, high]) + (high - low) * _TUKEY * np.array([-2, -1, 1, 2])
+    return _normalised(Curves(column, grid, np.array([[0.0], [0.0], [1.0], [1.0]])), values)
 
 
 def _wiggles(knots: Array, grid: Array) -> Array:

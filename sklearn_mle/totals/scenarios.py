@@ -17,7 +17,7 @@ from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.conditional import with_dispersion
 from ..posterior.model import Model
-from ..posterior.predictive import _MOST_FIRST, _most_variance
+from ..posterior.predictive import MOST_FIRST, most_variance
 from ..terms.base import after_steps
 from ..terms.functions import Levels
 
@@ -145,6 +145,6 @@ def _held(family: Family, index: int, moves: Array) -> Array:
     """Shrink a parameter's moves to the largest variance at which a normal has any meaning."""
     if not index and family.links[0] == "identity":
         return moves
-    most = _most_variance(family, index) if index else _MOST_FIRST
+    most = most_variance(family, index) if index else MOST_FIRST
     variance = np.einsum("ij,ij->j", moves, moves) / len(moves)
     return moves * np.sqrt(most / np.maximum(variance, most)) if variance.max() > most else moves
