@@ -77,6 +77,8 @@ PEERS = {
 }
 #: On many rows, R is stopped once it has taken so many times as long as this package.
 PATIENCE = 12
+#: A peer that takes so many times as long as the fastest on few rows is not run on many.
+OUTCLASSED = 3
 
 
 def plain(name, **options):
@@ -211,6 +213,7 @@ def speed():
             over = "over " * (times[peer] == np.inf)
             figures = over + duration(bounds[peer]), over + ratio(bounds[peer], ours)
             row(name, shape(rows, 5), duration(ours), "any" if over else peer, *figures)
+            peers = {p: peers[p] for p, t in bounds.items() if t < OUTCLASSED * bounds[peer]}
 
 
 if __name__ == "__main__":
