@@ -22,7 +22,7 @@ from .fences import DISTANCES, with_open_ends
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
-from .overdispersion import counts_of, moment_estimate, score_sums, widen
+from .overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from .problem import Fit, Group, Problem
 from .protected_mean import Blend, protect_mean
 from .remembering import remember
@@ -195,14 +195,9 @@ class LinearFit:
         elif (family.censored or family.truncated) and inverse.sparse_root is None:
             draws = self._draws(root)
             fields["draws"] = None if draws is None else to_raw.directions(draws)
-        response, sums = self.problem.data.response, None
-        checked = family.plain.fixed_dispersion and self.problem.method == "marginal"
-        if checked and (
-            counts := counts_of(coordinates.likelihood, response, self.training, found.coefficients)
-        ):
-            sums = score_sums(counts, self.training)
-        if sums is not None and counts and (estimate := moment_estimate(sums, df)):
-            estimate, root = widen(counts, response, estimate, root)
+        counts, sums = self._counts(), None
+        if counts and (estimate := moment_estimate(sums := score_sums(counts, self.training), df)):
+            estimate, root = widen(counts, self.problem.data.response, estimate, root)
             fields |= {"overdispersion": estimate, "equations": equations}
             design_effect = estimate.design_effect
         if self.diagnosis.warning is None and not self.problem.l1_ratio:
@@ -211,6 +206,13 @@ class LinearFit:
         if any(basis.unseen is not None for basis in coordinates.bases):
             fields["root"] = np.hstack([fields["root"], self._unseen_root()])
         return fields | {"sparse_root": None if alone is None else alone * design_effect**0.5}
+
+    def _counts(self) -> Counts | None:
+        """Return the fitted counts, if they are to be tested for overdispersion."""
+        if not (self.family.plain.fixed_dispersion and self.problem.method == "marginal"):
+            return None
+        likelihood, response = self.coordinates.likelihood, self.problem.data.response
+        return counts_of(likelihood, response, self.training, self.found.coefficients)
 
     def _draws(self, root: Array) -> Array | None:
         return draw_coefficients(self.coordinates, self.found, root)

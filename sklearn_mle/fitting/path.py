@@ -34,7 +34,10 @@ _NEIGHBOURS = 3
 #: It is noisier with more slopes, so its least value flatters them. Each is charged this much more
 #: (as by Kim and Gu, 2004), which simulation shows to match five-fold cross-validation.
 _OPTIMISM = 0.1
-_PATH_TOLERANCE, _ROUNDING = 1e-3, 1e-9
+#: Along the path, a step comes within this much deviance, with a kink rounded by so many stand-ins.
+_PATH_TOLERANCE, _STAND_INS = 1e-3, 2
+#: A strength that keeps any slope at zero, and the margin by which the path's first one does.
+_OVERWHELMING, _ROUNDING = 1e50, 1e-9
 #: Steps of least squares are solved so many at a time.
 _STEPS_AT_ONCE = 15
 #: No row is taken to have more leverage than this.
@@ -51,6 +54,21 @@ class Step(NamedTuple):
     #: An estimate of minus the held-out log-likelihood.
     loss: float = np.nan
     stop: Stop = Stop.CONVERGED
+
+
+class _Selected(NamedTuple):
+    """The first parameter's coefficients that are not zero, and a root of their covariance."""
+
+    places: Array
+    root: Array
+    df: float
+
+
+class _Round(NamedTuple):
+    step: Step
+    #: None if the solver has given up.
+    selected: _Selected | None
+    settled: bool
 
 
 class Path:
@@ -76,77 +94,57 @@ class Path:
         return self.unit * (alpha * np.exp(sensitivity * (noise - reference)))
 
     def _conditional(self, family: Family, coefficients: Array, part: slice) -> Conditional:
-        return Conditional(
-            replace(self.search.coordinates.likelihood, family=family), coefficients, part
-        )
+        likelihood = replace(self.search.coordinates.likelihood, family=family)
+        return Conditional(likelihood, coefficients, part)
 
-    def _inverse(
-        self, lasso: Lasso, first: Array, curvature: Array
-    ) -> tuple[Inverse, Array, float]:
-        """Return the selected coefficients' covariance, their places, and their df."""
-        kept = np.flatnonzero(lasso.selected(first))
-        prior = (self.precision[self.first] + lasso.precision(first))[kept]
-        inverse = Inverse.of(plus_diagonal(curvature[kept][:, kept], prior))
-        return inverse, kept, float(inverse.effective_df(prior).sum())
+    def _selected(self, lasso: Lasso, first: Array, curvature: Array) -> _Selected:
+        places = np.flatnonzero(lasso.selected(first))
+        prior = (self.precision[self.first] + lasso.precision(first))[places]
+        inverse = Inverse.of(plus_diagonal(curvature[places][:, places], prior))
+        return _Selected(places, inverse.root, float(inverse.effective_df(prior).sum()))
 
-    def solve(self, alpha: float, start: Array, stopping: Stopping, judged: bool = False) -> Step:
-        """Return the solution at one strength, with its loss if it is to be ``judged``."""
-        coefficients, stand_ins = start, self.family.smoothed() or [self.family]
-        for family in stand_ins[:3] if stopping.tol >= _PATH_TOLERANCE else stand_ins:
+    def _round(self, family: Family, alpha: float, start: Array, stopping: Stopping) -> _Round:
+        """Solve for the first parameter, and then for the later ones."""
+        search, lasso = self.search, self.lasso(alpha, start)
+        objective = self._conditional(family, start, self.first)
+        penalty = Penalty(self.precision[self.first], lasso=lasso)
+        point = objective.evaluate(start[self.first])
+        first = newton(objective, penalty, point, stopping, kinked=family.kinked)
+        coefficients = objective.whole(first.point.coefficients)
+        if first.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
+            return _Round(Step(alpha, coefficients, np.nan, np.inf, first.stop), None, True)
+        selected = self._selected(lasso, first.point.coefficients, first.point.curvature)
+        step = Step(alpha, coefficients, selected.df, stop=first.stop)
+        if len(start) == search.size:
+            return _Round(step, selected, True)
+        objective = self._conditional(family, coefficients, self.later)
+        cost = search.on_noise(min(selected.df, _MOST_DF * search.training.total))
+        penalty = Penalty(self.precision[self.later], cost[self.later] * search.integrable)
+        later = newton(objective, penalty, objective.evaluate(coefficients[self.later]), stopping)
+        step = step._replace(coefficients=objective.whole(later.point.coefficients))
+        # The slopes' covariance follows the dispersion, as their penalty does.
+        root = selected.root * np.sqrt(lasso.l1 / self.lasso(alpha, step.coefficients).l1)
+        return _Round(step, selected._replace(root=root), first.n_iter == later.n_iter == 1)
+
+    def solve(self, alpha: float, start: Array) -> Step:
+        """Return the solution at one strength."""
+        step, stopping = Step(alpha, start, np.nan), self.search.stopping
+        for family in self.family.smoothed() or [self.family]:
             for _ in range(stopping.max_iter):
-                lasso, before = self.lasso(alpha, coefficients), coefficients
-                objective = self._conditional(family, coefficients, self.first)
-                penalty = Penalty(self.precision[self.first], lasso=lasso)
-                point = objective.evaluate(coefficients[self.first])
-                solution = newton(objective, penalty, point, stopping, kinked=family.kinked)
-                coefficients, point = objective.whole(solution.point.coefficients), solution.point
-                if solution.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
-                    return Step(alpha, coefficients, np.nan, np.inf, solution.stop)
-                inverse, kept, df = self._inverse(lasso, point.coefficients, point.curvature)
-                if len(start) == self.search.size:
+                outcome = self._round(family, alpha, step.coefficients, stopping)
+                step = outcome.step
+                if outcome.settled:
                     break
-                coefficients, settled = self._with_later(family, coefficients, df, stopping)
-                if judged or (settled and solution.n_iter == 1) or coefficients is before:
-                    break
-        loss = (
-            self._left_out_loss(family, coefficients, inverse, kept, lasso, alpha)
-            if judged
-            else np.nan
-        )
-        return Step(alpha, coefficients, df, loss, solution.stop)
+            if step.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
+                break
+        return step
 
-    def _with_later(
-        self, family: Family, coefficients: Array, df: float, stopping: Stopping
-    ) -> tuple[Array, bool]:
-        """Fit the later parameters, and say whether they had settled already."""
-        search, objective = self.search, self._conditional(family, coefficients, self.later)
-        linear = search.on_noise(min(df, _MOST_DF * search.training.total))[self.later]
-        penalty = Penalty(self.precision[self.later], linear * search.integrable)
-        solution = newton(
-            objective, penalty, objective.evaluate(coefficients[self.later]), stopping
-        )
-        return objective.whole(solution.point.coefficients), solution.n_iter == 1
-
-    def _left_out_loss(
-        self,
-        family: Family,
-        coefficients: Array,
-        inverse: Inverse,
-        kept: Array,
-        used: Lasso,
-        alpha: float,
-    ) -> float:
+    def _left_out_loss(self, family: Family, coefficients: Array, selected: _Selected) -> float:
         """Return the loss with each row's first parameter one Newton step from leaving it out."""
-        likelihood, repeats = (
-            self.search.coordinates.likelihood,
-            self.search.training.weighting == "frequency",
-        )
-        raw, root = (
-            likelihood.to_raw(coefficients),
-            likelihood.to_raw.matrix[:, kept] @ inverse.root,
-        )
-        # The inverse was taken before the noise last moved.
-        root = root * np.sqrt(used.l1 / self.lasso(alpha, coefficients).l1)
+        likelihood = self.search.coordinates.likelihood
+        repeats = self.search.training.weighting == "frequency"
+        raw = likelihood.to_raw(coefficients)
+        root = likelihood.to_raw.matrix[:, selected.places] @ selected.root
 
         def loss(block: Block) -> float:
             rows = likelihood.predictor.at(block.X, raw)
@@ -160,20 +158,22 @@ class Path:
 
     def null(self) -> Step:
         """Return the solution with no slopes, at the least strength that gives it."""
-        coefficients = self.solve(
-            np.finfo(float).max ** 0.25, self.start, self.search.stopping
-        ).coefficients
+        coefficients = self.solve(_OVERWHELMING, self.start).coefficients
         family = (self.family.smoothed() or [self.family])[-1]
-        point = self._conditional(family, coefficients, self.first).evaluate(
-            coefficients[self.first]
-        )
-        alpha = self.lasso(1.0, coefficients).strongest(point.gradient)
+        objective = self._conditional(family, coefficients, self.first)
+        gradient = objective.evaluate(coefficients[self.first]).gradient
+        alpha = self.lasso(1.0, coefficients).strongest(gradient)
         return Step(alpha * (1 + _ROUNDING), coefficients, np.nan)
 
     def _by_newton(self, step: Step) -> Iterator[Step]:
+        """Yield the steps, each after one round from the last."""
         stopping = replace(self.search.stopping, tol=_PATH_TOLERANCE)
+        family = (self.family.smoothed()[:_STAND_INS] or [self.family])[-1]
         for alpha in step.alpha * _FACTORS:
-            yield (step := self.solve(alpha, step.coefficients, stopping, judged=True))
+            step, selected, _ = self._round(family, alpha, step.coefficients, stopping)
+            if selected is not None:
+                step = step._replace(loss=self._left_out_loss(family, step.coefficients, selected))
+            yield step
 
     def _of_least_squares(self, null: Step) -> Iterator[Step]:
         """Yield the steps with no further pass, judged by generalised cross-validation."""
@@ -186,7 +186,7 @@ class Path:
             for alpha, first in zip(alphas, model.path(alphas, last)):
                 move, df = first - at, float(lasso.selected(first).sum())
                 if lasso.l2 or lasso.has_blocks or ridge.precision.any():
-                    df = self._inverse(lasso * alpha, first, point.curvature)[2]
+                    df = self._selected(lasso * alpha, first, point.curvature).df
                 value = point.value + move @ (point.gradient + point.curvature @ move / 2)
                 squares = max(2 * (value / total - log_scale), np.finfo(float).eps)
                 fitted, left = (

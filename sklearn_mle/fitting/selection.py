@@ -91,7 +91,7 @@ def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
     joint = whole.problem.method == "ml" or len(whole.owners) < basis.size + len(whole.parts)
     path, ridges = _path(whole if joint else whole.with_constant_noise(), blocks)
     steps, step = path.follow() if alpha == "auto" else ([], Step(alpha, path.start, np.nan))
-    step = path.solve(step.alpha, step.coefficients, path.search.stopping)
+    step = path.solve(step.alpha, step.coefficients)
     return _Solved(whole, path, ridges, step, steps)
 
 
@@ -129,7 +129,7 @@ def fit_lasso(problem: Problem) -> Fit:
             : np.clip(np.sum(pulls > 1) * 2, _FEWEST_JOINING, _WORKING_COLUMNS // 4)
         ]
         working = np.union1d(working, outside[nearest])
-    fit = _Selected(*solved[:4]).result(n_iter())
+    fit = _HeldFit(*solved[:4]).result(n_iter())
     alphas = fit.attributes["alphas_"] | {
         coordinates.family.parameters[0]: float(solved.step.alpha)
     }
@@ -156,7 +156,7 @@ def _described(coordinates: Coordinates, steps: list[Step]) -> Bunch:
     )
 
 
-class _Selected(LinearFit):
+class _HeldFit(LinearFit):
     """A fit whose first parameter has only the selected coordinates, held at the lasso's values."""
 
     def __init__(self, whole: Coordinates, path: Path, ridges: list[Ridge], step: Step) -> None:

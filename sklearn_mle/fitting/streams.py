@@ -4,6 +4,7 @@ The earlier rows' likelihood is the quadratic that they left. The batch's is add
 is maximised and kept as the next quadratic (Luo and Song, 2020).
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
@@ -162,68 +163,79 @@ def _constant_share(joint: Quadratic, constant: Quadratic, size: int, total: flo
     return 1 - size / squared if squared > max(_CHANCE_GAP * size, IMMATERIAL * total) else 0.0
 
 
+class _Served(NamedTuple):
+    """The coefficients that predictions use, which need not be the joint fit's."""
+
+    coefficients: Array
+    root: Array
+    point: Point
+    memory: Memory
+    notes: tuple[str, ...] = ()
+
+
+def _protected(batch: _Batch, joint: _Served, total: float) -> _Served:
+    """Follow the constant-noise fit too, and move a mean that is wrong towards it."""
+    before, memory, size = batch.memory, joint.memory, joint.memory.sizes[0]
+    if before.constant is None:
+        return joint
+    constant = batch.add_to(before.constant, 0 * joint.coefficients)
+    memory = replace(memory, constant=constant.quadratic)
+    if not (share := _constant_share(memory.joint, constant.quadratic, size, total)):
+        return joint._replace(memory=memory)
+    coefficients = joint.coefficients.copy()
+    coefficients[:size] += share * (constant.quadratic.coefficients[:size] - coefficients[:size])
+    noise = batch.add_to(before.noise or noise_of(before.joint, size), coefficients)
+    coefficients[size:] = noise.quadratic.coefficients
+    root = block_diagonal([constant.inverse.root[:size, :size], noise.inverse.root])
+    note = blend_note(batch.likelihood.family.parameters[0], share)
+    return _Served(coefficients, root, noise.point, replace(memory, noise=noise.quadratic), (note,))
+
+
+def _strengths(memory: Memory, parameters: Sequence[str]) -> dict[str, float]:
+    by_start = {ridge.part.start: float(ridge.strength) for ridge in ridges_of(memory.joint)}
+    parts = consecutive(list(memory.sizes))
+    return {name: by_start.get(part.start, 0.0) for name, part in zip(parameters, parts)}
+
+
 def update(
     model: Posterior, data: Data, forgetting: float, limit: float | None, stopping: Stopping
 ) -> Fit:
     """Return a model with the expanded rows of ``data`` added, and with ``alphas_``."""
-    memory, family = model.memory, data.response.recorded
     _refuse_new_variation(model, data)
+    memory, family = model.memory, data.response.recorded
     training, decay, factor = model.training.merged(data.training, forgetting)
-    origin, size = np.eye(1, len(memory.transform))[0] * memory.origin, memory.sizes[0]
     rows = data.rows if factor == 1 else data.rows.map(partial(rescaled, factor))
+    to_raw = Affine(memory.transform, np.eye(1, len(memory.transform))[0] * memory.origin)
     smooth = (family.smoothed()[: _STAND_IN + 1] or [family])[-1]
-    likelihood = Likelihood(
-        smooth, model.predictor, rows, Affine(memory.transform, origin)
-    ).prepared()
+    likelihood = Likelihood(smooth, model.predictor, rows, to_raw).prepared()
+
     batch = _Batch(likelihood, memory, decay, stopping)
+    joint = batch.add_to(memory.joint, memory.joint.coefficients)
+    inverse, memory = joint.inverse, replace(memory, joint=joint.quadratic, noise=None)
+    served = _Served(joint.quadratic.coefficients, inverse.root, joint.point, memory)
+    coefficients, root, point, memory, notes = _protected(batch, served, training.total)
 
-    served = joint = batch.add_to(memory.joint, memory.joint.coefficients)
-    coefficients, inverse, notes = joint.quadratic.coefficients, joint.inverse, []
-    root, df = inverse.root, float(inverse.effective_df(joint.prior).sum())
-    memory = replace(memory, joint=joint.quadratic, noise=None)
-    if memory.constant is not None:
-        constant = batch.add_to(memory.constant, 0 * coefficients)
-        memory = replace(memory, constant=constant.quadratic)
-        if share := _constant_share(joint.quadratic, constant.quadratic, size, training.total):
-            coefficients = coefficients.copy()
-            coefficients[:size] += share * (
-                constant.quadratic.coefficients[:size] - coefficients[:size]
-            )
-            served = batch.add_to(
-                batch.memory.noise or noise_of(batch.memory.joint, size), coefficients
-            )
-            coefficients[size:], memory = (
-                served.quadratic.coefficients,
-                replace(memory, noise=served.quadratic),
-            )
-            root = block_diagonal([constant.inverse.root[:size, :size], served.inverse.root])
-            notes.append(blend_note(family.parameters[0], share))
-
-    overdispersion = None
+    df, overdispersion = float(inverse.effective_df(joint.prior).sum()), None
     if memory.dispersion is not None:
         counts = counts_of(likelihood, data.response, training, coefficients)
         sums = decay * memory.dispersion + (score_sums(counts, training) if counts else 0)
         memory, overdispersion = replace(memory, dispersion=sums), moment_estimate(sums, df)
     if overdispersion is not None:
-        root, notes = root * overdispersion.design_effect**0.5, [*notes, overdispersion.note]
-    lows, highs = np.array([memory.ranges, served.point.ranges]).transpose(2, 0, 1)
-    memory = replace(memory, ranges=np.column_stack([lows.min(axis=0), highs.max(axis=0)]))
+        root, notes = root * overdispersion.design_effect**0.5, (*notes, overdispersion.note)
+    ranges = np.sort(np.hstack([memory.ranges, point.ranges]))[:, [0, -1]]
     earlier = decay * (model.log_likelihood - model.training.constant)
     model = replace(
         model,
         training=training,
-        log_likelihood=training.constant + earlier - served.point.value,
-        notes=tuple(notes),
-        limits=extrapolation_limits(family, memory.ranges[1:], limit),
-        mode=likelihood.to_raw(coefficients),
+        log_likelihood=training.constant + earlier - point.value,
+        notes=notes,
+        limits=extrapolation_limits(family, ranges[1:], limit),
+        mode=to_raw(coefficients),
         root=memory.transform @ root,
         effective_df=df,
         overdispersion=overdispersion,
         draws=None,
         equations=None,
-        memory=memory,
+        memory=replace(memory, ranges=ranges),
     )
-    alphas, starts = dict.fromkeys(family.parameters, 0.0), np.cumsum([0, *memory.sizes]).tolist()
-    for ridge in ridges_of(memory.joint):
-        alphas[family.parameters[starts.index(ridge.part.start)]] = float(ridge.strength)
-    return Fit(model, {"alphas_": alphas})
+    return Fit(model, {"alphas_": _strengths(memory, family.parameters)})

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Array, Matrix, Values
+from .._typing import Array, Eta, Matrix, Values
 from ..distributions import Distribution, Mixture
+from ..families import Family, StudentT
 from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
@@ -89,11 +90,18 @@ class Posterior(Model):
         distribution: Any = (self._normal if self.draws is None else self._drawn)(X, n_jobs)
         if self.overdispersion is None:
             return distribution
-        size = self.response.family.plain.count_size(distribution.eta, 1.0)
-        family, eta = distribution.family.overdispersed(
-            distribution.eta, self.overdispersion.dispersion(size)
-        )
+        family, eta = self.with_departures(distribution.family, distribution.eta)
         return Mixture(family, eta, distribution.weights)
+
+    def with_departures(self, family: Family, eta: Eta) -> tuple[Family, Eta]:
+        """Return a plain family and its parameters, with any overdispersion or fitted tails."""
+        if self.tails is not None:
+            factor, df = np.log(self.tails)
+            return StudentT(), [eta[0], eta[1] + factor, np.full((1,) * np.ndim(eta[1]), df)]
+        if self.overdispersion is None:
+            return family, eta
+        size = self.response.family.plain.count_size(eta, 1.0)
+        return family.overdispersed(eta, self.overdispersion.dispersion(size))
 
     def recorded(self, distribution: Distribution, X: Matrix = None) -> Distribution:
         limits = self.response.truncation

@@ -15,7 +15,6 @@ from ..features import read_feature
 from ..inference.fitted import blocks, linearised, reached_root
 from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
-from ..posterior.conditional import with_dispersion
 from ..posterior.model import Model
 from ..posterior.predictive import MOST_FIRST, most_variance
 from ..terms.base import after_steps
@@ -138,7 +137,7 @@ class Scenarios:
                 moves[index] = moves[index] + values[codes[rows]].T * factors[rows] * slopes[index]
             moved = [*map(np.add, eta, moves), *map(np.atleast_2d, given[len(eta) :])]
             moved[0] = np.broadcast_to(moved[0], (count, X.shape[0]))
-            yield rows, *with_dispersion(model, family.plain, moved)
+            yield rows, *model.with_departures(family.plain, moved)
 
 
 def _held(family: Family, index: int, moves: Array) -> Array:
