@@ -9,7 +9,7 @@ from scipy import sparse
 
 from ._typing import Array
 from .data.columns import labels, select_columns
-from .data.inputs import describe_columns
+from .data.inputs import NoFeatures, describe_columns
 from .data.sample import Sample, read_sample
 from .data.schema import Schema, as_frame
 
@@ -90,7 +90,11 @@ def _as_array(X: Any) -> Array:
 
 def read_rows(X: Any, y: Any, weight: Any = None, groups: Any = None, names: Any = ()) -> Sample:
     """`read_sample`, where X may be a list of dicts or None for no features, and y None."""
-    X = np.empty((len(y), 0)) if X is None and y is not None else as_frame(X, names)
+    X = (
+        np.empty((len(y), 0)).view(NoFeatures)
+        if X is None and y is not None
+        else as_frame(X, names)
+    )
     if X is None:
         raise ValueError("This needs the rows X.")
     count = X.shape[0] if hasattr(X, "shape") else len(X)

@@ -53,6 +53,10 @@ def describe_columns(X: Any) -> tuple[Array | None, int]:
     return column_names(columns), len(columns)
 
 
+class NoFeatures(np.ndarray):
+    """Stands for ``X=None`` where rows must be counted and split."""
+
+
 def has_no_columns(X: Any) -> bool:
     """Return whether X is an array or a frame that has rows and nothing in them."""
     shape = () if is_lazy(X) else getattr(X, "shape", ())
@@ -181,6 +185,11 @@ def _read_targets(y: Any, n_rows: int, columns: int | None) -> Array:
         raise ValueError(
             f"This censoring needs y of shape (n, 2), got {y.shape}: a lower and upper bound for "
             "'interval', or a time and an event for 'right'."
+        )
+    if columns == 1 and y.shape[1:] == (2,):
+        raise ValueError(
+            f"y should be a 1d array, but has shape {y.shape}. For times and events, or for lower "
+            "and upper bounds, set censoring='right' or 'interval'."
         )
     if columns == 1 and y.ndim != 1:
         y = column_or_1d(y, warn=True)

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import indexable
 
 from .._typing import Array
-from .inputs import is_lazy, read_scored, refuse_masked
+from .inputs import NoFeatures, is_lazy, read_scored, refuse_masked
 
 
 class Sample(NamedTuple):
@@ -40,6 +40,9 @@ def read_sample(X: Any, y: Any, weight: Any = None, groups: Any = None) -> Sampl
     """Validate what is scored. X is left for the models to judge."""
     if is_lazy(X):
         raise TypeError("This needs the rows in memory. Pass X.compute(), or a sample of it.")
+    if isinstance(groups, str):
+        raise ValueError(f"groups takes a label for each row. Pass X[{groups!r}].")
+    X = np.empty((len(y), 0)).view(NoFeatures) if X is None else X
     refuse_masked(groups, "groups")
     X, groups = indexable(X, None if groups is None else np.asarray(groups))
     y, weight = read_scored(y, weight, X.shape[0] if hasattr(X, "shape") else len(X))

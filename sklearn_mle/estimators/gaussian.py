@@ -20,7 +20,7 @@ from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
 from ..fitting.linear import fit_linear
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit, Problem
-from ..fitting.scatter import scatter, stand_ins
+from ..fitting.scatter import scatter, stand_ins, unforgotten
 from ..fitting.stopping import Stop, never_stop
 from ..linalg.blocks import block_diagonal
 from ..linalg.design import WIDE
@@ -140,12 +140,20 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             raise ValueError("y must have the same shape in every batch.")
         training, *factors = self.model_.training.merged(data.training, self.forgetting)
         totals = np.multiply(factors, [self.model_.training.total, data.training.total])
-        points, weights = stand_ins([self._scatter_, batch["_scatter_"]], totals)
-        X, y = np.split(points, [data.rows.n_columns], axis=1)
+        (centre, root), count = self._scatter_, data.rows.n_columns
+        widest = np.maximum(vars(self).get("_widest_", 0), np.linalg.norm(root[:, :count], axis=0))
+        decay = max((1 - self.forgetting) ** data.training.n_rows, np.finfo(float).eps)
+        root = unforgotten(root, widest, self.model_.training.total, decay)
+        points, weights = stand_ins([(centre, root), batch["_scatter_"]], totals)
+        X, y = np.split(points, [count], axis=1)
         rows = Rows(X, y.reshape(len(y), *self.coef_.shape[:-1]), weights, data.rows.epsilon)
         fit = self._least_squares(replace(data, rows=rows, training=training))
         model = replace(fit.model, formula=self.model_.formula)
-        return replace(fit, model=model, attributes=fit.attributes | {"_n_rows_": training.n_rows})
+        return replace(
+            fit,
+            model=model,
+            attributes=fit.attributes | {"_n_rows_": training.n_rows, "_widest_": widest},
+        )
 
     def _with_large_factor(self, data: Data) -> Fit:
         """Use the general solver, which eliminates the factor."""

@@ -67,9 +67,13 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
         Threads. By default, the BLAS thread limit in force."""
 
 _NO_MEMORY = (
-    "This model cannot be updated. That needs a fit by this version that found a maximum, with "
-    f"more rows than coefficients and at most {MOST_REMEMBERED:,} of those, with no Smooth or "
-    "Random, and with any precisions given as a column and not as weights."
+    "This model cannot be updated, so call fit with all the rows. An update needs a fit by this "
+    f"version with more rows than coefficients and at most {MOST_REMEMBERED:,} of those, with no "
+    "Smooth or Random, and with any precisions given as a column and not as weights."
+)
+_NO_MAXIMUM = (
+    "This model cannot be updated, since its fit found no maximum. Call fit with more rows, or "
+    "begin with partial_fit, which waits for them."
 )
 
 
@@ -129,7 +133,7 @@ class ParameterRegressor(StreamingRegressor):
         if not has_no_columns(X):
             return X is None
         # As scikit-learn requires, an empty array is a mistake unless no features were asked for.
-        if isinstance(X, np.ndarray) and np.size(self._first_features):
+        if type(X) is np.ndarray and np.size(self._first_features):
             raise ValueError(
                 f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
                 "required. To fit one distribution, pass X=None, or give the first parameter [] as "
@@ -179,7 +183,7 @@ class ParameterRegressor(StreamingRegressor):
     def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:
         model: Any = self.model_
         if model.memory is None or model.response.weighted or data.response.weighted:
-            raise ValueError(_NO_MEMORY)
+            raise ValueError(_NO_MEMORY if model.converged else _NO_MAXIMUM)
         total = model.training.total + data.training.total
         stopping = Stopping.of(total, self.tol, self.max_iter or MAX_ITER, progress)
         fit = update(model, data, self.forgetting, self.extrapolation_limit, stopping)

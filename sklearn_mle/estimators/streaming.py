@@ -14,14 +14,19 @@ from sklearn.utils.metaestimators import available_if
 
 from .._typing import Array
 from ..data import inputs
+from ..data.columns import listed
 from ..data.schema import as_frame
 from ..fitting.problem import Data, Fit
 from .base import MLERegressor
 from .settings import check_settings
 
-#: The rows are kept until there are so many for each coefficient: the first if the fit then has a
-#: maximum and can tell its columns apart, and else the second.
+#: The rows are kept until there are so many for each coefficient: the first if the fit can then
+#: tell its columns apart, and else the second.
 _ROWS_EACH, _MOST_ROWS_EACH = 10, 100
+#: While the fit has no maximum, as before the first rare event, up to so many are kept.
+_MOST_ROWS = 100_000
+#: The arguments that may change between batches.
+_ADJUSTABLE = {"forgetting", "weighting", "extrapolation_limit", "max_iter", "tol", "n_jobs"}
 
 
 def _joined(earlier: Any, later: Any) -> Any:
@@ -58,10 +63,24 @@ class StreamingRegressor(MLERegressor):
     def _needs_rows(self) -> bool:
         """Return whether the fit is still too rough to stand for its rows."""
         model: Any = self.model_
-        settled = model.converged and not (model.status == "aliased").any()
-        return model.training.n_rows < len(model.mode) * (
-            _ROWS_EACH if settled else _MOST_ROWS_EACH
-        )
+        each = _MOST_ROWS_EACH if "aliased" in model.status else _ROWS_EACH
+        return model.training.n_rows < (len(model.mode) * each if model.converged else _MOST_ROWS)
+
+    def _publish(self, fitter: Callable[..., Fit], data: Data, *given: Any) -> Self:
+        super()._publish(fitter, data, *given)
+        self._arguments_ = {n: v for n, v in vars(self).items() if "_" not in (n[0], n[-1])}
+        return self
+
+    def _refuse_changed_arguments(self) -> None:
+        earlier = vars(self).get("_arguments_", {})
+        changed = [n for n, v in earlier.items() if repr(v) != repr(getattr(self, n))]
+        if self._response().family != self.model_.response.family:  # as by family__power
+            changed = changed or ["family"]
+        if changed := [name for name in changed if name not in _ADJUSTABLE]:
+            raise ValueError(
+                f"The model was fitted with other values of {listed(changed)}, so it cannot be "
+                "updated. Set them back, or call fit."
+            )
 
     @available_if(lambda self: self._check_streams())
     def partial_fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
@@ -89,6 +108,7 @@ class StreamingRegressor(MLERegressor):
             y, weight = map(np.concatenate, zip(kept[1:], _targets(y, sample_weight)))
             return self._refit(_joined(kept[0], X), y, None if (weight == 1).all() else weight)
         check_settings(self)
+        self._refuse_changed_arguments()
         formula = self.model_.formula
         if formula is not None and not inputs.is_lazy(X):
             formula.refuse_new_levels(X, formula.read(X))

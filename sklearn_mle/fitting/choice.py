@@ -144,11 +144,11 @@ class _Chooser:
         value, error = self._when_rounded(positive)
         if error > _WIDEST_COUNT_ERROR:
             return support.measurements()
-        if support.low == 1:  # which is where counts without their zeros begin
-            return []
         if self.suits(real):
             value = min(value, self._when_rounded(real)[0])
-        if not value < self._guide(candidates.COUNTS[0]).value - _CLEARLY:
+        # Counts that have lost their zeros begin at 1.
+        rivals = candidates.COUNTS[:1] + candidates.TWO_PART_COUNTS * bool(support.low == 1)
+        if any(self.suits(f) and value >= self._guide(f).value - _CLEARLY for f in rivals):
             return []
         # A sharper density would be rewarded for the ties that coarse rounding makes.
         return support.measurements() if error > 1 else [(positive,), (real,)]

@@ -38,7 +38,7 @@ _NOISE_CEILING = 3.0
 #: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
 _LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
 #: Unpenalised groups share this strength among their columns. It settles what other terms repeat.
-_NEGLIGIBLE_STRENGTH = 1e-5
+NEGLIGIBLE_STRENGTH = 1e-5
 #: The unit of a slope on a column of zeros and ones: half its range.
 INDICATOR_UNIT = 0.5
 #: A direction is blamed on the columns that carry at least this share of its largest part.
@@ -229,14 +229,14 @@ class Coordinates:
                 ridges.append(
                     Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
                 )
-            for columns, given, uncertain, deviation in self.groups[index]:
+            for columns, given, uncertain, deviation, role in self.groups[index]:
                 places = basis.columns.searchsorted(columns) + (plain.size - len(plain.columns))
                 automatic = given == "auto"
                 strength = (
-                    _FIRST_STRENGTH if automatic else given or _NEGLIGIBLE_STRENGTH / len(columns)
+                    _FIRST_STRENGTH if automatic else given or NEGLIGIBLE_STRENGTH / len(columns)
                 )
                 strength = strength if deviation is None else (unit / deviation) ** 2
-                ridges.append(Ridge(part, places, unit, strength, automatic, uncertain))
+                ridges.append(Ridge(part, places, unit, strength, automatic, uncertain, role))
         return ridges
 
     def shape_walls(self) -> list[Wall]:

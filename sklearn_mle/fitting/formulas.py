@@ -11,7 +11,7 @@ from .._typing import Array
 from ..data.rows import Rows
 from ..data.threads import quiet_blas
 from ..posterior.coefficients import Posterior
-from ..terms.automatic import Automatic
+from ..terms.automatic import EFFECTS, Automatic
 from ..terms.builder import Builder
 from ..terms.formula import Formula, Piece, is_large
 from .coordinates import INDICATOR_UNIT
@@ -53,7 +53,7 @@ def fit_terms(
         builder, used, data.training.total, family.log_scale or family.links[0] == "log"
     )
     chosen = [
-        builder.pieces(none, own) + maker.pieces(columns, first=not index, smooth=automatic)
+        builder.pieces(none, own) + maker.pieces(columns, first=not index)
         for index, (columns, own) in enumerate(zip(problem.columns, terms))
     ]
     starts: dict[str, float] = {}
@@ -160,12 +160,12 @@ def _by_prior(
     plain, strengths = shared.pop("plain"), {"free": 0.0, "factors": factor_strength}
     # As in lme4, the errors of a mixed model take its variances as known.
     smooth = {piece.prior for piece in pieces if piece.random_unit is None}
-    return formula.columns(plain), [
-        Group(
-            formula.columns(own), strengths.get(prior, "auto"), prior in smooth, starts.get(prior)
-        )
-        for prior, own in shared.items()
-    ]
+    groups = []
+    for prior, own in shared.items():
+        role = "effects" if prior.startswith(EFFECTS) else "random" * bool(own[0].random_unit)
+        strength, start = strengths.get(prior, "auto"), starts.get(prior)
+        groups.append(Group(formula.columns(own), strength, prior in smooth, start, role))
+    return formula.columns(plain), groups
 
 
 def _factor_strength(alpha: Any, method: str) -> Any:

@@ -16,9 +16,10 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
 from .bases import Basis
 from .calibration import check_coverage
-from .coordinates import Coordinates
+from .coordinates import NEGLIGIBLE_STRENGTH, Coordinates
 from .draws import draw_coefficients
 from .fences import DISTANCES, with_open_ends
+from .honest_errors import group_df, unshrinking
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
@@ -26,7 +27,7 @@ from .overdispersion import Counts, counts_of, moment_estimate, score_sums, wide
 from .problem import Fit, Group, Problem
 from .protected_mean import Blend, protect_mean
 from .remembering import remember
-from .ridges import strength_errors
+from .ridges import precision, strength_errors
 from .search import MAX_ITER, Found, Search
 from .stopping import Stop
 from .tails import with_tails
@@ -184,7 +185,7 @@ class LinearFit:
         alone = None if inverse.sparse_root is None else to_raw.directions(inverse.sparse_root)
         if any(coordinates.groups):
             errors = strength_errors(found.ridges, found.coefficients, root)
-            fields["equations"] = equations
+            fields |= {"equations": equations} | self._allowances(root, to_raw)
         if self.blend is not None:
             size, count = self.blend.root.shape
             equations = fields["equations"] = [
@@ -195,6 +196,7 @@ class LinearFit:
         elif (family.censored or family.truncated) and inverse.sparse_root is None:
             draws = self._draws(root)
             fields["draws"] = None if draws is None else to_raw.directions(draws)
+        root = root if alone is None else self._without_aliased(root, to_raw)
         counts, sums = self._counts(), None
         if counts and (estimate := moment_estimate(sums := score_sums(counts, self.training), df)):
             estimate, root = widen(counts, self.problem.data.response, estimate, root)
@@ -206,6 +208,30 @@ class LinearFit:
         if any(basis.unseen is not None for basis in coordinates.bases):
             fields["root"] = np.hstack([fields["root"], self._unseen_root()])
         return fields | {"sparse_root": None if alone is None else alone * design_effect**0.5}
+
+    def _allowances(self, root: Array, to_raw: Affine) -> dict[str, Any]:
+        """Return the posterior's fields with which inference allows for the terms' strengths."""
+        found, coordinates = self.found, self.coordinates
+        predictor = coordinates.predictor_of(coordinates.bases, fitted=True)
+        df = group_df(found.ridges, root, predictor.in_user_units(to_raw.directions(root)))
+        moves = unshrinking(found.ridges, found.coefficients, root)
+        return {"group_df": df, "unshrinking": None if moves is None else to_raw.directions(moves)}
+
+    def _without_aliased(self, root: Array, to_raw: Affine) -> Array:
+        """Mark and leave out the directions in which a large plain factor repeats other columns.
+
+        Only the factor's negligible ridge holds those, so it makes up most of their precision.
+        """
+        ridges = [ridge for ridge in self.found.ridges if ridge.strength <= NEGLIGIBLE_STRENGTH]
+        if not ridges:
+            return root
+        shares, directions = np.linalg.eigh(root.T * precision(ridges, len(root)) @ root)
+        open_part, rest = (root @ directions[:, side] for side in (shares > 0.5, shares <= 0.5))
+        sizes = (np.linalg.norm(to_raw.directions(part), axis=1) for part in (open_part, rest))
+        aliased = np.split(np.greater(*sizes), np.cumsum(list(map(len, self.status)))[:-1])
+        for status, own in zip(self.status, aliased):
+            status[own & (status == "")] = "aliased"
+        return rest
 
     def _counts(self) -> Counts | None:
         """Return the fitted counts, if they are to be tested for overdispersion."""

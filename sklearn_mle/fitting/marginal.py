@@ -163,12 +163,12 @@ def maximise_marginal(
     for count in range(stopping.max_iter):
         gain = proposal.gain * min(lengths.max(), 1) if count else np.inf
         moved = proposal.apply(ridges, lengths)
-        # Where the evidence has two peaks, the proposals can flip between them for ever.
+        # Proposals can flip between two peaks for ever, or press against the end of their range.
         still = all(
             math.isclose(new.strength, old.strength, rel_tol=_STILL)
             for new, old in zip(moved, ridges)
         )
-        settled = gain <= tolerance or (still and lengths.max() < _STILL**0.5)
+        settled = gain <= tolerance or (still and count > 0)
         tol = stopping.tol if settled else max(_FORCING * min(gain, 1), stopping.tol)
         trial = solve(moved, point, tol)
         solution = trial.solution

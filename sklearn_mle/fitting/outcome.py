@@ -5,6 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
@@ -107,8 +108,9 @@ def collapse_message(parameter: str, culprits: str) -> str:
     return (
         f"The likelihood has no maximum: some rows are fitted exactly, so their noise collapses "
         f"({culprits}). {parameter!r} is held at a limit set by the spread of y. Drop such columns "
-        f"from the features of {parameter!r}, or merge rare categories. It is common under "
-        "method='ml', and rare under method='marginal'."
+        f"from the features of {parameter!r}, or merge rare categories. If many rows share one "
+        "value of y, such as zero, use a family that allows for that. Under method='ml', try the "
+        "default method too."
     )
 
 
@@ -259,7 +261,7 @@ class Examination(NamedTuple):
         """
         likelihood, point = self.likelihood, self.solution.point
         if self.owners is None or not isinstance(point.curvature, np.ndarray):
-            return []
+            return self._flat_levels() if sparse.issparse(point.curvature) else []
         units, faint = self.units[self.owners], _FAINT * likelihood.rows.n_rows
         curvature = self.penalty.curvature(point) * units * units[:, None]
         if likelihood.family.kinked:
@@ -287,6 +289,18 @@ class Examination(NamedTuple):
                 ) or finding.outcome is Outcome.BOUNDARY:
                     found.append(finding)
         return found
+
+    def _flat_levels(self) -> list[Finding]:
+        """Find the levels of a large factor that have gone so far that no row restrains them."""
+        assert self.owners is not None
+        point, units = self.solution.point, self.units[self.owners]
+        faint = self.penalty.curvature(point).diagonal() * units**2 < _INDISTINGUISHABLE
+        family = self.likelihood.family
+        direction = -np.sign(point.gradient) * faint * (family.closed or family.censored)
+        return [
+            self._runaway(index, own := direction * (self.owners == index), -own.min(), own.max())
+            for index in np.unique(self.owners[direction != 0]).tolist()
+        ]
 
     def _edges(self) -> list[Finding]:
         likelihood, coefficients = self.likelihood, self.solution.point.coefficients

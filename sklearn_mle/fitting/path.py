@@ -25,6 +25,8 @@ from .stopping import Stop, Stopping
 
 #: Each strength is this share of the last, for at most so many steps.
 _FACTORS = 0.9 ** np.arange(120)
+#: A lasso with a smaller share of the penalty goes on from where one with this share would.
+_LEAST_SHARE = 0.01
 #: The path ends so many steps after its best, or when the fit uses this share of the rows' df.
 _PATIENCE, _MOST_DF = 15, 0.8
 #: It ends too when those steps have gained less log-likelihood than this.
@@ -165,11 +167,16 @@ class Path:
         alpha = self.lasso(1.0, coefficients).strongest(gradient)
         return Step(alpha * (1 + _ROUNDING), coefficients, np.nan)
 
+    def _alphas(self, null: Step) -> Array:
+        """Return the strengths. Those at which the ridge holds all slopes still are skipped."""
+        share = self.search.coordinates.problem.l1_ratio
+        return null.alpha * np.append(1, _FACTORS[1:] * min(share / _LEAST_SHARE, 1))
+
     def _by_newton(self, step: Step) -> Iterator[Step]:
         """Yield the steps, each after one round from the last."""
         stopping = replace(self.search.stopping, tol=_PATH_TOLERANCE)
         family = (self.family.smoothed()[:_STAND_INS] or [self.family])[-1]
-        for alpha in step.alpha * _FACTORS:
+        for alpha in self._alphas(step):
             step, selected, _ = self._round(family, alpha, step.coefficients, stopping)
             if selected is not None:
                 step = step._replace(loss=self._left_out_loss(family, step.coefficients, selected))
@@ -182,7 +189,7 @@ class Path:
         point = self._conditional(family, null.coefficients, self.first).evaluate(at)
         lasso, ridge = self.lasso(1.0, null.coefficients), Penalty(self.precision[self.first])
         model, last = LassoModel(lasso, ridge.curvature(point), ridge.gradient(point), at), at
-        for alphas in np.split(null.alpha * _FACTORS, len(_FACTORS) // _STEPS_AT_ONCE):
+        for alphas in np.split(self._alphas(null), len(_FACTORS) // _STEPS_AT_ONCE):
             for alpha, first in zip(alphas, model.path(alphas, last)):
                 move, df = first - at, float(lasso.selected(first).sum())
                 if lasso.l2 or lasso.has_blocks or ridge.precision.any():

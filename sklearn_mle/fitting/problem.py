@@ -64,6 +64,8 @@ class Group(NamedTuple):
     uncertain: bool
     #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
     deviation: float | None = None
+    #: "random" for a `Random` term, and "effects" for automatic slopes or a few automatic levels.
+    role: str = ""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ class Ridge(NamedTuple):
     automatic: bool
     #: Whether intervals allow for the error in its strength.
     uncertain: bool = False
+    #: As in `Group`.
+    role: str = ""
 
 
 def precision(ridges: Sequence[Ridge], size: int) -> Array:

@@ -8,6 +8,9 @@ from .._typing import Array
 from ..data.moments import Moments
 from .least_squares import LeastSquares
 
+#: Forgetting leaves each direction the information of so many rows.
+_LEAST_ROWS = 0.1
+
 
 def scatter(moments: Moments, solution: LeastSquares, intercept: bool) -> tuple[Array, Array]:
     """Return the centre, which is zero without an intercept, and a root of the mean products."""
@@ -22,6 +25,16 @@ def scatter(moments: Moments, solution: LeastSquares, intercept: bool) -> tuple[
     root[-1, count:] = np.sqrt(solution.residual_squares / moments.total)
     centre = np.append(moments.origin + moments.mean, fitted[0]) if intercept else 0 * root[0]
     return centre, root
+
+
+def unforgotten(root: Array, widest: Array, total: float, decay: float) -> Array:
+    """Enlarge the rows of a root that forgetting would leave with next to no information.
+
+    That changes no coefficient. ``widest`` is the greatest deviation that each column has had.
+    """
+    rows = total * np.square(root[:-1, : len(widest)] / np.where(widest, widest, 1)).sum(axis=1)
+    factors = np.clip(_LEAST_ROWS / (rows * decay), 1, 1 / decay)
+    return root * np.sqrt(np.append(factors, 1))[:, None]
 
 
 def stand_ins(scatters: Sequence[tuple[Array, Array]], totals: Array) -> tuple[Array, Array]:

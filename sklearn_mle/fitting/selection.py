@@ -80,10 +80,12 @@ class _Solved(NamedTuple):
 
 
 def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
-    if coordinates.predictor.wide or coordinates.predictor.sparse:
+    if coordinates.predictor.sparse:
+        raise ValueError("A lasso takes no large factor. Merge its rare levels, or use l1_ratio=0.")
+    if coordinates.predictor.wide:
         raise ValueError(
-            f"A lasso takes no large factor, and weighs at most {WIDE:,} columns at once, as can "
-            "the other parameters. Give those fewer, as by scale_features=[], or raise alpha."
+            f"A lasso weighs at most {WIDE:,} columns at once, and so do the other parameters. "
+            "Give those fewer, as by scale_features=[], or raise alpha."
         )
     basis, blocks = _in_blocks(coordinates)
     whole = coordinates.with_first(basis) if coordinates.problem.factors else coordinates

@@ -50,16 +50,39 @@ class _Sum:
     centre: Array
     gradient: Array
     curvature: Array
+    #: The place of an intercept u and a slope s, if the loss is a line plus a multiple of exp(s u).
+    exponential: tuple[int, float] | None
 
     def evaluate(self, coefficients: Array) -> Point:
         if (point := self.batch.evaluate(coefficients)).value == np.inf:
             return point
         step = coefficients - self.centre
-        change = self.curvature @ step
+        value, gradient, curvature = self._earlier(step)
         return point._replace(
-            value=point.value + step @ (self.gradient + change / 2),
-            gradient=point.gradient + self.gradient + change,
-            curvature=point.curvature + self.curvature,
+            value=point.value + step @ self.gradient + value,
+            gradient=point.gradient + self.gradient + gradient,
+            curvature=point.curvature + curvature,
+        )
+
+    def _earlier(self, step: Array) -> tuple[float, Array, Array]:
+        """Return the earlier rows' loss less its tangent, and two derivatives.
+
+        Only the factor of the exponential is taken to be quadratic. So when a sudden change makes
+        the noise grow, those rows' pull on the mean weakens as it should.
+        """
+        if self.exponential is None:
+            change = self.curvature @ step
+            return step @ change / 2, change, self.curvature
+        (place, slope), own = self.exponential, self.curvature
+        # The exponent moves along ``mean``, as it does on average over those rows.
+        level, mean = own[place, place] / slope**2, slope * own[place] / own[place, place]
+        rest, move = own - level * np.outer(mean, mean), mean @ step
+        growth, pull = np.exp(move), rest @ step
+        factor, mixed = level + step @ pull / 2, np.outer(mean, pull)
+        return (
+            level * (np.expm1(move) - move) + growth * (step @ pull) / 2,
+            growth * (factor * mean + pull) - level * mean,
+            growth * (factor * np.outer(mean, mean) + mixed + mixed.T + rest),
         )
 
     def information(self, coefficients: Array) -> Array:
@@ -90,7 +113,32 @@ class _Batch:
     memory: Memory
     #: What the earlier rows' weights are multiplied by.
     decay: float
+    #: The share of their weight that they forget, over their number.
+    renewal: float
     stopping: Stopping
+
+    def _exponential(self, owners: Array) -> tuple[int, float] | None:
+        """Return the intercept of a dispersion, or of a Poisson mean, and its log's slope."""
+        family = self.likelihood.family
+        if family.plain.follows_variance and family.sensitivity:
+            return int(owners.searchsorted(family.noise)), family.sensitivity
+        has_intercept = not self.memory.transform[1:, :1].any()
+        return (0, 1.0) if family.quadratic and family.links == ("log",) and has_intercept else None
+
+    def _faded(self, old: Quadratic, parts: list[slice]) -> tuple[Array, Array]:
+        """Return the earlier rows' gradient and curvature, after forgetting.
+
+        Each direction is left about a row's information, even if no row renews it. That holds a
+        free coefficient where it is, and lets a penalised one return to zero.
+        """
+        own, prior = old.curvature.diagonal(), precision(ridges_of(old), len(old.places))
+        largest = np.concatenate([np.full(len(own[p]), own[p].max(initial=0)) for p in parts])
+        scale = np.outer(*[np.sqrt(np.maximum(largest, np.finfo(float).tiny))] * 2)
+        values, vectors = np.linalg.eigh(self.decay * old.curvature / scale)
+        values = np.maximum(values, 0) + self.renewal  # a few rows may have been concave
+        gradient = -(prior + old.precision) * old.coefficients - old.linear
+        returning = self.renewal * largest * (prior > 0) * old.coefficients
+        return self.decay * gradient + returning, vectors * values @ vectors.T * scale
 
     @staticmethod
     def _start(total: _Sum, parts: list[slice]) -> Point:
@@ -102,20 +150,16 @@ class _Batch:
 
     def add_to(self, old: Quadratic, held: Array) -> _Updated:
         """Return a quadratic with this batch in it, with any other coefficients as in ``held``."""
-        to_raw, ridges, others = self.likelihood.to_raw, ridges_of(old), held.copy()
+        to_raw, others = self.likelihood.to_raw, held.copy()
         others[old.places] = 0
-        batch = replace(
-            self.likelihood, to_raw=Affine(to_raw.matrix[:, old.places], to_raw(others))
-        )
-        gradient = (
-            -(precision(ridges, len(old.places)) + old.precision) * old.coefficients - old.linear
-        )
-        total = _Sum(batch, old.coefficients, self.decay * gradient, self.decay * old.curvature)
+        own = Affine(to_raw.matrix[:, old.places], to_raw(others))
+        batch = replace(self.likelihood, to_raw=own)
         owners = np.repeat(np.arange(len(self.memory.sizes)), self.memory.sizes)[old.places]
         parts = consecutive(np.unique(owners, return_counts=True)[1].tolist())
+        total = _Sum(batch, old.coefficients, *self._faded(old, parts), self._exponential(owners))
         solution, chosen, _ = maximise_marginal(
             lambda _: total,
-            ridges,
+            ridges_of(old),
             Penalty(old.precision, old.linear),
             self._start(total, parts),
             parts,
@@ -209,7 +253,8 @@ def update(
     smooth = (family.smoothed()[: _STAND_IN + 1] or [family])[-1]
     likelihood = Likelihood(smooth, model.predictor, rows, to_raw).prepared()
 
-    batch = _Batch(likelihood, memory, decay, stopping)
+    forgotten = 1 - (1 - forgetting) ** data.training.n_rows
+    batch = _Batch(likelihood, memory, decay, forgotten / training.total, stopping)
     joint = batch.add_to(memory.joint, memory.joint.coefficients)
     inverse, memory = joint.inverse, replace(memory, joint=joint.quadratic, noise=None)
     served = _Served(joint.quadratic.coefficients, inverse.root, joint.point, memory)

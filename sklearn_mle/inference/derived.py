@@ -11,7 +11,7 @@ from ..distributions.base import check_level
 from ..report import Report
 from .propagation import Propagated
 from .quantities import OfRows, of_coefficients
-from .shrinkage import unshrunk
+from .shrinkage import unshrunk, with_effects_unshrunk
 from .uncertainty import Options, Uncertainty
 
 _OPEN = (
@@ -141,7 +141,7 @@ def estimate(
                 )
         else:
             coded = inner.estimator._checked(inner.features(X))
-            rows = OfRows(unshrunk(uncertainty), coded, critical)
+            rows = OfRows(with_effects_unshrunk(unshrunk(uncertainty)), coded, critical)
             found = _of_rows(rows, quantity, observed and not model.response.complete)
     if np.isinf(found.upper - found.lower).any():
         notes.append(_OPEN)

@@ -50,7 +50,8 @@ def _maximum(estimator: Any) -> Posterior:
     if model.method != "ml":
         raise ValueError(
             f"A {model.method} fit is not at the maximum of the likelihood, so its ratio has no "
-            "known distribution. Refit with method='ml', alpha=0 and scale_alpha=0."
+            "known distribution. Refit with method='ml', alpha=0 and scale_alpha=0. "
+            "With Smooth or Random terms, use anova."
         )
     if not model.converged:
         raise ValueError(f"A fit that has not converged cannot be tested. {' '.join(model.notes)}")

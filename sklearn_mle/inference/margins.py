@@ -20,6 +20,7 @@ from ..features import Feature, read_feature, read_rows
 from ..report import Report
 from .fitted import blocks, linearised
 from .grouping import group_terms, sources, user_names
+from .shrinkage import with_effects_unshrunk
 from .uncertainty import Options, Uncertainty
 
 #: The difference step in a column, as a share of its standard deviation. Near zero, a positive
@@ -31,6 +32,8 @@ _LINK_STEP = 1e-3
 _JUMP, _ROUNDING = 10.0, 1e-12
 #: A column with more levels than this is left out, unless it is asked for.
 _MOST_LEVELS = 100
+_UNSHRUNK = "The shrinkage of terms='auto' is undone here, so predictions move a little less."
+_UNDERLYING = "These are effects on the underlying value, before any censoring or truncation."
 _REASONS = {
     "many": f"Left out for having over {_MOST_LEVELS} levels, unless features= names them",
     "constant": "Left out for having one value in these rows",
@@ -254,8 +257,16 @@ def marginal_effects(
                 )
             ]
         values = unit * np.reshape([each for _, each in found], (-1, len(uncertainty.root) + 1))
-        columns = uncertainty.columns(values[:, 0], uncertainty.errors(values[:, 1:].T), confidence)
+        estimates, gradients, honest = (
+            values[:, 0],
+            values[:, 1:],
+            with_effects_unshrunk(uncertainty),
+        )
+        estimates = estimates if honest.shift is None else estimates + gradients @ honest.shift
+        columns = honest.columns(estimates, honest.errors(gradients.T), confidence)
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
+    notes += [_UNSHRUNK] * (honest.shift is not None)
+    notes += [_UNDERLYING] * (not uncertainty.model.response.complete)
     columns = {"term": np.array([name for name, _ in found], object)} | columns
     return Report(
         "Average marginal effects on the mean", [uncertainty.describe(confidence)], columns, notes

@@ -76,7 +76,8 @@ class Profile:
         inner, model = find_testable(estimator)
         if np.isin(model.status, ("shrunk", "basis")).any():
             raise ValueError(
-                "A penalised fit has no profile. Refit with method='ml' and no penalty."
+                "A penalised fit has no profile. Refit with method='ml' and no penalty. With "
+                "Smooth or Random terms, use summary or estimate."
             )
         known = terms(inner, model)
         if isinstance(term, Integral) and 0 <= int(term) < inner.estimator.n_features_in_:

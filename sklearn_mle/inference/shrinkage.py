@@ -1,4 +1,4 @@
-"""Undo the shrinkage of the noise's slopes, for an interval that must cover the truth.
+"""Undo the shrinkage of automatic effects and of the noise's slopes, so that intervals cover.
 
 At the strength that the data choose, a slope that they barely support is zero with no error at all.
 That serves predictions, but an interval for sigma or a centile would then miss far too often. If
@@ -13,6 +13,14 @@ from scipy import linalg
 
 from .grouping import group_terms
 from .uncertainty import Uncertainty
+
+
+def with_effects_unshrunk(uncertainty: Uncertainty) -> Uncertainty:
+    """Return the uncertainty as it would be if ``terms="auto"`` had not shrunk the effects."""
+    if (moves := uncertainty.model.unshrinking) is None:
+        return uncertainty
+    shift = moves[:, 0] + (0 if uncertainty.shift is None else uncertainty.shift)
+    return replace(uncertainty, root=np.hstack([uncertainty.root, moves[:, 1:]]), shift=shift)
 
 
 def unshrunk(uncertainty: Uncertainty) -> Uncertainty:

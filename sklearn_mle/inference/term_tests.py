@@ -212,16 +212,20 @@ class TermTests:
         if self.uncertainty.name == "cluster" and residual_df:
             tests = [t._replace(reason="singular") if t.df > residual_df else t for t in tests]
             statistic[df > residual_df] = np.nan
-        if residual_df:
-            statistic = statistic / np.maximum(df, 1)
+        left = self.uncertainty.coefficient_df()  # which few groups lower, for plain terms
+        left = np.array(
+            [(residual_df or np.inf) if t.penalised else left[t.places].min() for t in terms]
+        )
+        ratio = statistic / np.maximum(df, 1)
+        p_value = np.where(
+            left < np.inf, special.fdtrc(df, left, ratio), special.chdtrc(df, statistic)
+        )
         columns = {
             "parameter": np.array([term.parameter for term in terms], object),
             "term": np.array([term.label for term in terms], object),
             "df": df,
-            "statistic": statistic,
-            "p_value": special.fdtrc(df, residual_df, statistic)
-            if residual_df
-            else special.chdtrc(df, statistic),
+            "statistic": ratio if residual_df else statistic,
+            "p_value": p_value,
         }
         return columns, list(_notes(terms, tests))
 

@@ -23,6 +23,7 @@ COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
 #: A covariance matrix of more coefficients than this would take gigabytes.
 _MOST_COEFFICIENTS = 10_000
+_AS_GOOD_AS_NORMAL = 1e15
 
 
 def model_df(model: Posterior) -> float | None:
@@ -115,11 +116,21 @@ class Uncertainty:
         level = (1 + confidence) / 2
         return float(special.stdtrit(self.df, level) if self.df else special.ndtri(level))
 
-    def columns(self, estimate: Array, error: Array, confidence: float) -> dict[str, Array]:
+    def coefficient_df(self) -> Array:
+        """Return each coefficient's degrees of freedom, which few groups can lower."""
+        groups = self.model.group_df if self.name == "model" else None
+        return np.minimum(
+            self.df or np.inf, np.full(len(self.root), np.inf) if groups is None else groups
+        )
+
+    def columns(
+        self, estimate: Array, error: Array, confidence: float, df: Values = None
+    ) -> dict[str, Array]:
         """Return the columns of a table of estimates, with their tests against zero."""
+        df = np.minimum((self.df or np.inf) if df is None else df, _AS_GOOD_AS_NORMAL)
         with np.errstate(all="ignore"):
-            statistic, margin = estimate / error, error * self.critical(confidence)
-        p_value = 2 * special.stdtr(self.df or np.inf, -np.abs(statistic))
+            statistic, margin = estimate / error, error * special.stdtrit(df, (1 + confidence) / 2)
+        p_value = 2 * special.stdtr(df, -np.abs(statistic))
         values = estimate, error, statistic, p_value, estimate - margin, estimate + margin
         return dict(zip(COLUMNS, values))
 

@@ -50,6 +50,11 @@ class Posterior(Model):
     sparse_root: Any = None
     #: If a normal model's errors are better described by Student's t: its relative scale and df.
     tails: tuple[float, float] | None = None
+    #: For intervals that undo the shrinkage of automatic effects: the move of the mode, and then
+    #: further columns of the root.
+    unshrinking: Array | None = None
+    #: The degrees of freedom that few groups leave each coefficient's error.
+    group_df: Array | None = None
     #: What ``partial_fit`` goes on from: a `Memory`, if the model can be updated.
     memory: Any = None
 

@@ -56,7 +56,7 @@ class Training:
 
         The earlier rows lose a share ``forgetting`` of their weight with each row of the batch.
         """
-        decay = (1 - forgetting) ** batch.n_rows
+        decay = max((1 - forgetting) ** batch.n_rows, np.finfo(float).eps)
         both, kept = (self, batch), np.array([decay, 1.0])
         totals, units = kept * [t.total for t in both], np.array([t.weight_unit for t in both])
         relative = "relative" in (self.weighting, batch.weighting)

@@ -28,7 +28,9 @@ _MOST_INPUT_LEVELS, _FEWEST_INPUT_ROWS = 12, 20
 #: A date's cycles, in days. One is used if the dates span this many of it, at three phases or more.
 _CYCLES, _FEWEST_PERIODS = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}, 1.0
 #: Single coefficients say too little to choose a strength each, so they share this ridge.
-_LINES = "lines"
+EFFECTS = "effects"
+#: A category with no more levels than this is read as effects too, under a ridge of its own.
+_FEW_LEVELS = 10
 
 
 class Automatic:
@@ -53,11 +55,11 @@ class Automatic:
         counts = self.builder.counts(column)[1]
         return int(np.sum(counts >= 2)) if self.builder.looks_like_names(column) else len(counts)
 
-    def pieces(self, columns: Array, first: bool, smooth: bool) -> list[Piece]:
-        """Return the terms of one parameter. Unless ``smooth``, a number gets only a line."""
-        return [piece for column in columns for piece in self._of_column(column, first, smooth)]
+    def pieces(self, columns: Array, first: bool) -> list[Piece]:
+        """Return the terms of one parameter."""
+        return [piece for column in columns for piece in self._of_column(column, first)]
 
-    def _of_column(self, column: int, first: bool, smooth: bool) -> Iterator[Piece]:
+    def _of_column(self, column: int, first: bool) -> Iterator[Piece]:
         builder, name = self.builder, self.builder.names[column]
         if builder.has_levels(column):
             builder.refuse_disguised(column)
@@ -65,10 +67,11 @@ class Automatic:
             for piece in builder.random(column, None, most) if most else ():
                 if first or len(piece.names) <= self.most_later_levels:
                     shared = len(piece.names) <= 2 or not first
-                    yield replace(piece, prior=_LINES) if shared else piece
+                    own = f"{EFFECTS} of {name}" if len(piece.names) <= _FEW_LEVELS else piece.prior
+                    yield replace(piece, prior=EFFECTS if shared else own)
             return
         label, count = f"Smooth({name})", len(builder.values(column))
-        yield from builder.gap(label, column, _LINES)
+        yield from builder.gap(label, column, EFFECTS)
         if count < 2:
             return
         knots = self.knots * (_DETAIL_IN_TIME if builder.kinds[column] == "date" else 1)
@@ -80,14 +83,14 @@ class Automatic:
             line = builder.centred(
                 builder.curves(splines.fenced_line if fenced else splines.line, column)
             )
-            yield builder.penalised(label, line, _LINES, " line")
-            if count > 2 and smooth:
+            yield builder.penalised(label, line, EFFECTS, " line")
+            if count > 2:
                 first_and_last = tuple(builder.values(column)[[0, -1]].tolist())
                 span = first_and_last if builder.kinds[column] == "date" else None
                 yield replace(builder.penalised(label, ranked, label), span=span)
         else:  # the noise levels off beyond the data, since a log scale could not go on for long
-            yield builder.penalised(label, _columns(ranked, slice(1)), _LINES, " rank")
-            if count > 2 and smooth:
+            yield builder.penalised(label, _columns(ranked, slice(1)), EFFECTS, " rank")
+            if count > 2:
                 yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
         for cycle, curves in self._cycles(column, knots):
             label = f"Smooth({name}, {cycle})"

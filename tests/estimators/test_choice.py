@@ -136,3 +136,11 @@ def test_arguments_that_depend_on_the_family_are_refused(options, message):
     X, y, _ = simulate("normal", 50)
     with pytest.raises(ValueError, match=message):
         auto(**options).fit(np.abs(X), y)
+
+
+def test_a_rounded_measurement_of_one_does_not_make_counts():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(500, 1))
+    y = generator.normal(5 + 0.7 * X[:, 0], 0.5).round()
+    y[X.argmin()] = 1
+    assert np.ptp(DistributionalMLERegressor("auto").fit(X, y).predict_interval([[0]])) < 2.5

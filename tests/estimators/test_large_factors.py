@@ -115,3 +115,22 @@ def test_two_large_crossed_factors_are_refused():
     X["h"] = generator.integers(0, 7000, len(X))
     with pytest.raises(ValueError, match="Beside its largest factor"):
         DistributionalMLERegressor(features={"loc": [Random("g"), Random("h")]}).fit(X, eta)
+
+
+def test_many_levels_of_zeros_leave_no_maximum():
+    X, eta, generator = panel(10_000, 2500)
+    with pytest.warns(NoMaximumWarning, match=r"'g\["):
+        model = DistributionalMLERegressor("poisson").fit(
+            X[["x", "g"]], generator.poisson(np.exp(eta - 0.4))
+        )
+    assert model.outcome_ == "unbounded"
+
+
+def test_a_column_that_is_constant_within_levels_is_aliased():
+    X, eta, generator = panel(10_000, 2500)
+    X = X[["x", "g"]].assign(size=generator.normal(size=2500)[X["g"].cat.codes])
+    model = GaussianMLERegressor().fit(X, generator.normal(eta))
+    errors = model.summary().to_frame().set_index("term")["std_error"]
+    assert np.isnan(errors["size"]) and errors["x"] < 0.02
+    with pytest.warns(UserWarning, match="not seen at fit"):
+        assert np.ptp(model.predict_interval(pd.DataFrame({"x": [0], "g": [-1], "size": [2]}))) < 5

@@ -144,3 +144,8 @@ def test_nothing_is_tested_as_if_it_had_not_been_selected():
 def test_scikit_learn_checks_pass():
     results = check_estimator(HeteroscedasticMLERegressor(alpha="auto", l1_ratio=0.8), on_fail=None)
     assert not {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"}
+
+
+def test_a_tiny_share_of_lasso_is_nearly_a_ridge():
+    X, signal, generator = few_of_many(200, 10)
+    assert np.std(lasso(l1_ratio=1e-7).fit(X, generator.normal(signal)).predict(X) - signal) < 0.35

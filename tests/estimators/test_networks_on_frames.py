@@ -52,3 +52,9 @@ def test_networks_take_written_terms_and_an_exposure():
     predicted = model.fit(X, counts).predict(X)
     assert_allclose(predicted.sum(), counts.sum(), 0.03)
     assert_allclose(model.predict(X.assign(years=2 * X["years"])), 2 * predicted)
+
+
+def test_a_new_gap_in_a_curved_column_widens_the_interval():
+    X, y = table(1, product=0)
+    model = HeteroscedasticMLERegressor(**NETWORK).fit(X, y)
+    assert model.predict_dist(X.assign(a=np.nan)).covers(y).mean() > 0.85

@@ -156,3 +156,41 @@ def test_what_cannot_be_updated_says_so():
     X, y, _ = sensors(300)
     with pytest.raises(ValueError, match="no Smooth or Random"):
         HeteroscedasticMLERegressor(loc_features=[Smooth(0)]).fit(X, y).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("kind", [GaussianMLERegressor, HeteroscedasticMLERegressor])
+def test_a_level_that_stops_occurring_is_not_forgotten_altogether(kind):
+    X, y, _ = sensors(20_000)
+    X[:, 3] = (np.arange(len(y)) < 400) & (np.arange(len(y)) % 2 == 0)
+    model = streamed(kind(forgetting=0.01), X, y + 2 * X[:, 3], 200)
+    assert abs(model.coef_[3] - 2) < 0.7
+
+
+@pytest.mark.parametrize(("shift", "factor"), [(50, 1), (0, 10)])
+def test_a_sudden_change_ends_near_the_batch_fit(shift, factor):
+    X, y, generator = sensors(3000)
+    y = X[:, 0] + np.where(np.arange(3000) < 300, 1, factor) * generator.normal(size=3000)
+    y[300:] += shift
+    constant = DistributionalMLERegressor().fit(X, y)
+    assert gap_in_errors(streamed(constant, X, y, 100), constant) < 0.05
+    model = streamed(HeteroscedasticMLERegressor(), X, y, 100)
+    assert abs(model.intercept_ - constant.intercept_) < 0.1 * y.std()
+    assert 0.86 < model.predict_dist(X).covers(y).mean() < 0.94
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_stream_waits_for_its_first_event():
+    X, _, generator = sensors(4000)
+    y = generator.poisson(0.5, 4000) * (np.arange(4000) > 1500)
+    model = streamed(DistributionalMLERegressor("poisson"), X, y, 500)
+    assert_allclose(model.predict(X).mean(), y.mean(), 0.15)
+
+
+@pytest.mark.parametrize(
+    "change", [{"family": "student_t"}, {"alpha": 5}, {"fit_intercept": False}]
+)
+def test_arguments_that_define_the_model_cannot_change_in_a_stream(change):
+    X, y, _ = sensors(300)
+    model = DistributionalMLERegressor().fit(X, y).set_params(forgetting=0.01).partial_fit(X, y)
+    with pytest.raises(ValueError, match=f"other values of '{next(iter(change))}'"):
+        model.set_params(**change).partial_fit(X, y)
