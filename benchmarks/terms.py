@@ -107,10 +107,13 @@ def smooths():
             y = generator.normal(mean) if family == "normal" else 1.0 * generator.poisson(mean)
             model = DistributionalMLERegressor(family, features={first: [*map(Smooth, X)]})
             spent, peak = (measure(lambda: model.fit(X, y)) for measure in (seconds, peak_bytes))
-            bam, its_error = in_r(
-                X.assign(y=y, truth=mean),
-                f"bam(y ~ {r_smooths(X)}, {name}, d, discrete = TRUE, nthreads = 2)",
-                "sqrt(mean((fitted(m) - d$truth)^2))",
+            bam, its_error = min(
+                in_r(
+                    X.assign(y=y, truth=mean),
+                    f"bam(y ~ {r_smooths(X)}, {name}, d, discrete = TRUE, nthreads = {threads})",
+                    "sqrt(mean((fitted(m) - d$truth)^2))",
+                )
+                for threads in (1, 2)
             )
             rust = seconds(lambda: Gam(family=name, k_default=16).fit(X.to_numpy(), y))
             ratios = (ratio(peer, spent) for peer in (bam, rust))

@@ -32,7 +32,7 @@ from .start import Scales
 #: A y whose mean is so many times its noise is shifted, or residuals would lose their digits.
 _FAR_FROM_ZERO = 100
 #: An automatic ridge starts by expecting slopes of about a third of their unit.
-_FIRST_STRENGTH = 10.0
+FIRST_STRENGTH = 10.0
 #: No training row's noise is fitted far above this multiple of the range of y.
 _NOISE_CEILING = 3.0
 #: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
@@ -225,7 +225,7 @@ class Coordinates:
                         f"A penalty cannot be chosen automatically here. {TOO_WIDE} Give alpha and "
                         "scale_alpha as numbers, or use method='ml'."
                     )
-                strength = _FIRST_STRENGTH if automatic else self.strengths[index]
+                strength = FIRST_STRENGTH if automatic else self.strengths[index]
                 ridges.append(
                     Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
                 )
@@ -233,7 +233,7 @@ class Coordinates:
                 places = basis.columns.searchsorted(columns) + (plain.size - len(plain.columns))
                 automatic = given == "auto"
                 strength = (
-                    _FIRST_STRENGTH if automatic else given or NEGLIGIBLE_STRENGTH / len(columns)
+                    FIRST_STRENGTH if automatic else given or NEGLIGIBLE_STRENGTH / len(columns)
                 )
                 strength = strength if deviation is None else (unit / deviation) ** 2
                 ridges.append(Ridge(part, places, unit, strength, automatic, uncertain, role))

@@ -1,5 +1,6 @@
 """Fit a model whose columns are categories, dates or terms: expand them, fit, and describe them."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, islice
@@ -14,7 +15,7 @@ from ..posterior.coefficients import Posterior
 from ..terms.automatic import EFFECTS, Automatic
 from ..terms.builder import Builder
 from ..terms.formula import Formula, Piece, is_large
-from .coordinates import INDICATOR_UNIT
+from .coordinates import FIRST_STRENGTH, INDICATOR_UNIT
 from .effects import describe_terms
 from .linear import fit_linear
 from .outcome import Outcome
@@ -60,7 +61,15 @@ def fit_terms(
     if automatic and earlier is not None:
         chosen[0], starts = _pieces_like(earlier, chosen[0]), _first_deviations(earlier)
     elif automatic:
-        chosen, starts = _with_pairs(problem, maker, chosen)
+        pilot = _pilot(problem, builder, chosen)
+        if pilot.model.outcome == Outcome.COLLAPSE.value:
+            # No noise is left to model, and rounding would decide the strengths.
+            chosen[1:], problem = (
+                [[] for _ in chosen[1:]],
+                replace(problem, term_strength=FIRST_STRENGTH),
+            )
+        else:
+            chosen[0], starts = chosen[0] + _pairs(problem, maker, pilot), _first_deviations(pilot)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
     problem = replace(problem, checks_tails=automatic)
     return _fit_pieces(problem, builder, chosen, fit, starts, inputs)
@@ -70,21 +79,18 @@ def _has_gaps(rows: Rows) -> bool:
     return not rows.sparse and bool(rows.sum(lambda block: np.isnan(block.X).sum()))
 
 
-def _with_pairs(
-    problem: Problem, maker: Automatic, chosen: list[list[Piece]]
-) -> tuple[list[list[Piece]], dict[str, float]]:
-    """Add the pairs that an additive fit misses, and return also its ridges' prior deviations."""
-    first, *later = chosen
+def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
+    """Return a rough additive fit with a constant noise."""
     rough = replace(problem, tol=_PILOT_TOLERANCE, method="ml")
-    constants = [list[Piece]() for _ in later]
-    pilot = _fit_pieces(rough, maker.builder, [first, *constants], fit_linear)
-    model = pilot.model
-    assert isinstance(model, Posterior)
-    if model.outcome == Outcome.COLLAPSE.value:  # nothing is left to explain
-        return [first, *constants], {}
+    return _fit_pieces(rough, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear)
+
+
+def _pairs(problem: Problem, maker: Automatic, pilot: Fit) -> list[Piece]:
+    """Return the pairs that an additive fit misses."""
+    assert isinstance(pilot.model, Posterior)
     margins = maker.margins(problem.columns[0])
-    pairs = (maker.pair(margins, *p) for p in promising_pairs(problem.data.rows, model, margins))
-    return [[*first, *islice(filter(None, pairs), _MOST_PAIRS)], *later], _first_deviations(pilot)
+    names = promising_pairs(problem.data.rows, pilot.model, margins)
+    return list(islice(filter(None, (maker.pair(margins, *pair) for pair in names)), _MOST_PAIRS))
 
 
 def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
@@ -128,7 +134,10 @@ def _fit_pieces(
     formula = builder.formula(chosen, [*carried, *chain(*inputs)])
     columns, groups = list[Array](), list[list[Group]]()
     for pieces, alpha in zip(chosen, problem.strengths):
-        plain, own = _by_prior(formula, pieces, _factor_strength(alpha, problem.method), starts)
+        given = {"free": 0.0, "factors": _factor_strength(alpha, problem.method)}
+        plain, own = _by_prior(
+            formula, pieces, defaultdict(lambda: problem.term_strength, given), starts
+        )
         columns, groups, starts = [*columns, plain], [*groups, own], {}
     names, rows = list(formula.names), formula.expanded(problem.data.rows)
     problem = replace(
@@ -150,20 +159,20 @@ def _fit_pieces(
 
 
 def _by_prior(
-    formula: Formula, pieces: list[Piece], factor_strength: Any, starts: Mapping[str, float]
+    formula: Formula, pieces: list[Piece], strengths: Mapping[str, Any], starts: Mapping[str, float]
 ) -> tuple[Array, list[Group]]:
     """Return a parameter's plain columns, and a group of columns for each of its ridges."""
     shared: dict[str, list[Piece]] = {"plain": []}
     for piece in sorted(pieces, key=formula.place):
         apart = piece.prior == "plain" and piece.is_factor and is_large(formula.pieces)
         shared.setdefault("factors" if apart else piece.prior, []).append(piece)
-    plain, strengths = shared.pop("plain"), {"free": 0.0, "factors": factor_strength}
+    plain = shared.pop("plain")
     # As in lme4, the errors of a mixed model take its variances as known.
     smooth = {piece.prior for piece in pieces if piece.random_unit is None}
     groups = []
     for prior, own in shared.items():
         role = "effects" if prior.startswith(EFFECTS) else "random" * bool(own[0].random_unit)
-        strength, start = strengths.get(prior, "auto"), starts.get(prior)
+        strength, start = strengths[prior], starts.get(prior)
         groups.append(Group(formula.columns(own), strength, prior in smooth, start, role))
     return formula.columns(plain), groups
 

@@ -158,10 +158,22 @@ class Examination(NamedTuple):
             )
         if solution.converged:
             found = self._lasting_moves() + found + self._edges()
-        elif not any(finding.outcome is Outcome.UNBOUNDED for finding in found):
+        elif not (
+            self._rests_at_boundary(found) or any(f.outcome is Outcome.UNBOUNDED for f in found)
+        ):
             moving = int(np.argmax(self._movement(solution.step).max(axis=1)))
             found.insert(0, Finding(Outcome.STOPPED, moving, solution.step))
         return sorted(found, key=lambda finding: finding.outcome in _VALID)
+
+    def _rests_at_boundary(self, found: list[Finding]) -> bool:
+        """Return whether steps fail only in the rounding along the way to a simpler family."""
+        solution = self.solution
+        if solution.stop is not Stop.NO_PROGRESS or Outcome.BOUNDARY not in (
+            f.outcome for f in found
+        ):
+            return False
+        gradient, own = self.penalty.gradient(solution.point), solution.point.curvature.diagonal()
+        return bool((gradient**2 / np.maximum(own, 1)).sum() < _INDISTINGUISHABLE)
 
     def diagnose(self, found: list[Finding], blame: Blame) -> Diagnosis:
         """Put the findings into words."""
