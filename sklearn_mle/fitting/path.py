@@ -85,6 +85,8 @@ class Path:
         self.first, self.later = slice(0, size), slice(size, len(start))
         #: Whether one quadratic is the first parameter's likelihood all along the path.
         self.exact = coordinates.family.gaussian and len(start) == size + 1
+        #: Otherwise a step costs passes over the rows, so every other one is skipped.
+        self.stride = 1 if self.exact else 2
 
     def lasso(self, alpha: float, coefficients: Array) -> Lasso:
         """Return the penalty on the log-likelihood's scale: divided by the fitted dispersion."""
@@ -170,7 +172,9 @@ class Path:
     def _alphas(self, null: Step) -> Array:
         """Return the strengths. Those at which the ridge holds all slopes still are skipped."""
         share = self.search.coordinates.problem.l1_ratio
-        return null.alpha * np.append(1, _FACTORS[1:] * min(share / _LEAST_SHARE, 1))
+        return (
+            null.alpha * np.append(1, _FACTORS[1:] * min(share / _LEAST_SHARE, 1))[:: self.stride]
+        )
 
     def _by_newton(self, step: Step) -> Iterator[Step]:
         """Yield the steps, each after one round from the last."""
@@ -206,7 +210,7 @@ class Path:
 
     def follow(self) -> tuple[list[Step], Step]:
         """Return the steps, from no slopes until well past the best, and the best of them."""
-        steps, null = list[Step](), self.null()
+        steps, null, patience = list[Step](), self.null(), _PATIENCE // self.stride
         if not null.alpha > 0:
             return [null], null
         for step in (self._of_least_squares if self.exact else self._by_newton)(null):
@@ -216,7 +220,7 @@ class Path:
                 break
             steps.append(step)
             losses = [each.loss for each in steps]
-            if min(losses[-_PATIENCE:]) > min(losses[:-_PATIENCE], default=np.inf) - _LEAST_GAIN:
+            if min(losses[-patience:]) > min(losses[:-patience], default=np.inf) - _LEAST_GAIN:
                 break
         return steps, steps[self._best(steps)]
 
@@ -225,8 +229,9 @@ class Path:
         losses = losses + _OPTIMISM * df / np.maximum(
             1 - df / self.search.training.total, 1 - _MOST_DF
         )
-        window = np.hanning(2 * _NEIGHBOURS + 3)[1:-1]
-        return int(np.argmin(np.convolve(np.pad(losses, _NEIGHBOURS, "edge"), window, "valid")))
+        neighbours = _NEIGHBOURS // self.stride
+        window = np.hanning(2 * neighbours + 3)[1:-1]
+        return int(np.argmin(np.convolve(np.pad(losses, neighbours, "edge"), window, "valid")))
 
     def pulls(self, step: Step) -> Array:
         """Return how hard the data pull on the slope of each column of X, over the penalty."""

@@ -94,7 +94,7 @@ def test_a_weighted_path_begins_where_the_slopes_do(name):
     assert not path.coefs[0].any() and model.alpha_ in path.alphas
     assert not lasso(name, path.alphas[0]).fit(X, y, weight).coef_.any()
     assert lasso(name, path.alphas[0] * 0.999).fit(X, y, weight).coef_.any()
-    for place in (5, 15):
+    for place in (5, 10):
         fixed = lasso(name, path.alphas[place]).fit(X, y, weight)
         assert_allclose(path.coefs[place], fixed.coef_, atol=1e-4)
         assert_allclose(path.intercepts[place], fixed.intercept_, atol=1e-4)
