@@ -4,6 +4,7 @@ A ratio above 1 is a win. Where no peer has the call, the cell is a time. Names 
 ``matrix`` run only those, and print each input's ratio instead of the worst.
 """
 
+import csv
 import sys
 from contextlib import suppress
 
@@ -159,7 +160,8 @@ def matrix():
     calls = ["fit", "weighted", "predict", "interval", "quantile", "log-likelihood", "CRPS"]
     calls += ["summary", "comparison"]
     chosen = [name for name in CASES if name in sys.argv]
-    heading("Model", "Rows", *calls, "Most growth")
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow(["Model", "Rows", *calls, "Most growth"])
     for name in chosen or CASES:
         results = time_case(name, CASES[name])
         # Quicker calls mostly show the processor's caches.
@@ -172,7 +174,7 @@ def matrix():
         for size in (1, *SIZES):
             cells = [cell(results.get((size, call)), chosen) for call in calls]
             last = f"{growth:.0f}x ({', '.join(steepest)})" * (size == SIZES[-1])
-            row(name * (size == 1), f"{size:,}", *cells, last)
+            table.writerow([name, size, *cells, last])
 
 
 #: R package, data set, target, features, and model.

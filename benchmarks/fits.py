@@ -144,7 +144,7 @@ def glm():
             lambda y, a: y * a - np.logaddexp(0, a),
         ),
     ]:
-        for size in SHAPES[:-1]:
+        for size in sorted([(15_000, 16), *SHAPES[:-1]], key=np.prod):
             X, signal, _, generator = design(*size)
             y = sample(generator, 0.3 + 0.6 * signal).astype(float)
 
