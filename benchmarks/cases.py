@@ -127,7 +127,7 @@ CASES = dict(
             "gumbel",
             [ondil("ReverseGumbel")],
             stats.gumbel_r,
-            lambda y, loc, scale: rules.crps_gev(y, 0.0, loc, scale),
+            lambda y, loc, scale: rules.crps_gev(y.squeeze(), 0.0, loc.squeeze(), scale.squeeze()),
         ),
         family(
             "student_t",
