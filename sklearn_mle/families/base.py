@@ -189,6 +189,10 @@ class Family(Settable):
         """Return smooth stand-ins, each ten times closer than the last, at a kink or an edge."""
         return []
 
+    def stand_in(self, count: int | None = None) -> "Family":
+        """Return the closest of the first ``count`` of `smoothed`, or else this family."""
+        return (self.smoothed()[:count] or [self])[-1]
+
     # Start values
 
     def initial_eta(self, y: Array, typical: float) -> Array:

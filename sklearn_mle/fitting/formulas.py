@@ -102,7 +102,7 @@ def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
 
 def _first_deviations(fit: Fit) -> dict[str, float]:
     """Return the prior deviation under each of the first parameter's ridges."""
-    formula, deviations = fit.model.formula, prior_deviations(fit)[0]
+    formula, deviations = fit.model.formula, prior_deviations(fit)
     return {
         formula.pieces[place].prior: deviations[formula.parts[place][0]]
         for place in formula.members[0]
@@ -110,15 +110,11 @@ def _first_deviations(fit: Fit) -> dict[str, float]:
     }
 
 
-def prior_deviations(fit: Fit) -> list[dict[int, float]]:
-    """Return each parameter's prior deviation on each of its columns."""
+def prior_deviations(fit: Fit) -> dict[int, float]:
+    """Return the first parameter's prior deviation on each of its columns."""
     assert isinstance(fit.model, Posterior)
-    deviations, predictor = _coefficients(fit)[1], fit.model.predictor
-    return [
-        dict(zip(term.columns.tolist(), deviations[part][1:]))
-        for term, part in zip(predictor.terms, predictor.parts)
-        if term.size
-    ]
+    columns = fit.model.predictor.terms[0].columns.tolist()
+    return dict(zip(columns, _coefficients(fit)[1][1:]))
 
 
 def _fit_pieces(

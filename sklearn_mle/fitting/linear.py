@@ -181,11 +181,12 @@ class LinearFit:
         """Return the posterior's fields that describe the raw coefficients' covariance."""
         coordinates, found, family = self.coordinates, self.found, self.family
         root, mode, fields = inverse.root, to_raw(found.coefficients), dict[str, Any]()
-        equations, errors, design_effect = [(mode, to_raw.directions(root))], root[:, :0], 1.0
+        raw_root = to_raw.directions(root)
+        equations, errors, design_effect = [(mode, raw_root)], root[:, :0], 1.0
         alone = None if inverse.sparse_root is None else to_raw.directions(inverse.sparse_root)
         if any(coordinates.groups):
             errors = strength_errors(found.ridges, found.coefficients, root)
-            fields |= {"equations": equations} | self._allowances(root, to_raw)
+            fields |= {"equations": equations} | self._allowances(root, raw_root, to_raw)
         if self.blend is not None:
             size, count = self.blend.root.shape
             equations = fields["equations"] = [
@@ -209,11 +210,11 @@ class LinearFit:
             fields["root"] = np.hstack([fields["root"], self._unseen_root()])
         return fields | {"sparse_root": None if alone is None else alone * design_effect**0.5}
 
-    def _allowances(self, root: Array, to_raw: Affine) -> dict[str, Any]:
+    def _allowances(self, root: Array, raw_root: Array, to_raw: Affine) -> dict[str, Any]:
         """Return the posterior's fields with which inference allows for the terms' strengths."""
         found, coordinates = self.found, self.coordinates
         predictor = coordinates.predictor_of(coordinates.bases, fitted=True)
-        df = group_df(found.ridges, root, predictor.in_user_units(to_raw.directions(root)))
+        df = group_df(found.ridges, root, predictor.in_user_units(raw_root))
         moves = unshrinking(found.ridges, found.coefficients, root)
         return {"group_df": df, "unshrinking": None if moves is None else to_raw.directions(moves)}
 

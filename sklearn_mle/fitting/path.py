@@ -163,7 +163,7 @@ class Path:
     def null(self) -> Step:
         """Return the solution with no slopes, at the least strength that gives it."""
         coefficients = self.solve(_OVERWHELMING, self.start).coefficients
-        family = (self.family.smoothed() or [self.family])[-1]
+        family = self.family.stand_in()
         objective = self._conditional(family, coefficients, self.first)
         gradient = objective.evaluate(coefficients[self.first]).gradient
         alpha = self.lasso(1.0, coefficients).strongest(gradient)
@@ -179,7 +179,7 @@ class Path:
     def _by_newton(self, step: Step) -> Iterator[Step]:
         """Yield the steps, each after one round from the last."""
         stopping = replace(self.search.stopping, tol=_PATH_TOLERANCE)
-        family = (self.family.smoothed()[:_STAND_INS] or [self.family])[-1]
+        family = self.family.stand_in(_STAND_INS)
         for alpha in self._alphas(step):
             step, selected, _ = self._round(family, alpha, step.coefficients, stopping)
             if selected is not None:
@@ -235,7 +235,7 @@ class Path:
 
     def pulls(self, step: Step) -> Array:
         """Return how hard the data pull on the slope of each column of X, over the penalty."""
-        coordinates, family = self.search.coordinates, (self.family.smoothed() or [self.family])[-1]
+        coordinates, family = self.search.coordinates, self.family.stand_in()
         raw, moments = coordinates.likelihood.to_raw(step.coefficients), coordinates.moments
 
         def sums(block: Block) -> Array:

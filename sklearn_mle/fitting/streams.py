@@ -37,8 +37,8 @@ from .stopping import Stopping
 _VARIED = 1e-5
 #: The two means' squared gap, in standard errors, is chance up to this much for each coefficient.
 _CHANCE_GAP = 8.0
-#: A kink is rounded as by this one of the family's stand-ins.
-_STAND_IN = 2
+#: A kink is rounded as by the last of so many of the family's stand-ins.
+_STAND_INS = 3
 _MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)
 
 
@@ -250,7 +250,7 @@ def update(
     training, decay, factor = model.training.merged(data.training, forgetting)
     rows = data.rows if factor == 1 else data.rows.map(partial(rescaled, factor))
     to_raw = Affine(memory.transform, np.eye(1, len(memory.transform))[0] * memory.origin)
-    smooth = (family.smoothed()[: _STAND_IN + 1] or [family])[-1]
+    smooth = family.stand_in(_STAND_INS)
     likelihood = Likelihood(smooth, model.predictor, rows, to_raw).prepared()
 
     forgotten = 1 - (1 - forgetting) ** data.training.n_rows

@@ -77,7 +77,7 @@ def member_fits(
     first, *later = linear.columns
     constant = replace(linear, columns=[first, *(used[:0] for used in later)])
     if additive is not None:
-        deviations = prior_deviations(additive)[0]
+        deviations = prior_deviations(additive)
         held = [
             group._replace(strength=0.0, deviation=deviations[group.columns[0]])
             for group in linear.groups[0]
