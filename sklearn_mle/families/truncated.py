@@ -9,7 +9,10 @@ from .wrapper import Wrapper
 
 
 class Truncated(Wrapper):
-    """For the members of a predictive mixture. `Observed` has the likelihood that is fitted."""
+    """For a predictive mixture of several members, whose quantiles are searched for.
+
+    `Observed` has the likelihood that is fitted, and `Recorded` truncates a single distribution.
+    """
 
     def __init__(self, family: Family, limits: Limits) -> None:
         super().__init__(family)

@@ -110,8 +110,10 @@ class Posterior(Model):
 
     def recorded(self, distribution: Distribution, X: Matrix = None) -> Distribution:
         limits = self.response.truncation
-        if self.draws is not None and isinstance(distribution, Mixture) and limits != OPEN:
-            # The draws were weighed by truncated rows, so those that keep few rows count no less.
+        truncated_draws = self.draws is not None and limits != OPEN
+        if truncated_draws and isinstance(distribution, Mixture) and len(distribution.weights) > 1:
+            # The draws were weighed by the truncated likelihood, so each is truncated by itself.
+            # Truncating their mixture would discount those that keep few rows.
             distribution = Mixture(Truncated(distribution.family, limits), distribution.eta)
         return super().recorded(distribution, X)
 

@@ -96,3 +96,20 @@ def test_a_network_has_totals_and_z_scores_and_says_why_it_has_no_more():
     assert 0.9 < found.columns["z_score"].std() < 1.1 and "network" in found.notes[0]
     with pytest.raises(ValueError, match="network has no coefficients"):
         estimate(model, X)
+
+
+@pytest.mark.parametrize("name", ["poisson", "negative_binomial"])
+def test_recorded_counts_vary_where_truncation_makes_the_posterior_lopsided(name, random):
+    x = random.normal(size=300)
+    y = random.poisson(np.exp(0.7 + 0.3 * x))
+    kept = np.flatnonzero(y >= 3)[:15]
+    model = DistributionalMLERegressor(name, truncation=(3, None)).fit(x[kept, None], y[kept])
+    assert model.model_.draws is not None
+    row, total = model.predict_dist([[0.5]], True), predict_total(model, [[0.5]], observed=True)
+    assert_allclose(total.cdf([[3, 4, 6]]), row.cdf([[3, 4, 6]]), atol=0.02)
+
+    fitted = {key: value[0] for key, value in model.predict_parameters([[0.5]]).items()}
+    size = 1 / fitted.get("dispersion", 1e-9)
+    law = stats.nbinom(size, size / (size + fitted["mean"]))
+    found = estimate(model, [[0.5]], lambda d: d.ppf(0.9), observed=True).columns["estimate"]
+    assert found == law.isf(0.1 * law.sf(2))
