@@ -25,6 +25,7 @@ from sklearn_mle import (
 )
 from sklearn_mle.families import FAMILIES, Binomial
 from sklearn_mle.inference import estimate, profile_interval
+from sklearn_mle.plot.data import short
 from sklearn_mle.terms import Smooth
 
 from .zoo import family_of
@@ -394,3 +395,8 @@ def test_one_wide_interval_does_not_flatten_the_bands(data):
     X[0, 1] = 1e4
     display = plot.PredictionBandDisplay.from_estimator(model, X, y, feature=0)
     assert np.ptp(display.intervals[0.9]) > 100 * np.ptp(y) > 50 * np.ptp(display.ax_.get_ylim())
+
+
+def test_a_label_that_rounds_up_takes_the_next_unit():
+    labels = [short(value) for value in (999_400, 999_800, -999.7e6, 9999.7, 2024, 0.01234)]
+    assert labels == ["999k", "1M", "-1B", "10k", "2024", "0.0123"]

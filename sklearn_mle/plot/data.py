@@ -74,9 +74,11 @@ def groups_of(feature: Feature, count: int, most_levels: int) -> dict[str, Array
 
 def short(value: float, digits: int = 3, least: float = 1e4) -> str:
     """Return a number in a few characters, such as 125k. Those under ``least`` may be years."""
-    for suffix, unit in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
-        if max(unit, least) <= abs(value) < 1e12:
-            return f"{value / unit:.{max(digits, 3)}g}{suffix}"
+    if least <= abs(value) + 0.5 and abs(value) < 1e12:
+        rounded = float(f"{value:.{max(digits, 3)}g}")  # first, since it may reach the next unit
+        for suffix, unit in (("B", 1e9), ("M", 1e6), ("k", 1e3)):
+            if abs(rounded) >= unit:
+                return f"{rounded / unit:.15g}{suffix}"
     return f"{value:.0f}" if 10**digits <= abs(value) + 0.5 < 1e4 else f"{value:.{digits}g}"
 
 
