@@ -85,17 +85,19 @@ def _inverse(root: Array) -> Array:
 def _priors(root: Array, ridges: Array, effective_df: float) -> Array | None:
     """Return the prior precision of each of a term's coefficients, if its posterior shows that.
 
-    A wide spline's is its least posterior precision. That of the last ridge is whatever gives the
-    term its effective degrees of freedom.
+    A wide spline's is its least posterior precision. That of the smallest ridge is whatever gives
+    the term its effective degrees of freedom.
     """
-    last, *others = sorted((ridges == name for name in set(ridges) - {""}), key=np.sum) or [None]
+    members = [ridges == name for name in dict.fromkeys(ridges) if name]
+    smallest, *others = sorted(members, key=np.sum) or [None]
     if any(own.sum() < _WIDE_SPLINE for own in others):
         return None
     priors, variances = np.zeros(len(root)), np.vecdot(root, root)
     for own in others:
         priors[own] = np.linalg.eigvalsh(_inverse(root)[own][:, own])[0]
-    if last is not None:
-        priors[last] = max(len(root) - effective_df - priors @ variances, 0) / variances[last].sum()
+    if smallest is not None:
+        penalised_df = max(len(root) - effective_df - priors @ variances, 0)
+        priors[smallest] = penalised_df / variances[smallest].sum()
     return priors
 
 

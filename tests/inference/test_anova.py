@@ -115,3 +115,13 @@ def test_an_exponentiated_table_has_ratios_and_the_same_tests():
         found[["estimate", "lower", "upper"]], np.exp(np.c_[peer.params, peer.conf_int()]), 1e-6
     )
     assert_allclose(found.p_value, peer.pvalues, 1e-5)
+
+
+def test_the_test_of_curves_by_level_does_not_depend_on_what_the_levels_are_called():
+    random = np.random.default_rng(0)
+    x, codes = random.normal(size=400), random.integers(8, size=400).astype(str)
+    y = np.sin(2 * x) + random.normal(size=400)
+    model = DistributionalMLERegressor(features={"loc": [Smooth("x", by="group")]})
+    frames = [pd.DataFrame({"x": x, "group": np.char.add(prefix, codes)}) for prefix in "abcd"]
+    first, *others = (anova(model.fit(X, y)).columns["statistic"][0] for X in frames)
+    assert_allclose(others, first, 1e-10)
