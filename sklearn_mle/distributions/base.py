@@ -12,12 +12,14 @@ from .._typing import Array, Values
 from ..data.inputs import at_limits, read_floats, refuse_masked
 from ..data.threads import even_slices, ordered_map
 from ..families import Family
-from .integration import endless_tails, integrate
+from .integration import infinite_tails, integrate
 
 #: A block has about this many values, so that it stays in cache, but at least this many rows.
 _BLOCK_VALUES, _LEAST_ROWS = 24_000, 256
 #: Up to this share of a block, starting a thread would cost more than it saves.
 _UNTHREADED_SHARE = 0.5
+#: The share of each tail that the integral of a moment leaves out.
+_MOMENT_TAIL = 1e-12
 
 
 def check_level(level: float, name: str = "coverage") -> None:
@@ -95,7 +97,7 @@ class Distribution:
 
     def _crps(self, y: Array) -> Array:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
-            return cdf**2 + above * (1 - 2 * cdf)
+            return cdf**2 + above * (1 - 2 * cdf)  # cdf² below y, and (1 - cdf)² above it
 
         total, nearest = integrate(self, integrand, y, self._unscored)
         return total + np.abs(y - nearest)
@@ -106,8 +108,8 @@ class Distribution:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return order * x ** (order - 1) * (above - cdf)
 
-        lower, upper = np.where(endless_tails(self, order), np.inf, 0)
-        return integrate(self, integrand, centre, 1e-12)[0] + upper + (-1) ** order * lower
+        lower, upper = np.where(infinite_tails(self, order), np.inf, 0)
+        return integrate(self, integrand, centre, _MOMENT_TAIL)[0] + upper + (-1) ** order * lower
 
     # The public methods
 
@@ -203,7 +205,11 @@ class Distribution:
 
     def cumulative_hazard(self, y: ArrayLike) -> Array:
         """Return ``-log P(Y > y)``."""
-        return 0 - self._where_known(lambda block, y: block._tail(y, True, True), self._read(y))
+
+        def log_sf(block: Distribution, y: Array) -> Array:
+            return block._tail(y, upper=True, log=True)
+
+        return 0 - self._where_known(log_sf, self._read(y))  # a bare minus would give -0.0
 
     def cdf(self, y: ArrayLike) -> Array:
         """Return P(Y <= y)."""

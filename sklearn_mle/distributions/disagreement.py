@@ -1,7 +1,7 @@
 """How far the members of a mixture disagree: the integral of the variance of their cdfs.
 
-A mixture's CRPS is its members' average CRPS less this, whatever y is. It needs only densities,
-which are about ten times cheaper than distribution functions.
+A mixture's CRPS is its members' average CRPS less this, whatever y is. It needs only densities, so
+it is several times quicker than the integral of the mixture's own distribution function.
 """
 
 import numpy as np
@@ -22,6 +22,8 @@ _CUMULATE = 0.5 + special.sici(np.pi * (_POINTS[:, None] - _POINTS))[0] / np.pi
 _MOST_COUNTS = 100_000
 #: A mass whose square is below this is negligible: it moves a CRPS by about 1e-5 at most.
 _NEGLIGIBLE = 1e-10
+#: The ends of the grid may add this share of its middle cell's width.
+_MOST_AT_ENDS = 1e-6
 
 
 def disagreement(mixture: Members) -> Array:
@@ -49,6 +51,7 @@ def _by_pairs(mixture: Members) -> Array | None:
 
 
 def _over_quantiles(mixture: Members) -> Array:
+    """Integrate each member's density along the first one's quantiles, by sinc quadrature."""
     family, eta = mixture.family, mixture.eta
     y = family.quantile(special.ndtr(_DEVIATES), [values[0] for values in eta])
     if y is None:
@@ -61,14 +64,16 @@ def _over_quantiles(mixture: Members) -> Array:
     # enough that even and odd points hold equal shares, of which the error is about a hundredth.
     even, odd = masses[::2].sum(axis=0), masses[1::2].sum(axis=0)
     missed = mixture._average(np.square(even + odd - 1) + np.square((even - odd) / 100))
-    trusted = (missed < _NEGLIGIBLE) & (terms[0] + terms[-1] < 1e-6 * widths[len(widths) // 2])
-    return np.where(trusted, terms.sum(axis=0), np.nan)
+    reaches_past = terms[0] + terms[-1] < _MOST_AT_ENDS * widths[len(widths) // 2]
+    return np.where((missed < _NEGLIGIBLE) & reaches_past, terms.sum(axis=0), np.nan)
 
 
 def _over_counts(mixture: Members) -> Array:
     """Add up each member's masses from zero, until next to nothing is left."""
-    family, small = mixture.family, mixture.mean() + 10 * mixture.std() < _MOST_COUNTS
-    total, rows, start, below = np.where(small, 0, np.nan), np.flatnonzero(small), 0, 0.0
+    family = mixture.family
+    small = mixture.mean() + 10 * mixture.std() < _MOST_COUNTS
+    total, rows = np.where(small, 0, np.nan), np.flatnonzero(small)
+    start, below = 0, 0.0  # the next count, and each member's mass before it
     while rows.size and start < 2 * _MOST_COUNTS:
         # Runs of counts double in length, as far as the rows that are left allow in cache.
         stop = start + min(start + 16, 16 * ROWS // rows.size)

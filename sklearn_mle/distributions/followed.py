@@ -28,9 +28,8 @@ class Followed(Recorded):
         self, underlying: Distribution, censoring: Censoring, entry: Values, high: float
     ) -> None:
         self.given, self.entry = censoring, entry
-        super().__init__(
-            underlying, "interval" if censoring == "right" else censoring, (entry, high)
-        )
+        recorded: Censoring = "interval" if censoring == "right" else censoring
+        super().__init__(underlying, recorded, (entry, high))
 
     def _take(self, rows: Any) -> Self:
         entry = self.entry[rows] if np.ndim(self.entry) else self.entry

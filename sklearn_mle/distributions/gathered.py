@@ -17,8 +17,8 @@ class Gathered(Joined):
         self.parts, self.owners = list(parts), owners
         kinds = {part.kind for part in parts}
         self.kind = kinds.pop() if len(kinds) == 1 else "mixed"
-        #: The rows of each part, and each row's place within its part.
         order = np.argsort(owners, kind="stable")
+        #: The rows of each part, and each row's place within its part.
         self.rows = np.split(order, np.bincount(owners, minlength=len(parts)).cumsum()[:-1])
         self.places = np.empty(len(owners), int)
         self.places[order] = np.concatenate([np.arange(len(rows)) for rows in self.rows])

@@ -16,11 +16,14 @@ ROWS = 256
 
 # Lobatto's nodes include both ends of a panel, so no step can hide there.
 _NODES = np.r_[0, (1 + special.roots_jacobi(5, 1, 1)[0]) / 2, 1]
-# The first of a function's Legendre coefficients is its integral. The last two show its roughness.
+# The first of a function's Legendre coefficients is its integral. The last two estimate its error.
 _LEGENDRE = np.linalg.inv(special.eval_sh_legendre(np.arange(7), _NODES[:, None]))[[0, 5, 6]]
-#: A panel is halved until its roughness is this share of the total. Its error is then far less.
-_ROUGHEST, _MOST_HALVINGS = 1e-4, 30
-_MOST_CELLS = 4000
+#: A panel is halved until that estimate is this share of the total. Its true error is far less.
+_TOLERANCE, _MOST_HALVINGS = 1e-4, 30
+#: A panel that is narrower than this share of its place shows only rounding.
+_NARROWEST = 1e-12
+#: A sum over counts has at most about so many cells in a row, and so many values at a time.
+_MOST_CELLS, _CELLS_AT_ONCE = 4000, 20_000
 
 
 def in_parts(function: Callable[[slice], Array], length: int) -> Array:
@@ -50,7 +53,7 @@ def integrate(
 def _sum_panels(
     distribution: Univariate, integrand: Integrand, split: Array, edges: Array, cut: Array
 ) -> Array:
-    """Integrate between the edges and the cut, and halve each panel that proves rough."""
+    """Integrate between the edges and the cut, and halve each panel whose error is too large."""
     count, centre = len(split), edges[len(edges) // 2]
     # Nodes are spaced in the arcsinh of the distance from the median, since tails can span decades.
     distances = np.abs(edges - centre)
@@ -58,32 +61,35 @@ def _sum_panels(
     unit = np.nan_to_num(distances.min(axis=0, where=apart, initial=np.inf), posinf=1)
     edges = np.sort(np.vstack([edges, cut]), axis=0)
     left, right = edges[:-1].ravel(), edges[1:].ravel()
-    rows, total, size = np.tile(np.arange(count), len(edges) - 1), np.zeros(count), np.zeros(count)
+    rows = np.tile(np.arange(count), len(edges) - 1)
+    total, size = np.zeros(count), np.zeros(count)
     for halving in range(_MOST_HALVINGS + 1):
         start, stop = np.arcsinh((np.array([left, right]) - centre[rows]) / unit[rows])
         u = start + _NODES[:, None] * (stop - start)
         # A point mass at the right edge belongs to the next panel.
         x = np.clip(centre[rows] + unit[rows] * np.sinh(u), left, np.nextafter(right, left))
         values = integrand(x - split[rows], distribution._take(rows)._tail(x), left >= split[rows])
-        area, *wiggles = _LEGENDRE @ (values * np.cosh(u)) * (unit[rows] * (stop - start))
-        allowed = _ROUGHEST * (size + np.bincount(rows, np.abs(area), count))
-        rough = (np.hypot(*wiggles) > allowed[rows]) & (halving < _MOST_HALVINGS)
-        rough &= right - left > 1e-12 * np.abs(left)  # a narrower panel's roughness is rounding
-        total += np.bincount(rows, np.where(rough, 0, area), count)
-        size += np.bincount(rows, np.where(rough, 0, np.abs(area)), count)
-        if not rough.any():
+        area, *errors = _LEGENDRE @ (values * np.cosh(u)) * (unit[rows] * (stop - start))
+        allowed = _TOLERANCE * (size + np.bincount(rows, np.abs(area), count))
+        coarse = (np.hypot(*errors) > allowed[rows]) & (halving < _MOST_HALVINGS)
+        coarse &= right - left > _NARROWEST * np.abs(left)
+        total += np.bincount(rows, np.where(coarse, 0, area), count)
+        size += np.bincount(rows, np.where(coarse, 0, np.abs(area)), count)
+        if not coarse.any():
             break
-        middle, rows = x[len(x) // 2, rough], np.tile(rows[rough], 2)
-        left, right = np.append(left[rough], middle), np.append(middle, right[rough])
+        middle, rows = x[len(x) // 2, coarse], np.tile(rows[coarse], 2)
+        left, right = np.append(left[coarse], middle), np.append(middle, right[coarse])
     return total
 
 
-def endless_tails(distribution: Univariate, order: int) -> Array:
+def infinite_tails(distribution: Univariate, order: int) -> Array:
     """Mark the lower and the upper tails that follow a power law with no moment of this order."""
     levels = np.geomspace(1e-6, 1e-12, 4)
     quantiles = distribution._ppf(np.array([levels, 1 - levels]).T[..., None])
     near, middle, far = np.diff(quantiles, axis=0)
-    first, second = middle / near, far / middle  # a lognormal's ratios fall, and a power's do not
+    # The levels fall by 100 at a time, so under a power law of this order the gaps between their
+    # quantiles grow by 100 ** (1 / order). A lognormal's ratios fall, and a power law's do not.
+    first, second = middle / near, far / middle
     return (second > 0.99 * 100 ** (1 / order)) & (second > 0.97 * first) & (first > 1)
 
 
@@ -95,10 +101,9 @@ def _sum_cells(
     width = 2 * ((high - low) // (2 * _MOST_CELLS)) + 1
     start = 0
     while rows.size:
-        count = int(np.clip(20_000 // rows.size, 1, np.max((high - low)[rows]) + 1))
-        left = np.minimum(
-            low[rows] + np.arange(start, start + count)[:, None] * width[rows], high[rows]
-        )
+        count = int(np.clip(_CELLS_AT_ONCE // rows.size, 1, np.max((high - low)[rows]) + 1))
+        cells = np.arange(start, start + count)[:, None]
+        left = np.minimum(low[rows] + cells * width[rows], high[rows])
         right = np.minimum(left + width[rows], high[rows])
         middle, above = (left + right) / 2, np.clip((right - split[rows]) / width[rows], 0, 1)
         values = integrand(middle - split[rows], distribution._take(rows)._tail(middle), above)

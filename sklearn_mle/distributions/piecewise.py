@@ -23,9 +23,9 @@ class Piecewise(Joined):
         taken = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
         places = self.rows.searchsorted(taken).clip(max=len(self.rows) - 1)
         patched, base = self.rows[places] == taken, self.base._take(rows)
-        return (
-            Piecewise(base, self.patch._take(places[patched]), patched) if patched.any() else base
-        )
+        if not patched.any():
+            return base
+        return Piecewise(base, self.patch._take(places[patched]), patched)
 
     def _on_threads(self, n_jobs: int | None) -> Distribution:
         self.base.n_jobs = self.patch.n_jobs = n_jobs

@@ -11,6 +11,10 @@ from ..families.tails import just_below, log_between
 from .base import Distribution
 from .search import search_quantiles
 
+#: A level of the underlying distribution has lost its digits if the mass that is kept above it is
+#: under this share of the mass that is cut off below, or is near underflow.
+_LEAST_SHARE, _LEAST_MASS = 1e-8, 1e-290
+
 
 class Recorded(Distribution):
     """An underlying distribution, truncated and then censored.
@@ -77,10 +81,9 @@ class Recorded(Distribution):
         low, high = self._kept()
         below, kept = self.underlying._tail(low), np.exp(self._log_share(low, high))
         inner = (q > 0) & (q < 1)
-        level = np.where(inner, np.minimum(below + q * kept, 1 - 1e-16), q)
+        level = np.where(inner, np.minimum(below + q * kept, np.nextafter(1, 0)), q)
         y = np.clip(self.underlying._ppf(level), *self._ends())
-        # Far in a tail, those levels have lost their digits.
-        if (lost := inner & ((1 - q) * kept < 1e-8 * below + 1e-290)).any():
+        if (lost := inner & ((1 - q) * kept < _LEAST_SHARE * below + _LEAST_MASS)).any():
             rows, levels = np.nonzero(lost)[-1], np.broadcast_to(q, y.shape)[lost]
             y[lost] = self._far_quantiles(rows, levels, below[rows] > 0)
         return np.clip(y, *self.limits)

@@ -56,6 +56,7 @@ class Sampled(Distribution):
 
     def _crps(self, y: Array) -> Array:
         count = self.draws.shape[1]
+        # The CRPS is E|Y - y| - E|Y - Y'| / 2 (Gneiting and Raftery, 2007).
         half_gap = np.sort(self.draws) @ (2 * np.arange(count) + 1 - count) / count**2
         return np.abs(self.draws - y[:, None]).mean(axis=1) - half_gap
 

@@ -9,6 +9,14 @@ from .._typing import Array, Values
 from ..families.tails import just_below
 from .base import Distribution
 
+#: The transform is probed at these quantiles of about so many rows. They span 6 normal deviations.
+_PROBE_LEVELS, _PROBE_ROWS = (1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3), 50
+#: Relative errors that are only rounding: in a float, in a fall, in a line and in a round trip.
+_ROUNDING, _FALL_ERROR, _LINE_ERROR, _TRIP_ERROR = 1e-15, 1e-12, 1e-9, 1e-6
+#: In deviations: the difference step, and how far out the edge of the transform's range is sought.
+_STEP, _FURTHEST_EDGE = 1e-5, 1e6
+_BISECTIONS = 60
+
 
 def _apply(function: Any, values: Values) -> Array:
     """Apply a transformer's method to the finite entries of an array of any shape."""
@@ -47,20 +55,24 @@ class Transformed(Distribution):
             )
         self.underlying, self.transformer, self.kind = underlying, transformer, underlying.kind
         self.n_jobs = underlying.n_jobs
-        probes = underlying[:: len(underlying) // 50 + 1].ppf(
-            [1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3]
-        )
+        self._probe()
+
+    def _probe(self) -> None:
+        """Find the transform's direction, and whether it is linear, where the model predicts."""
+        probes = self.underlying[:: len(self) // _PROBE_ROWS + 1].ppf(_PROBE_LEVELS)
+        #: A typical standard deviation of the transformed y.
         self.unit = np.median(probes[:, -1] - probes[:, 0]) / 6 or 1.0
         probes = np.unique(np.append(probes, probes.max() + self.unit * np.arange(1, 3)))
         y, valid = self._invert(probes)
-        probes, y, every = probes[valid], y[valid], valid.all()
+        probes, y = probes[valid], y[valid]
         self.sign = np.sign(y[-1] - y[0]) if len(y) else 0
-        if not self.sign or (self.sign * np.diff(y) < -1e-12 * np.abs(y[1:])).any():
+        if not self.sign or (self.sign * np.diff(y) < -_FALL_ERROR * np.abs(y[1:])).any():
             raise ValueError("The target's transform must be monotonic where the model predicts.")
+        #: A transformed value that is known to be in the transform's range.
         self.anchor = probes[len(probes) // 2]
         self.slope = (y[-1] - y[0]) / (probes[-1] - probes[0])
         error = np.abs(y - y[0] - self.slope * (probes - probes[0])).max()
-        self.linear = every and error <= 1e-9 * np.ptp(y) + 1e-15 * np.abs(y).max()
+        self.linear = valid.all() and error <= _LINE_ERROR * np.ptp(y) + _ROUNDING * np.abs(y).max()
 
     def __len__(self) -> int:
         return len(self.underlying)
@@ -74,7 +86,7 @@ class Transformed(Distribution):
         """Return y, and whether the transform can reach each value at all."""
         y = _apply(self.transformer.inverse_transform, values)
         error = np.abs(_apply(self.transformer.transform, y) - np.nan_to_num(values))
-        return y, error <= 1e-6 * (self.unit + np.abs(np.nan_to_num(values)))
+        return y, error <= _TRIP_ERROR * (self.unit + np.abs(np.nan_to_num(values)))
 
     def _forward(self, y: Values) -> Array:
         """Transform y; a value outside the transform's domain lies beyond every prediction."""
@@ -98,12 +110,11 @@ class Transformed(Distribution):
         return np.where(at_limit, self._invert(recorded)[0], y)
 
     def _logpdf(self, y: Array) -> Array:
-        values, step, slope = self._forward(y), 1e-5 * self.unit, self.slope
+        values, slope = self._forward(y), self.slope
         if not self.linear:
-            up, down = (
-                _apply(self.transformer.inverse_transform, values + s) for s in (step, -step)
-            )
-            slope = np.where(np.abs(up - down) > 1e-15 * np.abs(y), (up - down) / (2 * step), 0)
+            step, inverse = _STEP * self.unit, self.transformer.inverse_transform
+            rise = _apply(inverse, values + step) - _apply(inverse, values - step)
+            slope = np.where(np.abs(rise) > _ROUNDING * np.abs(y), rise / (2 * step), 0)
         jacobian = np.where(self.underlying._has_mass(values), 0, np.log(np.abs(slope)))
         if (np.isfinite(values) & (jacobian == -np.inf)).any():
             raise ValueError(
@@ -120,18 +131,20 @@ class Transformed(Distribution):
     def _ppf(self, q: Values) -> Array:
         values = self.underlying._ppf(q if self.sign > 0 else 1 - q) + np.zeros(len(self))
         y, valid = self._invert(values)
-        if not valid.all():
-            # Such as a negative square root: the quantile is at the edge of y's range.
-            outer = np.clip(
-                values[~valid], self.anchor - 1e6 * self.unit, self.anchor + 1e6 * self.unit
-            )
-            inner = np.full(outer.shape, self.anchor)
-            for _ in range(60):
-                middle = (inner + outer) / 2
-                reached = self._invert(middle)[1]
-                inner, outer = np.where(reached, middle, inner), np.where(reached, outer, middle)
-            y[~valid] = self._invert(inner)[0]
+        if not valid.all():  # such as a negative square root
+            y[~valid] = self._edge(values[~valid])
         return y
+
+    def _edge(self, beyond: Array) -> Array:
+        """Return the y at the edge of the transform's range, towards each value beyond it."""
+        reach = _FURTHEST_EDGE * self.unit
+        outer = np.clip(beyond, self.anchor - reach, self.anchor + reach)
+        inner = np.full(outer.shape, self.anchor)
+        for _ in range(_BISECTIONS):
+            middle = (inner + outer) / 2
+            reached = self._invert(middle)[1]
+            inner, outer = np.where(reached, middle, inner), np.where(reached, outer, middle)
+        return self._invert(inner)[0]
 
     def _require_linear(self, quantity: str) -> None:
         if not self.linear:

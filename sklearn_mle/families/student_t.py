@@ -17,9 +17,6 @@ _LEAST_ON_DF = 0.01
 
 def _normaliser(df: Values, order: int = 0) -> Values:
     """Return the log normalising constant less the normal's, or its derivative in df."""
-    if order == 0 and df.min(initial=np.inf) > 300:  # as in most normal fits' predictions
-        inverse = 1 / df
-        return inverse * (inverse * inverse * (1 / 24 - inverse * inverse / 20) - 0.25)
     remainder = (stirling((df + 1) / 2, order) - stirling(df / 2, order)) / 2**order
     if order == 0:
         return remainder + 0.5 * (df * np.log1p(1 / df) - 1)
