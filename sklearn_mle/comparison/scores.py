@@ -11,7 +11,8 @@ from .._typing import Array
 from ..compose import predict_dist, unwrap
 from ..data.inputs import at_limits
 from ..data.sample import Sample, effective_size
-from ..distributions import Distribution, Mixture, Recorded, Transformed
+from ..distributions import Distribution, Recorded, Transformed
+from ..distributions.mixture import one_member
 from ..families import StudentT
 from .fitting import fit_copy, takes_weights
 from .folds import Split, inner_splits
@@ -49,7 +50,7 @@ def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool)
     scale = max(np.sqrt(np.average(residual**2, weights=weight)), rounding)
     # The spread is itself an estimate, which Student's t allows for.
     df = max(effective_size(weight), 2.5)
-    return Mixture(StudentT(), [np.atleast_2d(v) for v in (prediction, np.log(scale), np.log(df))])
+    return one_member(StudentT(), [prediction, np.log(scale), np.log(df)])
 
 
 def _is_recorded(distribution: Distribution) -> bool:

@@ -11,6 +11,9 @@ from .base import Distribution
 from .disagreement import disagreement
 from .search import search_quantiles
 
+#: SciPy's inverses fail below this level, so such quantiles are searched for.
+_LEAST_LEVEL = 1e-90
+
 
 class Mixture(Distribution):
     """A weighted mixture of one family's distributions; often of only one.
@@ -62,26 +65,16 @@ class Mixture(Distribution):
         return self._average(self.family.tail(y, self.eta, upper, log), log)
 
     def _ppf(self, q: Values) -> Array:
-        guess = self.family.quantile(q, [values[0] for values in self.eta])
-        # SciPy's inverses fail at the most extreme levels, so those are searched for too.
-        exact = len(self.weights) == 1 and np.all(q > 1e-90)
-        if exact and guess is not None and np.isfinite(guess).all():
+        first = [values[0] for values in self.eta]
+        guess = self.family.quantile(q, first)
+        if guess is None:
+            guess = _gamma_quantile(self.family, q, first)
+        elif len(self.weights) == 1 and np.all(q > _LEAST_LEVEL) and np.isfinite(guess).all():
             return guess
-        q, guess, _ = np.broadcast_arrays(
-            q, self._guess(q) if guess is None else guess, self.eta[0][0]
-        )
+        q, guess, _ = np.broadcast_arrays(q, guess, first[0])
         repeated = self._take(np.tile(np.arange(len(self)), q.size // max(len(self), 1)))
         found = search_quantiles(repeated, q.ravel(), guess.ravel(), self.family.support)
-        return np.minimum(found.reshape(q.shape), self.family.top([v[0] for v in self.eta]))
-
-    def _guess(self, q: Values) -> Array:
-        """Return the quantiles of a gamma distribution with the first component's moments."""
-        eta = [values[0] for values in self.eta]
-        mean, variance = self.family.mean(eta), self.family.variance(eta)
-        if variance is None:
-            return mean
-        ninth = np.minimum(variance / mean**2 / 9, 0.3)
-        return mean * np.maximum(1 - ninth + special.ndtri(q) * np.sqrt(ninth), 0.1) ** 3
+        return np.minimum(found.reshape(q.shape), self.family.top(first))
 
     def mean(self) -> Array:
         with np.errstate(over="ignore"):
@@ -108,3 +101,19 @@ class Mixture(Distribution):
         if (rest := np.flatnonzero(np.isnan(result))).size:
             result[rest] = Distribution._crps(self._take(rest), y[rest])
         return result
+
+
+def one_member(family: Family, eta: Eta) -> Mixture:
+    """Return a plain family's distribution at given parameters, the first with a value per row."""
+    return Mixture(family, [np.atleast_2d(values) for values in eta])
+
+
+def _gamma_quantile(family: Family, q: Values, eta: Eta) -> Array:
+    """Guess quantiles from a gamma with the same moments (Wilson and Hilferty, 1931)."""
+    mean, variance = family.mean(eta), family.variance(eta)
+    if variance is None:
+        return mean
+    # The two limits keep the guess positive, however skewed the family is.
+    root_variance = np.minimum(variance / mean**2 / 9, 0.3)
+    root = 1 - root_variance + special.ndtri(q) * np.sqrt(root_variance)
+    return mean * np.maximum(root, 0.1) ** 3

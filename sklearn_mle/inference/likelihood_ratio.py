@@ -7,7 +7,6 @@ Gaussian families tend to least squares as their dispersion falls (Jørgensen, 1
 location-scale families, simulation shows the same rule to be close (benchmarks/small_samples.py).
 """
 
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,11 +35,10 @@ class LikelihoodRatioTest(NamedTuple):
 
 def residual_df(model: Posterior) -> float | None:
     """Return the degrees of freedom of the noise, if it is one constant to which t and F apply."""
-    family, predictor = model.response.family, model.predictor
+    family = model.response.family
     if not family.plain.f_tested:
         return None
-    owners = [owner for owner, _ in predictor.labels(family.parameters, defaultdict(str))]
-    noise = model.status[np.array(owners) == family.parameters[family.noise]]
+    noise = model.status[model.owners() == family.parameters[family.noise]]
     df = model.training.total - model.effective_df + 1
     return df if model.response.complete and np.sum(noise != "aliased") == 1 and df > 0 else None
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from .._typing import Array, Eta, Matrix, Values
 from ..data.columns import listed
+from ..distributions.mixture import one_member
 from ..families.links import LINKS, UNITLESS
-from ..posterior.conditional import member
 from ..terms.base import Linearised
 from .fitted import blocks, coefficient_names, linearised, reached_root
 from .propagation import Propagated, is_separate, propagate
@@ -151,7 +151,7 @@ class OfRows:
         model, inner = self.model, self.uncertainty.inner
 
         def of_parameters(eta: Eta) -> Any:
-            rows: Any = member(*model.with_departures(*self.family.working(eta)), self.n_rows)
+            rows: Any = one_member(*model.with_departures(*self.family.working(eta)))
             return quantity(inner.in_user_units(model.recorded(rows, self.X) if observed else rows))
 
         return self.of_parameters(of_parameters)

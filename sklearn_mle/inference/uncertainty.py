@@ -141,10 +141,7 @@ class Uncertainty:
 
     def variances(self, rows: Linearised, index: int) -> Values:
         """Return each row's variance of one parameter, on the link scale."""
-        variances = rows.variance(index, self.root)
-        if self.model.sparse_root is None:
-            return variances
-        return variances + rows.variance(index, self.model.sparse_root)
+        return self.model.variance(rows, index, self.root)
 
     def errors(self, gradients: Array) -> Array:
         """Return the standard errors of quantities whose raw gradients are these columns."""

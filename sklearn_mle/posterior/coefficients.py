@@ -1,5 +1,6 @@
 """A model with coefficients whose uncertainty is normal: linear, or a curve."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -12,7 +13,7 @@ from ..families import Family, StudentT
 from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
-from ..terms.base import after_steps
+from ..terms.base import Linearised, after_steps
 from .model import Model
 from .novelty import dispersed
 from .overdispersion import Overdispersion
@@ -74,19 +75,27 @@ class Posterior(Model):
     def moments(self, X: Matrix) -> Array:
         """Return each parameter, and then the variance of each."""
         block = self.predictor.at(X, self.mode)
-        roots = [self.root] if self.sparse_root is None else [self.root, self.sparse_root]
-        variances = [
-            sum(block.variance(index, root) for root in roots) for index in range(len(block.eta))
-        ]
+        variances = [self.variance(block, index, self.root) for index in range(len(block.eta))]
         return _stacked([*block.eta, *variances], X)
+
+    def variance(self, block: Linearised, index: int, root: Array) -> Values:
+        """Return each row's variance of one parameter, under a dense root and any sparse one."""
+        dense = block.variance(index, root)
+        if self.sparse_root is None:
+            return dense
+        return dense + block.variance(index, self.sparse_root)
+
+    def owners(self) -> Array:
+        """Return the name of the parameter that each raw coefficient belongs to."""
+        labels = self.predictor.labels(self.response.family.parameters, defaultdict(str))
+        return np.array([owner for owner, _ in labels])
 
     def _covariances(self, X: Matrix) -> Array:
         """Return the covariance of each pair of parameters."""
         block, root = self.predictor.at(X, self.mode), self.root
         deviations = [block.jacobian_times(index, root) for index in range(len(block.eta))]
-        return _stacked(
-            [np.einsum("...j,...j->...", *two) for two in combinations(deviations, 2)], X
-        )
+        products = [np.einsum("...j,...j->...", *two) for two in combinations(deviations, 2)]
+        return _stacked(products, X)
 
     @np.errstate(all="ignore")
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
@@ -121,33 +130,33 @@ class Posterior(Model):
         """Return each parameter under each draw, of shape (parameters, draws, rows)."""
         block = self.predictor.at(X, self.mode)
         block.eta = self.limited(block.eta)
-        return np.array(
-            np.broadcast_arrays(*after_steps(block, self.draws), np.empty(X.shape[0]))[:-1]
-        )
+        shape = self.draws.shape[1], X.shape[0]
+        return np.array([np.broadcast_to(eta, shape) for eta in after_steps(block, self.draws)])
 
     def _novel_variances(self, X: Matrix) -> list[Values]:
         count = len(self.response.family.parameters)
         return self.formula.novel_variances(X, count) if self.formula else [0.0] * count
 
     def _drawn(self, X: Matrix, n_jobs: int | None) -> Distribution:
+        """Return the predictive distribution with a member for each of the posterior's draws."""
         members = dispersed(self.map(self._members, X, n_jobs), self.formula, X)
         family, eta = self.response.family.working(self.response.given(list(members), X))
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)
 
     def _normal(self, X: Matrix, n_jobs: int | None) -> Distribution:
-        family, count = self.response.family, len(self.response.family.parameters)
-        first, *rest = self.map(self.moments, X, n_jobs)
-        novel, *later = self._novel_variances(X)
-        rest[count:] = map(np.add, rest[count:], later) if self.formula else rest[count:]
-        rest = list(map(_shared, rest))
-        limited = self.response.given(self.limited([first, *rest[: count - 1]]), X)
+        """Return the predictive distribution under a normal posterior, by the delta method."""
+        family = self.response.family
+        count = len(family.parameters)
+        means, variances = map(list, np.split(self.map(self.moments, X, n_jobs), 2))
+        novel, *later_novel = self._novel_variances(X)
+        variances[1:] = map(np.add, variances[1:], later_novel)
+        means[1:], variances = map(_shared, means[1:]), list(map(_shared, variances))
+        limited = self.response.given(self.limited(means), X)
         eta, slopes, _ = zip(*map(convert, limited, family.links, family.plain.links))
         # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
-        self.check_valid(
-            [values + 0 * s if np.ndim(s) else values for values, s in zip(eta, slopes)]
-        )
-        variances = [v * s**2 if np.ndim(s) else v for v, s in zip(rest[count - 1 :], slopes)]
+        self.check_valid([values + 0 * slope for values, slope in zip(eta, slopes)])
+        variances = [variance * slope**2 for variance, slope in zip(variances, slopes)]
         if family.plain.gaussian:
             variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2
             if self.tails is None:

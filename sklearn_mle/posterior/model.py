@@ -48,7 +48,7 @@ class Model:
 
     def members(self, X: Matrix) -> Array:
         """Return link-scale values of shape (parameters, members, rows), for an ensemble of one."""
-        return np.array(np.broadcast_arrays(*self.eta(X), np.empty(X.shape[0]))[:-1])[:, None]
+        return np.array([np.broadcast_to(values, (1, X.shape[0])) for values in self.eta(X)])
 
     def given(self, X: Matrix, n_jobs: int | None = None) -> Eta:
         """Return `members` of any number of coded rows, at their precisions and trials."""
@@ -62,6 +62,7 @@ class Model:
         self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
     ) -> Array:
         """Apply one of these methods to any number of rows, or to the given ones among them."""
+        # Blocks are sized by the number of expanded columns.
         length = self.formula and block_length(self.formula.parts[-1][-1] + 1)
         return map_rows(self.expanding(method), X if rows is None else X[rows], n_jobs, length)
 

@@ -1,7 +1,7 @@
 """Turn a normal uncertainty about a family's parameters into a predictive distribution.
 
 In general that is a small mixture. Where the uncertainty is slight, one slightly noisier member of
-the family gives the same probabilities to about 0.001, and has closed forms.
+the family gives the same probabilities to about 0.001, and its closed forms are many times quicker.
 """
 
 from collections.abc import Callable
@@ -12,32 +12,37 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 from ..distributions import Distribution, Mixture
+from ..distributions.mixture import one_member
 from ..distributions.piecewise import Piecewise
 from ..families import Family, StudentT
 
 #: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
 Covariance = dict[tuple[int, int], Array]
 
-# Past these variances a normal approximation on the link scale has no meaning. For log sigma the
-# second means 2.5 degrees of freedom.
-MOST_FIRST, _MOST_LATER = 2.0, 0.2
+# Past these variances, of the first parameter and of a later one, a normal approximation on the
+# link scale has no meaning. For log sigma the second means 2.5 degrees of freedom.
+_MOST_FIRST, _MOST_LATER = 2.0, 0.2
+#: A variance of log sigma below this would give Student's t more df than a float can tell apart.
+_LEAST_LATER = 1e-15
 
-#: A row whose doubt is below this gets one member, and one with twice as much the whole mixture.
-#: A typical row's doubt is the number of coefficients over the number of training rows.
+#: A row whose variances sum to less than this share of its noise's gets one member, and from twice
+#: as much the whole mixture. A typical share is the number of coefficients over that of the rows.
 _SLIGHT = 0.002
+#: Components further apart than this share of the noise's variance would make a row of spikes.
+_MOST_SPANNED = 0.5
 #: A new level's effect takes these standard values. A share of its variance fills their gaps.
 _NOVEL_NODES, _BETWEEN_NODES = np.linspace(-3.6, 3.6, 19), 0.03
-
-
-def _member(family: Family, eta: Eta) -> Mixture:
-    return Mixture(family, [np.atleast_2d(values) for values in eta])
+#: Few rows leave a long tail of large noise, about as in a chi-squared on 10 df. One further node,
+#: so many deviations out and with this weight, stands for it.
+_FAR_NODE, _FAR_WEIGHT = 5, 3e-4
 
 
 def student(eta: Eta, variances: Eta, inflation: float, df: float | None) -> Mixture:
     """Return the normal family's predictive distribution, which is exact for least squares."""
     log_scale = 0.5 * np.log(np.exp(2 * eta[1]) + variances[0]) + np.log(inflation)
-    log_df = np.log(df or 0.5 / variances[1].clip(1e-15, _MOST_LATER))
-    return _member(StudentT(), [eta[0], log_scale, log_df])
+    # On df degrees of freedom, log sigma has a variance of about 1 / (2 df).
+    log_df = np.log(df or 0.5 / variances[1].clip(_LEAST_LATER, _MOST_LATER))
+    return one_member(StudentT(), [eta[0], log_scale, log_df])
 
 
 def predictive(
@@ -53,7 +58,7 @@ def predictive(
     Entries of ``eta`` past the family's parameters, such as numbers of trials, are known.
     """
     if family.conjugate:
-        return _member(*family.widened(eta, np.minimum(variances[0] + novel, MOST_FIRST)))
+        return one_member(*family.widened(eta, np.minimum(variances[0] + novel, _MOST_FIRST)))
     if has_novel := np.any(novel):
         variances = [variances[0] + _BETWEEN_NODES * novel, *variances[1:]]
 
@@ -63,56 +68,57 @@ def predictive(
         for index in family.plugged_in:
             covariance = _given(covariance, index)
         mixture = _mixture(family, [select(values, rows) for values in eta], covariance)
-        return _spread(mixture, select(novel, rows)) if has_novel else mixture
+        return _with_novel_effect(mixture, select(novel, rows)) if has_novel else mixture
 
-    if family.plugged_in or not (family.spread or family.widens):
+    if family.plugged_in or not family.has_noise:
         return mixed(eta, 1.0)
-    # Each variance, as a share of the noise's.
-    doubts = [variances[0] * family.typical_information(eta)]
-    doubts += [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
-    first = doubts[0] if family.links[0] == "identity" else np.maximum(doubts[0], variances[0])
-    # The mixture takes over by degrees, so that nothing jumps from one row to the next.
-    share = np.fmin(sum(doubts[1:], start=first) * (1 / _SLIGHT) - 1, 1).clip(0)
-    share = np.where(novel > 0, 1.0, share) if has_novel else share
+    relative = _relative_variances(family, eta, variances)
+    first = relative[0] if family.links[0] == "identity" else np.maximum(relative[0], variances[0])
+    # The mixture's share of the variance grows by degrees, so that nothing jumps between rows.
+    share = np.fmin(sum(relative[1:], start=first) / _SLIGHT - 1, 1).clip(0)
+    share = np.where(novel > 0, 1.0, share)
     if (share == 1).all():
         return mixed(eta, 1.0)
+    # The rest of the variance goes into the noise.
     if family.spread:
-        growth = np.fmin(doubts[0] / family.inefficiency + doubts[family.noise], 1)
+        growth = np.fmin(relative[0] / family.inefficiency + relative[family.noise], 1)
         eta = family.noisier(eta, growth * (1 - share))
     else:
         eta = family.widened(eta, variances[0] * (1 - share))[1]
     if share.all():
         return mixed(eta, share)
     if not share.any():
-        return _member(family, eta)
+        return one_member(family, eta)
     rows = np.flatnonzero(share)
-    return Piecewise(_member(family, eta), mixed(eta, share[rows], rows), share)
+    return Piecewise(one_member(family, eta), mixed(eta, share[rows], rows), share)
+
+
+def _relative_variances(family: Family, eta: Eta, variances: Eta) -> list[Values]:
+    """Return about what each parameter's variance adds to that of y, as a share of the noise's."""
+    later = [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
+    return [variances[0] * family.typical_information(eta), *later]
 
 
 def _given(covariance: Covariance, index: int) -> Covariance:
     """Return the covariance that is left once one parameter is known."""
-    shared = {i + j - index: value for (i, j), value in covariance.items() if index in (i, j)}
+    with_known = {i + j - index: value for (i, j), value in covariance.items() if index in (i, j)}
+    variance = np.maximum(with_known[index], np.finfo(float).tiny)
     return {
-        (i, j): 0 * value
-        if index in (i, j)
-        else value - shared[i] * shared[j] / np.maximum(shared[index], np.finfo(float).tiny)
+        (i, j): 0 * value if index in (i, j) else value - with_known[i] * with_known[j] / variance
         for (i, j), value in covariance.items()
     }
 
 
-def _spread(mixture: Mixture, variance: Array) -> Mixture:
+def _with_novel_effect(mixture: Mixture, variance: Array) -> Mixture:
     """Repeat a mixture along a normal effect on its first parameter, however narrow its noise."""
-    masses = np.exp(-(_NOVEL_NODES**2) / 2)
+    masses, count = np.exp(-(_NOVEL_NODES**2) / 2), len(mixture.weights)
     first, *later = (
-        np.tile(np.broadcast_to(values, (len(mixture.weights), values.shape[1])), (len(masses), 1))
+        np.tile(np.broadcast_to(values, (count, values.shape[1])), (len(masses), 1))
         for values in mixture.eta
     )
-    moves = np.outer(
-        _NOVEL_NODES.repeat(len(mixture.weights)), np.sqrt((1 - _BETWEEN_NODES) * variance)
-    )
-    return Mixture(
-        mixture.family, [first + moves, *later], np.kron(masses / masses.sum(), mixture.weights)
-    )
+    moves = np.outer(_NOVEL_NODES.repeat(count), np.sqrt((1 - _BETWEEN_NODES) * variance))
+    weights = np.kron(masses / masses.sum(), mixture.weights)
+    return Mixture(mixture.family, [first + moves, *later], weights)
 
 
 def select(values: Array, rows: Array | None) -> Array:
@@ -126,29 +132,30 @@ def _squared_sensitivity(family: Family, index: int) -> float:
 
 
 def most_variance(family: Family, index: int) -> float:
-    """Return the variance of a later parameter past which a normal has no meaning."""
-    if index != family.noise:
+    """Return the variance of a parameter past which a normal has no meaning."""
+    if index not in (0, family.noise):
         return _MOST_LATER
-    unbounded = family.links[index] == "identity"
-    return np.inf if unbounded else _MOST_LATER * 4 / _squared_sensitivity(family, index)
+    if family.links[index] == "identity":
+        return np.inf
+    return _MOST_LATER * 4 / _squared_sensitivity(family, index) if index else _MOST_FIRST
 
 
 @cache
 def _nodes(count: int, spread: int, noise: int) -> tuple[Array, Array]:
     """Return a few points and weights with a standard normal's mean and variance."""
-    if count == 1:
+    if count == 1:  # Gauss-Hermite, with the centre first
         nodes, weights = (np.roll(values, 3) for values in special.roots_hermitenorm(5))
         nodes = nodes[:, None]
-    elif count == 2:
+    elif count == 2:  # the centre and a hexagon, which are exact to the fifth degree
         angles = np.arange(6) * np.pi / 3 + np.pi / 12
         nodes = np.vstack([[0, 0], 2 * np.column_stack([np.cos(angles), np.sin(angles)])])
         weights = np.append(6, np.ones(6))
-    else:
+    else:  # two on each axis, which are exact to the third
         nodes = np.sqrt(count) * np.vstack([np.eye(count), -np.eye(count)])[::-1]
         weights = np.ones(2 * count)
-    if spread:  # few rows leave a long tail of large noise, about as in a chi-squared on 10 df
-        nodes = np.vstack([nodes, 5 * spread * np.eye(count)[noise]])
-        weights = np.append(weights, 3e-4 * weights.sum())
+    if spread:
+        nodes = np.vstack([nodes, _FAR_NODE * spread * np.eye(count)[noise]])
+        weights = np.append(weights, _FAR_WEIGHT * weights.sum())
     weights = weights / weights.sum()
     nodes = nodes - weights @ nodes
     return nodes / np.sqrt(weights @ nodes**2), weights
@@ -156,13 +163,10 @@ def _nodes(count: int, spread: int, noise: int) -> tuple[Array, Array]:
 
 def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
     """Place a mixture's components so that they have each row's covariance of the parameters."""
-    count, variance = len(family.parameters), covariance[0, 0]
-    wanted = variance if family.links[0] == "identity" else np.minimum(variance, MOST_FIRST)
-    # Components further apart than the noise would make a row of spikes. So the first parameter's
-    # variance past that point goes into their own spread.
-    spanned = wanted
-    if family.spread or family.widens:
-        spanned = np.fmin(wanted, 0.5 / family.typical_information(eta))
+    count = len(family.parameters)
+    wanted = spanned = np.minimum(covariance[0, 0], most_variance(family, 0))
+    if family.has_noise:  # what the components cannot span goes into their own noise
+        spanned = np.fmin(wanted, _MOST_SPANNED / family.typical_information(eta))
     most = [spanned, *(most_variance(family, index) for index in range(1, count))]
 
     nodes, weights = _nodes(count, family.spread, family.noise)

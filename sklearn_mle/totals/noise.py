@@ -4,8 +4,8 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array, Eta
+from ..distributions.mixture import one_member
 from ..families import Family
-from ..posterior.conditional import member
 from .scenarios import stratified
 
 #: A row is slight if it has under this share of its group's variance, and if even at this level of
@@ -19,7 +19,7 @@ def variances_and_reaches(family: Family, eta: Eta) -> Array:
     """Return each row's variance, and how far from its mean it can fall."""
     if family.variance(eta) is None:
         return np.full((2, len(eta[0])), np.inf)
-    rows = member(family, eta, len(eta[0]))
+    rows = one_member(family, eta)
     ends = rows.ppf([_FAR_LEVEL, 1 - _FAR_LEVEL])
     return np.array([rows.var(), np.abs(ends.T - rows.mean()).max(axis=0)])
 
@@ -39,7 +39,8 @@ def matched_draws(
     That is a normal, a gamma, or for counts a negative binomial, Poisson or binomial.
     """
     result, varies = mean.copy(), variance > 0
-    levels, mean, variance = stratified(random, *mean.shape)[varies], mean[varies], variance[varies]
+    levels = stratified(random, *mean.shape)[varies]
+    mean, variance = mean[varies], variance[varies]
     if family.support[0] < 0:
         result[varies] = mean + np.sqrt(variance) * special.ndtri(levels)
     elif family.kind != "discrete":
@@ -47,10 +48,8 @@ def matched_draws(
     else:
         excess = variance / mean - 1
         scale = np.maximum(np.abs(excess), _POISSON_ROUNDING)
-        counts, under = (
-            random.poisson(random.gamma(mean / scale, scale)),
-            excess < -_POISSON_ROUNDING,
-        )
+        counts = random.poisson(random.gamma(mean / scale, scale))
+        under = excess < -_POISSON_ROUNDING  # underdispersed, so binomial
         trials = np.ceil(mean[under] / scale[under] * (1 - _POISSON_ROUNDING))
         counts[under] = random.binomial(trials.astype(int), np.minimum(mean[under] / trials, 1))
         result[varies] = counts

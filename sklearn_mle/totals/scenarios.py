@@ -1,6 +1,5 @@
 """Draws of what new rows share: the coefficients, and the effects of new levels and new times."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from ..inference.fitted import blocks, linearised, reached_root
 from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
-from ..posterior.predictive import MOST_FIRST, most_variance
+from ..posterior.predictive import most_variance
 from ..terms.base import after_steps
 from ..terms.functions import Levels
 
@@ -55,23 +54,26 @@ def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
     """Yield the effects of new levels, gaps and times. X has the levels that the codes lack."""
     if not isinstance(model, Posterior) or (formula := model.formula) is None:
         return
-    count, bare = len(model.response.family.parameters), replace(formula, novelty=(), drifts=())
+    count = len(model.response.family.parameters)
+    bare = replace(formula, novelty=(), drifts=())  # to which one effect at a time is added
     for entry in formula.novelty:
-        parameter, functions = entry[0], formula.pieces[entry[1]].functions
+        parameter, place, _ = entry
         variances = replace(bare, novelty=(entry,)).novel_variances(coded, count)[parameter]
         if np.any(variances):
+            piece: Any = formula.pieces[place]
             factors, codes = np.sqrt(variances), np.arange(len(variances))
-            if isinstance(levels := getattr(functions, "left", functions), Levels):
+            if isinstance(levels := getattr(piece.functions, "left", piece.functions), Levels):
                 codes = read_feature(X, levels.column).values
-            if formula.pieces[entry[1]].random_unit and levels is not functions:  # a slope
-                factors *= np.sign(functions.right.at(coded).values[:, 0])
+            if piece.random_unit and levels is not piece.functions:  # a random slope
+                factors *= np.sign(piece.functions.right.at(coded).values[:, 0])
             codes = np.unique(np.where(factors != 0, codes, -1), return_inverse=True)[1]
             yield Unseen(parameter, codes, factors)
     for entry in formula.drifts:
-        variances = replace(bare, drifts=(entry,)).novel_variances(coded, count)[entry[0]]
+        parameter = entry[0]
+        variances = replace(bare, drifts=(entry,)).novel_variances(coded, count)[parameter]
         if np.any(variances):
             reached, codes = np.unique(variances, return_inverse=True)
-            yield Unseen(entry[0], codes, np.ones(len(codes)), np.diff(reached, prepend=0))
+            yield Unseen(parameter, codes, np.ones(len(codes)), np.diff(reached, prepend=0))
 
 
 @dataclass(frozen=True)
@@ -105,13 +107,14 @@ class Scenarios:
             return model.draws[:, chosen.astype(int)]
         root, family = model.root, model.response.family
         if family.plain.plugged_in:  # as in each row's own prediction, those are taken as known
-            owners = [
-                owner for owner, _ in model.predictor.labels(family.parameters, defaultdict(str))
-            ]
-            known = np.isin(owners, [family.parameters[index] for index in family.plain.plugged_in])
+            names = [family.parameters[index] for index in family.plain.plugged_in]
+            known = np.isin(model.owners(), names)
             root = root @ linalg.null_space(root[known]) if known.any() else root
-        roots = [root] if model.sparse_root is None else [root, reached_root(model, self.X)]
-        return np.sum([root @ _normals(self.random, root.shape[1], count) for root in roots], 0)
+        steps = root @ _normals(self.random, root.shape[1], count)
+        if model.sparse_root is not None:
+            reached = reached_root(model, self.X)
+            steps += reached @ _normals(self.random, reached.shape[1], count)
+        return steps
 
     def _of_posterior(self, model: Posterior, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         family, steps = model.response.family, self._steps(model, count)
@@ -132,7 +135,7 @@ class Scenarios:
             model.check_valid(eta)
             moves = [move * slope for move, slope in zip(moves, slopes)]
             if model.draws is None and not model.residual_df:
-                moves = [_held(family.plain, *each) for each in enumerate(moves)]
+                moves = [_capped(m, most_variance(family.plain, i)) for i, m in enumerate(moves)]
             for (index, codes, factors, _), values in zip(self.unseen, effects):
                 moves[index] = moves[index] + values[codes[rows]].T * factors[rows] * slopes[index]
             moved = [*map(np.add, eta, moves), *map(np.atleast_2d, given[len(eta) :])]
@@ -140,10 +143,7 @@ class Scenarios:
             yield rows, *model.with_departures(family.plain, moved)
 
 
-def _held(family: Family, index: int, moves: Array) -> Array:
-    """Shrink a parameter's moves to the largest variance at which a normal has any meaning."""
-    if not index and family.links[0] == "identity":
-        return moves
-    most = most_variance(family, index) if index else MOST_FIRST
+def _capped(moves: Array, most: float) -> Array:
+    """Shrink each row's moves, of shape (draws, rows), to at most this variance."""
     variance = np.einsum("ij,ij->j", moves, moves) / len(moves)
     return moves * np.sqrt(most / np.maximum(variance, most)) if variance.max() > most else moves

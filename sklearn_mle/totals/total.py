@@ -11,10 +11,10 @@ from .._typing import Array
 from ..compose import Unwrapped
 from ..data.schema import as_frame
 from ..distributions import Sampled
+from ..distributions.mixture import one_member
 from ..features import read_feature
 from ..inference.fitted import find_model
 from ..inference.sandwich import group_codes
-from ..posterior.conditional import member
 from .noise import are_slight, matched_draws, variances_and_reaches
 from .scenarios import Scenarios, stratified, unseen_effects
 
@@ -57,7 +57,7 @@ def _draw_totals(
             variances += members @ np.where(pooled, variance, 0).T
         if (single := np.flatnonzero(~pooled.all(axis=0))).size:
             own = [np.broadcast_to(values, pooled.shape)[:, single].T.ravel() for values in eta]
-            cells: Any = member(family, own, len(own[0]))
+            cells: Any = one_member(family, own)
             if observed:
                 has_entry = scenarios.model.response.entry is not None
                 X = scenarios.X[single.repeat(count) + (rows.start or 0)] if has_entry else None
