@@ -2,6 +2,7 @@
 
     python benchmarks/networks.py accuracy [names]   held-out likelihood, RMSE and coverage
     python benchmarks/networks.py speed [names]      fit times beside NGBoost and MLPRegressor
+    python benchmarks/networks.py predict            prediction times beside one MLPRegressor's
     python benchmarks/networks.py memory             peak memory up to a million rows
 
 The names are UCI sets, read from ../shared/data/uci, or "simulated". By default all are run.
@@ -17,6 +18,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import stats
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.exceptions import ConvergenceWarning
@@ -162,6 +164,36 @@ def speed(names):
         row(name, f"{ours:.1f}", *ratios, *(f"{rmse(m, *new):.3g}" for m in (model, perceptron)))
 
 
+def least_seconds(function, X):
+    """Return the best time of as many calls as take half a second, and at least five."""
+    times = []
+    while sum(times) < 0.5 or len(times) < 5:
+        times.append(seconds(function, X))
+    return min(times)
+
+
+def predict():
+    warnings.simplefilter("ignore", ConvergenceWarning)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200_000, 11))
+    y = rng.normal(np.sin(2 * X[:, 0] + X[:, 1]), 0.3 * np.exp(0.3 * X[:, 2]))
+    frame = pd.DataFrame(X[:, :9]).add_prefix("x")
+    frame["level"] = rng.choice(list("abcdef"), len(y))
+    frame["day"] = pd.Timestamp("2020") + pd.to_timedelta(rng.integers(0, 900, len(y)), "D")
+    on_array, on_frame = (network(random_state=0).fit(rows[:3000], y[:3000]) for rows in (X, frame))
+    peer = MLPRegressor(hidden_layer_sizes=(64, 64), max_iter=1).fit(X[:500], y[:500])
+    calls = [(peer.predict, X), (on_array.predict, X), (on_array.predict_interval, X)]
+    calls += [(on_frame.predict, frame), (on_frame.predict_interval, frame)]
+    header(
+        *("Rows", "MLPRegressor (ms)", "`predict` (ms)", "`predict_interval` (ms)"),
+        *("Raw frame, `predict` (ms)", "Raw frame, `predict_interval` (ms)", "Ours / MLPRegressor"),
+    )
+    for n_rows in (1, 37, 333, 900, 5000, 20_000, 200_000):
+        times = [1000 * least_seconds(call, rows[:n_rows]) for call, rows in calls]
+        cells = (f"{each:,.{2 if each < 10 else 0}f}" for each in times)
+        row(f"{n_rows:,}", *cells, f"{times[1] / times[0]:.1f}")
+
+
 def memory():
     header("Rows", "Peak (MB)", "One hidden layer for all rows (MB)", "Excess NLL")
     *new, mean, std = make_three_factors(100_000, return_truth=True, random_state=1)
@@ -179,12 +211,14 @@ def memory():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(usage=__doc__)
-    parser.add_argument("command", choices=["accuracy", "speed", "memory"])
+    parser.add_argument("command", choices=["accuracy", "speed", "predict", "memory"])
     parser.add_argument("names", nargs="*")
     arguments, known = parser.parse_args(), [*SETS, "simulated"]
     if unknown := set(arguments.names) - set(known):
         parser.error(f"unknown names {sorted(unknown)}; choose from {known}")
     if arguments.command == "memory":
         memory()
+    elif arguments.command == "predict":
+        predict()
     else:
         {"accuracy": accuracy, "speed": speed}[arguments.command](arguments.names or known)

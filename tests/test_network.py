@@ -272,6 +272,25 @@ def test_storage_changes_nothing(fitted, store):
     assert_array_equal(stored.toarray() if sparse.issparse(stored) else stored, X)
 
 
+@pytest.mark.parametrize("terms", ["linear", "auto"])
+@pytest.mark.parametrize("hidden", [(64, 64), (7, 13)])
+def test_a_prediction_does_not_depend_on_the_other_rows(hidden, terms):
+    X, y = make_three_factors(1100, random_state=0)
+    y = y + X[:, 0] * X[:, 1] * X[:, 2]  # which no additive start can follow
+    model = network(hidden_layer_sizes=hidden, terms=terms).fit(X, y)
+    assert model.n_networks_ == 2
+    together, order = model.predict_parameters(X), np.random.default_rng(0).permutation(len(y))
+    for rows in (order, order[:300], order[:17], order[:2], *order[:20, None]):
+        for name, values in model.predict_parameters(X[rows]).items():
+            assert_allclose(values, together[name][rows], rtol=1e-9)
+
+
+def test_prediction_gives_the_values_that_training_saw(fitted):
+    architecture, layers = fitted.model_.architecture, fitted.model_.layers
+    trained, _ = architecture.run(layers, architecture.encode(X_new))
+    assert_allclose(fitted.model_.members(X_new), trained, atol=1e-5)
+
+
 def test_encoding_each_batch_gives_the_model_that_caching_does(fitted, monkeypatch):
     monkeypatch.setattr(batches, "_MOST_CACHED", 0)
     assert_allclose(network().fit(X, y).predict(X), fitted.predict(X), atol=1e-9)

@@ -1,13 +1,13 @@
 """Neural networks as predictors: weights to link-scale values, and gradients back to weights.
 
 The members of an ensemble are stacked on the first axis, so one matrix product serves them all.
-A layer is an array of shape (members, inputs + 1, outputs) whose last row is the bias.
+The networks work in single precision, and the linear fits that they add to in double.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice, pairwise
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,9 +15,9 @@ from .._typing import Array, Matrix
 from ..linalg.coded import Coded
 from ..linalg.design import dense
 from ..terms.predictor import LinearPredictor
+from .layers import Backward, TiledLayer, evaluate, forward
 
-#: Takes a gradient in a network's outputs back to a gradient in each of its layers.
-Backward: TypeAlias = Callable[[Array], list[Array]]
+_AnyLayer = TypeVar("_AnyLayer", Array, TiledLayer)
 
 #: The most waves that one column gets, and that all the columns get between them.
 _WAVES_PER_COLUMN, _WAVES = 8, 128
@@ -86,29 +86,15 @@ class Encoding:
         """The number of inputs."""
         return len(self.columns) + self.n_waves * len(self.knots)
 
-    def __call__(self, block: Matrix, dtype: type = np.float64) -> Array:
+    def __call__(self, block: Matrix) -> Array:
         """Encode rows of X."""
-        values = (
-            np.clip(dense(block[:, self.columns]), self.low, self.high) - self.centre
-        ) / self.spread
-        angles: Array = np.empty((len(values), len(self.knots)), dtype)
+        clipped = np.clip(dense(block[:, self.columns]), self.low, self.high)
+        values = (clipped - self.centre) / self.spread
+        angles = np.empty((len(values), len(self.knots)), np.float32)
         for index, (position, knots) in enumerate(self.knots.items()):
             angles[:, index] = np.interp(values[:, position], *knots)
-        waves = [
-            _WAVE_HEIGHT / k * wave for k, wave in enumerate(_cosines(angles, self.n_waves), 1)
-        ]
-        return np.concatenate([values, *waves], axis=1, dtype=dtype)
-
-
-def _cosines(angles: Array, count: int) -> list[Array]:
-    """Return the cosines of the first few multiples of some angles."""
-    if angles.dtype == np.float32:
-        return [np.cos(k * angles) for k in range(1, count + 1)]
-    # NumPy's double-precision cosine is slow, so this uses Chebyshev's recurrence.
-    cosines = [np.ones_like(angles), np.cos(angles)]
-    while len(cosines) <= count:
-        cosines.append(2 * cosines[1] * cosines[-1] - cosines[-2])
-    return cosines[1:]
+        waves = [_WAVE_HEIGHT / k * np.cos(k * angles) for k in range(1, self.n_waves + 1)]
+        return np.concatenate([values, *waves], axis=1, dtype=np.float32)
 
 
 class Inputs(NamedTuple):
@@ -208,35 +194,52 @@ class Architecture:
             layers.append(Layer(last, _OUTPUT_SPEED))
         return layers
 
-    def encode(self, X: Matrix, dtype: type = np.float64) -> Inputs:
+    def encode(self, X: Matrix) -> Inputs:
         """Prepare some rows of X."""
         X = X if isinstance(X, Coded) else np.ascontiguousarray(dense(X), np.float64)
         linear = np.empty((len(self.units), len(self.skips), X.shape[0]))
         for member, skip in enumerate(self.skips):
             for parameter, values in enumerate(skip.predictor.at(X, skip.coefficients).eta):
                 linear[parameter, member] = values
-        encoded = [encoding(X, dtype) for encoding in self.encodings]
+        encoded = [encoding(X) for encoding in self.encodings]
         return Inputs(encoded, linear, first_offset(self.skips[0].predictor, X))
 
-    def run(self, layers: Sequence[Array], inputs: Inputs) -> tuple[Array, Backward]:
-        """Return link-scale values of shape (parameters, members, rows), and the way back.
-
-        The way back takes a gradient of that shape, in multiples of ``units``.
-        """
-        values = np.empty(inputs.linear.shape)
-        remaining, backwards = iter(layers), []
-        for encoding, outputs, own_inputs in zip(self.encodings, self.outputs, inputs.encoded):
+    def _networks(
+        self, layers: Sequence[_AnyLayer], inputs: Inputs
+    ) -> Iterator[tuple[list[_AnyLayer], Array]]:
+        """Yield each network's own layers and inputs."""
+        remaining = iter(layers)
+        for encoding, outputs, encoded in zip(self.encodings, self.outputs, inputs.encoded):
             own_layers = list(islice(remaining, len(self._hidden_sizes(encoding)) + 1))
-            if self.start_scale is not None and 0 in outputs:
-                centre, spread = self.start_scale
-                start = (inputs.linear[0] - inputs.offset - centre)[..., None] / spread
-                shared = np.broadcast_to(own_inputs, (*start.shape[:2], encoding.width))
-                own_inputs = np.concatenate(
-                    [start.clip(-_FARTHEST_START, _FARTHEST_START), shared], 2, dtype=shared.dtype
-                )
-            result, backward = _forward(own_layers, own_inputs)
+            yield own_layers, self._with_start(encoded, inputs) if 0 in outputs else encoded
+
+    def _with_start(self, encoded: Array, inputs: Inputs) -> Array:
+        """Put each member's linear fit of the first parameter first, if that is an input."""
+        if self.start_scale is None:
+            return encoded
+        centre, deviation = self.start_scale
+        start = (inputs.linear[0] - inputs.offset - centre)[..., None] / deviation
+        start = start.clip(-_FARTHEST_START, _FARTHEST_START)
+        shared = np.broadcast_to(encoded, (*start.shape[:2], encoded.shape[-1]))
+        return np.concatenate([start, shared], axis=2, dtype=shared.dtype)
+
+    def _eta(self, results: Sequence[Array], inputs: Inputs) -> Array:
+        """Add each network's result, of shape (members, rows, outputs), to the linear part."""
+        values = np.empty(inputs.linear.shape)
+        for outputs, result in zip(self.outputs, results):
             values[outputs] = result.transpose(2, 0, 1)
-            backwards.append(backward)
+        return inputs.linear + values * self.units[:, None, None]
+
+    def predict(self, layers: Sequence[TiledLayer], inputs: Inputs) -> Array:
+        """Return link-scale values of shape (parameters, members, rows)."""
+        return self._eta([evaluate(*own) for own in self._networks(layers, inputs)], inputs)
+
+    def run(self, layers: Sequence[Array], inputs: Inputs) -> tuple[Array, Backward]:
+        """Return what `predict` does, and the function that back-propagates from it.
+
+        That takes a gradient of the same shape, in multiples of ``units``.
+        """
+        results, backwards = zip(*(forward(*own) for own in self._networks(layers, inputs)))
 
         def backward_all(gradient: Array) -> list[Array]:
             return [
@@ -245,47 +248,4 @@ class Architecture:
                 for result in backward(np.ascontiguousarray(gradient[outputs].transpose(1, 2, 0)))
             ]
 
-        return inputs.linear + values * self.units[:, None, None], backward_all
-
-
-def _affine(values: Array, layer: Array) -> Array:
-    result = values @ layer[:, :-1]
-    result += layer[:, -1:]
-    return result
-
-
-def _activate(z: Array) -> Array:
-    """Overwrite z with z (1 + z / sqrt(1 + z²)), and return that function's slope.
-
-    It has the shape of SiLU, but a square root costs a fraction of an exponential.
-    """
-    slope = z * z
-    slope += 1
-    sine = np.sqrt(slope)
-    np.divide(z, sine, out=sine)
-    np.divide(sine, slope, out=slope)
-    sine += 1
-    z *= sine
-    slope += sine
-    return slope
-
-
-def _forward(layers: Sequence[Array], inputs: Array) -> tuple[Array, Backward]:
-    """Map inputs of shape ([members,] rows, width) to outputs of shape (members, rows, outputs)."""
-    activations, slopes = [inputs], []
-    for layer in layers[:-1]:
-        activations.append(_affine(activations[-1], layer))
-        slopes.append(_activate(activations[-1]))
-
-    def backward(gradient: Array) -> list[Array]:
-        results = [np.empty_like(layer) for layer in layers]
-        ones = np.ones(gradient.shape[1], gradient.dtype)
-        for depth in reversed(range(len(layers))):
-            np.matmul(activations[depth].mT, gradient, out=results[depth][:, :-1])
-            results[depth][:, -1] = ones @ gradient
-            if depth:
-                gradient = gradient @ layers[depth][:, :-1].mT
-                gradient *= slopes[depth - 1]
-        return results
-
-    return _affine(activations[-1], layers[-1]), backward
+        return self._eta(results, inputs), backward_all

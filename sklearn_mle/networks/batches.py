@@ -106,7 +106,7 @@ class Batches:
         self.cached = self._encode(np.arange(len(rows))) if small else None
 
     def _encode(self, rows: Array) -> Inputs:
-        return self.architecture.encode(self.rows.whole(rows).X, np.float32)
+        return self.architecture.encode(self.rows.whole(rows).X)
 
     def _inputs(self, rows: Array) -> Inputs:
         """Return the inputs for rows of shape (members, batch)."""

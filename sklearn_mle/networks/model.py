@@ -1,6 +1,7 @@
 """A fitted ensemble of networks, whose predictive distribution is the mixture of its members'."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from ..families.links import LINKS
 from ..posterior.model import Method, Model
 from ..posterior.novelty import dispersed
 from .architecture import Architecture
+from .layers import TiledLayer
 
 #: Rows pass through the networks this many at a time, so that the hidden units stay in cache.
-_ROWS = 128
+_ROWS = 256
 #: Encoding takes many small steps, so it takes more rows at a time.
 _ENCODED_ROWS = 1024
 
@@ -29,13 +31,16 @@ class NetworkModel(Model):
     #: The total weight of those copies in the mixture.
     wide_share: float
 
+    @cached_property
+    def _tiled(self) -> list[TiledLayer]:
+        return [TiledLayer.of(layer) for layer in self.layers]
+
     def members(self, X: Matrix) -> Array:
         """Return link-scale values of shape (parameters, members, rows)."""
-        # In single precision, a row's prediction would depend on which rows came with it.
-        layers, results = [layer.astype(np.float64) for layer in self.layers], []
+        architecture, results = self.architecture, []
         for start in range(0, X.shape[0], _ENCODED_ROWS):
-            inputs = self.architecture.encode(X[start : start + _ENCODED_ROWS])
-            results += [self.architecture.run(layers, part)[0] for part in inputs.split(_ROWS)]
+            inputs = architecture.encode(X[start : start + _ENCODED_ROWS])
+            results += [architecture.predict(self._tiled, part) for part in inputs.split(_ROWS)]
         return np.concatenate(results, axis=-1)
 
     def map(
