@@ -9,9 +9,10 @@ from .._typing import Array
 from ..data.columns import listed
 from ..distributions.base import check_level
 from ..report import Report
+from .fitted import TRANSFORMED_TARGET
 from .propagation import Propagated
 from .quantities import OfRows, of_coefficients
-from .shrinkage import unshrunk, with_effects_unshrunk
+from .shrinkage import with_effects_unshrunk, with_noise_unshrunk
 from .uncertainty import Options, Uncertainty
 
 _OPEN = (
@@ -46,8 +47,9 @@ def _unnamed(quantity: Callable[[Any], Any], names: list[Any]) -> Callable[[Any]
 
 def _places(shape: tuple[int, ...], names: list[Any]) -> dict[str, Array]:
     """Return the columns that say which value each row of the table is."""
-    axes = ("row", "column") if len(shape) == 2 else ("column",) * bool(names)
-    places = dict(zip(axes, map(np.ravel, np.indices(shape))))
+    if len(shape) < 2 and not names:
+        return {}
+    places = dict(zip(("row", "column")[-len(shape) :], map(np.ravel, np.indices(shape))))
     if names:
         places["quantity"] = np.fromiter(names, object)[places.pop("column")]
     return places
@@ -123,10 +125,13 @@ def estimate(
     if training[1] is None and options.get("covariance", "model") != "model":
         raise ValueError("A fitted model keeps no rows, so this needs training=(X, y).")
     uncertainty = Uncertainty.of(estimator, Options(*training, **options))
-    inner, model, critical = uncertainty.inner, uncertainty.model, uncertainty.critical(confidence)
+    inner, model = uncertainty.inner, uncertainty.model
+    critical = uncertainty.critical(confidence)
     names: list[Any] = []
     quantity = _unnamed(quantity, names) if callable(quantity) else quantity
-    notes = [_LOPSIDED] * (model.draws is not None) + [*model.notes] * (not model.converged)
+    notes = [] if model.draws is None else [_LOPSIDED]
+    if not model.converged:
+        notes += model.notes
     if X is None and not inner.estimator.n_features_in_ and not _reads_names(uncertainty, quantity):
         X = np.empty((1, 0))
     if X is None and not callable(quantity):
@@ -141,14 +146,13 @@ def estimate(
                 )
         else:
             coded = inner.estimator._checked(inner.features(X))
-            rows = OfRows(with_effects_unshrunk(unshrunk(uncertainty)), coded, critical)
+            rows = OfRows(with_effects_unshrunk(with_noise_unshrunk(uncertainty)), coded, critical)
             found = _of_rows(rows, quantity, observed and not model.response.complete)
     if np.isinf(found.upper - found.lower).any():
         notes.append(_OPEN)
-    if inner.target_steps and (
-        X is None or quantity in set(model.response.family.parameters) - {"mean"}
-    ):
-        notes.append("These figures describe the transformed target.")
+    is_parameter = quantity != "mean" and quantity in model.response.family.parameters
+    if inner.target_steps and (X is None or is_parameter):
+        notes.append(TRANSFORMED_TARGET)
     columns = {name: np.ravel(values) for name, values in found._asdict().items()}
     columns = _places(np.shape(found.estimate), names) | columns
     title = f"Estimate of {'a function' if callable(quantity) else f'the {quantity}'}"

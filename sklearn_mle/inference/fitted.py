@@ -19,6 +19,10 @@ from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..terms.base import Linearised
 
+#: The training rows must give the stored log-likelihood to this much per row, plus the rounding
+#: error of y as a share of the noise.
+_SLACK, _ROUNDING = 1e-7, 1e-14
+TRANSFORMED_TARGET = "These figures describe the transformed target."
 _SELECTED = (
     "A lasso selected these slopes and dropped {:,}. Errors and tests that ignored that choice "
     "would be far too bold, so there are none. For those, refit its columns on new rows."
@@ -87,6 +91,7 @@ def blocks(model: Model, X: Matrix, length: int | None = None) -> Iterator[tuple
 def reached_root(model: Posterior, X: Matrix) -> Any:
     """Return the columns of a large factor's sparse root that move some coded rows."""
     random, count = np.random.default_rng(0), len(model.response.family.parameters)
+    # Random scores cannot cancel, so this is nonzero in every coefficient that a row depends on.
     gradient = sum(
         linearised(model, part).gradient(list(random.uniform(1, 2, (count, part.shape[0]))))
         for _, part in blocks(model, X)
@@ -117,9 +122,9 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     )
     origin = np.zeros(model.root.shape[1])
     value = model.training.constant - likelihood.evaluate(origin, order=0).value
-    # Where the noise is near y's rounding, so is the likelihood's.
+    # A normal row's log-likelihood is about -log(noise) - 1.5.
     noise = np.exp(min(-value, -model.log_likelihood) / model.training.total - 1.5)
-    slack = 1e-7 + 1e-14 * model.training.typical / noise * model.response.family.location
+    slack = _SLACK + _ROUNDING * model.training.typical / noise * model.response.family.location
     if not (
         data.training.matches(model.training)
         and abs(value - model.log_likelihood) <= slack * model.training.total

@@ -33,7 +33,7 @@ def _hat_root(model: Posterior, likelihood: Likelihood) -> Array:
         return root
     likelihood = replace(likelihood, to_raw=Affine(root, model.mode))
     information = likelihood.first_information(np.zeros(root.shape[1]))
-    if np.isin(model.status, ("shrunk", "basis")).any():
+    if model.is_penalised:
         information = information + prior_precision(likelihood)
     values, vectors = np.linalg.eigh(information)
     kept = values > _ROUNDING * values.max(initial=0)
@@ -48,10 +48,8 @@ def _influence(model: Posterior, likelihood: Likelihood) -> tuple[Array, Array]:
         rows, weight = model.predictor.at(block.X, model.mode), block.weighted(1.0)
         moves = np.broadcast_to(rows.jacobian_times(0, root), (len(weight), root.shape[1]))
         information = family.first_information(block.y, rows.eta)
-        variance, leverage = (
-            np.einsum("ij,ij->i", moves, moves),
-            leverages(family, block.y, rows, root, moves),
-        )
+        variance = np.einsum("ij,ij->i", moves, moves)
+        leverage = leverages(family, block.y, rows, root, moves)
         if model.sparse_root is not None:
             own = rows.variance(0, model.sparse_root)
             variance, leverage = variance + own, leverage + own * information
@@ -78,7 +76,7 @@ def diagnostics(
 
     The z-score is the quantile residual: the normal quantile of P(Y <= y), which is standard normal
     under a right model of any family. New rows have one too. The other two describe a training
-    row's pull on the first parameter.
+    row's influence on the first parameter.
 
     Parameters
     ----------

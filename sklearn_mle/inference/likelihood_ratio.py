@@ -60,6 +60,22 @@ def _maximum(estimator: Any) -> Posterior:
     return model
 
 
+def _p_value(small: Posterior, large: Posterior, statistic: float, df: int) -> float:
+    """Refer a deviance to F where the noise was estimated, and else to chi-squared."""
+    p_value = special.chdtrc(df, statistic)
+    alike = small.response.family.plain == large.response.family.plain
+    if alike and residual_df(small) and (noise_df := residual_df(large)):
+        f = np.expm1(statistic / large.training.total) * noise_df / df
+        p_value = special.fdtrc(df, noise_df, f)
+    if alike and (wider := large.overdispersion) is not None:
+        p_value = special.fdtrc(df, wider.df, statistic / df / wider.design_effect)
+    if large.response.family.plain.borders(small.response.family.plain):
+        # At a boundary the deviance is an even mixture of two chi-squareds (Self and Liang, 1987).
+        fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < _ROUNDING)
+        p_value = (p_value + fewer) / 2
+    return float(p_value)
+
+
 def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     """Test whether a model fits better than a special case of it, beyond chance.
 
@@ -113,15 +129,5 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
             "Neither model is a special case of the other: the one with more coefficients must fit "
             "at least as well. Compare them by aic_, or with compare_models."
         )
-    statistic = max(statistic, 0.0)
-    p_value = special.chdtrc(df, statistic)
-    alike = small.response.family.plain == large.response.family.plain
-    if alike and residual_df(small) and (left := residual_df(large)):
-        f = np.expm1(statistic / large.training.total) * left / df
-        p_value = special.fdtrc(df, left, f)
-    if alike and (wider := large.overdispersion) is not None:
-        p_value = special.fdtrc(df, wider.df, statistic / df / wider.design_effect)
-    if large.response.family.plain.borders(small.response.family.plain):
-        fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < _ROUNDING)
-        p_value = np.mean([p_value, fewer])
-    return LikelihoodRatioTest(float(statistic), df, float(p_value))
+    statistic = float(max(statistic, 0.0))
+    return LikelihoodRatioTest(statistic, df, _p_value(small, large, statistic, df))

@@ -15,6 +15,7 @@ from ..data.columns import listed, select_columns
 from ..data.inputs import describe_columns
 from ..distributions.base import check_level
 from ..families import Family
+from ..families.differences import moved
 from ..families.links import LINKS
 from ..features import Feature, read_feature, read_rows
 from ..report import Report
@@ -47,12 +48,11 @@ def _mean_slopes(family: Family, eta: Eta, mean: Values) -> Iterator[Values]:
         yield LINKS[family.links[0]].slopes(eta[0], mean)[0]
         yield from [0.0] * (len(family.parameters) - 1)
         return
-    for index in range(len(family.parameters)):
-        far, near, next_, last = (
-            family.prediction([*eta[:index], eta[index] + step * _LINK_STEP, *eta[index + 1 :]])
-            for step in (-2, -1, 1, 2)
+    for index in range(len(family.parameters)):  # by the five-point rule
+        far_down, down, up, far_up = (
+            family.prediction(moved(eta, {index: step * _LINK_STEP})) for step in (-2, -1, 1, 2)
         )
-        yield (8 * (next_ - near) - (last - far)) / (12 * _LINK_STEP)
+        yield (8 * (up - down) - (far_up - far_down)) / (12 * _LINK_STEP)
 
 
 class Sum(NamedTuple):
@@ -66,12 +66,8 @@ class _Margins:
     """The effects of columns on the mean of some rows."""
 
     def __init__(self, uncertainty: Uncertainty, X: Any, weight: Array) -> None:
-        self.inner, self.model, self.X, self.weight = (
-            uncertainty.inner,
-            uncertainty.model,
-            X,
-            weight,
-        )
+        self.inner, self.model = uncertainty.inner, uncertainty.model
+        self.X, self.weight = X, weight
         self.coded = self._coded(X)
         self.base = self._sum(self.coded, weight).means
         self.left_out: dict[str, list[str]] = {}
@@ -110,11 +106,10 @@ class _Margins:
         sums = np.zeros(1 + len(model.mode))
         for rows, part in blocks(model, self.coded):
             block = linearised(model, part)
-            first, second = (
-                share[rows] * each for each in link.slopes(block.eta[0], self.base[rows])
-            )
-            scores = [second, *[0 * second] * (len(family.parameters) - 1)]
-            sums = sums + np.append(first.sum(), block.gradient(scores))
+            first, second = link.slopes(block.eta[0], self.base[rows])
+            scores = [share[rows] * second, *[0 * share[rows]] * (len(family.parameters) - 1)]
+            sums = sums + np.append(np.sum(share[rows] * first), block.gradient(scores))
+        # The slope is the coefficient times the mean of the first, so this is the product rule.
         slopes = {}
         for term in group_terms(self.inner, model):
             if term.parameter == family.parameters[0] and term.columns:
@@ -127,8 +122,9 @@ class _Margins:
         known = high > low
         weight = np.where(known, self.weight / (high - low), 0) / (self.weight @ known)
         down, up = (self.sum(feature, values, weight) for values in (low, high))
-        rise, bend = up.means - down.means, up.means + down.means - 2 * self.base
-        if np.abs(bend).sum() > _JUMP * np.abs(rise).sum() + _ROUNDING * np.abs(self.base).sum():
+        rise = up.means - down.means
+        jump = np.abs(up.means + down.means - 2 * self.base).sum()
+        if jump > _JUMP * np.abs(rise).sum() + _ROUNDING * np.abs(self.base).sum():
             return None
         return np.append(weight @ rise, up.gradient - down.gradient)
 
@@ -136,11 +132,9 @@ class _Margins:
         """Take central differences, or else ones within the column's range."""
         if feature.position in self._linear_slopes:
             return self._linear_slopes[feature.position]
-        x, spread = (
-            feature.values,
-            np.nanstd(feature.values) or np.nanmax(np.abs(feature.values)) or 1,
-        )
-        step = _STEP * (x.clip(_NEAREST_ZERO * spread, spread) if np.nanmin(x) > 0 else spread)
+        x = feature.values
+        unit = np.nanstd(x) or np.nanmax(np.abs(x)) or 1
+        step = _STEP * (x.clip(_NEAREST_ZERO * unit, unit) if np.nanmin(x) > 0 else unit)
         for limits in ((-np.inf, np.inf), (np.nanmin(x), np.nanmax(x))):
             # An encoder refuses or warns of the values between its labels.
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):
@@ -150,10 +144,10 @@ class _Margins:
         return None
 
     def _has_steps(self, feature: Feature) -> bool:
+        """Return whether a column with no slope moves the mean all the same."""
         shuffled = np.random.default_rng(0).permutation(feature.values)
-        return not np.allclose(
-            self.sum(feature, shuffled, self.weight).means, self.base, _ROUNDING, 0
-        )
+        means = self.sum(feature, shuffled, self.weight).means
+        return not np.allclose(means, self.base, rtol=_ROUNDING, atol=0)
 
     def effects(self, feature: Feature, asked: bool) -> Iterator[tuple[str, Array]]:
         """Yield the name of each of a column's effects, with its value and then its gradient."""
@@ -184,6 +178,17 @@ def _target_slope(uncertainty: Uncertainty, X: Any) -> float:
         rows._require_linear("mean")
         slope, rows = slope * rows.slope, rows.underlying
     return slope
+
+
+def _chosen_columns(uncertainty: Uncertainty, X: Any, features: Any) -> list[int]:
+    """Return the user's columns that were asked for: by default, all but the known ones."""
+    asked = "all" if features is None else features
+    chosen = select_columns(asked, X, *describe_columns(X), "features").tolist()
+    if features is not None:
+        return chosen
+    behind = sources(uncertainty.inner)
+    known = {behind[column] for column in uncertainty.model.response.columns.values()}
+    return [position for position in chosen if position not in known]
 
 
 def marginal_effects(
@@ -236,38 +241,24 @@ def marginal_effects(
     uncertainty = Uncertainty.of(estimator, Options(X, y, sample_weight=sample_weight, **options))
     sample = read_rows(X, None, sample_weight, names=user_names(uncertainty.inner))
     X = sample.X
-    unit = _target_slope(uncertainty, X)
-    chosen = select_columns(
-        "all" if features is None else features, X, *describe_columns(X), "features"
-    )
-    if features is None:
-        known = uncertainty.model.response.columns.values()
-        chosen = np.setdiff1d(
-            chosen,
-            [at for at in map(sources(uncertainty.inner).__getitem__, known) if at is not None],
-        )
+    unit, chosen = _target_slope(uncertainty, X), _chosen_columns(uncertainty, X, features)
+    unshrunk = with_effects_unshrunk(uncertainty)
     with np.errstate(all="ignore"):
-        margins = _Margins(uncertainty, sample.X, sample.weights)
+        margins = _Margins(uncertainty, X, sample.weights)
+        found: list[tuple[str, Array]] = []
         with warnings.catch_warnings(action="ignore"):  # those of X itself have just been given
-            found = [
-                effect
-                for position in chosen.tolist()
-                for effect in margins.effects(
-                    read_feature(sample.X, position), features is not None
-                )
-            ]
+            for position in chosen:
+                found += margins.effects(read_feature(X, position), asked=features is not None)
         values = unit * np.reshape([each for _, each in found], (-1, len(uncertainty.root) + 1))
-        estimates, gradients, honest = (
-            values[:, 0],
-            values[:, 1:],
-            with_effects_unshrunk(uncertainty),
-        )
-        estimates = estimates if honest.shift is None else estimates + gradients @ honest.shift
-        columns = honest.columns(estimates, honest.errors(gradients.T), confidence)
+        estimates, gradients = values[:, 0], values[:, 1:]
+        if unshrunk.shift is not None:
+            estimates = estimates + gradients @ unshrunk.shift
+        columns = unshrunk.columns(estimates, unshrunk.errors(gradients.T), confidence)
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
-    notes += [_UNSHRUNK] * (honest.shift is not None)
-    notes += [_UNDERLYING] * (not uncertainty.model.response.complete)
+    if unshrunk.shift is not None:
+        notes.append(_UNSHRUNK)
+    if not uncertainty.model.response.complete:
+        notes.append(_UNDERLYING)
     columns = {"term": np.array([name for name, _ in found], object)} | columns
-    return Report(
-        "Average marginal effects on the mean", [uncertainty.describe(confidence)], columns, notes
-    )
+    header = [uncertainty.describe(confidence)]
+    return Report("Average marginal effects on the mean", header, columns, notes)

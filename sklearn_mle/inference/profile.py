@@ -16,6 +16,7 @@ from scipy import optimize, special
 from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
+from ..compose import Unwrapped
 from ..curves.fit import restart
 from ..curves.predictor import CurvePredictor
 from ..data.columns import labels, listed
@@ -24,6 +25,7 @@ from ..fitting.newton import Penalty, minimise
 from ..fitting.problem import Data
 from ..fitting.stopping import Stopping
 from ..linalg.affine import Affine
+from ..posterior.coefficients import Posterior
 from .fitted import find_testable, terms, training_likelihood
 from .likelihood_ratio import residual_df
 
@@ -67,6 +69,38 @@ def _noise_cutoff(confidence: float, total: float, df: float) -> float:
     return optimize.brentq(lambda cutoff: coverage(cutoff) - confidence, 0, most)
 
 
+def _find_coefficient(inner: Unwrapped, model: Posterior, term: str | int, parameter: Any) -> int:
+    """Return the place of a term among the raw coefficients."""
+    known = terms(inner, model)
+    if isinstance(term, Integral) and 0 <= int(term) < inner.estimator.n_features_in_:
+        term = labels(inner.names(), [term])[0]
+    present = np.flatnonzero(model.status != "absent").tolist()
+    matches = [i for i in present if known[i][1] == term and parameter in (None, known[i][0])]
+    if not matches:
+        choices = ["{}: {}".format(*known[i]) for i in present]
+        raise ValueError(f"There is no term {term!r} (parameter={parameter!r}): {listed(choices)}.")
+    if model.status[matches[0]] == "aliased":
+        raise ValueError(f"{term!r} is aliased with other terms, so its profile is flat.")
+    return matches[0]
+
+
+def _coordinates(model: Posterior, index: int) -> tuple[Array, int, float, Array]:
+    """Return coordinates, in standard errors from the mode, of which one alone moves a coefficient.
+
+    They come as a map to the raw coefficients, the place of that one, its unit, and their bounds.
+    """
+    in_user_units = model.predictor.in_user_units
+    estimates, root = in_user_units(model.mode), in_user_units(model.root)
+    if model.bounds is None:  # so the coordinates may be rotated, and stay uncorrelated
+        rotation = np.linalg.qr(root[index][:, None], mode="complete")[0]
+        unbounded = np.full((2, len(rotation)), np.inf) * [[-1], [1]]
+        return model.root @ rotation, 0, root[index] @ rotation[:, 0], unbounded
+    errors = np.linalg.norm(root, axis=1)
+    units = np.where(errors > 0, errors, _BOUND_UNIT * (np.abs(estimates) + (estimates == 0)))
+    transform = np.linalg.inv(in_user_units(np.eye(len(units)))) * units
+    return transform, index, units[index], (model.bounds - estimates) / units
+
+
 class Profile:
     """The profile deviance of one coefficient, whose value is ``estimate + unit * distance``."""
 
@@ -74,62 +108,24 @@ class Profile:
         self, estimator: Any, X: Any, y: Any, term: str | int, parameter: Any, weight: Any
     ) -> None:
         inner, model = find_testable(estimator)
-        if np.isin(model.status, ("shrunk", "basis")).any():
+        if model.is_penalised:
             raise ValueError(
                 "A penalised fit has no profile. Refit with method='ml' and no penalty. With "
                 "Smooth or Random terms, use summary or estimate."
             )
-        known = terms(inner, model)
-        if isinstance(term, Integral) and 0 <= int(term) < inner.estimator.n_features_in_:
-            term = labels(inner.names(), [term])[0]
-        matches = [
-            index
-            for index, (owner, name) in enumerate(known)
-            if name == term and parameter in (None, owner) and model.status[index] != "absent"
-        ]
-        if not matches:
-            choices = [f"{o}: {n}" for (o, n), s in zip(known, model.status) if s != "absent"]
-            raise ValueError(
-                f"There is no term {term!r} (parameter={parameter!r}): {listed(choices)}."
-            )
-        index, predictor = matches[0], model.predictor
-        if model.status[index] == "aliased":
-            raise ValueError(f"{term!r} is aliased with other terms, so its profile is flat.")
-        estimates, root = map(predictor.in_user_units, (model.mode, model.root))
-        errors = np.linalg.norm(root, axis=1)
-        if model.bounds is None:
-            # Turn the standardised coordinates so that the first alone moves this coefficient.
-            turn = np.linalg.qr(root[index][:, None], mode="complete")[0]
-            transform, self.place, self.unit = (
-                model.root @ turn,
-                0,
-                root[index] @ turn[:, 0],
-            )
-            self.bounds = np.full((2, len(turn)), np.inf) * [[-1], [1]]
-        else:
-            units = np.where(
-                errors > 0, errors, _BOUND_UNIT * (np.abs(estimates) + (estimates == 0))
-            )
-            transform = np.linalg.inv(predictor.in_user_units(np.eye(len(units)))) * units
-            self.place, self.unit, self.bounds = (
-                index,
-                units[index],
-                (model.bounds - estimates) / units,
-            )
+        index = _find_coefficient(inner, model, term, parameter)
+        transform, self.place, self.unit, self.bounds = _coordinates(model, index)
         likelihood = training_likelihood(inner, X, y, weight)
         self.likelihood = replace(likelihood, to_raw=Affine(transform, model.mode))
-        self.estimate, self.total, self.df = (
-            estimates[index],
-            model.training.total,
-            residual_df(model),
-        )
+        self.estimate = model.predictor.in_user_units(model.mode)[index]
+        self.total, self.df = model.training.total, residual_df(model)
         if self.df and self.df > 1 and model.status[index] == "bound":
             self.df -= 1  # the fit did not count this coefficient
         self.data = Data(likelihood.rows, model.training, model.response, None, None, False)
         #: Whether the fit may have stopped on its way to infinity, where the likelihood is flat.
         self.runaway = model.status[index] == "unbounded" or not model.converged
         self.overdispersion = model.overdispersion
-        self.of_noise = known[index][0] in model.response.family.parameters[1:]
+        self.of_noise = model.owners()[index] in model.response.family.parameters[1:]
         self.least, best, _ = self._minimise(np.zeros(transform.shape[1]), self.bounds)
         self.centre = _Refit(best[self.place], 0.0, best, True)
 

@@ -27,6 +27,8 @@ _TURNS, _ALIGNED = 3, 0.9999
 _MOST_AIMED = 5000
 #: A fall of this many typical steps, on a path that was rising, is a pole.
 _POLE = 10.0
+#: A member of a batch has stayed as it was if it changed by under this share of the moved ones.
+_UNMOVED = 1e-6
 
 
 class Propagated(NamedTuple):
@@ -113,6 +115,6 @@ def is_separate(function: Function, shape: tuple[int, int]) -> bool:
         for side in (0, 1):
             moved = (positions >> bit) % 2 == side
             change = np.abs(np.nan_to_num(function(moves * moved) - centre))
-            if change[:, ~moved].max(initial=0) > _STEP**3 * change[:, moved].max(initial=0):
+            if change[:, ~moved].max(initial=0) > _UNMOVED * change[:, moved].max(initial=0):
                 return False
     return True

@@ -35,17 +35,24 @@ def _compressed(root: Array, moves: Array) -> Array:
     return root @ np.linalg.qr(moves.T)[0] if len(moves) < root.shape[1] else root
 
 
+def _cholesky_by_row(matrices: Array) -> Array:
+    """Factor the lower triangles of matrices, of shape (k, k, rows), which may be singular."""
+    roots = np.zeros_like(matrices)
+    for i in range(len(matrices)):
+        for j in range(i):
+            rest = matrices[i, j] - np.sum(roots[i, :j] * roots[j, :j], axis=0)
+            roots[i, j] = np.nan_to_num(rest / roots[j, j], posinf=0, neginf=0)
+        roots[i, i] = np.sqrt((matrices[i, i] - np.sum(roots[i, :i] ** 2, axis=0)).clip(0))
+    return roots
+
+
 class OfRows:
     """Quantities of the distribution of some coded rows."""
 
     def __init__(self, uncertainty: Uncertainty, X: Matrix, critical: float) -> None:
-        self.uncertainty, self.model, self.X, self.critical = (
-            uncertainty,
-            uncertainty.model,
-            X,
-            critical,
-        )
-        self.family, self.n_rows = self.model.response.family, X.shape[0]
+        self.uncertainty, self.critical = uncertainty, critical
+        self.model, self.family = uncertainty.model, uncertainty.model.response.family
+        self.X, self.n_rows = X, X.shape[0]
         self.count = len(self.family.parameters)
 
     def _unbiased(self, eta: Eta) -> Eta:
@@ -88,18 +95,9 @@ class OfRows:
                 products[index, index, rows] = self.uncertainty.variances(block, index)
             for i, j in combinations(indices, 2):
                 products[j, i, rows] = np.vecdot(moves[i], moves[j])
-        roots = np.zeros_like(products)
-        for i in range(self.count):  # Cholesky's steps, for all rows at once
-            for j in range(i + 1):
-                rest = products[i, j] - np.sum(roots[i, :j] * roots[j, :j], axis=0)
-                roots[i, j] = (
-                    np.sqrt(rest.clip(0))
-                    if i == j
-                    else np.nan_to_num(rest / roots[j, j], posinf=0, neginf=0)
-                )
-        return eta, centre, roots
+        return eta, centre, _cholesky_by_row(products)
 
-    def _tamed(self, moves: Array) -> Array:
+    def _damped(self, moves: Array) -> Array:
         """Make moves away from a boundary, such as infinite df, on the scale of a square root.
 
         The likelihood is level towards it, so its error there says nothing of the other side.
@@ -120,11 +118,11 @@ class OfRows:
         value = at(eta)
 
         def by_row(point: Array) -> Array:
-            moved = centre + self._tamed(np.einsum("ijn,jn->in", roots, point))
+            moved = centre + self._damped(np.einsum("ijn,jn->in", roots, point))
             return at(moved).reshape(self.n_rows, -1).T
 
         def jointly(point: Array) -> Array:
-            return at(centre + self._tamed(moves @ point)).ravel()
+            return at(centre + self._damped(moves @ point)).ravel()
 
         if value.shape[:1] == (self.n_rows,) and (separate or is_separate(by_row, eta.shape)):
             found = propagate(by_row, eta.shape, self.critical)
@@ -185,11 +183,10 @@ def of_coefficients(
     mode = model.predictor.in_user_units(model.mode)
     shape = _numbers(quantity(coefficients := _Coefficients(places, mode))).shape
     used = np.array(sorted(coefficients.read), int)
-    root = np.hstack(
-        [uncertainty.reported_root()[used], dense_columns(uncertainty.sparse_root[used])]
-    )
-    lacking = np.isnan(root).any(axis=1)
-    root = _compressed(known := np.nan_to_num(root), known)
+    of_levels = dense_columns(uncertainty.sparse_root[used])
+    root = np.hstack([uncertainty.reported_root()[used], of_levels])
+    lacking, known = np.isnan(root).any(axis=1), np.nan_to_num(root)
+    root = _compressed(known, known)
 
     def at(change: Array) -> Array:
         values = mode.copy()

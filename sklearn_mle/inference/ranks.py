@@ -16,6 +16,7 @@ from ..families import Family
 from ..families.observed import OPEN, as_intervals, check_events, record_bounds
 from ..families.tails import just_below
 
+#: An upper tail below this is computed itself, since one minus the lower would lose its digits.
 _FAR = 1e-3
 
 
@@ -65,7 +66,7 @@ def _of_totals(family: Family, mean: Array, sample: Sample) -> Ranks:
 
 
 def _tails(distribution: Distribution, y: Array) -> Array:
-    """Return P(Y <= y) and P(Y > y). The second is computed only where it would lose digits."""
+    """Return P(Y <= y) and P(Y > y)."""
     above = 1 - (below := distribution.cdf(y))
     if (far := np.flatnonzero(above < _FAR)).size:
         above[far] = distribution[far].sf(y[far])

@@ -20,6 +20,8 @@ from ..terms.base import Linearised
 _LEAST_RESIDUAL, _LEAST_INCOMPLETE = 1e-8, 0.25
 #: The constant of the best Bartlett bandwidth, and the greatest autocorrelation that it is given.
 _BARTLETT, _MOST_CORRELATION = 1.1447, 0.97
+#: The covariances that let rows depend on each other.
+_DEPENDENT = ("cluster", "HAC")
 
 
 class Robust(NamedTuple):
@@ -106,6 +108,27 @@ def _newey_west(scores: Array, lags: int) -> Array:
     return sums.T @ sums / (lags + 1)
 
 
+def _row_scores(
+    family: Family, block: Block, linearised: Linearised, root: Array, kind: str, repeats: bool
+) -> Array:
+    """Return each row's weighted score along the columns of a root."""
+    weight = block.weighted(1.0)
+    # Repeated rows are so many independent scores; any other weight scales a single one.
+    factor = np.sqrt(weight) if repeats and kind not in _DEPENDENT else weight
+    first, *others = family.derivatives(block.y, linearised.eta, 1).score
+    jacobian = linearised.jacobian_times(0, root)
+    if kind == "HC3":
+        leverage = leverages(family, block.y, linearised, root, jacobian)
+        least = _LEAST_INCOMPLETE if is_incomplete(family) else _LEAST_RESIDUAL
+        factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), least)
+    total = jacobian * (factor * first)[:, None]
+    for index, score in enumerate(others, 1):
+        change = linearised.jacobian_times(index, root)
+        used = np.flatnonzero(change) if change.ndim == 1 else slice(None)
+        total[:, used] += change[..., used] * (factor * score)[:, None]
+    return total
+
+
 def sandwich(
     model: Posterior, likelihood: Likelihood, kind: str, groups: Any, lags: int | None
 ) -> Robust:
@@ -114,33 +137,18 @@ def sandwich(
     The sandwich is Huber's (1967), with MacKinnon and White's (1985) corrections, and for a series
     Newey and West's (1987) weights. A prior's part, which no row's score shows, is added to it.
     """
-    family, predictor, training = likelihood.family, model.predictor, model.training
-    repeats, dependent = training.weighting == "frequency", kind in ("cluster", "HAC")
-    equations, rows = model.equations or [(model.mode, model.root)], likelihood.rows
-    least = _LEAST_INCOMPLETE if is_incomplete(family) else _LEAST_RESIDUAL
-    if dependent and not rows.local:
+    family, training, rows = likelihood.family, model.training, likelihood.rows
+    repeats = training.weighting == "frequency"
+    equations = model.equations or [(model.mode, model.root)]
+    if kind in _DEPENDENT and not rows.local:
         raise ValueError(f"covariance={kind!r} needs data in memory or in a memory map, not Dask.")
 
     def scores(block: Block) -> Array:
-        parts = [scores_of(block, *each) for each in equations]
+        parts = [
+            _row_scores(family, block, model.predictor.at(block.X, raw), root, kind, repeats)
+            for raw, root in equations
+        ]
         return np.hstack(parts) if model.equations else parts[0]
-
-    def scores_of(block: Block, raw: Array, root: Array) -> Array:
-        linearised = predictor.at(block.X, raw)
-        weight = block.weighted(1.0)
-        # Repeated rows are so many independent scores; any other weight scales a single one.
-        factor = np.sqrt(weight) if repeats and not dependent else weight
-        first, *others = family.derivatives(block.y, linearised.eta, 1).score
-        jacobian = linearised.jacobian_times(0, root)
-        if kind == "HC3":
-            leverage = leverages(family, block.y, linearised, root, jacobian)
-            factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), least)
-        total = jacobian * (factor * first)[:, None]
-        for index, score in enumerate(others, 1):
-            change = linearised.jacobian_times(index, root)
-            used = np.flatnonzero(change) if change.ndim == 1 else slice(None)
-            total[:, used] += change[..., used] * (factor * score)[:, None]
-        return total
 
     count = training.total if repeats else training.n_rows
     constants = len(family.parameters) - 1
@@ -164,7 +172,7 @@ def sandwich(
         meat *= count / residual_df if kind == "HC1" else 1
 
     bread = np.hstack([root for _, root in equations])
-    if np.isin(model.status, ("shrunk", "basis")).any():
+    if model.is_penalised:
         priors = [
             prior_precision(replace(likelihood, to_raw=Affine(root, raw)), place < len(equations))
             for place, (raw, root) in enumerate(equations, 1)

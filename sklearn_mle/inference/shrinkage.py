@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
+from ..terms.formula import FittedTerm
 from .grouping import group_terms
 from .uncertainty import Uncertainty
 
@@ -23,7 +24,7 @@ def with_effects_unshrunk(uncertainty: Uncertainty) -> Uncertainty:
     return replace(uncertainty, root=np.hstack([uncertainty.root, moves[:, 1:]]), shift=shift)
 
 
-def unshrunk(uncertainty: Uncertainty) -> Uncertainty:
+def with_noise_unshrunk(uncertainty: Uncertainty) -> Uncertainty:
     """Return the uncertainty as it would be without ``scale_alpha="auto"`` on plain columns."""
     inner, model = uncertainty.inner, uncertainty.model
     if getattr(inner.estimator, "scale_alpha", 0) != "auto" or "shrunk" not in model.status:
@@ -37,9 +38,8 @@ def unshrunk(uncertainty: Uncertainty) -> Uncertainty:
         df = model.effective_df - (model.root.shape[1] - len(places))
     else:
         labels = {piece.label for piece in model.formula.pieces if piece.prior == "plain"}
-        df = sum(
-            own for at, label, own, _ in model.formula.terms if at in owners and label in labels
-        )
+        fitted = (FittedTerm(*term) for term in model.formula.terms)
+        df = sum(t.effective_df for t in fitted if t.parameter in owners and t.label in labels)
     directions, triangle = np.linalg.qr(model.root[places].T)
     if not (0 < df < len(places) and triangle.diagonal().all()):
         return uncertainty

@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
+from ..compose import Unwrapped
 from ..data.columns import listed
 from ..distributions.base import check_level
 from ..families.observed import OPEN
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..report import Report
-from .fitted import find_model, terms, why_no_errors
+from .fitted import TRANSFORMED_TARGET, find_model, terms, why_no_errors
 from .grouping import Term, group_terms
 from .term_tests import TermTests
 from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_maximum, is_listed
@@ -36,6 +37,7 @@ _REDUNDANT = (
     "the raw frame with no encoder, or use OneHotEncoder(drop='first') and "
     "SplineTransformer(include_bias=False). anova and estimate work as the model is."
 )
+#: Degrees of freedom that few groups have lowered get a note if they are below this.
 _FEW_DF = 100
 _FEW_GROUPS = (
     "A coefficient that compares groups has fewer degrees of freedom than the rows give, down to "
@@ -146,6 +148,32 @@ def _exponentiated(columns: dict[str, Array]) -> dict[str, Array]:
         return columns | ratios | {"std_error": columns["std_error"] * ratios["estimate"]}
 
 
+def _arranged(
+    table: Report, inner: Unwrapped, model: Posterior, uncertainty: Uncertainty | None
+) -> Summary:
+    """Name the rows of a table of all raw coefficients, and fold those of large terms."""
+    has_row, every = is_listed(model), group_terms(inner, model)
+    shown, whole, notes = has_row.copy(), [], list(table.notes)
+    for term in every:
+        if folded := _is_folded(term, has_row):
+            shown[term.places] = False
+        if folded or term.penalised is not None:
+            whole.append(term)
+    if hidden := np.sum(has_row & ~shown):
+        notes.append(
+            f"The {hidden:,} coefficients of these terms are not printed. to_frame() has them."
+        )
+    term_table, term_notes = _term_table(whole, uncertainty)
+    parameter, names = np.array(terms(inner, model), dtype=object).T
+    notes += [*term_notes, *_status_notes(model, parameter, names, shown)]
+    factors = (term.places for term in every if len(term.places) > 1)
+    if inner.steps and any((model.status[places] == "aliased").all() for places in factors):
+        notes.append(_REDUNDANT)
+    columns = {"parameter": parameter, "term": names} | table.columns
+    rows = {name: values[has_row] for name, values in columns.items()}
+    return Summary(table.title, table.header, rows, notes, term_table, ~shown[has_row])
+
+
 def summary(
     estimator: Any,
     X: Any = None,
@@ -200,7 +228,7 @@ def summary(
     inner, model = find_model(estimator, networks=True)
     title, header, notes = type(inner.estimator).__name__, _header(model), list(model.notes)
     if inner.target_steps:
-        notes.append("These figures describe the transformed target.")
+        notes.append(TRANSFORMED_TARGET)
     if not isinstance(model, Posterior):
         notes.append("A network has no table of coefficients.")
         return Summary(title, header, dict.fromkeys(("parameter", "term", *COLUMNS), ()), notes)
@@ -218,9 +246,8 @@ def summary(
         columns = found.columns(estimate, found.coefficient_errors(), confidence, df)
         for name in ("statistic", "p_value"):
             columns[name][model.status != ""] = np.nan
-        if (fewest := df[model.status == ""].min(initial=np.inf)) < min(
-            found.df or np.inf, _FEW_DF
-        ):
+        fewest = df[model.status == ""].min(initial=np.inf)
+        if fewest < min(found.df or np.inf, _FEW_DF):
             notes.append(_FEW_GROUPS.format(fewest))
         header[-1] += f"   {found.describe(confidence)}"
     if model.residual_df:
@@ -228,22 +255,4 @@ def summary(
     if exponentiate:
         columns = _exponentiated(columns)
         notes.append(_RATIOS)
-
-    has_row, every = is_listed(model), group_terms(inner, model)
-    shown, whole = has_row.copy(), []
-    for term in every:
-        if folded := _is_folded(term, has_row):
-            shown[term.places] = False
-        whole += [term] * (folded or term.penalised is not None)
-    if hidden := np.sum(has_row & ~shown):
-        notes.append(
-            f"The {hidden:,} coefficients of these terms are not printed. to_frame() has them."
-        )
-    term_table, term_notes = _term_table(whole, found)
-    parameter, names = np.array(terms(inner, model), dtype=object).T
-    notes += [*term_notes, *_status_notes(model, parameter, names, shown)]
-    if any(len(t.places) > 1 and (model.status[t.places] == "aliased").all() for t in every):
-        notes += [_REDUNDANT] * bool(inner.steps)
-    columns = {"parameter": parameter, "term": names} | columns
-    rows = {name: values[has_row] for name, values in columns.items()}
-    return Summary(title, header, rows, notes, term_table, ~shown[has_row])
+    return _arranged(Report(title, header, columns, notes), inner, model, found)

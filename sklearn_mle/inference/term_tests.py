@@ -24,11 +24,11 @@ from .grouping import Term, group_terms
 from .uncertainty import Options, Uncertainty
 
 #: A direction is tested if it has this share of the most information, or more than its prior has.
-#: That leaves a spline its line and its three smoothest bends.
+#: That leaves a spline its line and its three smoothest curves.
 _LEAST_INFORMATION = 0.02
 #: On a scale of correlations, a singular value below this is rounding error.
 _ROUNDING = 1e-7
-#: The data say next to nothing of the roughest bend of a spline with so many coefficients.
+#: The data say next to nothing of the least smooth curve of a spline with so many coefficients.
 _WIDE_SPLINE = 6
 _REASONS = {
     "aliased": "Aliased with other terms, so adding nothing to test",
@@ -38,7 +38,7 @@ _REASONS = {
     "large": "With too many coefficients for a test in this model, or under this covariance",
     "singular": "With more coefficients than the clusters or the residuals can test",
     "chosen": "Chosen from many pairs by these same data, so without a test",
-    "rough": "Tested with their penalty in place, which is approximate and cautious",
+    "approximate": "Tested with their penalty in place, which is approximate and cautious",
 }
 
 
@@ -124,6 +124,7 @@ class TermTests:
         return moves, sizes
 
     def _plain(self, places: Array) -> Test:
+        """Return Wald's test, of the estimable contrasts if some coefficients are aliased."""
         estimates, root = self.model.mode[places], self.uncertainty.root[places]
         if not (self.model.status[places] == "aliased").any():
             return _wald(estimates, root)
@@ -145,12 +146,14 @@ class TermTests:
         return np.flatnonzero((owners != parameter) & (orthogonal | (names == "intercept")))
 
     def _penalised(self, term: Term, effective_df: float) -> Test:
+        """Return the score test of the module's docstring."""
         places, held = term.places, self._held(term.parameter)
-        if (
-            self.posterior is None
-            or (prior := _priors(self.posterior[places], term.ridges, effective_df)) is None
-        ):
-            return self._rough(places, effective_df)
+        prior = None
+        if self.posterior is not None:
+            prior = _priors(self.posterior[places], term.ridges, effective_df)
+        if prior is None:
+            return self._approximate(places, effective_df)
+        # The term's precision, given the held coefficients.
         others, sizes = _unit_rows(self.posterior[held])
         regression = np.linalg.lstsq(others.T, self.posterior[places].T)[0].T / sizes
         precision = _inverse(self.posterior[places] - regression @ self.posterior[held])
@@ -164,23 +167,24 @@ class TermTests:
         # The root's further columns are the strengths' own errors, which the score does not have.
         root = self.uncertainty.root[:, : self.posterior.shape[1]]
         root, to_scores = root[places] - regression @ root[held], directions.T @ precision
-        variance = (moves := to_scores @ root) @ moves.T - (directions.T * prior) @ directions
-        variances, axes = np.linalg.eigh(variance)
+        moves = to_scores @ root
+        variances, axes = np.linalg.eigh(moves @ moves.T - (directions.T * prior) @ directions)
         scores, variances = to_scores @ self.model.mode[places], np.maximum(variances, 0)
         return _pooled(scores, variances) if is_random else _wald(scores, axes * np.sqrt(variances))
 
-    def _rough(self, places: Array, effective_df: float) -> Test:
+    def _approximate(self, places: Array, effective_df: float) -> Test:
         """Refer the shrunk estimate to a chi-squared with more than its expected value."""
         test = _wald(self.model.mode[places], self.uncertainty.root[places])
-        return test if test.reason else Test(np.ceil(effective_df), test.statistic, "rough")
+        if test.reason:
+            return test
+        return Test(np.ceil(effective_df), test.statistic, "approximate")
 
     def _eliminated(self, term: Term, variances: Array) -> Test:
         """Test a large factor, whose levels have these variances alone, beside the dense root."""
         estimates, root = self.model.mode[term.places], self.uncertainty.root[term.places]
         if term.penalised is not None:  # each level's own score, with all else held
-            prior = (len(root) - term.penalised.effective_df) / (
-                variances.sum() + np.vdot(root, root)
-            )
+            total_variance = variances.sum() + np.vdot(root, root)
+            prior = (len(root) - term.penalised.effective_df) / total_variance
             test = _pooled(estimates / variances, np.maximum(1 / variances - prior, 0))
             return test._replace(df=test.df - 1)
         estimates, root = estimates / np.sqrt(variances), root / np.sqrt(variances)[:, None]
@@ -191,8 +195,8 @@ class TermTests:
     def test(self, term: Term) -> Test:
         """Test one term."""
         status = self.model.status[term.places]
-        for code in ("unbounded", "bound", *["shrunk"] * (term.penalised is None)):
-            if (status == code).any():
+        for code in ("unbounded", "bound", "shrunk"):
+            if code in status and (code != "shrunk" or term.penalised is None):
                 return Test(reason=code)
         if term.penalised is not None and term.label.startswith("Pair("):
             return Test(reason="chosen")
@@ -214,14 +218,11 @@ class TermTests:
         if self.uncertainty.name == "cluster" and residual_df:
             tests = [t._replace(reason="singular") if t.df > residual_df else t for t in tests]
             statistic[df > residual_df] = np.nan
-        left = self.uncertainty.coefficient_df()  # which few groups lower, for plain terms
-        left = np.array(
-            [(residual_df or np.inf) if t.penalised else left[t.places].min() for t in terms]
-        )
+        own = self.uncertainty.coefficient_df()  # which few groups lower, for plain terms
+        error_df = [(residual_df or np.inf) if t.penalised else own[t.places].min() for t in terms]
         ratio = statistic / np.maximum(df, 1)
-        p_value = np.where(
-            left < np.inf, special.fdtrc(df, left, ratio), special.chdtrc(df, statistic)
-        )
+        by_f, by_chi_squared = special.fdtrc(df, error_df, ratio), special.chdtrc(df, statistic)
+        p_value = np.where(np.isfinite(error_df), by_f, by_chi_squared)
         columns = {
             "parameter": np.array([term.parameter for term in terms], object),
             "term": np.array([term.label for term in terms], object),

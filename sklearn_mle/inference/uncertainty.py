@@ -23,6 +23,7 @@ COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
 #: A covariance matrix of more coefficients than this would take gigabytes.
 _MOST_COEFFICIENTS = 10_000
+#: Degrees of freedom that stand for infinite ones, so that Student's t serves for z too.
 _AS_GOOD_AS_NORMAL = 1e15
 
 
@@ -118,10 +119,10 @@ class Uncertainty:
 
     def coefficient_df(self) -> Array:
         """Return each coefficient's degrees of freedom, which few groups can lower."""
-        groups = self.model.group_df if self.name == "model" else None
-        return np.minimum(
-            self.df or np.inf, np.full(len(self.root), np.inf) if groups is None else groups
-        )
+        df = np.full(len(self.root), self.df or np.inf)
+        if self.name != "model" or self.model.group_df is None:
+            return df
+        return np.minimum(df, self.model.group_df)
 
     def columns(
         self, estimate: Array, error: Array, confidence: float, df: Values = None

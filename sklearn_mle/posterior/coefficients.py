@@ -64,6 +64,11 @@ class Posterior(Model):
         """The unbiased estimate of the noise, over the maximum-likelihood one."""
         return float(np.sqrt(self.training.total / self.residual_df)) if self.residual_df else 1.0
 
+    @property
+    def is_penalised(self) -> bool:
+        """Whether a ridge or a smooth's penalty has shrunk any coefficient."""
+        return bool(np.isin(self.status, ("shrunk", "basis")).any())
+
     def criteria(self, log_likelihood: Values) -> tuple[Values, Values]:
         """Return the AIC and the BIC that go with a log-likelihood."""
         count, deviance = self.effective_df, -2 * log_likelihood
