@@ -90,13 +90,9 @@ def _as_array(X: Any) -> Array:
 
 def read_rows(X: Any, y: Any, weight: Any = None, groups: Any = None, names: Any = ()) -> Sample:
     """`read_sample`, where X may be a list of dicts or None for no features, and y None."""
-    X = (
-        np.empty((len(y), 0)).view(NoFeatures)
-        if X is None and y is not None
-        else as_frame(X, names)
-    )
-    if X is None:
+    if X is None and y is None:
         raise ValueError("This needs the rows X.")
+    X = np.empty((len(y), 0)).view(NoFeatures) if X is None else as_frame(X, names)
     count = X.shape[0] if hasattr(X, "shape") else len(X)
     return read_sample(X, np.zeros(count) if y is None else y, weight, groups)
 
@@ -106,18 +102,27 @@ def read_feature(X: Any, feature: str | int, argument: str = "feature") -> Featu
     names, count = describe_columns(X)
     position = int(select_columns([feature], X, names, count, argument)[0])
     name = labels(names, [position])[0]
-    if not nw.dependencies.is_into_dataframe(X):
-        is_sparse = sparse.issparse(X)
-        column: Any = (sparse.csc_array(X) if is_sparse else _as_array(X))[:, [position]]
-        column = (column.toarray() if is_sparse else column).ravel()
-        try:
-            return Feature(position, name, "number", column.astype(float), column)
-        except (TypeError, ValueError):
-            levels, codes = np.unique(column.astype(str), return_inverse=True)
-            return Feature(position, name, "levels", codes, column, tuple(levels.tolist()))
+    read = _frame_column if nw.dependencies.is_into_dataframe(X) else _array_column
+    return read(X, position, name)
+
+
+def _array_column(X: Any, position: int, name: str) -> Feature:
+    if sparse.issparse(X):
+        column = sparse.csc_array(X)[:, [position]].toarray().ravel()
+    else:
+        column = _as_array(X)[:, position].copy()
+    try:
+        return Feature(position, name, "number", column.astype(float), column)
+    except (TypeError, ValueError):
+        levels, codes = np.unique(column.astype(str), return_inverse=True)
+        return Feature(position, name, "levels", codes, column, tuple(levels.tolist()))
+
+
+def _frame_column(X: Any, position: int, name: str) -> Feature:
     frame = nw.from_native(X, eager_only=True)[:, [position]]
-    schema, column = Schema.learn(frame.to_native()) or Schema(("number",), ((),)), frame[:, 0]
-    values, kind = schema.encode(frame.to_native()).values[:, 0], schema.kinds[0]
+    schema = Schema.learn(frame.to_native()) or Schema(("number",), ((),))
+    column, kind = frame[:, 0], schema.kinds[0]
+    values = schema.encode(frame.to_native()).values[:, 0]
     if kind in ("text", "category"):
         named = tuple("missing" if level is None else str(level) for level in schema.levels[0])
         return Feature(position, name, "levels", values.astype(int), column, named)

@@ -9,7 +9,8 @@ import numpy as np
 
 from ._extras import require
 
-_MOST_ROWS = 200
+#: The most rows that are displayed, and the letters in a line of a note.
+_MOST_ROWS, _NOTE_WIDTH = 200, 96
 
 
 def _cells(table: Mapping[str, Any]) -> list[tuple[list[str], bool]]:
@@ -18,16 +19,18 @@ def _cells(table: Mapping[str, Any]) -> list[tuple[list[str], bool]]:
     for name, column in table.items():
         values = np.asarray(column)
         text = values.dtype.kind not in "fiu"
-        shown = [
-            str(v) if text else "-" if np.isnan(v) else _number(v) for v in values[:_MOST_ROWS]
-        ]
-        if len(values):
-            cells.append(([name, *shown, *["..."] * (len(values) > _MOST_ROWS)], text))
+        shown = list(map(str if text else _number, values[:_MOST_ROWS]))
+        if len(values) > _MOST_ROWS:
+            shown.append("...")
+        if shown:
+            cells.append(([name, *shown], text))
     return cells
 
 
 def _number(value: float) -> str:
     """Return five digits, or the whole number if that is shorter than an exponent would be."""
+    if np.isnan(value):
+        return "-"
     return f"{value:.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.5g}"
 
 
@@ -91,7 +94,7 @@ class Report:
 
     def __repr__(self) -> str:
         tables = map(_lines, self._tables())
-        notes = [textwrap.fill(note, 96, subsequent_indent="  ") for note in self.notes]
+        notes = [textwrap.fill(note, _NOTE_WIDTH, subsequent_indent="  ") for note in self.notes]
         return "\n\n".join(
             "\n".join(part) for part in ([self.title, *self.header], *tables, notes) if part
         )

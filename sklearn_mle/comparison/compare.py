@@ -119,9 +119,9 @@ def compare_models(
         )
     )
     folds = {name: [next(scores) for _ in splits] for name in models}
-    shared = Pooling.of(sample, splits), _held_out_variance(sample, splits), confidence
+    pooling, variance = Pooling.of(sample, splits), _held_out_variance(sample, splits)
     rows, notes = {}, {}
-    for name in models:
-        rows[name], notes[name] = tabulate(folds[name], folds[baseline], *shared)
+    for name, own in folds.items():
+        rows[name], notes[name] = tabulate(own, folds[baseline], pooling, variance, confidence)
     levels = {"coverage": coverage, "confidence": confidence}
     return Comparison(rows, notes, baseline=baseline, n_splits=len(splits), **levels)

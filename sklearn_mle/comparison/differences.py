@@ -9,8 +9,10 @@ from .._typing import Array
 from ..data.sample import Sample
 from .folds import Split
 
-#: A row's difference is capped at this many standard deviations above the mean, once capped.
+#: A row's difference is capped at this many standard deviations above the mean. Capping lowers
+#: both of those, so it is repeated.
 _CAP, _CAPPINGS = 4.0, 20
+#: Two routes to one fit differ by up to this share of a score, which must not count as evidence.
 _ROUNDING = 1e-9
 
 
@@ -30,8 +32,8 @@ class Pooling(NamedTuple):
         """Describe some splits."""
         totals = np.array([sample.weights[test].sum() for _, test in splits])
         trained, tested = (np.concatenate(part) for part in zip(*splits))
-        # Nadeau and Bengio's correction is 1 + splits * test size / training size. Its first term
-        # is here the number of times that a row is tested, since repeats bring no new rows.
+        # Nadeau and Bengio's (2003) correction is 1 + splits * test size / training size. Its first
+        # term is here the number of times that a row is tested, since repeats bring no new rows.
         repeats = len(tested) / len(np.unique(tested))
         inflation = repeats + len(splits) * len(tested) / len(trained)
         folds = np.repeat(np.arange(len(splits)), [len(test) for _, test in splits])
@@ -65,10 +67,10 @@ class Pooling(NamedTuple):
         """
         if not (np.isfinite(values).all() and np.isfinite(baseline).all()):
             return np.full(3, np.nan)
-        # Two routes to one fit differ by rounding, which must not count as evidence.
         rounding = _ROUNDING * (self.weights @ np.abs(baseline))
         gaps = values - baseline
-        gaps *= self.weights @ np.abs(gaps) > rounding
+        if self.weights @ np.abs(gaps) <= rounding:
+            return np.zeros(3)
         mean, lower, upper = self._interval(gaps, confidence)
         lower = max(lower, self._interval(self._capped(gaps), confidence)[1])
         upper = min(upper, self._interval(-self._capped(-gaps), confidence)[2])

@@ -12,6 +12,7 @@ from ..data.sample import Sample
 #: The positions of the training rows and of the test rows.
 Split = tuple[Array, Array]
 
+#: The folds of a training part, whose residuals give a width to a model that has only a mean.
 _INNER_FOLDS = 5
 
 
@@ -27,9 +28,8 @@ def _count_units(sample: Sample) -> int:
 
 def outer_splits(sample: Sample, cv: Any, random_state: Any) -> list[Split]:
     """Return the folds on which the models are compared, without the rows of zero weight."""
-    splitter = (
-        _shuffled(sample, int(cv), random_state) if isinstance(cv, Integral) else check_cv(cv)
-    )
+    is_count = isinstance(cv, Integral)
+    splitter = _shuffled(sample, int(cv), random_state) if is_count else check_cv(cv)
     positions, kept = np.arange(len(sample.y)), sample.weights > 0
     splits = [
         (positions[train][kept[train]], positions[test][kept[test]])

@@ -68,7 +68,8 @@ def cross_val_predict_dist(
     if sample.weight is not None and not takes_weights(estimator):
         raise ValueError("sample_weight was given, but it does not reach this estimator's fit.")
     grouped = isinstance(cv, Integral) and groups is not None
-    splitter, positions = GroupKFold(cv) if grouped else check_cv(cv), np.arange(len(sample.y))
+    splitter = GroupKFold(cv) if grouped else check_cv(cv)
+    positions = np.arange(len(sample.y))
     splits = [
         (positions[train], np.sort(positions[test]))
         for train, test in splitter.split(sample.X, sample.y, sample.groups)

@@ -18,6 +18,8 @@ from .fitting import fit_copy, takes_weights
 from .folds import Split, inner_splits
 
 SCORES = ("squared_error", "log_likelihood", "crps", "coverage", "width")
+#: Student's t is given at least these degrees of freedom, so that it has a variance.
+_LEAST_DF = 2.5
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool)
     rounding = 1e-16 * (np.abs(train.y).mean(dtype=float) or 1.0)
     scale = max(np.sqrt(np.average(residual**2, weights=weight)), rounding)
     # The spread is itself an estimate, which Student's t allows for.
-    df = max(effective_size(weight), 2.5)
+    df = max(effective_size(weight), _LEAST_DF)
     return one_member(StudentT(), [prediction, np.log(scale), np.log(df)])
 
 

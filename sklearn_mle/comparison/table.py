@@ -31,9 +31,11 @@ def _verdict(differences: dict[str, Array]) -> dict[str, str]:
     """Judge by one score, since a choice among several would find too many differences."""
     for score, direction in DIRECTIONS.items():
         ends = direction * differences[score][1:]
-        if not np.isnan(ends).any():
-            verdict = "better" if ends.min() > 0 else "worse" if ends.max() < 0 else "unclear"
-            return {"judged_by": score, "verdict": verdict}
+        if np.isnan(ends).any():
+            continue
+        if ends.min() <= 0 <= ends.max():
+            return {"judged_by": score, "verdict": "unclear"}
+        return {"judged_by": score, "verdict": "better" if ends.min() > 0 else "worse"}
     return {"judged_by": "", "verdict": "not comparable"}
 
 
@@ -66,5 +68,7 @@ def tabulate(
         )
     for name, values in differences.items():
         row |= {f"{name}_{end}": v for end, v in zip(("difference", "lower", "upper"), values)}
-    row |= _verdict(differences) | ({"verdict": "baseline"} if folds is baseline else {})
+    row |= _verdict(differences)
+    if folds is baseline:
+        row["verdict"] = "baseline"
     return row, list(dict.fromkeys(notes))
