@@ -96,11 +96,8 @@ def limit_height(ax: Any, needed: Array, ends: Array) -> None:
     """Keep some values in view, but not the few ends of intervals that would flatten the rest."""
     needed, ends = (values[np.isfinite(values)] for values in (needed, ends))
     if len(ends) and len(needed):
-        trimmed = (
-            np.quantile(ends, _TRIMMED, method="higher"),
-            np.quantile(ends, 1 - _TRIMMED, method="lower"),
-        )
-        low, high = min(needed.min(), trimmed[0]), max(needed.max(), trimmed[1])
+        low = min(needed.min(), np.quantile(ends, _TRIMMED, method="higher"))
+        high = max(needed.max(), np.quantile(ends, 1 - _TRIMMED, method="lower"))
         if 0 < 2 * (high - low) < max(ends.max(), high) - min(ends.min(), low):
             ax.set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
 

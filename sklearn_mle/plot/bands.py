@@ -13,10 +13,13 @@ from ..distributions import Distribution
 from ..features import read_feature, read_rows
 from ..inference import estimate
 from .axes import jittered, limit_height, log_axis, name_levels, room_for
-from .base import Display, label, percent
+from .base import HEIGHT, WIDTH, Display, label, percent
 from .data import bounds_of, centre, grid, rows_at, some_rows, target_name
 
+#: The points along a band.
 _POINTS = 300
+#: Matplotlib's first colour, of which the bands are tints.
+_BLUE = np.array([0.12, 0.47, 0.71])
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -143,28 +146,27 @@ class PredictionBandDisplay(Display):
         ).plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
-        return 1, 1, 6.4, 4.4 + room_for(self.levels)
+        return 1, 1, WIDTH, HEIGHT + room_for(self.levels)
 
     def _draw(self, axes: list[Any]) -> None:
         (ax,) = axes
         once = len(self.x) == len(self.levels)  # each level has one interval, drawn as a box
+        draw = ax.fill_between if self.joined else ax.vlines
         # Opaque tints, since overlapping bars would add up to the darkness of a narrower band.
         for tint, (level, ends) in enumerate(self.intervals.items(), start=1):
-            color = 1 - (1 - np.array([0.12, 0.47, 0.71])) * 0.5 * tint / len(self.intervals)
+            color = 1 - (1 - _BLUE) * 0.5 * tint / len(self.intervals)
             style = {"color": color, "label": f"{percent(level)} interval", "zorder": 1}
             if once:
                 ax.bar(self.x, ends[:, 1] - ends[:, 0], bottom=ends[:, 0], **style)
             else:
-                (ax.fill_between if self.joined else ax.vlines)(self.x, *ends.T, **style)
+                draw(self.x, *ends.T, **style)
         for level, ends in self.uncertainty.items():
             name = f"{percent(level)} interval of the {self.centre_label}"
-            draw = ax.fill_between if self.joined else ax.vlines
             draw(self.x, *ends.T, color="C1", alpha=0.6, label=name, zorder=1.2)
         if self.log_x:
             log_axis(ax)
-        style = (
-            {} if self.joined else {"linestyle": "", "marker": "_", "markersize": 20 if once else 4}
-        )
+        dashes = {"linestyle": "", "marker": "_", "markersize": 20 if once else 4}
+        style = {} if self.joined else dashes
         ax.plot(self.x, self.centre, color="C0", label=self.centre_label, **style)
         if self.data is not None:
             draw_records(ax, *self.data)

@@ -11,6 +11,12 @@ from .axes import clipped, tidy_ticks
 
 #: The style of a line that shows what a right model would give.
 REFERENCE = {"color": "0.35", "linestyle": "--", "linewidth": 1, "zorder": 1.5}
+#: The style of an area that shows how far chance alone would stray from that line.
+SHADE = {"color": "0.88", "linewidth": 0}
+#: The inches of a figure with one panel.
+WIDTH, HEIGHT = 6.4, 4.4
+#: The most levels that get a panel each.
+MOST_PANELS = 12
 
 
 class Display:
@@ -26,7 +32,7 @@ class Display:
 
     def _size(self) -> tuple[int, int, float, float]:
         """Return the rows and columns of panels, and the width and height of each in inches."""
-        return 1, 1, 6.4, 4.4
+        return 1, 1, WIDTH, HEIGHT
 
     def _draw(self, axes: list[Any]) -> None:
         raise NotImplementedError
@@ -51,9 +57,8 @@ class Display:
             figure, ax = pyplot.figure(figsize=size, layout="constrained"), []
             for index in range(count):
                 shared = ax[0] if ax and self._shares_axes else None
-                ax.append(
-                    figure.add_subplot(rows, columns, index + 1, sharex=shared, sharey=shared)
-                )
+                panel = figure.add_subplot(rows, columns, index + 1, sharex=shared, sharey=shared)
+                ax.append(panel)
         axes = list(np.ravel(ax))
         if len(axes) == 1 < count and axes[0].get_subplotspec() is not None:
             axes[0].set_axis_off()
@@ -64,24 +69,25 @@ class Display:
         self._draw(axes)
         for each in axes:
             tidy_ticks(each)
-        self.ax_, self.figure_ = axes[0] if count == 1 else np.array(axes), axes[0].figure
+        self.ax_ = axes[0] if count == 1 else np.array(axes)
+        self.figure_ = axes[0].figure
         return self
 
 
 class PanelDisplay(Display):
     """A display with as many panels as its data ask for."""
 
-    def _panels(self) -> tuple[int, float, float]:
-        """Return the number of panels, and the width and height of each in inches."""
-        raise NotImplementedError
+    #: The width and height of each panel in inches, if there are several.
+    _panel_size: tuple[float, float]
 
     def _count(self) -> int:
-        return self._panels()[0]
+        raise NotImplementedError
 
     def _size(self) -> tuple[int, int, float, float]:
-        count, width, height = self._panels()
+        if (count := self._count()) == 1:
+            return super()._size()
         columns = 2 if count == 4 else min(count, 3)
-        return -(-count // columns), columns, width, height
+        return -(-count // columns), columns, *self._panel_size
 
 
 def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:
@@ -98,7 +104,9 @@ def percent(share: float) -> str:
 
 def choose_panels(kind: str | Sequence[str], known: Sequence[str]) -> list[str]:
     """Return the panels that ``kind`` asks for."""
-    kinds = list(known) if kind == "all" else [kind] if isinstance(kind, str) else list(kind)
+    if kind == "all":
+        return list(known)
+    kinds = [kind] if isinstance(kind, str) else list(kind)
     if not kinds or not set(kinds) <= set(known):
         raise ValueError(f"kind must be 'all', or one or more of {list(known)}; got {kind!r}.")
     return kinds

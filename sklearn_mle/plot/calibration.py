@@ -7,7 +7,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import stats
-from sklearn.utils import check_scalar
 
 from .._typing import Array, Values
 from ..compose import predict_dist
@@ -17,12 +16,12 @@ from ..distributions.base import check_level
 from ..features import read_feature, read_rows
 from ..inference.ranks import rank, weights_are_trials
 from .axes import name_levels, room_for
-from .base import REFERENCE, Display, choose_panels, label, percent
-from .data import centre, groups_of, short, split
+from .base import REFERENCE, SHADE, Display, choose_panels, label, percent
+from .data import centre, check_count, groups_of, short, split
 
 _PANELS = ("pit", "level", "spread", "prediction")
 _MOST_LEVELS = 20
-_CHANCE = {"color": "0.88", "linewidth": 0, "zorder": 0, "label": "95% range of chance"}
+_CHANCE = SHADE | {"zorder": 0, "label": "95% range of chance"}
 
 
 class Groups(NamedTuple):
@@ -141,8 +140,8 @@ class CalibrationDisplay(Display):
         """
         kinds = choose_panels(kind, _PANELS if feature is None else (*_PANELS[:-1], "feature"))
         check_level(coverage)
-        for name, count in (("n_bins", n_bins), ("n_groups", n_groups)):
-            check_scalar(count, name, (int, np.integer), min_val=1)
+        check_count(n_bins, "n_bins")
+        check_count(n_groups, "n_groups")
         sample = read_rows(X, y, sample_weight)
         sample = sample.take(np.flatnonzero(sample.weights))
         ranks, distribution = rank(estimator, sample), predict_dist(estimator, sample.X)
@@ -158,7 +157,8 @@ class CalibrationDisplay(Display):
         covered, middle = ranks.covered(coverage), centre(estimator, sample.X, distribution)[0]
         by_column: dict[str, Any] = {}
         if feature is not None:
-            groups = groups_of(column := read_feature(sample.X, feature), n_groups, _MOST_LEVELS)
+            column = read_feature(sample.X, feature)
+            groups = groups_of(column, n_groups, _MOST_LEVELS)
             found = _coverages(list(groups), groups.values(), covered, weight)
             by_column = {"by_feature": found, "feature": column.name}
         return cls(
@@ -175,11 +175,9 @@ class CalibrationDisplay(Display):
 
     def _size(self) -> tuple[int, int, float, float]:
         room = 0 if self.by_feature is None else room_for(self.by_feature.value.tolist())
-        return (
-            (2, 2, 4.0, 3.1 + room / 2)
-            if len(self.kinds) == 4
-            else (1, len(self.kinds), 4.2, 3.6 + room)
-        )
+        if len(self.kinds) == 4:
+            return 2, 2, 4.0, 3.1 + room / 2
+        return 1, len(self.kinds), 4.2, 3.6 + room
 
     def _draw(self, axes: list[Any]) -> None:
         for kind, ax in zip(self.kinds, axes):
@@ -217,7 +215,6 @@ class CalibrationDisplay(Display):
         ax.axhline(self.coverage, **REFERENCE)
         least = min(low.min(), groups.coverage.min())
         ax.set_ylim(least - 0.1, 1.02)
-        name_levels(
-            ax, groups.value.tolist() if is_named else [short(value, 4) for value in groups.value]
-        )
+        names = groups.value.tolist() if is_named else [short(value, 4) for value in groups.value]
+        name_levels(ax, names)
         label(ax, name, f"Share in {percent(self.coverage)} interval")

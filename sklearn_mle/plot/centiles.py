@@ -1,6 +1,6 @@
 """Centile curves, as on a growth chart."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,10 +13,8 @@ from ..data.schema import as_frame
 from ..features import read_feature, read_rows
 from .axes import limit_height
 from .bands import draw_records
-from .base import PanelDisplay, label
+from .base import MOST_PANELS, PanelDisplay, label
 from .data import bounds_of, commonest, grid, rows_at, some_rows, take, target_name
-
-_MOST_PANELS = 12
 
 
 def _typical_row(X: Any) -> Any:
@@ -32,6 +30,17 @@ def _typical_row(X: Any) -> Any:
             code = np.sort(column.values)[[known // 2]]
         row = column.written(row, code)
     return row
+
+
+def _panels(X: Any, row: Any, by: str | int | None) -> Iterator[tuple[str, Any, Array]]:
+    """Yield each panel's title, the row at which it holds the other columns, and its rows of X."""
+    if by is None:
+        yield "", row, np.arange(np.shape(X)[0])
+        return
+    group = read_feature(X, by, "by").as_levels()
+    for code in commonest(group, MOST_PANELS):
+        held = rows_at(row, [group], [np.array([code])])
+        yield f"{group.name}: {group.levels[code]}", held, np.flatnonzero(group.values == code)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -62,6 +71,7 @@ class CentileDisplay(PanelDisplay):
     x_label: str
     y_label: str
     _shares_axes = True
+    _panel_size = (4.6, 3.9)
 
     @classmethod
     def from_estimator(
@@ -111,37 +121,24 @@ class CentileDisplay(PanelDisplay):
                 f"Centile curves need a feature of numbers or dates, but {along.name!r} holds "
                 "levels. Pass it as by=, or use PredictionBandDisplay."
             )
-        row = (
-            _typical_row(sample.X)
-            if reference is None
-            else as_frame(reference, getattr(X, "columns", ()))
-        )
-        panels = {"": (row, np.arange(len(sample.y)))}
-        if by is not None:
-            group = read_feature(sample.X, by, "by").as_levels()
-            panels = {
-                f"{group.name}: {group.levels[code]}": (
-                    rows_at(row, [group], [np.array([code])]),
-                    np.flatnonzero(group.values == code),
-                )
-                for code in commonest(group, _MOST_PANELS)
-            }
+        if reference is None:
+            row = _typical_row(sample.X)
+        else:
+            row = as_frame(reference, getattr(X, "columns", ()))
         curves, data = {}, {}
         drawn = some_rows(len(sample.y), subsample, random_state)
-        for title, (start, rows) in panels.items():
+        for title, held, rows in _panels(sample.X, row, by):
             x = grid(along, rows=rows)
-            curves[title] = (
-                along.shown(x),
-                predict_dist(estimator, rows_at(start, [along], [x])).ppf(levels),
-            )
+            quantiles = predict_dist(estimator, rows_at(held, [along], [x])).ppf(levels)
+            curves[title] = along.shown(x), quantiles
             if y is not None:
                 rows = np.intersect1d(rows, drawn)
                 data[title] = along.shown(along.values[rows]), bounds_of(estimator, sample.y[rows])
         names = {"x_label": along.name, "y_label": target_name(y)}
         return cls(levels=levels, curves=curves, data=data, **names).plot(ax)
 
-    def _panels(self) -> tuple[int, float, float]:
-        return (1, 6.4, 4.4) if len(self.curves) == 1 else (len(self.curves), 4.6, 3.9)
+    def _count(self) -> int:
+        return len(self.curves)
 
     def _draw(self, axes: list[Any]) -> None:
         for ax, (title, (x, quantiles)) in zip(axes, self.curves.items()):
@@ -159,11 +156,10 @@ class CentileDisplay(PanelDisplay):
             self._name_curves(ax, x[-1], quantiles[-1])
 
     def _name_curves(self, ax: Any, x: Any, ends: Array) -> None:
-        """Write each level at its curve's end, the outer ones first, wherever there is room."""
+        """Write each level at its curve's end if there is room: the median, then the outermost."""
         room, written = 0.03 * np.ptp(ax.get_ylim()), list[float]()
-        for level, end in sorted(
-            zip(self.levels, ends), key=lambda pair: -(abs(pair[0] - 0.5) or 1)
-        ):
+        ranked = sorted(zip(self.levels, ends), key=lambda pair: -(abs(pair[0] - 0.5) or 1))
+        for level, end in ranked:
             if all(abs(end - other) > room for other in written):
                 style = {"textcoords": "offset points", "va": "center", "fontsize": "x-small"}
                 ax.annotate(f"{100 * level:g}", (x, end), (3, 0), color="C0", **style)

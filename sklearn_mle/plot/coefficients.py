@@ -5,22 +5,22 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_scalar
 
 from .._typing import Array
 from ..inference import summary
 from .axes import clipped, log_axis
 from .base import Display, draw_intervals, label, percent
+from .data import check_count
 
 
 def _clearest(columns: dict[str, Array], rows: Array, most: int, ratios: bool) -> Array:
     """Return some rows, or if they are many, those furthest from no effect, the highest first."""
     if len(rows) <= most:
         return rows
+    estimate, upper = columns["estimate"][rows], columns["upper"][rows]
     with np.errstate(all="ignore"):
-        estimate, upper = (
-            np.log(columns[n][rows]) if ratios else columns[n][rows] for n in ("estimate", "upper")
-        )
+        if ratios:
+            estimate, upper = np.log(estimate), np.log(upper)
         clarity = np.nan_to_num(np.abs(estimate) / (upper - estimate), posinf=0)
     kept = np.lexsort([-np.abs(estimate), -clarity])[:most]
     return rows[kept[np.argsort(-estimate[kept])]]
@@ -97,7 +97,7 @@ class CoefficientDisplay(Display):
         -------
         CoefficientDisplay
         """
-        check_scalar(max_terms, "max_terms", (int, np.integer), min_val=1)
+        check_count(max_terms, "max_terms")
         columns = summary(
             estimator, X, y, confidence=confidence, exponentiate=exponentiate, **options
         ).columns
@@ -115,9 +115,8 @@ class CoefficientDisplay(Display):
         )
         chosen = {name: values[order] for name, values in columns.items()}
         counts = {owner: len(own) for owner, own in panels.items()}
-        return cls(columns=chosen, confidence=confidence, counts=counts, ratios=exponentiate).plot(
-            ax
-        )
+        display = cls(columns=chosen, confidence=confidence, counts=counts, ratios=exponentiate)
+        return display.plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
         counts = np.unique(self.columns["parameter"], return_counts=True)[1]
@@ -127,8 +126,8 @@ class CoefficientDisplay(Display):
     def _draw(self, axes: list[Any]) -> None:
         for parameter, ax in zip(dict.fromkeys(self.columns["parameter"]), axes):
             rows = self.columns["parameter"] == parameter
-            names = ("term", "estimate", "lower", "upper")
-            draw_intervals(ax, *(self.columns[name][rows] for name in names), null=self.ratios)
+            values = (self.columns[name][rows] for name in ("term", "estimate", "lower", "upper"))
+            draw_intervals(ax, *values, null=1 if self.ratios else 0)
             if self.ratios:
                 log_axis(ax)
             shown, count = rows.sum(), self.counts.get(parameter, 0)

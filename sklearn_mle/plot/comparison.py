@@ -87,12 +87,8 @@ class ComparisonDisplay(Display):
 
     def _size(self) -> tuple[int, int, float, float]:
         names, count = self.comparison.columns["model"], len(self.kinds)
-        return (
-            1,
-            count,
-            3.8 + 0.08 * max(len(str(n)) for n in names) / count,
-            1.3 + 0.35 * len(names),
-        )
+        longest = max(len(str(name)) for name in names)
+        return 1, count, 3.8 + 0.08 * longest / count, 1.3 + 0.35 * len(names)
 
     def _draw(self, axes: list[Any]) -> None:
         columns, confidence = self.comparison.columns, percent(self.comparison.confidence)

@@ -16,6 +16,11 @@ from ..features import Feature
 POINTS = 200
 
 
+def check_count(count: int, name: str) -> None:
+    """Refuse a count that is not a whole number above zero."""
+    check_scalar(count, name, (int, np.integer), min_val=1)
+
+
 def take(X: Any, rows: Array) -> Any:
     """Return some rows of X, in its own container."""
     return Sample(X, np.zeros(np.shape(X)[0]), None, None).take(rows).X
@@ -28,7 +33,8 @@ def grid(
 
     Whole numbers may be codes, between which a pipeline is not defined, so they keep their own.
     """
-    known = np.unique((values := feature.values[rows])[~np.isnan(values)])
+    values = feature.values[rows]
+    known = np.unique(values[~np.isnan(values)])
     if not len(known):
         raise ValueError(f"The column {feature.name!r} has no values in these rows.")
     even = (np.geomspace if log else np.linspace)(known[0], known[-1], count)
@@ -117,8 +123,8 @@ def centre(estimator: Any, X: Any, distribution: Distribution | None = None) -> 
 
 def some_rows(count: int, subsample: int | None, random_state: Any) -> Array:
     """Return the positions of at most ``subsample`` rows."""
-    if subsample is None or count <= check_scalar(
-        subsample, "subsample", (int, np.integer), min_val=1
-    ):
+    if subsample is not None:
+        check_count(subsample, "subsample")
+    if subsample is None or count <= subsample:
         return np.arange(count)
     return np.sort(check_random_state(random_state).choice(count, subsample, replace=False))

@@ -7,11 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_scalar
 
 from ..data.columns import listed
 from ..distributions.base import check_level
-from ..features import read_rows
+from ..features import Feature, read_rows
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
 from .axes import (
@@ -24,7 +23,7 @@ from .axes import (
     shorten_numbers,
 )
 from .base import REFERENCE, PanelDisplay, draw_intervals, label
-from .data import some_rows, take
+from .data import check_count, some_rows
 from .term_effects import Effect, TermEffects
 
 #: Effects are averaged over at most so many rows, and so many of those are marked.
@@ -33,9 +32,31 @@ _ROWS, _MARKS = 5000, 400
 _VANISHED = 1e-3
 #: More levels than this are sorted by their effects.
 _FEW_LEVELS = 7
+#: The days of a cycle whose axis names the weekdays.
 _WEEK = 7
 #: The letters in a line of a title.
 _TITLE = 34
+
+
+def _stride(feature: Feature) -> int:
+    """Return the step between the rows that are marked."""
+    return len(feature.values) // _MARKS + 1
+
+
+def _level_names(effect: Effect, axis: int) -> list[str]:
+    return [effect.features[axis].levels[code] for code in effect.grids[axis]]
+
+
+def _title(effect: Effect) -> str:
+    """Return a term's label, and what part of it is drawn if that is not all."""
+    title, axes = textwrap.fill(effect.label, _TITLE), list(zip(effect.features, effect.grids))
+    for feature, codes in axes:
+        if len(codes) < len(feature.levels):
+            return f"{title}\nthe {len(codes)} commonest of {len(feature.levels)} levels"
+    for feature, values in axes:
+        if feature.kind != "levels" and values[-1] < np.nanmax(feature.values):
+            return f"{title}\nits first cycle"
+    return title
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -63,6 +84,7 @@ class EffectDisplay(PanelDisplay):
 
     effects: list[Effect]
     y_label: str
+    _panel_size = (4.5, 3.3)
 
     @classmethod
     def from_estimator(
@@ -105,7 +127,7 @@ class EffectDisplay(PanelDisplay):
         EffectDisplay
         """
         check_level(confidence, "confidence")
-        check_scalar(max_terms, "max_terms", (int, np.integer), min_val=1)
+        check_count(max_terms, "max_terms")
         uncertainty = Uncertainty.of(estimator, Options(X, y, **options))
         family = uncertainty.model.response.family
         if parameter not in (None, *family.parameters):
@@ -119,8 +141,8 @@ class EffectDisplay(PanelDisplay):
                 f"{name!r} has no terms in X's columns to plot. For a curve, use "
                 "PredictionBandDisplay, or estimate for its band."
             )
-        X, count = (sample := read_rows(X, None)).X, len(sample.y)
-        found = TermEffects(uncertainty, take(X, some_rows(count, _ROWS, 0)), index)
+        sample = read_rows(X, None)
+        found = TermEffects(uncertainty, sample.take(some_rows(len(sample.y), _ROWS, 0)).X, index)
         strengths = {term.label: found.strength(term) for term in own}
         if terms is None:
             own = [t for t in own if strengths[t.label] >= _VANISHED * max(strengths.values())]
@@ -135,8 +157,8 @@ class EffectDisplay(PanelDisplay):
         link = "" if family.links[index] == "identity" else f"{family.links[index]} "
         return cls(effects=effects, y_label=f"Effect on {link}{name}").plot(ax)
 
-    def _panels(self) -> tuple[int, float, float]:
-        return (1, 6.4, 4.4) if len(self.effects) == 1 else (len(self.effects), 4.5, 3.3)
+    def _count(self) -> int:
+        return len(self.effects)
 
     def _draw(self, axes: list[Any]) -> None:
         for effect, ax in zip(self.effects, axes):
@@ -147,55 +169,40 @@ class EffectDisplay(PanelDisplay):
                 self._draw_curves(ax, effect)
             else:
                 self._draw_surface(ax, effect)
-            left_out = [
-                f"\nthe {len(codes)} commonest of {len(feature.levels)} levels"
-                for feature, codes in zip(effect.features, effect.grids)
-                if len(codes) < len(feature.levels)
-            ]
-            left_out += [
-                "\nits first cycle"
-                for feature, values in zip(effect.features, effect.grids)
-                if feature.kind != "levels" and values[-1] < np.nanmax(feature.values)
-            ]
-            label(ax, title=textwrap.fill(effect.label, _TITLE) + "".join(left_out[:1]))
+            label(ax, title=_title(effect))
 
     def _draw_levels(self, ax: Any, effect: Effect) -> None:
-        names = np.array(
-            clipped([effect.features[0].levels[code] for code in effect.grids[0]], LONGEST_LEVEL)
-        )
+        names = np.array(clipped(_level_names(effect, 0), LONGEST_LEVEL))
         order = np.argsort(-effect.values) if len(names) > _FEW_LEVELS else slice(None)
-        draw_intervals(
-            ax, *(each[order] for each in (names, effect.values, effect.lower, effect.upper))
-        )
+        columns = names, effect.values, effect.lower, effect.upper
+        draw_intervals(ax, *(column[order] for column in columns))
         label(ax, self.y_label)
 
     def _draw_curves(self, ax: Any, effect: Effect) -> None:
-        (along, *by), x, lines, shown = effect.features, effect.grids[0], [], []
-        columns = [
-            each.reshape(len(x), -1).T for each in (effect.values, effect.lower, effect.upper)
-        ]
-        for place, (values, lower, upper) in enumerate(zip(*columns)):
+        (along, *by), x = effect.features, effect.grids[0]
+        curves = np.array([effect.values, effect.lower, effect.upper]).reshape(3, len(x), -1)
+        lines, shown = [], []
+        for place, (values, lower, upper) in enumerate(np.moveaxis(curves, -1, 0)):
             seen = along.values[by[0].values == effect.grids[1][place]] if by else along.values
             if np.nanmax(along.values) > x[-1]:  # of a cycle, whose rows lie in later ones too
                 seen = x
             inside = (x >= np.fmin.reduce(seen)) & (x <= np.fmax.reduce(seen))
-            lines += ax.plot(at := along.shown(x[inside]), values[inside], linewidth=2)
+            at = along.shown(x[inside])
+            lines += ax.plot(at, values[inside], linewidth=2)
             ax.fill_between(at, lower[inside], upper[inside], color=f"C{place}", alpha=0.2, lw=0)
             shown.append(np.array([values, lower, upper])[:, inside])
         limit_height(ax, *np.split(np.hstack(shown), [1]))
-        marks = along.shown(along.values[along.values <= x[-1]][:: len(along.values) // _MARKS + 1])
+        marks = along.shown(along.values[along.values <= x[-1]][:: _stride(along)])
         style = {"color": "0.3", "alpha": 0.3, "transform": ax.get_xaxis_transform()}
         ax.plot(marks, np.full(len(marks), 0.015), "|", **style)
         ax.axhline(0, **REFERENCE)
-        if along.kind == "date" and x[-1] - x[0] == _WEEK < np.ptp(
-            along.values[~np.isnan(along.values)]
-        ):
+        span = np.nanmax(along.values) - np.nanmin(along.values)
+        if along.kind == "date" and x[-1] - x[0] == _WEEK < span:
             name_weekdays(ax)
         if by:
-            ax.set_ylim(
-                top=ax.get_ylim()[1] + 0.08 * len(lines) * np.ptp(ax.get_ylim())
-            )  # its room
-            legend(ax, lines, [by[0].levels[code] for code in effect.grids[1]], by[0].name)
+            bottom, top = ax.get_ylim()
+            ax.set_ylim(top=top + 0.08 * len(lines) * (top - bottom))  # room for the legend
+            legend(ax, lines, _level_names(effect, 1), by[0].name)
         label(ax, along.name, self.y_label)
 
     def _draw_surface(self, ax: Any, effect: Effect) -> None:
@@ -203,15 +210,13 @@ class EffectDisplay(PanelDisplay):
         style = {"cmap": "RdBu_r", "vmin": -size, "vmax": size}
         if up.kind == "levels":
             image = ax.imshow(effect.values.T, aspect="auto", **style)
-            name_levels(ax, [across.levels[code] for code in effect.grids[0]])
-            names = clipped([up.levels[code] for code in effect.grids[1]], LONGEST_LEVEL)
+            name_levels(ax, _level_names(effect, 0))
+            names = clipped(_level_names(effect, 1), LONGEST_LEVEL)
             ax.set_yticks(range(len(names)), names, parse_math=False, fontsize="small")
         else:
             x, y = across.shown(effect.grids[0]), up.shown(effect.grids[1])
             image = ax.contourf(x, y, effect.values.T, 12, **style)
-            marks = (
-                each.shown(each.values[:: len(each.values) // _MARKS + 1]) for each in (across, up)
-            )
+            marks = (each.shown(each.values[:: _stride(each)]) for each in (across, up))
             ax.plot(*marks, ".", color="0.2", alpha=0.4, markersize=2, scalex=False, scaley=False)
             ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
         bar = ax.figure.colorbar(image, ax=ax)

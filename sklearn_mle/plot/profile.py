@@ -10,7 +10,7 @@ from scipy import special
 from .._typing import Array
 from ..distributions.base import check_level
 from ..inference.profile import Profile
-from .base import REFERENCE, Display, label, percent
+from .base import REFERENCE, SHADE, Display, label, percent
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -89,7 +89,7 @@ class ProfileDisplay(Display):
     def _draw(self, axes: list[Any]) -> None:
         (ax,) = axes
         name = "{} interval: {:.4g} to {:.4g}".format(percent(self.confidence), *self.interval)
-        ax.axvspan(*np.clip(self.interval, *self.values[[0, -1]]), color="0.88", lw=0, label=name)
+        ax.axvspan(*np.clip(self.interval, *self.values[[0, -1]]), label=name, **SHADE)
         ax.axhline(self.cutoff or special.chdtri(1, 1 - self.confidence), **REFERENCE)
         ax.plot(self.values, self.deviance, color="C0", linewidth=2)
         ax.legend(loc="upper center", framealpha=1)

@@ -13,7 +13,7 @@ from .._typing import Array
 from ..features import read_feature, read_rows
 from ..inference.ranks import quantile_residuals
 from .axes import jittered, name_levels, room_for
-from .base import REFERENCE, Display, choose_panels, label
+from .base import REFERENCE, SHADE, Display, choose_panels, label
 from .data import centre, some_rows
 
 POINT_STYLE = {"s": 9, "color": "C0", "alpha": 0.7, "linewidth": 0}
@@ -114,9 +114,8 @@ class ResidualDisplay(Display):
             return cls(residuals=residuals, x=x, x_label=f"Predicted {name}", kinds=kinds).plot(ax)
         column = read_feature(X, feature)
         x, levels = column.shown(column.values), column.levels
-        return cls(residuals=residuals, x=x, x_label=column.name, kinds=kinds, levels=levels).plot(
-            ax
-        )
+        display = cls(residuals=residuals, x=x, x_label=column.name, kinds=kinds, levels=levels)
+        return display.plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
         return 1, len(self.kinds), 4.4 + 0.05 * len(self.levels[:30]), 3.8 + room_for(self.levels)
@@ -127,14 +126,14 @@ class ResidualDisplay(Display):
 
     def _draw_quantiles(self, ax: Any) -> None:
         expected, chance = normal_order(len(self.residuals))
-        ax.fill_between(expected, *chance, color="0.88", lw=0, label="95% range of each point")
+        ax.fill_between(expected, *chance, label="95% range of each point", **SHADE)
         ax.plot(expected[[0, -1]], expected[[0, -1]], **REFERENCE)
         ax.scatter(expected, np.sort(self.residuals), **POINT_STYLE)
         ax.legend(loc="upper left", frameon=False, fontsize="small")
         label(ax, "Normal quantile", "Quantile residual")
 
     def _draw_scatter(self, ax: Any) -> None:
-        ax.axhspan(*stats.norm.interval(0.95), color="0.88", lw=0, label="95% of rows")
+        ax.axhspan(*stats.norm.interval(0.95), label="95% of rows", **SHADE)
         ax.axhline(0, **REFERENCE)
         ax.scatter(jittered(self.x) if self.levels else self.x, self.residuals, **POINT_STYLE)
         if self.levels:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from .._typing import Array
 from ..compose import predict_dist, unwrap
 from ..data.schema import as_frame
+from ..distributions import Distribution
 from ..features import read_feature
 from ..inference import estimate
 from ..inference.grouping import user_names
@@ -23,6 +24,16 @@ _KINDS = {
     "cumulative_hazard": ("cumulative_hazard", "Cumulative hazard"),
 }
 _MOST_CURVES, _POINTS = 10, 60
+#: The default times run between these quantiles.
+_FIRST_LEVEL, _LAST_LEVEL = 1e-3, 0.9
+
+
+def _default_times(distribution: Distribution, kind: str) -> Array:
+    first, last = distribution.ppf(_FIRST_LEVEL).min(), distribution.ppf(_LAST_LEVEL).max()
+    times = np.linspace(first, last, _POINTS)
+    if kind == "hazard":  # which may start at infinity
+        times = times[1:]
+    return np.unique(times.round()) if distribution.kind == "discrete" else times
 
 
 def _row_names(X: Any) -> list[str]:
@@ -106,11 +117,7 @@ class SurvivalDisplay(Display):
             raise ValueError(f"names must have one entry for each of the {count} rows.")
         distribution, (method, y_label) = predict_dist(estimator, X), _KINDS[kind]
         if times is None:
-            first, last = distribution.ppf(1e-3).min(), distribution.ppf(0.9).max()
-            times = np.linspace(first, last, _POINTS)[
-                kind == "hazard" :
-            ]  # which may start at infinity
-            times = np.unique(times.round()) if distribution.kind == "discrete" else times
+            times = _default_times(distribution, kind)
         times = np.sort(np.ravel(times).astype(float))
 
         def of_rows(rows: Any) -> Array:
@@ -120,14 +127,9 @@ class SurvivalDisplay(Display):
             curves, bands = of_rows(distribution), None
         else:
             columns = estimate(estimator, X, of_rows, confidence).columns
-            found = np.reshape(
-                [columns[name] for name in ("estimate", "lower", "upper")], (3, count, -1)
-            )
-            curves, bands, y_label = (
-                found[0],
-                found[1:],
-                f"{y_label}, with {percent(confidence)} band",
-            )
+            curves = columns["estimate"].reshape(count, -1)
+            bands = np.reshape([columns["lower"], columns["upper"]], (2, count, -1))
+            y_label = f"{y_label}, with {percent(confidence)} band"
         names = _row_names(X) if names is None else list(names)
         return cls(times=times, curves=curves, bands=bands, names=names, y_label=y_label).plot(ax)
 

@@ -40,10 +40,12 @@ class TermEffects:
 
     def __init__(self, uncertainty: Uncertainty, X: Any, index: int) -> None:
         self.uncertainty, self.model, self.inner = uncertainty, uncertainty.model, uncertainty.inner
-        self.X, self.features, self.index = X, self.inner.features(X), index
-        self.rows, self.sources = self._linearised(self.features), sources(self.inner)
-        self.given = user_names(self.inner)
-        self.average = self._gradients(self.rows, np.full((count := np.shape(X)[0], 1), 1 / count))
+        self.X, self.index = X, index
+        self.given, self.sources = user_names(self.inner), sources(self.inner)
+        self.features = self.inner.features(X)
+        self.rows, count = self._linearised(self.features), np.shape(X)[0]
+        #: The gradient of the parameter's average over the rows, as a column.
+        self.average = self._gradients(self.rows, np.full((count, 1), 1 / count))
 
     def _linearised(self, features: Any) -> Linearised:
         return linearised(self.model, self.inner.estimator._checked(features))
@@ -75,10 +77,8 @@ class TermEffects:
             for factor in factors_of(piece.functions)
             if piece.label == term.label and factor.column == column
         ]
-        if (
-            any(isinstance(factor, Levels) for factor in factors)
-            or len(np.unique(feature.values)) <= 2
-        ):
+        is_binary = len(np.unique(feature.values)) <= 2
+        if is_binary or any(isinstance(factor, Levels) for factor in factors):
             return feature.as_levels(), None
         periods = [factor.period for factor in factors if getattr(factor, "period", None)]
         return feature, max(periods, default=None)
@@ -87,13 +87,9 @@ class TermEffects:
         """Return a term's effect along the user's columns, or else along the estimator's own."""
         places: Any = [self.sources[column] for column in term.columns]
         known = None not in places
-        X, columns = (
-            self.X if known else self.features,
-            dict(zip(places if known else term.columns, term.columns)),
-        )
-        axes = [
-            self._axis(term, column, read_feature(X, place)) for place, column in columns.items()
-        ]
+        X, places = (self.X, places) if known else (self.features, term.columns)
+        columns = dict(zip(places, term.columns))
+        axes = [self._axis(term, column, read_feature(X, at)) for at, column in columns.items()]
         axes.sort(key=lambda axis: axis[0].kind == "levels")
         features = [feature for feature, _ in axes[:2]]
         is_surface = len(features) == 2 and features[1].kind != "levels"
@@ -108,18 +104,16 @@ class TermEffects:
             rows = rows_at(X, features, points)
             block = self._linearised(self.inner.features(rows) if known else rows)
         values = self._values(block, term)
-        margin = np.full(len(values), np.nan)
-        if not is_surface:
-            contrasts = np.zeros((len(self.average), len(values)))
-            contrasts[term.places] = (self._gradients(block, np.eye(len(values))) - self.average)[
-                term.places
-            ]
-            margin = self.uncertainty.critical(confidence) * self.uncertainty.errors(contrasts)
-        shaped = (
-            each.reshape(list(map(len, grids)))
-            for each in (values, values - margin, values + margin)
-        )
-        return Effect(label, self.strength(term), features, grids, *shaped)
+        margin = np.nan if is_surface else self._margin(block, term, len(values), confidence)
+        curves = np.reshape([values, values - margin, values + margin], (3, *map(len, grids)))
+        return Effect(label, self.strength(term), features, grids, *curves)
+
+    def _margin(self, points: Linearised, term: Term, count: int, confidence: float) -> Array:
+        """Return half the width of the interval of a term's effect, at each of so many points."""
+        gradients = self._gradients(points, np.eye(count)) - self.average
+        contrasts = np.zeros_like(gradients)
+        contrasts[term.places] = gradients[term.places]
+        return self.uncertainty.critical(confidence) * self.uncertainty.errors(contrasts)
 
 
 def _grid(feature: Feature, period: float | None, most_levels: int, count: int) -> Array:

@@ -5,15 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils import check_scalar
 
 from .._typing import Array
 from ..features import read_feature
-from .base import REFERENCE, PanelDisplay, label
-from .data import groups_of
+from .base import MOST_PANELS, REFERENCE, SHADE, PanelDisplay, label
+from .data import check_count, groups_of
 from .residuals import POINT_STYLE, normal_order, read_residuals
 
-_MOST_PANELS = 12
 #: The view holds the band up to this normal quantile, and this share of the deviations.
 _REACH, _SHOWN = 2.5, 0.98
 
@@ -42,6 +40,7 @@ class WormDisplay(PanelDisplay):
 
     residuals: dict[str, Array]
     _shares_axes = True
+    _panel_size = (3.8, 2.9)
 
     @classmethod
     def from_estimator(
@@ -73,32 +72,29 @@ class WormDisplay(PanelDisplay):
         -------
         WormDisplay
         """
-        check_scalar(n_groups, "n_groups", (int, np.integer), min_val=1)
+        check_count(n_groups, "n_groups")
         X, residuals = read_residuals(estimator, X, y, sample_weight, subsample, random_state)
         if feature is None:
             return cls(residuals={"": residuals}).plot(ax)
         column = read_feature(X, feature)
-        groups = groups_of(column, n_groups, _MOST_PANELS).items()
-        return cls(
-            residuals={f"{column.name}: {name}": residuals[rows] for name, rows in groups}
-        ).plot(ax)
+        groups = groups_of(column, n_groups, MOST_PANELS).items()
+        panels = {f"{column.name}: {name}": residuals[rows] for name, rows in groups}
+        return cls(residuals=panels).plot(ax)
 
-    def _panels(self) -> tuple[int, float, float]:
-        return (1, 6.4, 4.4) if len(self.residuals) == 1 else (len(self.residuals), 3.8, 2.9)
+    def _count(self) -> int:
+        return len(self.residuals)
 
     def _draw(self, axes: list[Any]) -> None:
         heights = []
         for ax, (title, residuals) in zip(axes, self.residuals.items()):
             expected, chance = normal_order(len(residuals))
             deviations, band = np.sort(residuals) - expected, chance - expected
-            ax.fill_between(expected, *band, color="0.88", lw=0, label="95% range of each point")
+            ax.fill_between(expected, *band, label="95% range of each point", **SHADE)
             ax.axhline(0, **REFERENCE)
             ax.scatter(expected, deviations, **POINT_STYLE)
             label(ax, "Normal quantile", "Deviation", title)
-            heights += [
-                band[1, np.abs(expected) < _REACH].max(),
-                np.quantile(np.abs(deviations), _SHOWN),
-            ]
+            heights.append(band[1, np.abs(expected) < _REACH].max())
+            heights.append(np.quantile(np.abs(deviations), _SHOWN))
         for ax in axes:
             ax.set_ylim(-1.5 * max(heights), 1.5 * max(heights))
         axes[0].legend(loc="upper center", frameon=False, fontsize="small")
