@@ -24,12 +24,7 @@ from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import inverse_root
 from .global_search import global_search
-from .least_squares import (
-    Squares,
-    determined_root,
-    fit_squares,
-    undetermined,
-)
+from .least_squares import Squares, determined_root, fit_squares, undetermined
 from .posterior import CurvePosterior
 from .predictor import CurvePredictor, read_only
 from .start import NORMAL_MAD, Proposals, find_starts, without_outliers
@@ -60,9 +55,11 @@ class CurveFit:
         self.family, self.count = data.response.recorded, len(start)
         self.block = block = data.rows.sum(lambda block: block)  # they are undivided
         self.likelihood = Likelihood(self.family, curve, data.rows, Affine(np.eye(curve.size)))
+        #: The constants that turn out to have no finite estimate.
         self.unbounded: list[int] = []
         #: Starts for the family's likelihood, constants included, in case least squares misleads.
         self.alternatives: list[Array] = []
+        #: Whether least squares is the whole fit.
         self.plain = self.family.gaussian and len(curve.returned) == 1
         self.link = LINKS[self.family.links[0]]
         self.initial_eta = self.family.initial_eta(block.y, data.training.typical)
@@ -115,21 +112,18 @@ class CurveFit:
 
     def _with_constants(self, values: Array, robust: bool = False) -> tuple[list[Array], Scales]:
         """Return the arguments followed by each proposal for the constant parameters."""
-        first = self.link.apply(
-            self.curve.outputs(self.squares.X, values)[self.family.parameters[0]]
-        )
+        outputs = self.curve.outputs(self.squares.X, values)
+        residuals = self.initial_eta - self.link.apply(outputs[self.family.parameters[0]])
         average = partial(np.average, weights=self.block.weight)
         centre = average(self.initial_eta)
         deviation = np.sqrt(average((self.initial_eta - centre) ** 2))
-        noise = np.sqrt(average((self.initial_eta - first) ** 2))
         if robust:
-            noise = np.median(np.abs(self.initial_eta - first)) / NORMAL_MAD
-        scales = Scales.of(
-            self.family,
-            centre,
-            deviation,
-            min(noise, np.inf if self.family.location else deviation),
-        )
+            noise = np.median(np.abs(residuals)) / NORMAL_MAD
+        else:
+            noise = np.sqrt(average(residuals**2))
+        if not self.family.location:
+            noise = min(noise, deviation)
+        scales = Scales.of(self.family, centre, deviation, noise)
         omitted = [name not in self.curve.returned for name in self.family.parameters[1:]]
         proposals = self.family.starts(scales.centre, scales.noise)
         return [np.append(values, np.compress(omitted, others)) for others in proposals], scales
@@ -184,10 +178,8 @@ class CurveFit:
 
     def _least_squares(self) -> Squares:
         bounds, start = self.curve.bounds, self.start
-        function, target = (
-            partial(self._weighted, self.squares),
-            self.squares.weighted(self.squares.y),
-        )
+        function = partial(self._weighted, self.squares)
+        target = self.squares.weighted(self.squares.y)
         if not np.isfinite(function(start)).all():
             raise ValueError(
                 "The model returns NaN or infinity at the start values "
@@ -201,26 +193,14 @@ class CurveFit:
         bounds[:, : self.count] = self.curve.bounds
         squares = self._least_squares()
         optimum = self._normal(squares) if self.plain else self._general(squares, bounds)
-        raw, diagnosis = optimum.raw, optimum.diagnosis
-
-        status = np.where((raw <= bounds[0]) | (raw >= bounds[1]), "bound", "").astype("U9")
-        free = np.flatnonzero(status == "")
-        status[free[undetermined(optimum.factor[:, free])]] = "aliased"
-        status[self.unbounded] = "unbounded"
-        loose = [name for name, code in zip(self.curve.arguments, status) if code == "aliased"]
-        if loose and not diagnosis.warning:
-            message = (
-                f"The fit has not reached a unique maximum: {listed(loose)} have no effect of "
-                "their own here. Give a better p0, use optimizer='global', or remove a redundant "
-                "parameter."
-            )
-            diagnosis = Diagnosis.failure(Outcome.STOPPED, message, *diagnosis.notes)
+        raw = optimum.raw
+        free = np.flatnonzero(~((raw <= bounds[0]) | (raw >= bounds[1])))
+        status = self._status(optimum, free)
+        diagnosis = self._with_aliases(optimum.diagnosis, status)
         root = np.eye(len(raw))[:, free] @ determined_root(optimum.factor[:, free])
         if optimum.curvature is not None:
             root = root @ inverse_root(root.T @ optimum.curvature @ root)
         residual_df = self.data.training.total - root.shape[1] + 1
-        if self.plain:
-            status[-1] = "absent"
         model = CurvePosterior(
             response=self.data.response,
             training=self.data.training,
@@ -240,7 +220,28 @@ class CurveFit:
         )
         return Fit(model, {}, diagnosis.warning)
 
+    def _status(self, optimum: _Optimum, free: Array) -> Array:
+        """Return `Posterior.status`: why any coefficient has no standard error."""
+        status = np.full(len(optimum.raw), "bound", "U9")
+        status[free] = np.where(undetermined(optimum.factor[:, free]), "aliased", "")
+        status[self.unbounded] = "unbounded"
+        if self.plain:
+            status[-1] = "absent"
+        return status
+
+    def _with_aliases(self, diagnosis: Diagnosis, status: Array) -> Diagnosis:
+        """Make a failure of a fit that looked sound, if any argument is undetermined."""
+        aliased = [name for name, code in zip(self.curve.arguments, status) if code == "aliased"]
+        if not aliased or diagnosis.warning:
+            return diagnosis
+        message = (
+            f"The fit has not reached a unique maximum: {listed(aliased)} have no effect of their "
+            "own here. Give a better p0, use optimizer='global', or remove a redundant parameter."
+        )
+        return Diagnosis.failure(Outcome.STOPPED, message, *diagnosis.notes)
+
     def _normal(self, squares: Squares) -> _Optimum:
+        """Return the normal family's maximum, which least squares has found."""
         total = self.data.training.total
         scale, log_likelihood = normal_maximum(squares.total, self.data.training)
         factor = block_diagonal([squares.factor / scale, np.sqrt([[2 * total]])])
@@ -251,22 +252,21 @@ class CurveFit:
         return _Optimum(raw, float(log_likelihood), squares.n_iter, diagnosis, factor)
 
     def _general(self, squares: Squares, bounds: Array) -> _Optimum:
+        """Return any other likelihood's maximum, by Newton's method from the best start."""
         family, curve = self.family, self.curve
         starts, scales = self._with_constants(squares.values)
         starts += self._with_constants(self.start)[0] + self.alternatives
         start = best_start(self.likelihood, starts)
         constant_noise = family.spread and family.parameters[family.noise] not in curve.returned
-        likelihood = replace(
-            self.likelihood, family=scales.walled(family) if constant_noise else family
-        )
-        result = minimise(likelihood, penalty := Penalty(0 * start), start, self.stopping, bounds)
+        walled = scales.walled(family) if constant_noise else family
+        likelihood, penalty = replace(self.likelihood, family=walled), Penalty(0 * start)
+        result = minimise(likelihood, penalty, start, self.stopping, bounds)
         raw = np.clip(result.point.coefficients, *bounds)
 
         def blame(index: int, direction: Array) -> str:
             if (name := family.parameters[index]) not in curve.returned:
-                self.unbounded.append(
-                    curve.labels(family.parameters, []).index((name, "intercept"))
-                )
+                labels = curve.labels(family.parameters, [])
+                self.unbounded.append(labels.index((name, "intercept")))
                 return "in every row"
             moves = np.abs(direction) / np.maximum(np.abs(raw), np.finfo(float).tiny)
             return f"see {curve.arguments[np.argmax(moves[: self.count])]!r}"
@@ -277,14 +277,14 @@ class CurveFit:
         weights = map(self.block.weighted, family.information(self.block.y, linearised.eta))
         stacked = np.hstack([m * np.sqrt(w) for m, w in zip(linearised.jacobians, weights)])
         examination = Examination(likelihood, penalty, result, units)
-        kinked = family.kinked or not result.converged
+        expected = family.kinked or not result.converged  # where the observed curvature misleads
         return _Optimum(
             raw,
             self.data.training.constant - self.likelihood.evaluate(raw, order=0).value,
             result.n_iter,
             examination.diagnose(examination.findings(), blame),
             np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),
-            likelihood.expected_curvature(raw) if kinked else result.point.curvature,
+            likelihood.expected_curvature(raw) if expected else result.point.curvature,
         )
 
 

@@ -36,12 +36,12 @@ def global_search(
     # Bounds are often loose by orders of magnitude, so half the points crowd towards zero.
     nearest = np.clip(0, low, high)
     points = low + shares * (high - low)
-    points[::2] = nearest + (points[::2] - nearest) * 10 ** -generator.uniform(
-        0, _DECADES, (size, len(low))
-    )
+    shrinkage = 10 ** -generator.uniform(0, _DECADES, (size, len(low)))
+    points[::2] = nearest + (points[::2] - nearest) * shrinkage
     points[0] = start
 
     def place(angles: Array) -> Array:
+        """Map any values into the bounds, which Levenberg-Marquardt knows nothing of."""
         return low + (high - low) * np.sin(angles) ** 2
 
     def finite_loss(point: Array) -> float:
@@ -50,9 +50,8 @@ def global_search(
     if len(residuals(start)) >= len(low):
         for point in points[:size]:
             angles = np.arcsin(np.sqrt(np.clip((point - low) / (high - low), 0, 1)))
-            point[:] = place(
-                levenberg_marquardt(lambda a: residuals(place(a)), angles, _ITERATIONS * len(low))
-            )
+            budget = _ITERATIONS * len(low)
+            point[:] = place(levenberg_marquardt(lambda a: residuals(place(a)), angles, budget))
     return optimize.differential_evolution(
         finite_loss,
         bounds.T,

@@ -125,28 +125,26 @@ def _gauss_newton(
     function: Residuals, target: Array, values: Array, bounds: Array, stopping: Stopping, most: int
 ) -> Squares:
     """Take steps with accurate derivatives, and judge the gradient that is left."""
-    fitted, count, previous = function(values), len(values), np.inf
-    tol, rounding = stopping.tol * _EXTRA_ACCURACY, _ROUNDING * (target @ target) * count
-    slack, stop = _ROUNDING_MARGIN * rounding, Stop.ITERATIONS
+    count, tol = len(values), stopping.tol * _EXTRA_ACCURACY
+    rounding = _ROUNDING * (target @ target) * count
+    slack = _ROUNDING_MARGIN * rounding
+    fitted, previous, stop = function(values), np.inf, Stop.ITERATIONS
     for iteration in range(1, most + 1):
         residuals = target - fitted
-        total, derivatives = residuals @ residuals, jacobian(function, values, fitted, bounds)[0]
-        stacked = np.zeros((count + 1, max(len(target), count + 1)))
-        stacked[:-1, : len(target)], stacked[-1, : len(target)] = derivatives, residuals
-        upper = np.triu(lapack.dgeqrf(stacked.T, overwrite_a=True)[0][:count])
-        factor, projection = upper[:, :-1], upper[:, -1]
+        total = residuals @ residuals
+        upper = _triangle(jacobian(function, values, fitted, bounds)[0], residuals)
         if not np.isfinite(upper).all():
             return Squares(values, np.inf, np.zeros((count, count)), Stop.NOT_FINITE, iteration)
+        factor, projection = upper[:, :-1], upper[:, -1]
         step = _bounded_step(factor, projection, bounds - values)
         gain, variance = np.sum((factor @ step) ** 2), total / len(target)
         converged = gain <= max(tol, _NEGLIGIBLE_GAIN) * variance + slack
         # What this step will leave, if it gains at the rate of the last.
         left = gain * min(gain / previous, 1) if previous < np.inf else gain
         close = gain <= _QUICK_TOLERANCE * total and left <= tol * variance
-        converged, settled = converged or close, close or gain <= tol * variance + rounding
-        trial = np.clip(values + step, *bounds)
-        trial = np.where(step <= bounds[0] - values, bounds[0], trial)
-        trial = np.where(step >= bounds[1] - values, bounds[1], trial)
+        converged = converged or close
+        settled = close or gain <= tol * variance + rounding
+        trial = _stepped(values, step, bounds)
         fitted = function(trial)
         after, interrupted = np.sum((target - fitted) ** 2), stopping.progress()
         if not after <= total * (1 + _TIE) + slack or (converged and gain > previous):
@@ -159,7 +157,23 @@ def _gauss_newton(
     return Squares(values, float(total), factor, Stop.CONVERGED if converged else stop, iteration)
 
 
+def _triangle(derivatives: Array, residuals: Array) -> Array:
+    """Return the R of the Jacobian's QR, with the projected residuals as a last column."""
+    count, length = derivatives.shape
+    stacked = np.zeros((count + 1, max(length, count + 1)))
+    stacked[:-1, :length], stacked[-1, :length] = derivatives, residuals
+    return np.triu(lapack.dgeqrf(stacked.T, overwrite_a=True)[0][:count])
+
+
+def _stepped(values: Array, step: Array, bounds: Array) -> Array:
+    """Take a step, and land exactly on any bound that it reaches."""
+    trial = np.clip(values + step, *bounds)
+    trial = np.where(step <= bounds[0] - values, bounds[0], trial)
+    return np.where(step >= bounds[1] - values, bounds[1], trial)
+
+
 def _bounded_step(factor: Array, projection: Array, room: Array) -> Array:
+    """Return the Gauss-Newton step, within the room that the bounds leave on each side."""
     lengths, size = np.linalg.norm(factor, axis=0), np.linalg.norm(projection)
     free, step = lengths > 0, np.zeros(len(lengths))
     if size and free.any():

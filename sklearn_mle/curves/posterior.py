@@ -21,10 +21,8 @@ class CurvePosterior(Posterior):
         return method(X) if rows is None else method(X)[..., rows]
 
     def parameters(self, X: Matrix) -> Array:
-        values, outputs = (
-            super().parameters(X),
-            self.predictor.outputs(read_only(X), self.mode),
-        )
+        values = super().parameters(X)
+        outputs = self.predictor.outputs(read_only(X), self.mode)
         return np.array([outputs.get(*pair) for pair in zip(self.predictor.parameters, values)])
 
     def predict(self, X: Matrix) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ..families import differences
 from ..families.links import LINKS
 from .columns import named
 
+#: Keeps a divisor from zero; and the relative rounding error of a value.
 _TINY, _EPSILON = 1e-300, 2e-16
 #: The first difference step, as a share of the coefficient: the cube root of the rounding error.
 RELATIVE_STEP = 5e-6
@@ -66,14 +67,13 @@ def jacobian(
             for count in (side - 1, side, side + 1):
                 moved[index] = x + count * step
                 points.append(function(moved) if count else value)
-            first, second = points[2] - points[0], points[0] - points[1]
-            second += second
-            second += first
+            first = points[2] - points[0]
+            second = 2 * (points[0] - points[1]) + first
             change, curvature = np.sqrt(first @ first), np.sqrt(second @ second)
             if not np.isfinite(change + curvature):
                 step = longest = step * _RETREAT
                 continue
-            np.multiply(first - 2 * side * second if side else first, 0.5 / step, out=result[index])
+            result[index] = (first - 2 * side * second if side else first) * (0.5 / step)
             steps[index], change = step, change + _TINY
             factor = _step_factor((rounding + _TINY) / change, curvature / change)
             if factor == 1 or (factor > 1 and step >= min(longest, _LONGEST_STEP * (abs(x) + 1))):
@@ -171,25 +171,21 @@ class CurveBlock:
 
     def _by_parameter(self, returned: Any, constants: Any) -> list[Any]:
         returned, constants = iter(returned), iter(constants)
-        return [
-            next(returned if n in self.curve.returned else constants) for n in self.curve.parameters
-        ]
+        names = self.curve.parameters
+        return [next(returned if name in self.curve.returned else constants) for name in names]
 
     @cached_property
     def _differences(self) -> tuple[Array, Array]:
-        at = self.raw[: self.count]
-        return jacobian(
-            lambda raw: self.curve.linked(self.X, raw), at, self.value, self.curve.bounds
-        )
+        function = partial(self.curve.linked, self.X)
+        return jacobian(function, self.raw[: self.count], self.value, self.curve.bounds)
 
     @cached_property
     def jacobians(self) -> list[Array]:
         """For each parameter, its derivatives, of shape (coefficients, rows)."""
         size, rows = len(self.raw), len(self.X)
         returned = np.zeros((len(self.curve.returned), size, rows))
-        returned[:, : self.count] = (
-            self._differences[0].reshape(self.count, -1, rows).swapaxes(0, 1)
-        )
+        derivatives = self._differences[0].reshape(self.count, -1, rows)
+        returned[:, : self.count] = derivatives.swapaxes(0, 1)
         constants = [np.outer(unit, np.ones(rows)) for unit in np.eye(size)[self.count :]]
         return self._by_parameter(returned, constants)
 
@@ -202,9 +198,8 @@ class CurveBlock:
             product = (self.jacobians[i] * weight) @ self.jacobians[j].T
             total += product if i == j else product + product.T
         if scores is not None:  # the curve's own second derivatives
-            score = np.concatenate(
-                [scores[self.curve.parameters.index(n)] for n in self.curve.returned]
-            )
+            by_name = dict(zip(self.curve.parameters, scores))
+            score = np.concatenate([by_name[name] for name in self.curve.returned])
             *_, hessian = differences.expand(
                 lambda raw: score @ (self.curve.linked(self.X, np.array(raw)) - self.value),
                 self.raw[: self.count],

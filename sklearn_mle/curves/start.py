@@ -7,7 +7,7 @@ at a time, and then descends from it by Levenberg-Marquardt.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 
@@ -113,6 +113,15 @@ def _is_linear(function: Callable[[Array], Array], points: Array, indices: list[
     return seen
 
 
+def _linear_arguments(function: Callable[[Array], Array], points: Array, among: Array) -> list[int]:
+    """Return arguments in which, all together, the function is straight. Earlier ones go first."""
+    linear: list[int] = []
+    for index in among.tolist():
+        if _is_linear(function, points, [*linear, index]):
+            linear.append(index)
+    return linear
+
+
 @dataclass(frozen=True)
 class _Projection:
     """Least squares on some rows, with the linear arguments solved for."""
@@ -191,7 +200,8 @@ def _lacks_fit(X: Array, residuals: Array) -> bool:
     """Return whether neighbours along any column have like residuals (von Neumann, 1941)."""
     ordered = residuals[np.argsort(X, axis=0, kind="stable")]
     products = np.sum(ordered[1:] * ordered[:-1], axis=0)
-    return bool(products.max() > 2 * (residuals @ residuals) / np.sqrt(len(X)))  # standard errors
+    standard_error = (residuals @ residuals) / np.sqrt(len(X))
+    return bool(products.max() > 2 * standard_error)
 
 
 def without_outliers(rows: Block) -> Block:
@@ -227,10 +237,7 @@ def find_starts(
     function, everything = partial(_guarded, curve, rows.X), np.arange(len(start))
     probes = proposals.points(start, everything, _DRAWS)
     idle = np.array([_is_idle(function, probes, index) for index in range(len(start))])
-    linear: list[int] = []
-    for index in np.flatnonzero(~idle).tolist():
-        if _is_linear(function, probes, [*linear, index]):
-            linear.append(index)
+    linear = _linear_arguments(function, probes, everything[~idle])
     nonlinear = np.setdiff1d(everything[~idle], linear)
     drawn = nonlinear[unknown[nonlinear]]
 
@@ -240,7 +247,7 @@ def find_starts(
     steps = np.where(origins < high, 1, -1) * np.minimum(reach, (high - low) / 2)
     exact = _Projection(function, target, bounds, linear, origins, steps)
     off_grid = partial(_guarded, curve, _jittered(rows.X, proposals.generator))
-    screen = _Projection(off_grid, target, bounds, linear, origins, steps)
+    screen = replace(exact, function=off_grid)
     rounding = _EXACT * (target @ target)
 
     best = exact.descend(start, nonlinear)
@@ -257,10 +264,11 @@ def find_starts(
             best, least, agreements = point, loss, 1
         elif loss <= least * (1 + _TIE) + rounding < np.inf:
             agreements += fresh
+            # Off the grid the true wave wins. Single precision lets the first stand in a near tie.
             best = min(best, point, key=lambda tied: np.float32(screen.loss(tied)))
-        if agreements >= _AGREEMENTS and (
-            least <= rounding or not _lacks_fit(rows.X, exact.solve(best)[1])
-        ):
+        if agreements < _AGREEMENTS:
+            continue
+        if least <= rounding or not _lacks_fit(rows.X, exact.solve(best)[1]):
             break
     for point in _plainer(best, drawn):
         inside = ((bounds[0] <= point) & (point <= bounds[1])).all()
