@@ -90,7 +90,8 @@ class BoxCoxT(Family):
     boundaries = {"df": (1, "Box-Cox normal")}
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        log_ratio, precision, skew = np.log(y) - eta[0], np.exp(-eta[1]), _skew(eta)
+        log_ratio = np.log(y) - eta[0]
+        precision, skew = np.exp(-eta[1]), _skew(eta)
         power, linear = skew * log_ratio, log_ratio * precision
         ratios = expm1_ratio(power)
         z = linear * next(ratios)
@@ -109,9 +110,12 @@ class BoxCoxT(Family):
         ]
 
         hessian, kept_hessian = next(standard), next(kept)
-        z_twice = {(1, j) if j else (0, 1): -z_by[j] for j in range(3)} | {
+        z_twice = {
             (0, 0): -skew * z_by[0],
+            (0, 1): -z_by[0],
             (0, 2): log_ratio * z_by[0],
+            (1, 1): -z_by[1],
+            (1, 2): -z_by[2],
             (2, 2): linear * log_ratio**2 * next(ratios),
         }
         curvature = {(3, 3): kept_hessian[1, 1] - hessian[1, 1] + 0 * z}
@@ -152,7 +156,8 @@ class BoxCoxT(Family):
         """Integrate over the arcsinh of the t, on which scale its tails are short."""
         unit = [0.0, *eta[1:]]
         low, high = (np.arcsinh(self._standard_quantile(q, unit)) for q in (_TRIMMED, 1 - _TRIMMED))
-        df, total, first, second = np.exp(eta[3]), 0.0, 0.0, 0.0
+        df = np.exp(eta[3])
+        total = first = second = 0.0
         for node, weight in zip(_NODES, _WEIGHTS):
             z = np.sinh((high + low + node * (high - low)) / 2)
             mass = weight * np.exp((np.log1p(z * z) - (df + 1) * np.log1p(z * z / df)) / 2)

@@ -14,6 +14,18 @@ from . import differences
 from .base import Family
 from .links import LINKS, UNITLESS, check_link, guess_on_link
 
+#: The most trials of a difference step, and the most that one trial may multiply or divide it by.
+_MOST_TRIALS, _MOST_FACTOR = 8, 1e3
+#: A step is settled once a trial changes it by less than this factor.
+_SETTLED = 30
+#: A row where the density is flat for now would take a step far too long to trust. So no step is
+#: longer than this multiple of the rows' lower quartile.
+_LONGEST = 10
+#: As a share of its parameter, a step that is lost in rounding.
+_SHORTEST = 1e-13
+#: All rows share a step if those of so many are within this factor of each other.
+_SAMPLE_ROWS, _AGREEMENT = 100, 300
+
 
 class CustomFamily(Family):
     """A family given by its log density. Derivatives are taken numerically.
@@ -114,29 +126,29 @@ class CustomFamily(Family):
         size, has_units = np.abs(eta[index]), self.links[index] not in UNITLESS
         largest = np.inf if has_units else 4 * differences.STEP
         step = differences.STEP * ((size.mean() or 1.0) if has_units and size.size else 1.0)
-        for _ in range(8):
+        for _ in range(_MOST_TRIALS):
             up, down = (
                 self._log_density(y, differences.moved(eta, {index: move})) - value
                 for move in (step, -step)
             )
             change = np.abs(up - down) / (2 + 2 * np.abs(value)) + np.sqrt(np.abs(up + down))
-            factor = np.fmax(np.minimum(differences.STEP / change, 1e3), 1e-3)
-            # A row where the density is flat for now would take a step far too long to trust.
+            factor = np.fmax(np.minimum(differences.STEP / change, _MOST_FACTOR), 1 / _MOST_FACTOR)
             wanted = np.sort(step * factor, axis=None)
-            longest = min(10 * wanted[len(wanted) // 4], largest) if wanted.size else largest
-            step, previous = np.maximum(np.minimum(step * factor, longest), 1e-13 * size), step
-            if np.all((step < 30 * previous) & (previous < 30 * step)):
+            longest = min(_LONGEST * wanted[len(wanted) // 4], largest) if wanted.size else largest
+            step, previous = np.maximum(np.minimum(step * factor, longest), _SHORTEST * size), step
+            if np.all((step < _SETTLED * previous) & (previous < _SETTLED * step)):
                 break
         return step
 
     def _steps(self, y: Array, eta: Eta) -> list[Values]:
         """Return one step per parameter if a few rows agree on it, and else one for each row."""
         y, *eta = np.broadcast_arrays(y, *eta)
-        few = [values.flat[:: y.size // 100 + 1] for values in (y, *eta)]
+        few = [values.flat[:: y.size // _SAMPLE_ROWS + 1] for values in (y, *eta)]
         value, steps = self._log_density(few[0], few[1:]), []
         for index in range(len(eta)):
             step = np.sort(self._step(few[0], few[1:], value, index), axis=None)
-            if y.size and step[-1] < 300 * step[0] and step[0] > 1e-12 * np.abs(eta[index]).max():
+            agree = y.size and step[-1] < _AGREEMENT * step[0]
+            if agree and step[0] > 10 * _SHORTEST * np.abs(eta[index]).max():
                 steps.append(step[len(step) // 4])
             else:
                 steps.append(self._step(y, eta, self._log_density(y, eta), index))
@@ -159,9 +171,10 @@ class CustomFamily(Family):
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         # Nothing says which parameter is a scale, a variance, a precision or a shape.
         guesses = [noise, 1.0, 0.5, 5.0, noise**2, noise**-2, LINKS[self.links[0]].invert(centre)]
+        if len(self.links) > 3:  # every combination is tried
+            guesses = guesses[:3]
         options = [
-            [self.start[name]] if name in self.start else guesses[: 7 if len(self.links) < 4 else 3]
-            for name in self.parameters[1:]
+            [self.start[name]] if name in self.start else guesses for name in self.parameters[1:]
         ]
         return [
             [LINKS[link].apply(np.float64(value)) for link, value in zip(self.links[1:], values)]

@@ -26,12 +26,12 @@ def expand(
     ups = [function(moved(eta, {i: step})) - value for i, step in enumerate(steps)]
     downs = [function(moved(eta, {i: -step})) - value for i, step in enumerate(steps)]
     yield [(up - down) / (2 * step) for up, down, step in zip(ups, downs, steps)]
-    bends = [up + down for up, down in zip(ups, downs)]
-    curvature = {(i, i): -bends[i] / step**2 for i, step in enumerate(steps)}
+    seconds = [up + down for up, down in zip(ups, downs)]
+    curvature = {(i, i): -seconds[i] / step**2 for i, step in enumerate(steps)}
     for i, j in combinations(range(len(steps)), 2):
         both = sum(
             function(moved(eta, {i: sign * steps[i], j: sign * steps[j]})) - value
             for sign in (1, -1)
         )
-        curvature[i, j] = (bends[i] + bends[j] - both) / (2 * steps[i] * steps[j])
+        curvature[i, j] = (seconds[i] + seconds[j] - both) / (2 * steps[i] * steps[j])
     yield curvature

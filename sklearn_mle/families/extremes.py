@@ -48,7 +48,8 @@ def _standard_terms(z: Array, shape: Values, maxima: bool) -> Iterator[Any]:
     reduced = z * next(ratios)
     decay = np.exp(-reduced) if maxima else 0.0
     yield np.where(product > -1, -(1 + shape) * reduced - decay, -np.inf)
-    slope, by_z, by_shape = decay - 1 - shape, 1 / (1 + product), z * z * next(ratios)
+    slope = decay - 1 - shape  # of the log density in the reduced variate
+    by_z, by_shape = 1 / (1 + product), z * z * next(ratios)
     yield [slope * by_z, slope * by_shape - reduced]
     yield {
         (0, 0): -(slope * shape + decay) * by_z**2,
@@ -71,7 +72,8 @@ class GeneralizedExtremeValue(LocationScale):
     links = ("identity", "log", "identity")
     mean_is_first = unconstrained = False
     inefficiency = Gumbel.inefficiency
-    shape_priors, held = {"shape": _SHAPE_DEVIATION}, {"shape": (_IRREGULAR, _SPIKED)}
+    shape_priors = {"shape": _SHAPE_DEVIATION}
+    held = {"shape": (_IRREGULAR, _SPIKED)}
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
         return _standard_terms(z, shape[0], maxima=True)
@@ -127,7 +129,8 @@ class GeneralizedPareto(Family):
     links = ("log", "identity")
     support = (0.0, np.inf)
     closed = log_scale = stabilised = True
-    shape_priors, held = {"shape": _SHAPE_DEVIATION}, {"shape": (_IRREGULAR, np.inf)}
+    shape_priors = {"shape": _SHAPE_DEVIATION}
+    held = {"shape": (_IRREGULAR, np.inf)}
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         z = y * np.exp(-eta[0])

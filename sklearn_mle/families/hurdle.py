@@ -12,6 +12,7 @@ from .names import read_family
 from .special import softplus
 from .tails import log1mexp
 
+#: What a hurdle takes over from the family of its positive part.
 _TRAITS = (
     *("log_scale", "headroom", "spread", "noise", "sensitivity", "widens", "inefficiency"),
     *("fixed_dispersion", "unconstrained", "shape_priors", "held", "trimmed", "stabilised"),

@@ -15,7 +15,7 @@ Expansion = tuple[Values, Values, Values]
 
 
 class Link(NamedTuple):
-    """A link, its inverse, and that inverse with two derivatives."""
+    """A link, its inverse, and that inverse's two derivatives, given ``eta`` and the parameter."""
 
     apply: Callable[[Values], Values]
     invert: Callable[[Values], Values]
@@ -35,7 +35,7 @@ def _probit_log_odds(eta: Values) -> Expansion:
 def _cloglog_log_odds(eta: Values) -> Expansion:
     hazard = np.exp(np.minimum(eta, 300))  # its square must not overflow
     slope = 1 / special.exprel(-hazard)
-    log_yes = np.where(eta < -40, eta, log1mexp(-hazard))
+    log_yes = np.where(eta < -40, eta, log1mexp(-hazard))  # a tiny hazard is the probability
     return log_yes + hazard, slope, slope * (1 - slope * np.exp(-hazard))
 
 
@@ -104,9 +104,10 @@ def convert(eta: Values, source: str, target: str) -> Expansion:
         return old.log_odds(eta)
     value = old.invert(eta)
     moved = new.apply(value)
-    (old_slope, old_bend), (new_slope, new_bend) = old.slopes(eta, value), new.slopes(moved, value)
+    old_slope, old_second = old.slopes(eta, value)
+    new_slope, new_second = new.slopes(moved, value)
     slope = old_slope / new_slope
-    return moved, slope, (old_bend - new_bend * slope * slope) / new_slope
+    return moved, slope, (old_second - new_second * slope * slope) / new_slope
 
 
 def guess_on_link(value: Values, name: str, typical: float) -> Values:

@@ -81,13 +81,13 @@ class Relinked(Wrapper):
         return [*inner, *eta[len(self.links) :]]
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
-        inner, slopes, bends = zip(*self._convert(eta))
+        inner, slopes, seconds = zip(*self._convert(eta))
         terms = self.family._expand(y, self._with_known(inner, eta))
         yield next(terms)
         scores = next(terms)
         yield [score * slope for score, slope in zip(scores, slopes)]
         yield {
-            (i, j): value * slopes[i] * slopes[j] - (scores[i] * bends[i] if i == j else 0.0)
+            (i, j): value * slopes[i] * slopes[j] - (scores[i] * seconds[i] if i == j else 0.0)
             for (i, j), value in next(terms).items()
         }
 
@@ -97,8 +97,8 @@ class Relinked(Wrapper):
         return [value * slope**2 for value, slope in zip(values, slopes)]
 
     def initial_eta(self, y: Array, typical: float) -> Array:
-        rough = self.family.initial_eta(y, typical)
-        return from_link(rough, self.family.links[0], self.links[0], typical)
+        guess = self.family.initial_eta(y, typical)
+        return from_link(guess, self.family.links[0], self.links[0], typical)
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         centre, slope, _ = convert(np.float64(centre), self.links[0], self.family.links[0])

@@ -55,16 +55,17 @@ class SinhArcsinh(LocationScale):
         square = normal * normal
         # Where the square overflows, its log must not.
         yield log_tail + 0.5 * (np.fmin(np.log((1 + square) * inverse), 1e3) - square)
+        # The derivative of the log density in ``stretched``, and that of ``stretched`` in z.
         slope, rate = -normal * square / np.sqrt(1 + square), tail * np.sqrt(inverse)
         yield [slope * rate - z * inverse, -slope, 1 + slope * stretched]
-        bend = 1 / (1 + square) - 1 - 2 * square
-        mixed = bend * stretched + slope
+        second = 1 / (1 + square) - 1 - 2 * square
+        mixed = second * stretched + slope
         yield {
-            (0, 0): bend * rate**2 - (slope * rate * z + (1 - z * z) * inverse) * inverse,
-            (0, 1): -bend * rate,
+            (0, 0): second * rate**2 - (slope * rate * z + (1 - z * z) * inverse) * inverse,
+            (0, 1): -second * rate,
             (0, 2): mixed * rate,
-            (1, 1): bend,
-            (1, 2): -bend * stretched,
+            (1, 1): second,
+            (1, 2): -second * stretched,
             (2, 2): mixed * stretched,
         }
 

@@ -13,6 +13,11 @@ from .special import HALF_LOG_2PI, stirling
 #: Near the normal, the information on log df falls as 1 / df², but a sample's curvature only as
 #: 1 / df. Damping needs the two to be alike, so the first is at least this much over df.
 _LEAST_ON_DF = 0.01
+#: Hill's map keeps 13 digits above these degrees of freedom, where z² / df is below this.
+_HILL_DF, _HILL_RATIO = 200, 0.1
+#: Fisher's expansion keeps 10 digits above this many degrees of freedom times z² + 2, and is
+#: quicker than inversion from so many values on.
+_FISHER_DF, _FISHER_VALUES = 16, 10
 
 
 def _normaliser(df: Values, order: int = 0) -> Values:
@@ -28,7 +33,7 @@ def _normaliser(df: Values, order: int = 0) -> Values:
 def _cdf(z: Array, df: Array) -> Array:
     """Return the distribution function: for large df, by Hill's (1970) map to a normal deviate."""
     ratio = z * z / df
-    exact = ~((df > 200) & (ratio < 0.1))  # elsewhere the map keeps 13 digits
+    exact = ~((df > _HILL_DF) & (ratio < _HILL_RATIO))
     if exact.all():
         return special.stdtr(df, z)
     s, b = (df - 0.5) * np.log1p(ratio), 48 * (df - 0.5) ** 2
@@ -61,11 +66,11 @@ class StudentT(LocationScale):
         weight = (df + 1) * inverse
         df_score = df * (_normaliser(df, 1) - 0.5 * log_kernel) + 0.5 * weight * square
         yield [-weight * z, df_score]
-        df_bend = 0.5 * square * inverse**2 * ((df - 1) * square - 2 * df)
+        df_second = 0.5 * square * inverse**2 * ((df - 1) * square - 2 * df)
         yield {
             (0, 0): weight * (square - df) * inverse,
             (0, 1): df * z * (1 - square) * inverse**2,
-            (1, 1): df_bend + df**2 * _normaliser(df, 2) + df_score,
+            (1, 1): df_second + df**2 * _normaliser(df, 2) + df_score,
         }
 
     def constant(self, y: Array) -> Values:
@@ -91,11 +96,11 @@ class StudentT(LocationScale):
             return np.exp(2 * eta[1]) * df / np.maximum(df - 2, 0)
 
     def _standard_quantile(self, q: Values, *shape: Values) -> Values:
-        # For large df, Fisher's expansion keeps 10 digits, and is far quicker than inversion.
+        # For large df, Fisher's expansion in 1 / df (Abramowitz and Stegun, 1964, 26.7.5).
         z, df = special.ndtri(q), np.exp(shape[0])
         s, inverse = z * z, 1 / df
-        few = df < 16 * (s + 2)
-        if few.size < 10 or few.all():
+        few = df < _FISHER_DF * (s + 2)
+        if few.size < _FISHER_VALUES or few.all():
             return special.stdtrit(df, q)
         series = (((((27 * s + 339) * s + 930) * s - 1782) * s - 765) * s + 17955) / 368640
         for term in (
@@ -114,6 +119,7 @@ class StudentT(LocationScale):
         return _cdf(standardise(y, eta, upper), np.exp(eta[2]))
 
     def crps(self, y: Array, eta: Eta) -> Values:
+        # Jordan, Krüger and Lerch (2019).
         z, df = standardise(y, eta), np.exp(eta[2])
         df = np.where(np.abs(df - 1) < 1e-8, 1 + 1e-8, df)  # two poles cancel there
         normaliser = _normaliser(df)

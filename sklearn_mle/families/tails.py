@@ -8,9 +8,14 @@ from scipy import special
 
 from .._typing import Array, Eta, Values
 
+#: A far tail sums so many counts, or else is integrated by so many Gauss-Laguerre nodes.
+_COUNTS, _NODES = 2048, 12
+#: The difference step that finds the rate at which a density falls, as a share of the distance out.
+_STEP = 1e-6
+
 
 def log1mexp(x: Values) -> Values:
-    """Return log(1 - exp(x)) for x <= 0."""
+    """Return log(1 - exp(x)) for x <= 0, in whichever form keeps its digits (Mächler, 2012)."""
     with np.errstate(all="ignore"):
         return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
@@ -42,7 +47,7 @@ def far_log_tail(family: Any, y: Array, eta: Eta, upper: bool) -> Array:
     """Sum the density outwards from y, so far out that it falls almost exponentially."""
     sign = 1 if upper else -1
     if family.kind == "discrete":
-        counts = y + upper + sign * np.arange(2048.0)[:, None]
+        counts = y + upper + sign * np.arange(_COUNTS, dtype=float)[:, None]
         terms = np.where(family.outside(counts), -np.inf, family.log_density(counts, eta))
         return special.logsumexp(terms, axis=0)
 
@@ -55,9 +60,9 @@ def far_log_tail(family: Any, y: Array, eta: Eta, upper: bool) -> Array:
         gap = (y - end) * np.exp(-distance)
         return family.log_density(end + gap, eta) + np.log(np.abs(gap))
 
-    step = 1e-6 * (np.abs(y - family.prediction(eta)) if np.isinf(end) else 1.0)
+    step = _STEP * (np.abs(y - family.prediction(eta)) if np.isinf(end) else 1.0)
     rate = (log_density(0.0) - log_density(step)) / step
-    nodes, weights = (values[:, None] for values in special.roots_laguerre(12))
+    nodes, weights = (values[:, None] for values in special.roots_laguerre(_NODES))
     terms = log_density(nodes / rate) + nodes
     total = special.logsumexp(terms, b=weights, axis=0) - np.log(rate)
     return np.where(np.isnan(total), -np.inf, total)  # no density at all out here

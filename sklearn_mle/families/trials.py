@@ -177,10 +177,8 @@ class BetaBinomial(_OutOfTrials):
         # Neither has a closed form. These are the quasi-likelihood's, exact at a high precision.
         trials, correlation = self._trials(eta), self._correlation(eta)
         change = correlation * (1 - correlation) / self._inflation(eta)
-        on_precision = (
-            0.5 * trials * (trials - 1) * change * np.maximum(change, _LEAST_CHANGE / (trials + 1))
-        )
-        return [self.first_information(y, eta), on_precision]
+        held = np.maximum(change, _LEAST_CHANGE / (trials + 1))
+        return [self.first_information(y, eta), 0.5 * trials * (trials - 1) * change * held]
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         return [[np.log1p(2 / (noise**2 * special.expit(centre) * special.expit(-centre)))]]
