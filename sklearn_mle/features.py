@@ -9,9 +9,10 @@ from scipy import sparse
 
 from ._typing import Array
 from .data.columns import labels, select_columns
+from .data.frames import as_frame
 from .data.inputs import NoFeatures, describe_columns
 from .data.sample import Sample, read_sample
-from .data.schema import Schema, as_frame
+from .data.schema import Schema
 
 _MICROSECONDS_A_DAY = 86_400e6
 _TIME_TYPES = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
@@ -120,7 +121,7 @@ def _array_column(X: Any, position: int, name: str) -> Feature:
 
 def _frame_column(X: Any, position: int, name: str) -> Feature:
     frame = nw.from_native(X, eager_only=True)[:, [position]]
-    schema = Schema.learn(frame.to_native()) or Schema(("number",), ((),))
+    schema = Schema.read(frame.to_native())[0] or Schema(("number",), ((),))
     column, kind = frame[:, 0], schema.kinds[0]
     values = schema.encode(frame.to_native()).values[:, 0]
     if kind in ("text", "category"):

@@ -33,6 +33,7 @@ class DaskRows(Rows):
     ) -> None:
         self._chunks, self._read, self._transforms = chunks, read, ()
         (self.n_rows, self.n_columns), self.dtype, self.epsilon = shape, dtype, epsilon
+        self.stored = self.n_columns
 
     def _tasks(self, work: Callable[[Rows], Any]) -> list[Any]:
         run = delayed(partial(_run, self._read, self._transforms, work), pure=False)

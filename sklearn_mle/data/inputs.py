@@ -37,6 +37,13 @@ def is_lazy(X: Any) -> bool:
     return dask is not None and dask.is_dask_collection(X)
 
 
+def is_frame(X: Any) -> bool:
+    """Return whether X is a frame in memory. The usual kinds are settled first, and far sooner."""
+    if isinstance(X, np.ndarray):
+        return False
+    return nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(X)
+
+
 def column_names(columns: Any) -> Array | None:
     """Return a frame's column names, if they are text."""
     text = [isinstance(name, str) for name in columns]
@@ -47,9 +54,9 @@ def column_names(columns: Any) -> Array | None:
 
 def describe_columns(X: Any) -> tuple[Array | None, int]:
     """Return the names of X's columns, if it has any, and their number."""
-    if not nw.dependencies.is_into_dataframe(X):
+    if not is_frame(X):
         return None, np.shape(X)[-1]
-    columns = nw.from_native(X).columns
+    columns = list(X) if nw.dependencies.is_pandas_dataframe(X) else nw.from_native(X).columns
     return column_names(columns), len(columns)
 
 
@@ -125,7 +132,7 @@ def read_X(X: Any) -> Table:
         return X
     if type(X) is sparse.csr_array and X.ndim == 2 and X.dtype.kind in "fiub" and all(X.shape):
         return Table(X)
-    if nw.dependencies.is_into_dataframe(X):
+    if is_frame(X):
         return _read_frame(X)
     refuse_masked(X, "X")
     X = check_array(X, accept_sparse="csr", ensure_all_finite=False, input_name="X")

@@ -117,6 +117,8 @@ class Rows:
         self.epsilon = epsilon
         self.n_rows, self.n_columns = X.shape
         self.dtype, self.sparse, self.n_jobs = X.dtype, sparse.issparse(X), n_jobs
+        #: The number of values that a row keeps. Terms make many columns from a few.
+        self.stored = self.n_columns
         self._transforms: tuple[Callable[[Block], Block], ...] = ()
         self._most_cached = _MOST_CACHED * self.sparse
         self._divide(Block(X, y, weight), block_slices(X))
@@ -170,7 +172,7 @@ class Rows:
         """
         rows = self.map(transform)
         rows.n_columns, rows.epsilon, rows.sparse = len(epsilon), epsilon, large
-        rows._expansion = transform
+        rows._expansion, rows.stored = transform, stored
         if not self.local:
             return rows
         length = min(_EXPANDED_BLOCK_VALUES // stored, _WIDE_BLOCK if large else 2 * _LONGEST_BLOCK)

@@ -17,9 +17,10 @@ from sklearn.utils.validation import validate_data
 from .._typing import Array, Matrix
 from ..data import inputs
 from ..data.columns import labels, listed, select_columns
+from ..data.frames import as_frame
 from ..data.moments import NonFiniteColumnsError
 from ..data.rows import Block, Rows
-from ..data.schema import Schema, as_frame
+from ..data.schema import Schema
 from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
@@ -100,13 +101,20 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         return Rows(table.values, targets, weights, table.epsilon, self._n_jobs), table.names
 
     def _read(
-        self, X: Any, y: Any, weight: Any, response: Response, weighting: str, schema: Schema | None
+        self,
+        X: Any,
+        y: Any,
+        weight: Any,
+        response: Response,
+        weighting: str,
+        schema: Schema | None,
+        coded: Any = None,
     ) -> Data:
-        coded = X
+        """Validate the arguments of a fit. ``coded`` is X under the schema, if that is at hand."""
         if blank := self._is_blank(X):
             coded = np.zeros((len(np.atleast_1d(y) if X is None else X), 1))
-        elif schema is not None:
-            coded = schema.encode_lazily(X) if inputs.is_lazy(X) else schema.encode(X)
+        elif coded is None:
+            coded = X if schema is None else schema.encode(X)
         columns = 2 if response.paired else self._target_columns
         rows, names = self._rows(coded, y, weight, columns)
         if limits := inputs.finite_limits(response.censoring, response.truncation):
@@ -142,8 +150,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         """
         check_settings(self)
         X = as_frame(X)
-        schema = Schema.learn(X) if self._reads_levels else None
-        data = self._read(X, y, sample_weight, self._response(), self.weighting, schema)
+        schema, coded = Schema.read(X) if self._reads_levels else (None, X)
+        data = self._read(X, y, sample_weight, self._response(), self.weighting, schema, coded)
         return self._publish(self._fit, data, X, y, sample_weight)
 
     def _publish(self, fitter: Callable[..., Fit], data: Data, *given: Any) -> Self:
@@ -222,10 +230,12 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
                 "A distribution is held in memory, so it is not made from Dask input. Call "
                 "predict_interval or predict_quantile, which are lazy, or pass X.compute()."
             )
-        if formula is not None and formula.schema is not None:  # levels are coded by position
+        if formula is None or formula.schema is None:
+            table = inputs.read_X(X) if formula is None else formula.read(X)
+            self._check_columns(X, table.names, table.values.shape[1])
+        else:  # levels are coded by position, so the names are checked first
             self._check_columns(X, *inputs.describe_columns(X))
-        table = inputs.read_X(X) if formula is None else formula.read(X)
-        self._check_columns(X, table.names, table.values.shape[1])
+            table = formula.read(X)
         if formula is not None:
             formula.check(X, table)
         return table

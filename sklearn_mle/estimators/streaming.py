@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from .._typing import Array
 from ..data import inputs
 from ..data.columns import listed
-from ..data.schema import as_frame
+from ..data.frames import as_frame
 from ..fitting.problem import Data, Fit
 from .base import MLERegressor
 from .settings import check_settings
@@ -31,7 +31,7 @@ _ADJUSTABLE = {"forgetting", "weighting", "extrapolation_limit", "max_iter", "to
 
 def _joined(earlier: Any, later: Any) -> Any:
     """Return two batches of X as one."""
-    if nw.dependencies.is_into_dataframe(earlier):
+    if inputs.is_frame(earlier):
         frames = [nw.from_native(each, eager_only=True) for each in (earlier, later)]
         if frames[0].implementation.is_pandas():  # which finds the columns' common types
             return nw.get_native_namespace(frames[0]).concat([earlier, later], ignore_index=True)
@@ -109,12 +109,11 @@ class StreamingRegressor(MLERegressor):
             return self._refit(_joined(kept[0], X), y, None if (weight == 1).all() else weight)
         check_settings(self)
         self._refuse_changed_arguments()
-        formula = self.model_.formula
+        formula, coded = self.model_.formula, None
         if formula is not None and not inputs.is_lazy(X):
-            formula.refuse_new_levels(X, formula.read(X))
-        data = self._read(
-            X, y, sample_weight, self._response(), self.weighting, formula and formula.schema
-        )
+            formula.refuse_new_levels(X, coded := formula.read(X))
+        schema = formula and formula.schema
+        data = self._read(X, y, sample_weight, self._response(), self.weighting, schema, coded)
         return self._publish(partial(self._add, formula), data, X, y, sample_weight)
 
     def _add(self, formula: Any, data: Data, progress: Callable[[], bool]) -> Fit:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..compose import predict_dist
-from ..data.schema import as_frame
+from ..data.frames import as_frame
 from ..features import read_feature, read_rows
 from .axes import limit_height
 from .bands import draw_records

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
-from ..data.schema import as_frame
+from ..data.frames import as_frame
 from ..distributions import Distribution
 from ..features import read_feature
 from ..inference import estimate

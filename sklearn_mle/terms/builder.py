@@ -12,7 +12,7 @@ from .._typing import Array
 from ..data.columns import labels
 from ..data.inputs import check_finite
 from ..data.rows import Block, Rows
-from ..data.schema import Schema
+from ..data.schema import LEVELLED, Schema
 from ..linalg.design import WIDE
 from . import splines
 from .formula import Formula, Piece, is_large
@@ -33,7 +33,10 @@ def _merge_counts(left: tuple[Array, Array], right: tuple[Array, Array]) -> tupl
 
 
 def _level_counts(column: int, block: Block) -> tuple[Array, Array]:
-    return _merge_counts((block.X[:, column], block.weighted(1.0)), (np.empty(0), np.empty(0)))
+    x = block.X[:, column].astype(np.float64)
+    if block.weight is None:
+        return np.unique(x, return_counts=True)
+    return _merge_counts((x, block.weight), (np.empty(0), np.empty(0)))
 
 
 def _thinned(*arrays: Array) -> Array:
@@ -93,7 +96,7 @@ class Builder:
 
     def has_levels(self, column: int) -> bool:
         """Return whether a column is text or a category."""
-        return self.kinds[column] in ("category", "text")
+        return self.kinds[column] in LEVELLED
 
     def level_names(self, levels: Levels) -> list[str]:
         """Return the name of each indicator."""

@@ -6,6 +6,7 @@ a category costs one number per row however many levels it has.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -127,10 +128,18 @@ class Levels:
     def shape(self) -> tuple[int, int]:
         return len(self.values) - self.skipped, 1
 
+    @cached_property
+    def _are_codes(self) -> bool:
+        return np.array_equal(self.values, np.arange(len(self.values)))
+
     def _places(self, X: Array) -> tuple[Array, Array]:
-        x = X[:, self.column]
-        places = self.values[:-1].searchsorted(x)
-        found = self.values[places]
+        """Return each row's place among the values, and whether its value is really there."""
+        x, values = X[:, self.column], self.values
+        if self._are_codes:  # which need no search
+            places = np.fmin(np.fmax(x, 0), len(values) - 1).astype(np.intp)
+            return places, places == x
+        places = values[:-1].searchsorted(x)
+        found = values[places]
         return places, (found == x) | np.isnan(found) & np.isnan(x)
 
     def at(self, X: Array) -> Entries:

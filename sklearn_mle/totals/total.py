@@ -9,7 +9,7 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
 from ..compose import Unwrapped
-from ..data.schema import as_frame
+from ..data.frames import as_frame
 from ..distributions import Sampled
 from ..distributions.mixture import one_member
 from ..features import read_feature

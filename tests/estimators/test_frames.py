@@ -188,3 +188,32 @@ def test_a_wandering_trend_is_covered_forward_in_time():
         low, high = MODELS["auto"]().fit(X[:200], y[:200]).predict_interval(X[200:]).T
         covered.append((low <= y[200:]) & (y[200:] <= high))
     assert 0.75 < np.mean(covered) < 0.97
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        pl.DataFrame,
+        lambda X: pl.DataFrame(X).cast({"region": pl.Categorical}),
+        lambda X: pl.DataFrame(X).cast({"region": pl.Enum(REGIONS)}),
+        lambda X: pl.DataFrame(X).cast({"rooms": pl.Decimal(9, 2)}),
+        pa.table,
+        lambda X: pa.table(X | {"region": pa.array(X["region"]).dictionary_encode()}),
+        lambda X: pd.DataFrame(X).convert_dtypes(),
+        lambda X: pd.DataFrame(X).convert_dtypes(dtype_backend="pyarrow"),
+    ],
+)
+def test_long_frames_with_gaps_are_read_alike(convert):
+    generator = np.random.default_rng(0)
+    codes, rooms = generator.integers(4, size=(2, 2500))
+    X = {
+        "region": [[*REGIONS, None][code] for code in codes],
+        "rooms": [int(count) or None for count in rooms],
+    }
+    y, model = generator.normal(codes + rooms), HeteroscedasticMLERegressor(terms="auto")
+    expected = model.fit(pd.DataFrame(X), y).predict(pd.DataFrame(X))
+    assert_allclose(expected, codes + rooms, atol=0.3)
+    assert_allclose(model.predict(convert(X)), expected)
+    assert_allclose(model.fit(convert(X), y).predict(pd.DataFrame(X)), expected, atol=1e-6)
+    unknown = X | {"region": [None] * len(y)}
+    assert_allclose(model.predict(pl.DataFrame(unknown))[codes == 3], expected[codes == 3], 1e-6)
