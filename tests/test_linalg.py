@@ -56,3 +56,14 @@ def test_elimination_inverts_a_sparse_curvature(coded):
     assert_allclose(solve(curvature, vector), expected @ vector, atol=1e-10)
     assert_allclose(-2 * inverse.half_log_determinant, np.linalg.slogdet(expected)[1])
     assert solve(-curvature, vector) is None
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("shape", [(7, 3), (9001, 11), (2500, 40)])
+def test_a_weighted_gram_matrix_is_the_same_in_any_layout(shape, order):
+    generator = np.random.default_rng(0)
+    X = np.asarray(generator.normal(size=shape), order=order)
+    written = np.c_[np.ones(len(X)), X]
+    for weight in (generator.uniform(size=len(X)), generator.normal(size=len(X))):
+        for design in (Design(X), Design(X).prepared()):
+            assert_allclose(design.gram(weight), written.T * weight @ written, atol=1e-9)

@@ -20,7 +20,7 @@ from .newton import Penalty, newton
 from .stopping import Stopping
 
 #: A subsample saves time only past so many values, and if it is at most this share of the rows.
-_FEWEST_VALUES, _LARGEST_SHARE = 150_000, 1 / 3
+_FEWEST_VALUES, _LARGEST_SHARE = 250_000, 1 / 3
 #: It has at least so many rows, and this share of all the rows.
 _FEWEST_SAMPLED, _LEAST_SHARE = 2000, 1 / 50
 #: It has from ten rows for each coefficient, up to a hundred while that is under the usual share.
@@ -39,7 +39,7 @@ def subsample(likelihood: Likelihood, size: int) -> Likelihood | None:
     rows, (fewest, most) = likelihood.rows, _ROWS_EACH
     usual = min(most * size, _USUAL_SHARE * rows.n_rows)
     length = int(max(fewest * size, usual, _LEAST_SHARE * rows.n_rows, _FEWEST_SAMPLED))
-    if length > _LARGEST_SHARE * rows.n_rows or rows.n_rows * size < _FEWEST_VALUES:
+    if length > _LARGEST_SHARE * rows.n_rows or rows.n_rows * rows.stored < _FEWEST_VALUES:
         return None
     sample = rows.sample(length)
     if sample.n_rows > _LARGEST_SHARE * rows.n_rows or not sample.first(bool):

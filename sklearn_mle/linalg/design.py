@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._typing import Array, Matrix, Values
 from .coded import Coded
-from .products import SYMMETRIC_FROM, cross, crosses
+from .products import cross, crosses, product
 
 #: Sparse data with more columns than this is fitted without a columns-squared matrix.
 WIDE = 2000
@@ -40,13 +40,6 @@ class Operator:
 def dense(X: Matrix) -> Array:
     """Return a small matrix as an array."""
     return X if isinstance(X, np.ndarray) else X.toarray()
-
-
-def product(left: Matrix, right: Matrix) -> Array:
-    """Return ``left @ right`` as an array; ``@`` would hold the GIL when the result is small."""
-    if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
-        return left.dot(right)
-    return dense(left @ right)
 
 
 def is_sparse_enough(X: Matrix) -> bool:
@@ -210,6 +203,7 @@ class StackedDesign(Design):
     def __init__(self, X: Array) -> None:
         self.columns = np.empty((X.shape[1] + 1, len(X)))
         self.columns[0], self.columns[1:] = 1, X.T
+        self.matrix = self.columns.T
         super().__init__(self.columns[1:].T)
 
     def times(self, coefficients: Array) -> Values:
@@ -224,11 +218,4 @@ class StackedDesign(Design):
             return super().gram(weight, other)
         if other.size == 1 and weight is not None:
             return (self.columns @ weight)[:, None]
-        if (
-            other is self
-            and self.size > SYMMETRIC_FROM
-            and weight is not None
-            and weight.min() >= 0
-        ):
-            return (half := self.columns * np.sqrt(weight)) @ half.T
-        return self.columns @ (other.columns if weight is None else other.columns * weight).T
+        return cross(self.matrix, weight, other.matrix)

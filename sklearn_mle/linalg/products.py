@@ -1,34 +1,47 @@
 """Weighted cross-products of dense, sparse and coded columns."""
 
-from itertools import product
+import itertools
 
 import numpy as np
 
 from .._typing import Array, Matrix
 from .coded import Part, parts_of
 
-#: Past so many columns, BLAS's symmetric product repays the square root of the weights.
-SYMMETRIC_FROM = 12
+#: From so many columns, BLAS's symmetric product repays the square root of the weights.
+_SYMMETRIC_FROM = 28
+#: Fewer columns are weighted in runs of this many values, so that the copy stays in cache.
+_RUN_VALUES = 32_000
 
 
 def _scale_rows(X: Matrix, factors: Array) -> Matrix:
-    if isinstance(X, np.ndarray):
-        return np.einsum("ij,i->ij", X, factors)
+    if isinstance(X, np.ndarray):  # broadcasting is slow along short rows
+        return np.einsum("ij,i->ij", X, factors) if X.flags.c_contiguous else X * factors[:, None]
     each = factors[X.indices] if X.format == "csc" else np.repeat(factors, np.diff(X.indptr))
     return type(X)((X.data * each, X.indices, X.indptr), X.shape)
 
 
+def product(left: Matrix, right: Matrix) -> Matrix:
+    """Return ``left @ right``. That operator would hold the GIL when a dense result is small."""
+    contiguous = isinstance(left, np.ndarray) and left.flags.forc  # or `dot` would copy it
+    return left.dot(right) if contiguous and isinstance(right, np.ndarray) else left @ right
+
+
 def cross(left: Matrix, weight: Array | None, right: Matrix) -> Matrix:
     """Return ``left.T @ diag(weight) @ right``, which is sparse if both are."""
-    if weight is not None:
-        if left is right and left.shape[1] >= SYMMETRIC_FROM and weight.min() >= 0:
-            left = right = _scale_rows(left, np.sqrt(weight))  # BLAS then does half the work
-        elif isinstance(left, np.ndarray):
-            right = _scale_rows(right, weight)
-        else:
-            left = _scale_rows(left, weight)
-    both_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
-    return left.T.dot(right) if both_dense else left.T @ right  # which would hold the GIL
+    if weight is None:
+        return product(left.T, right)
+    width = max(left.shape[1], right.shape[1])
+    if left is right and width >= _SYMMETRIC_FROM and weight.min() >= 0:
+        half = _scale_rows(left, np.sqrt(weight))
+        return product(half.T, half)
+    if not isinstance(left, np.ndarray):
+        return _scale_rows(left, weight).T @ right
+    narrow = width < _SYMMETRIC_FROM and isinstance(right, np.ndarray)
+    if not narrow or right.size <= _RUN_VALUES:
+        return product(left.T, _scale_rows(right, weight))
+    length = _RUN_VALUES // width
+    runs = (slice(start, start + length) for start in range(0, len(left), length))
+    return sum(cross(left[run], weight[run], right[run]) for run in runs)
 
 
 def _counted(left: Matrix, weight: Array | None, right: Matrix) -> Array:
@@ -37,7 +50,7 @@ def _counted(left: Matrix, weight: Array | None, right: Matrix) -> Array:
     cells = left.indices[::2] * np.intp(width) + right.indices[::2]
     weighted = [left.data[end::2] * (1.0 if weight is None else weight) for end in (0, 1)]
     counts = np.zeros(height * width)
-    for down, along in product((0, 1), repeat=2):
+    for down, along in itertools.product((0, 1), repeat=2):
         corner = counts[down * width + along :]
         corner += np.bincount(cells, weighted[down] * right.data[along::2], len(corner))
     return counts.reshape(height, width)
