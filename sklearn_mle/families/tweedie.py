@@ -67,6 +67,7 @@ class Tweedie(Family):
         return LINKS[self.links[2]].invert(eta[2]) if self.power == "auto" else self.power
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
+        y = np.asarray(y)
         terms = _expand_at(y, eta, self._power(eta))
         if self.power != "auto":
             yield from terms
@@ -103,7 +104,12 @@ class Tweedie(Family):
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         midway = [0.0] * (self.power == "auto")
         power = self._power([0.0, 0.0, *midway])
-        return [[2 * np.log(noise) + (2 - power) * centre, *midway]]
+        # The mean and the relative variance are both larger than those of the log suggest.
+        bias = self.bias(noise)
+        return [[2 * np.log(noise) + bias + (2 - power) * (centre + bias), *midway]]
+
+    def bias(self, noise: float) -> float:
+        return min(noise**2 / 2, 1.0)  # as for a lognormal, unless the tail is long
 
     def variance(self, eta: Eta) -> Values:
         return np.exp(self._power(eta) * eta[0] + eta[1])
@@ -150,23 +156,30 @@ def _expand_at(y: Array, eta: Eta, power: Values) -> Iterator[Any]:
     rate = _rate(eta[0], eta[1], power)
     observed, expected = y * np.exp((1 - power) * eta[0] - eta[1]), (2 - power) * rate
     cost = observed / (power - 1) + rate
-    positive = np.broadcast_to(y > 0, cost.shape)  # a zero has no amounts, and so no series
+
+    def flat(values: Values) -> Array:
+        return (
+            values if values.shape == cost.shape else np.broadcast_to(values, cost.shape)
+        ).ravel()
+
+    positive = np.flatnonzero(flat(y) > 0)  # a zero has no amounts, and so no series
 
     def gather(values: Values) -> Values:
-        return np.broadcast_to(values, cost.shape)[positive] if np.ndim(values) else values
+        return flat(values)[positive] if getattr(values, "ndim", 0) else values
 
     def scatter(values: Array) -> Array:
-        result = np.zeros(cost.shape)
+        result = np.zeros(cost.size)
         result[positive] = values
-        return result
+        return result.reshape(cost.shape)
 
-    log_y, own = np.log(np.broadcast_to(y, cost.shape)[positive]), gather(power)
-    z = _shape(own) * (log_y - np.log(own - 1)) - gather(eta[1]) / (own - 1) - np.log(2 - own)
-    series = log_series(z, _shape(own))
+    log_y, own = np.log(flat(y)[positive]), gather(power)
+    shape = _shape(own)
+    z = shape * log_y - (shape * np.log(own - 1) + gather(eta[1]) / (own - 1) + np.log(2 - own))
+    series = log_series(z, shape)
     yield scatter(next(series) - log_y) - cost
-    yield [observed - expected, cost - scatter(next(series)) / (power - 1)]
+    yield [mean_score := observed - expected, cost - scatter(next(series)) / (power - 1)]
     yield {
         (0, 0): (power - 1) * observed + (2 - power) * expected,
-        (0, 1): observed - expected,
+        (0, 1): mean_score,
         (1, 1): cost - scatter(next(series)) / (power - 1) ** 2,
     }

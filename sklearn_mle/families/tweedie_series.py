@@ -13,6 +13,12 @@ from .._typing import Array, Values
 
 #: The spacing of the grid on which the series is summed, which leaves an error of about 1e-14.
 _STEP = 1 / 32
+#: The grid is used if it needs no more than so many points for each value, and so many in all.
+_POINTS_EACH, _MOST_POINTS = 4, 20_000
+#: Past this count, the higher cumulants that it needs are mostly rounding.
+_HIGHEST_PEAK = 2e4
+#: It is made of whole sections of so many points, so that successive passes ask for the same one.
+_SECTION = 64
 
 
 def likely_counts(peak: Array, shape: Values, widths: Values) -> tuple[Array, Array]:
@@ -61,24 +67,27 @@ def _cumulants(z: Array, shape: Values) -> Array:
 
 
 @lru_cache(16)
-def _grid(shape: float, start: float, stop: float) -> Array:
-    return _cumulants(np.arange(start, stop) * _STEP, shape)
+def _grid(shape: float, start: float, stop: float) -> list[Array]:
+    """Return the Taylor coefficients, in steps, of the first three `_cumulants` at each point."""
+    cumulants = _cumulants(np.arange(start, stop) * _STEP, shape)
+    powers = np.arange(len(cumulants))[:, None]
+    factors = _STEP**powers / special.factorial(powers)
+    return [cumulants[order:] * factors[: len(factors) - order] for order in range(3)]
 
 
 def log_series(z: Array, shape: Values) -> Iterator[Array]:
     """Yield the first three of `_cumulants`: for many z, by Taylor series about a grid."""
-    nearest = np.rint(z / _STEP)
+    nearest = np.rint(steps := z / _STEP)
     low, high = nearest.min(initial=np.inf), nearest.max(initial=-np.inf)
-    # Past this peak the higher cumulants are mostly rounding.
-    crowded = not np.ndim(shape) and 0 <= high - low < min(len(z), 20_000)
-    if not (crowded and _peak(high * _STEP, shape) < 2e4):
+    crowded = not np.ndim(shape) and 0 <= high - low < min(_POINTS_EACH * len(z), _MOST_POINTS)
+    if not (crowded and _peak(high * _STEP, shape) < _HIGHEST_PEAK):
         yield from _cumulants(z, shape)[:3]
         return
-    low = low // 64 * 64  # so that successive passes ask for the same grid
-    table = _grid(float(shape), low, high // 64 * 64 + 64)
-    cumulants, gap = table.take((nearest - low).astype(np.intp), axis=1), z - nearest * _STEP
-    for order in range(3):
-        total = cumulants[5]
-        for power in range(5 - order, 0, -1):
-            total = cumulants[order + power - 1] + total * (gap / power)
+    low, high = low // _SECTION * _SECTION, (high // _SECTION + 1) * _SECTION
+    points, gap = (nearest - low).astype(np.intp), steps - nearest
+    for table in _grid(float(shape), low, high):
+        total, *rest = table.take(points, axis=1, mode="clip")[::-1]
+        for coefficient in rest:  # Horner's rule
+            total *= gap
+            total += coefficient
         yield total
