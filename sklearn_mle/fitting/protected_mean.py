@@ -76,6 +76,7 @@ def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
     start[size:] = plain[size:]
     bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
     ridges = [r._replace(automatic=r.automatic and r.part.start > 0) for r in joint.ridges]
+    start = search.noise_around(joint, start)
     found = search.refine(joint.likelihood, ridges, start, joint.restricted, bounds)
     if joint.solution.converged and not found.solution.converged:
         return joint, None

@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block
 from ..families import Family
-from ..linalg.curvature import inverse_root
+from ..linalg.curvature import inverse_root, plus_diagonal
 from .coordinates import Coordinates
 from .likelihood import Likelihood
 from .marginal import Maximum, maximise_marginal
@@ -73,6 +73,14 @@ class Search:
     def _noise(self) -> slice:
         """Where the noise's coefficients lie."""
         return self.coordinates.parts[self.coordinates.family.noise]
+
+    @property
+    def _has_ample_rows(self) -> bool:
+        return self.training.total > _AMPLE_ROWS * len(self.coordinates.owners)
+
+    @property
+    def _pilot_stopping(self) -> Stopping:
+        return replace(self.stopping, tol=_PILOT_TOLERANCE)
 
     def _is_integrable(self) -> bool:
         """Return whether there are later parameters to adjust, and a finite integral to do it."""
@@ -144,9 +152,9 @@ class Search:
         linear = self.on_noise(self.size) if self.integrable and straight else 0.0
         penalty = Penalty(precision(ridges, len(start)) + self.shape_precision(), linear)
         # The terms' first strengths are only guesses, so their optimum need not be exact.
-        rough = replace(self.stopping, tol=_PILOT_TOLERANCE) if any(coordinates.groups) else None
+        stopping = self._pilot_stopping if any(coordinates.groups) else self.stopping
         cold = start
-        start = warm_start(likelihood, penalty, cold, rough or self.stopping, coordinates.bases)
+        start = warm_start(likelihood, penalty, cold, stopping, coordinates.bases)
         if (self.integrable and not straight) or any(ridge.automatic for ridge in ridges):
             return self._climb_marginal(likelihood, ridges, penalty, start, start is not cold)
         solution = minimise(likelihood, penalty, start, self.stopping)
@@ -188,10 +196,9 @@ class Search:
         # If some rows' location can run away, so can their own noise, and the integral is infinite.
         modelled = len(start) > self.size + len(self.coordinates.intercepts)
         doubtful = integrable and modelled and (family.closed or family.censored)
-        ample = self.training.total > _AMPLE_ROWS * len(start)
-        useful = not warm and (ample or (integrable and not family.stabilised))
+        useful = not warm and (self._has_ample_rows or (integrable and not family.stabilised))
         if doubtful or useful or family.smoothed():
-            stopping = self.stopping if doubtful else replace(self.stopping, tol=_PILOT_TOLERANCE)
+            stopping = self.stopping if doubtful else self._pilot_stopping
             coarse = family.smoothed()[:_COARSE_STAND_INS]
             pilot = minimise(likelihood, penalty, start, stopping, stand_ins=coarse)
             found, start = (
@@ -203,6 +210,19 @@ class Search:
             if doubtful and first_is_unbounded(self.examine(found).findings()):
                 integrable = False
         return self.refine(likelihood, ridges, start, integrable)
+
+    def noise_around(self, found: Found, start: Array) -> Array:
+        """Return ``start`` with the later parameters roughly fitted, by gradients alone."""
+        likelihood, later = found.likelihood, slice(self.size, None)
+        dense = isinstance(found.solution.point.curvature, np.ndarray) and likelihood.rows.local
+        if not (dense and self._has_ample_rows) or likelihood.family.smoothed():
+            return start
+        if (point := likelihood.evaluate(start, order=1)).value == np.inf:
+            return start
+        penalty = Penalty(found.penalty.precision)
+        information = plus_diagonal(likelihood.information(start), penalty.precision)
+        root = np.pad(inverse_root(information[later, later]), ((self.size, 0), (0, 0)))
+        return descend(likelihood, point, penalty, root, self._pilot_stopping)
 
     def refine(
         self,
