@@ -1,8 +1,8 @@
 """Solve a lasso at one strength, or choose the strength along a warm-started path.
 
-As in glmnet, the penalty is set against the deviance. So the noise does not change the slopes, each
-strength has one solution, and the path has no jumps. The choice is by an approximation to
-leave-one-out cross-validation that needs no refits (Rad and Maleki, 2020).
+As in glmnet, the penalty is set against the deviance, and not the log-likelihood. So a noise that
+shrinks as slopes enter does not weaken it, and the path has no jumps. The choice is by an
+approximation to leave-one-out cross-validation that needs no refits (Rad and Maleki, 2020).
 """
 
 from collections.abc import Iterator
@@ -18,7 +18,8 @@ from ..linalg.curvature import Inverse, plus_diagonal
 from ..linalg.design import Design, shift
 from .conditional import Conditional
 from .lasso import Lasso, LassoModel
-from .newton import Penalty, newton
+from .likelihood import Likelihood
+from .newton import Penalty, Solution, newton
 from .ridges import Ridge, precision
 from .search import Search
 from .stopping import Stop, Stopping
@@ -42,8 +43,20 @@ _PATH_TOLERANCE, _STAND_INS = 1e-3, 2
 _OVERWHELMING, _ROUNDING = 1e50, 1e-9
 #: Steps of least squares are solved so many at a time.
 _STEPS_AT_ONCE = 15
+#: A strength is solved for with the later parameters on so many stand-ins, and then with them held.
+_COARSE_STAND_INS = 3
+#: A move is a lasting swing if it undoes this share of the last. Steps are halved down to the other
+#: share, by which time the swings are about a jump, where a slope enters.
+_LASTING_SWING, _LEAST_STEP_SHARE = 0.5, 1e-3
+#: Under a kinked family, no row's score for the noise counts for more than this. A Laplace row
+#: reaches it six scales out, and up to a sixth of the rows may lie at any distance beyond.
+_MOST_NOISE_SCORE = 5.0
+#: A tail's shape, such as a t's degrees of freedom, stops here. Far beyond, the likelihood is so
+#: flat that the shape could not return when the slopes bring out heavy tails.
+_LARGEST_SHAPE = 1000.0
 #: No row is taken to have more leverage than this.
 _MOST_LEVERAGE = 0.99
+_GIVEN_UP = Stop.NOT_FINITE, Stop.CALLBACK
 
 
 class Step(NamedTuple):
@@ -73,6 +86,31 @@ class _Round(NamedTuple):
     settled: bool
 
 
+def with_walls(search: Search) -> Family:
+    """Return the family with its ceilings, and a floor on the noise that a wild y cannot raise."""
+    family, scales = search.coordinates.family, search.coordinates.scales
+    return (scales.lowered() if family.location else scales).walled(family, search.ceilings)
+
+
+def _tail_shapes(family: Family) -> list[int]:
+    """Return the parameters that set the weight of the tails: the positive ones after the noise."""
+    later = range(family.noise + 1, len(family.links))
+    return [index for index in later if family.links[index] == "log"]
+
+
+def _downweighted(likelihood: Likelihood, coefficients: Array) -> Likelihood:
+    """Return the likelihood with weights that cap each row's score for the noise (Huber, 1964)."""
+    family, predictor = likelihood.family, likelihood.predictor
+    raw = likelihood.to_raw(coefficients)
+
+    def downweight(block: Block) -> Block:
+        score = family.derivatives(block.y, predictor.at(block.X, raw).eta, 1).score[family.noise]
+        shares = _MOST_NOISE_SCORE / np.maximum(score, _MOST_NOISE_SCORE)
+        return block._replace(weight=block.weighted(shares))
+
+    return replace(likelihood, rows=likelihood.rows.map(downweight))
+
+
 class Path:
     """Alternates between the first parameter's lasso and the later parameters."""
 
@@ -80,22 +118,41 @@ class Path:
         """``unit`` is the penalty of strength 1, and ``ridges`` are those of all but its slopes."""
         self.search, self.unit, self.start = search, unit, start
         coordinates, size = search.coordinates, search.size
-        self.family = coordinates.scales.walled(coordinates.family, search.ceilings)
+        self.family = with_walls(search)
         self.precision = precision(ridges, len(start)) + search.shape_precision()
         self.first, self.later = slice(0, size), slice(size, len(start))
         #: Whether one quadratic is the first parameter's likelihood all along the path.
         self.exact = coordinates.family.gaussian and len(start) == size + 1
         #: Otherwise a step costs passes over the rows, so every other one is skipped.
         self.stride = 1 if self.exact else 2
+        tails = [coordinates.parts[index].start for index in _tail_shapes(self.family)]
+        bounds = np.full(len(start), np.inf) * [[-1], [1]]
+        bounds[1, tails] = np.log(_LARGEST_SHAPE)
+        self.later_bounds = bounds[:, self.later] if tails else None
+        #: Whether a row's pull on the slopes can stop growing with its error.
+        self.robust = self.family.kinked or bool(tails)
+        #: Median regression ignores how far out a wild y lies, but its noise does not. With that
+        #: noise, no slope would seem to matter. So the slopes are selected under a resistant one.
+        self.resistant = self.family.kinked and len(start) == size + 1
 
-    def lasso(self, alpha: float, coefficients: Array) -> Lasso:
-        """Return the penalty on the log-likelihood's scale: divided by the fitted dispersion."""
+    def _dispersion(self, coefficients: Array) -> float:
+        """Return the fitted dispersion, over the variance of y if the family has a location."""
         coordinates = self.search.coordinates
         if (sensitivity := (family := coordinates.family).sensitivity) is None:
-            return self.unit * alpha
+            return 1.0
         reference = np.log(coordinates.scales.spread) if family.location else 0.0
         noise = coefficients[coordinates.parts[family.noise].start]
-        return self.unit * (alpha * np.exp(sensitivity * (noise - reference)))
+        return np.exp(-sensitivity * (noise - reference))
+
+    def lasso(self, alpha: float, coefficients: Array) -> Lasso:
+        """Return the penalty on the log-likelihood's scale.
+
+        The penalty follows the noise as the score does. A squared error's score is divided by the
+        dispersion. That of a robust family has a bound, which is divided only by the dispersion's
+        root: under any higher power, a small noise would let the penalty overwhelm every slope.
+        """
+        power = 0.5 if self.robust else 1.0
+        return self.unit * (alpha / self._dispersion(coefficients) ** power)
 
     def _conditional(self, family: Family, coefficients: Array, part: slice) -> Conditional:
         likelihood = replace(self.search.coordinates.likelihood, family=family)
@@ -107,46 +164,83 @@ class Path:
         inverse = Inverse.of(plus_diagonal(curvature[places][:, places], prior))
         return _Selected(places, inverse.root, float(inverse.effective_df(prior).sum()))
 
-    def _round(self, family: Family, alpha: float, start: Array, stopping: Stopping) -> _Round:
-        """Solve for the first parameter, and then for the later ones."""
-        search, lasso = self.search, self.lasso(alpha, start)
+    def _solve_first(
+        self, family: Family, lasso: Lasso, start: Array, stopping: Stopping
+    ) -> tuple[Array, Solution]:
+        """Solve for the first parameter, and return all the coefficients too."""
         objective = self._conditional(family, start, self.first)
         penalty = Penalty(self.precision[self.first], lasso=lasso)
         point = objective.evaluate(start[self.first])
-        first = newton(objective, penalty, point, stopping, kinked=family.kinked)
-        coefficients = objective.whole(first.point.coefficients)
-        if first.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
+        solution = newton(objective, penalty, point, stopping, kinked=family.kinked)
+        return objective.whole(solution.point.coefficients), solution
+
+    def _solve_later(
+        self, family: Family, df: float, start: Array, stopping: Stopping
+    ) -> tuple[Array, Solution]:
+        """Solve for the later parameters, allowing for the ``df`` that the first has used."""
+        search, objective = self.search, self._conditional(family, start, self.later)
+        if self.resistant:
+            objective = replace(objective, likelihood=_downweighted(objective.likelihood, start))
+        cost = search.on_noise(min(df, _MOST_DF * search.training.total))
+        penalty = Penalty(self.precision[self.later], cost[self.later] * search.integrable)
+        point = objective.evaluate(start[self.later])
+        solution = newton(objective, penalty, point, stopping, self.later_bounds)
+        return objective.whole(solution.point.coefficients), solution
+
+    def _round(self, family: Family, alpha: float, start: Array, stopping: Stopping) -> _Round:
+        """Solve for the first parameter, and then for the later ones."""
+        lasso = self.lasso(alpha, start)
+        coefficients, first = self._solve_first(family, lasso, start, stopping)
+        if first.stop in _GIVEN_UP:
             return _Round(Step(alpha, coefficients, np.nan, np.inf, first.stop), None, True)
         selected = self._selected(lasso, first.point.coefficients, first.point.curvature)
         step = Step(alpha, coefficients, selected.df, stop=first.stop)
-        if len(start) == search.size:
+        if len(start) == self.search.size:
             return _Round(step, selected, True)
-        objective = self._conditional(family, coefficients, self.later)
-        cost = search.on_noise(min(selected.df, _MOST_DF * search.training.total))
-        penalty = Penalty(self.precision[self.later], cost[self.later] * search.integrable)
-        later = newton(objective, penalty, objective.evaluate(coefficients[self.later]), stopping)
-        step = step._replace(coefficients=objective.whole(later.point.coefficients))
-        # The slopes' covariance follows the dispersion, as their penalty does.
-        root = selected.root * np.sqrt(lasso.l1 / self.lasso(alpha, step.coefficients).l1)
+        coefficients, later = self._solve_later(family, selected.df, coefficients, stopping)
+        step = step._replace(coefficients=coefficients)
+        # The slopes' covariance follows the dispersion.
+        root = selected.root * np.sqrt(self._dispersion(coefficients) / self._dispersion(start))
         return _Round(step, selected._replace(root=root), first.n_iter == later.n_iter == 1)
+
+    def _alternate(self, family: Family, alpha: float, start: Array) -> Step:
+        """Take rounds until neither the first parameter nor the later ones move.
+
+        More noise weakens the penalty, which leaves less noise. So the rounds can swing back and
+        forth, and each swing that fails to die down halves the later parameters' steps.
+        """
+        stopping, share, last_move = self.search.stopping, 1.0, np.zeros_like(start[self.later])
+        for _ in range(stopping.max_iter):
+            step, _, settled = self._round(family, alpha, start, stopping)
+            move = (step.coefficients - start)[self.later]
+            if move @ last_move < -_LASTING_SWING * (last_move @ last_move):
+                share /= 2
+            if settled or step.stop is Stop.ITERATIONS or share < _LEAST_STEP_SHARE:
+                break
+            start = np.append(step.coefficients[self.first], start[self.later] + share * move)
+            last_move = move
+        return step
 
     def solve(self, alpha: float, start: Array) -> Step:
         """Return the solution at one strength."""
         step, stopping = Step(alpha, start, np.nan), self.search.stopping
-        for family in self.family.smoothed() or [self.family]:
-            for _ in range(stopping.max_iter):
-                outcome = self._round(family, alpha, step.coefficients, stopping)
-                step = outcome.step
-                if outcome.settled:
-                    break
-            if step.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
+        stand_ins = self.family.smoothed() or [self.family]
+        for family in stand_ins[:_COARSE_STAND_INS]:
+            step = self._alternate(family, alpha, step.coefficients)
+            if step.stop in _GIVEN_UP:
+                return step
+        lasso = self.lasso(alpha, step.coefficients)
+        for family in stand_ins[_COARSE_STAND_INS:]:
+            coefficients, first = self._solve_first(family, lasso, step.coefficients, stopping)
+            step = step._replace(coefficients=coefficients, stop=first.stop)
+            if step.stop in _GIVEN_UP:
                 break
         return step
 
     def _left_out_loss(self, family: Family, coefficients: Array, selected: _Selected) -> float:
         """Return the loss with each row's first parameter one Newton step from leaving it out."""
         likelihood = self.search.coordinates.likelihood
-        repeats = self.search.training.weighting == "frequency"
+        resistant, repeats = self.resistant, self.search.training.weighting == "frequency"
         raw = likelihood.to_raw(coefficients)
         root = likelihood.to_raw.matrix[:, selected.places] @ selected.root
 
@@ -156,7 +250,10 @@ class Path:
             variance = rows.variance(0, root) * (1.0 if repeats else block.weighted(1.0))
             leverage = np.clip(variance * curvature[0, 0], 0, _MOST_LEVERAGE)
             eta = [rows.eta[0] - variance * score / (1 - leverage), *rows.eta[1:]]
-            return -block.weighted(family.derivatives(block.y, eta, 0).value).sum()
+            value, scores, _ = family.derivatives(block.y, eta, int(resistant))
+            if resistant:  # past the cap on its score, a row's loss stops growing with its distance
+                value = value + np.maximum(scores[family.noise] - _MOST_NOISE_SCORE, 0)
+            return -block.weighted(value).sum()
 
         return float(np.nan_to_num(likelihood.rows.sum(loss), nan=np.inf, posinf=np.inf))
 

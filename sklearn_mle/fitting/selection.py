@@ -18,7 +18,7 @@ from .bases import Basis
 from .coordinates import Coordinates
 from .lasso import Lasso
 from .linear import LinearFit, counting, fit_linear
-from .path import Path, Step
+from .path import Path, Step, with_walls
 from .problem import Fit, Problem
 from .ridges import Ridge
 from .search import Search
@@ -186,7 +186,7 @@ class _HeldFit(LinearFit):
         start = np.zeros(len(coordinates.owners))
         start[:size], modelled = self.first, len(start) > size + len(self.others)
         start[coordinates.intercepts if modelled else slice(size, None)] = self.others
-        family = coordinates.scales.walled(coordinates.family, search.ceilings)
+        family = with_walls(search)
         ridges = [*self.ridges, *(ridge for ridge in coordinates.ridges() if ridge.part.start)]
         bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
         likelihood = replace(coordinates.likelihood, family=family)

@@ -8,7 +8,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn.linear_model import ElasticNet, Lasso, LassoCV
+from sklearn.linear_model import ElasticNet, Lasso, LassoCV, QuantileRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor
@@ -59,6 +59,43 @@ def test_a_fixed_strength_solves_the_penalised_deviance(name):
     assert 0 < np.count_nonzero(slopes) < 15 and abs(level) < 1e-5
     assert_allclose(pull[slopes != 0], np.sign(slopes[slopes != 0]), atol=1e-6)
     assert np.abs(pull[slopes == 0]).max() < 1
+
+
+@pytest.mark.parametrize("wild", [0.0, 1e6])
+def test_a_fixed_strength_of_laplace_is_penalised_median_regression(wild):
+    X, signal, generator = few_of_many(201, 15)
+    y = generator.laplace(signal) + wild * (np.arange(201) == 0)
+    peer = QuantileRegressor(alpha=0.05).fit(X / X.std(axis=0), y)
+    model = lasso("laplace", 0.05 * 2 * len(y)).fit(X, y)
+    assert_allclose(model.coef_ * X.std(axis=0), peer.coef_, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["laplace", "student_t"])
+@pytest.mark.parametrize("noise", [1.0, 1e-3])
+@pytest.mark.parametrize(("n_wild", "wild"), [(1, 1e6), (1, -1e8), (20, 1e4)])
+@pytest.mark.parametrize("l1_ratio", [1.0, 0.5])
+def test_robust_families_select_the_clean_slopes_despite_wild_values(
+    name, noise, n_wild, wild, l1_ratio
+):
+    X, signal, generator = few_of_many(200, 20)
+    y = generator.normal(signal, noise)
+    y[:n_wild] = wild
+    model = lasso(name, l1_ratio=l1_ratio).fit(X, y)
+    assert np.std(model.predict_parameters(X)["loc"] - signal) < noise
+    assert model.path_.coefs[3:].any(axis=1).all()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_student_t_settles_on_normal_noise(seed):
+    X, signal, generator = few_of_many(200, 20, seed)
+    assert lasso("student_t").fit(X, generator.normal(signal)).converged_
+
+
+def test_tails_that_only_the_slopes_bring_out_are_found():
+    generator = np.random.default_rng(0)
+    X = generator.uniform(-1, 1, (400, 20))  # which gives y itself light tails
+    y = 30 * X[:, 0] + generator.standard_t(2, 400)
+    assert lasso("student_t").fit(X, y).predict_parameters(X[:1])["df"] < 3
 
 
 @pytest.mark.parametrize("name", FAMILIES)
