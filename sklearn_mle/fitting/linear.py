@@ -16,18 +16,14 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
 from .bases import Basis
 from .calibration import check_coverage
-from .coordinates import NEGLIGIBLE_STRENGTH, Coordinates
-from .draws import draw_coefficients
+from .coordinates import Coordinates
+from .covariance import Covariance
 from .fences import DISTANCES, with_open_ends
-from .honest_errors import group_df, unshrinking
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
-from .overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from .problem import Fit, Group, Problem
 from .protected_mean import Blend, protect_mean
-from .remembering import remember
-from .ridges import precision, strength_errors
 from .search import MAX_ITER, Found, Search
 from .stopping import Stop
 from .tails import with_tails
@@ -177,133 +173,71 @@ class LinearFit:
             curvature = self.coordinates.likelihood.expected_curvature(found.coefficients)
         return Inverse.of(plus_diagonal(curvature, found.penalty.precision))
 
-    def _uncertainty(self, inverse: Inverse, to_raw: Affine, df: float) -> dict[str, Any]:
-        """Return the posterior's fields that describe the raw coefficients' covariance."""
-        coordinates, found, family = self.coordinates, self.found, self.family
-        root, mode, fields = inverse.root, to_raw(found.coefficients), dict[str, Any]()
-        raw_root = to_raw.directions(root)
-        equations, errors, design_effect = [(mode, raw_root)], root[:, :0], 1.0
-        alone = None if inverse.sparse_root is None else to_raw.directions(inverse.sparse_root)
-        if any(coordinates.groups):
-            errors = strength_errors(found.ridges, found.coefficients, root)
-            fields |= {"equations": equations} | self._allowances(root, raw_root, to_raw)
-        if self.blend is not None:
-            size, count = self.blend.root.shape
-            equations = fields["equations"] = [
-                *self.blend.equations,
-                (mode, to_raw.directions(root[:, count:])),
-            ]
-            root = block_diagonal([self.blend.root, root[size:, count:]])
-        elif (family.censored or family.truncated) and inverse.sparse_root is None:
-            draws = self._draws(root)
-            fields["draws"] = None if draws is None else to_raw.directions(draws)
-        root = root if alone is None else self._without_aliased(root, to_raw)
-        counts, sums = self._counts(), None
-        if counts and (estimate := moment_estimate(sums := score_sums(counts, self.training), df)):
-            estimate, root = widen(counts, self.problem.data.response, estimate, root)
-            fields |= {"overdispersion": estimate, "equations": equations}
-            design_effect = estimate.design_effect
-        if self.diagnosis.warning is None and not self.problem.l1_ratio:
-            fields["memory"] = remember(coordinates, found, self.blend, sums)
-        fields["root"] = to_raw.directions(np.hstack([root, errors]))
-        if any(basis.unseen is not None for basis in coordinates.bases):
-            fields["root"] = np.hstack([fields["root"], self._unseen_root()])
-        return fields | {"sparse_root": None if alone is None else alone * design_effect**0.5}
+    def _method(self) -> str:
+        """Return what the estimate is, as `Posterior.method` names it."""
+        if self.found.restricted:
+            return "marginal"
+        penalised = any(self.coordinates.strengths) or any(self.coordinates.groups)
+        return "penalised" if penalised or self.diagnosis.outcome is Outcome.CEILING else "ml"
 
-    def _allowances(self, root: Array, raw_root: Array, to_raw: Affine) -> dict[str, Any]:
-        """Return the posterior's fields with which inference allows for the terms' strengths."""
-        found, coordinates = self.found, self.coordinates
-        predictor = coordinates.predictor_of(coordinates.bases, fitted=True)
-        df = group_df(found.ridges, root, predictor.in_user_units(raw_root))
-        moves = unshrinking(found.ridges, found.coefficients, root)
-        return {"group_df": df, "unshrinking": None if moves is None else to_raw.directions(moves)}
-
-    def _without_aliased(self, root: Array, to_raw: Affine) -> Array:
-        """Mark and leave out the directions in which a large plain factor repeats other columns.
-
-        Only the factor's negligible ridge holds those, so it makes up most of their precision.
-        """
-        ridges = [ridge for ridge in self.found.ridges if ridge.strength <= NEGLIGIBLE_STRENGTH]
-        if not ridges:
-            return root
-        shares, directions = np.linalg.eigh(root.T * precision(ridges, len(root)) @ root)
-        open_part, rest = (root @ directions[:, side] for side in (shares > 0.5, shares <= 0.5))
-        sizes = (np.linalg.norm(to_raw.directions(part), axis=1) for part in (open_part, rest))
-        aliased = np.split(np.greater(*sizes), np.cumsum(list(map(len, self.status)))[:-1])
-        for status, own in zip(self.status, aliased):
-            status[own & (status == "")] = "aliased"
-        return rest
-
-    def _counts(self) -> Counts | None:
-        """Return the fitted counts, if they are to be tested for overdispersion."""
-        if not (self.family.plain.fixed_dispersion and self.problem.method == "marginal"):
-            return None
-        likelihood, response = self.coordinates.likelihood, self.problem.data.response
-        return counts_of(likelihood, response, self.training, self.found.coefficients)
-
-    def _draws(self, root: Array) -> Array | None:
-        return draw_coefficients(self.coordinates, self.found, root)
-
-    def _unseen_root(self) -> Array:
-        """Return a root of the prior covariance, along directions that no training row involves."""
+    def _withheld(self) -> str | None:
+        """Return the reason for which there are no standard errors, if there is one."""
         coordinates = self.coordinates
-        roots = [basis.transform[:, :0] for basis in coordinates.bases]
+        if coordinates.predictor.wide:
+            return TOO_WIDE
+        needs_residuals = self.family.spread and not coordinates.strengths[0]
+        return NO_RESIDUALS if needs_residuals and coordinates.squares.residual_df == 0 else None
+
+    def _alphas(self) -> dict[str, float]:
+        """Return the strength of the ridge on each parameter's plain columns."""
+        coordinates, names = self.coordinates, self.family.parameters
+        alphas = dict.fromkeys(names, 0.0)
         for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
-            index = coordinates.owners[ridge.part.start]
-            if (unseen := coordinates.bases[index].unseen) is not None:
-                roots[index] = unseen * (ridge.unit / np.sqrt(ridge.strength))
-        return block_diagonal(roots)
+            if coordinates.strengths[index := coordinates.owners[ridge.part.start]]:
+                alphas[names[index]] = float(ridge.strength)
+        return alphas
 
     def result(self, n_iter: int) -> Fit:
+        """Return the posterior, with the notes and the warning that the checks have given."""
         coordinates, problem, found = self.coordinates, self.problem, self.found
-        family, strengths, wide = self.family, coordinates.strengths, coordinates.predictor.wide
+        wide, converged = coordinates.predictor.wide, self.diagnosis.warning is None
         to_raw = Affine(block_diagonal([basis.transform for basis in coordinates.bases]))
         fields, df = dict[str, Any](root=None), np.full(1, np.nan)
         if not wide:
             inverse = self._inverse()
             df = inverse.effective_df(found.penalty.precision)
-            fields = self._uncertainty(inverse, to_raw, float(df.sum()))
+            covariance = Covariance(coordinates, found, self.blend, inverse, to_raw)
+            fields = covariance.fields(self.status, float(df.sum()), converged)
         mode = to_raw(found.coefficients)
         mode[0] += coordinates.origin
         for raw, _ in fields.get("equations", ()):
             raw[0] += coordinates.origin
         if not problem.fit_intercept:
             self.status[0][0] = "absent"
-        saturated = family.spread and not strengths[0] and coordinates.squares.residual_df == 0
-        ranges = found.solution.point.ranges[1:]
         departures = self.blend, fields.get("overdispersion")
         notes = [*self.diagnosis.notes, *(each.note for each in departures if each)]
         if (warning := self.diagnosis.warning) is None and (warning := self._misfit()):
             notes.append(str(warning))
+        ranges = found.solution.point.ranges[1:]
         model = Posterior(
             response=problem.data.response,
             training=self.training,
             log_likelihood=self.log_likelihood(),
-            converged=self.diagnosis.warning is None,
+            converged=converged,
             outcome=self.diagnosis.outcome.value,
             n_iter=n_iter,
             notes=tuple(notes),
-            limits=extrapolation_limits(family, ranges, problem.extrapolation_limit),
+            limits=extrapolation_limits(self.family, ranges, problem.extrapolation_limit),
             predictor=coordinates.predictor_of(coordinates.bases, fitted=True),
             mode=mode,
             effective_df=float(df.sum()),
             status=np.concatenate(self.status),
-            method="marginal"
-            if found.restricted
-            else "penalised"
-            if any(strengths)
-            or any(coordinates.groups)
-            or self.diagnosis.outcome is Outcome.CEILING
-            else "ml",
-            withheld=TOO_WIDE if wide else NO_RESIDUALS if saturated else None,
+            method=self._method(),
+            withheld=self._withheld(),
             **fields,
         )
-        alphas = dict.fromkeys(family.parameters, 0.0)
-        for ridge in reversed(found.ridges):  # the plain columns' is a parameter's first
-            if strengths[index := coordinates.owners[ridge.part.start]]:
-                alphas[family.parameters[index]] = float(ridge.strength)
         described = self._describe_coefficients(df) if problem.groups and not wide else None
-        return Fit(model, {"alphas_": alphas}, warning, described)
+        return Fit(model, {"alphas_": self._alphas()}, warning, described)
 
     def _describe_coefficients(self, shares: Array) -> tuple[Array, Array]:
         """Return each raw coefficient's effective degrees of freedom and its prior deviation."""
@@ -320,7 +254,8 @@ class LinearFit:
 def _status(basis: Basis, strength: Any, groups: Sequence[Group]) -> Array:
     """Return what is known before the fit of each raw coefficient's `Posterior.status`."""
     status = np.where(basis.aliased, "aliased", "shrunk" if strength else "").astype("U9")
-    status[0] = "" if strength else status[0]
+    if strength:
+        status[0] = ""
     for group in groups:
         status[1 + basis.columns.searchsorted(group.columns)] = "shrunk" if group.strength else ""
     return status
