@@ -7,6 +7,8 @@ import numpy as np
 
 from .._typing import Array
 
+_MOST_LISTED = 8
+
 
 def labels(names: Array | None, columns: Any) -> list[str]:
     """Return the names of some columns, or x0, x1, ... if there are none."""
@@ -15,8 +17,8 @@ def labels(names: Array | None, columns: Any) -> list[str]:
 
 def listed(items: list[str]) -> str:
     """Quote the first few items, for a message."""
-    more = f" and {len(items) - 8} more" if len(items) > 8 else ""
-    return ", ".join(map(repr, items[:8])) + more
+    more = f" and {len(items) - _MOST_LISTED} more" if len(items) > _MOST_LISTED else ""
+    return ", ".join(map(repr, items[:_MOST_LISTED])) + more
 
 
 def select_columns(selection: Any, X: Any, names: Array | None, count: int, argument: str) -> Array:
@@ -51,11 +53,8 @@ def select_columns(selection: Any, X: Any, names: Array | None, count: int, argu
         start = position(start) if isinstance(start, str) else start
         stop = position(stop) + 1 if isinstance(stop, str) else stop  # a named end is included
         return np.sort(everything[start : stop : selection.step])
-    keys = (
-        list(selection)
-        if np.iterable(selection) and not isinstance(selection, str)
-        else [selection]
-    )
+    several = np.iterable(selection) and not isinstance(selection, str)
+    keys = list(selection) if several else [selection]
     if keys and all(isinstance(key, bool | np.bool_) for key in keys):
         if len(keys) != count:
             raise ValueError(f"{argument} is a mask of {len(keys)} columns, but X has {count}.")

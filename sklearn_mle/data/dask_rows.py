@@ -10,6 +10,8 @@ from dask import delayed
 from .._typing import Array
 from .rows import Block, Rows, add
 
+#: Each task adds up so many others' results.
+_BRANCHES = 8
 #: Takes one chunk's X, y and weights, and returns them as rows in memory.
 Reader = Callable[[Any, Any, Any], Rows]
 
@@ -43,7 +45,8 @@ class DaskRows(Rows):
         tasks = self._tasks(lambda rows: rows.sum(function, combine))
         join = delayed(partial(_combine, combine), pure=False)
         while len(tasks) > 1:  # a fixed tree, so that the sum does not depend on the schedule
-            tasks = [join(*tasks[start : start + 8]) for start in range(0, len(tasks), 8)]
+            starts = range(0, len(tasks), _BRANCHES)
+            tasks = [join(*tasks[start : start + _BRANCHES]) for start in starts]
         return tasks[0].compute() if tasks else None
 
     def first(self, function: Callable[[Block], Any]) -> Any:

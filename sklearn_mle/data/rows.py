@@ -24,6 +24,10 @@ _EXPANDED_BLOCK_VALUES = 3_000_000
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 2000, 32_000
 #: The rows in a block of wide sparse data, each of whose sums is as long as a row.
 _WIDE_BLOCK = 250_000
+#: The cells in a block of narrow sparse data, zeros included.
+_SPARSE_CELLS = 4_000_000
+#: A first look at the data takes so many rows.
+_FIRST_ROWS = 32
 
 
 class Block(NamedTuple):
@@ -75,7 +79,8 @@ def block_slices(X: Matrix, length: int | None = None) -> list[slice]:
     if length is None and not sparse.issparse(X):
         length = block_length(n_columns)
     elif length is None:  # a narrow sparse block may be multiplied into a dense one
-        length = _WIDE_BLOCK if n_columns > WIDE else min(4_000_000 // n_columns, 64_000)
+        narrow = min(_SPARSE_CELLS // n_columns, 2 * _LONGEST_BLOCK)
+        length = _WIDE_BLOCK if n_columns > WIDE else narrow
     return [slice(0, n_rows)] if n_rows <= length else even_slices(0, n_rows, length)
 
 
@@ -151,7 +156,8 @@ class Rows:
     def first(self, function: Callable[[Block], Any]) -> Any:
         """Return a function of the first few rows."""
         for block in self._blocks:
-            rows = slice(32) if block.weight is None else np.flatnonzero(block.weight)[:32]
+            first = slice(_FIRST_ROWS)
+            rows = first if block.weight is None else np.flatnonzero(block.weight)[first]
             if (result := self._apply(function, block.take(rows))) is not None:
                 return result
         return None

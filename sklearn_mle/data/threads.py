@@ -15,6 +15,9 @@ from typing import Any
 from joblib import effective_n_jobs
 from threadpoolctl import LibController, ThreadpoolController
 
+#: BLAS starts no threads for work on fewer values than this.
+_FEWEST_THREADED = 4000
+
 _lock = Lock()
 _holders: list[int] = []
 #: The limits that the first holder found.
@@ -75,7 +78,7 @@ def single_threaded_blas() -> Iterator[int]:
 
 def quiet_blas(values: int) -> AbstractContextManager[Any]:
     """Hold BLAS for work on so many values. Its idle threads would spin, and slow ours."""
-    return nullcontext() if values < 4000 else single_threaded_blas()  # it starts none for so few
+    return nullcontext() if values < _FEWEST_THREADED else single_threaded_blas()
 
 
 def even_slices(start: int, stop: int, most: int) -> list[slice]:

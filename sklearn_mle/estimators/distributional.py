@@ -326,10 +326,8 @@ class DistributionalMLERegressor(ParameterRegressor):
         self, data: Data, modelled: list[int], earlier: Fit | None, progress: Callable[[], bool]
     ) -> Fit:
         """Fit a candidate, whose noise takes the features of "scale", and the rest of "loc"."""
-        family, given = (
-            data.response.family,
-            by_parameter(self.features, Normal(), "features", "auto"),
-        )
+        family = data.response.family
+        given = by_parameter(self.features, Normal(), "features", "auto")
         noise = family.noise if family.has_noise else None
         features = {
             family.parameters[index]: given.get("scale" if index == noise else "loc", "all")

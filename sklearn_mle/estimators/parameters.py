@@ -80,9 +80,8 @@ _NO_MAXIMUM = (
 def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
     """Return each parameter's fitted intercept, and its slope in each of X's columns."""
     predictor, lines = model.predictor, []
-    for term, part in zip(
-        predictor.terms[: len(model.response.family.parameters)], predictor.parts
-    ):
+    n_parameters = len(model.response.family.parameters)
+    for term, part in zip(predictor.terms[:n_parameters], predictor.parts):
         raw, slopes = term.in_user_units(model.mode[part]), np.zeros(count)
         slopes[term.columns] = raw[1:]
         lines.append((raw[0], slopes))
@@ -215,10 +214,8 @@ class ParameterRegressor(StreamingRegressor):
             progress=progress,
             l1_ratio=0.0 if self._hidden else self.l1_ratio,
         )
-        automatic, method = (
-            self.terms == "auto" and not data.blank,
-            fit_lasso if self.l1_ratio else fit_linear,
-        )
+        automatic = self.terms == "auto" and not data.blank
+        method = fit_lasso if self.l1_ratio else fit_linear
         if hidden := self._hidden:
             method = partial(
                 fit_network,
@@ -235,12 +232,8 @@ class ParameterRegressor(StreamingRegressor):
         assert isinstance(fit.model, Posterior)
         formula, family = fit.model.formula, data.response.family
         names = family.parameters
-        lines = dict(
-            zip(
-                names,
-                _lines(fit.model, data.n_features if formula is None else len(formula.names)),
-            )
-        )
+        count = data.n_features if formula is None else len(formula.names)
+        lines = dict(zip(names, _lines(fit.model, count)))
         slopes = {name: line[1] for name, line in lines.items()}
         intercepts = {name: float(line[0]) for name, line in lines.items()}
         intercepts[names[0]] *= bool(self.fit_intercept)

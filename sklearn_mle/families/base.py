@@ -289,13 +289,14 @@ class Family(Settable):
         """Return E|Y - Y'| for draws at two sets of parameters, if it has a quick closed form."""
         return None
 
-    def _crps_by_parts(self, y: Array, eta: Eta, pull: Values, half_gap: Values) -> Values:
-        """Return the CRPS from half the mean distance of two draws, and from ``pull``.
+    def _crps_by_parts(self, y: Array, eta: Eta, kernel: Values, half_gap: Values) -> Values:
+        """Return the CRPS from half the mean distance of two draws, and from Stein's kernel.
 
         That is the factor by which the density at y gives the mean of ``(mean - Y) * (Y <= y)``.
         """
         at = np.floor(y) if self.kind == "discrete" else y
-        shortfall = np.where(self.outside(at), 0, np.exp(np.log(pull) + self.log_density(at, eta)))
+        log_shortfall = np.log(kernel) + self.log_density(at, eta)
+        shortfall = np.where(self.outside(at), 0, np.exp(log_shortfall))
         return (y - self.mean(eta)) * (2 * self.tail(y, eta) - 1) + 2 * shortfall - half_gap
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:

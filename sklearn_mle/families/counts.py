@@ -10,12 +10,17 @@ from .._typing import Array, Eta, Values
 from .base import Family
 from .special import HALF_LOG_2PI, softplus, stirling
 
-# The midpoint rule in w for an even function of t = sinh(sinh(w)).
-_STEPS = 0.17 * (np.arange(20) + 0.5)
-_SQUARES, _WEIGHTS = (
-    np.sinh(np.sinh(_STEPS)) ** 2,
-    0.17 * np.cosh(np.sinh(_STEPS)) * np.cosh(_STEPS),
-)
+#: The midpoint rule in w, for an even function of t = sinh(sinh(w)): each t² and its weight.
+_STEP = 0.17
+_POINTS = _STEP * (np.arange(20) + 0.5)
+_SQUARES = np.sinh(np.sinh(_POINTS)) ** 2
+_WEIGHTS = _STEP * np.cosh(np.sinh(_POINTS)) * np.cosh(_POINTS)
+#: Past this count, the terms in y log y of a log mass cancel to rounding.
+_HUGE_COUNT = 1e6
+#: Past these log odds a failure's chance loses digits, and past this tail so does its complement.
+_LONG_ODDS, _NEARLY_ALL = 5.0, 0.9999
+#: A dispersion that leaves the Poisson as it is, and has a log.
+_LEAST_DISPERSION = 1e-30
 
 
 def _log_ratio(ratio: Values, less_one: Values) -> Values:
@@ -69,7 +74,7 @@ class Poisson(_Counts):
         return np.exp(eta[0])
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
-        return NegativeBinomial(), [eta[0] + variance / 2, np.log(np.expm1(variance) + 1e-30)]
+        return self.overdispersed([eta[0] + variance / 2], np.expm1(variance) + _LEAST_DISPERSION)
 
     def count_size(self, eta: Eta, trials: Values) -> Values:
         return trials * np.exp(eta[0])
@@ -118,25 +123,25 @@ class NegativeBinomial(_Counts):
         yield [mean_score, dispersion_score]
 
         remainder = size**2 * (stirling(total, 2) - stirling(size, 2))
-        bend = mean_score**2 / total - fraction * (1 - 0.5 * fraction) + remainder
+        second = mean_score**2 / total - fraction * (1 - 0.5 * fraction) + remainder
         rest = mean / (size + mean)
         yield {
             (0, 0): total * share * rest,
             (0, 1): mean_score * rest,
-            (1, 1): dispersion_score - bend,
+            (1, 1): dispersion_score - second,
         }
 
     def log_density(self, y: Array, eta: Eta) -> Values:
         density = super().log_density(y, eta)
-        if not np.any(y > 1e6):
+        if not np.any(huge := y > _HUGE_COUNT):
             return density
-        # There the terms in y log y cancel to rounding. This slower form has none.
-        mean, size, count = np.exp(eta[0]), np.exp(-eta[1]), np.maximum(y, 1e6)
+        # In this slower form nothing cancels (Loader, 2000).
+        mean, size, count = np.exp(eta[0]), np.exp(-eta[1]), np.maximum(y, _HUGE_COUNT)
         change, total = (count - mean) / (size + mean), size + count
         kernel = size * _log_ratio(total / (size + mean), change)
         kernel += count * _log_ratio(mean * total / (count * (size + mean)), -change * size / count)
         remainder = stirling(total) - stirling(size) - stirling(count) - HALF_LOG_2PI
-        return np.where(y > 1e6, kernel + remainder - 0.5 * np.log(count * total / size), density)
+        return np.where(huge, kernel + remainder - 0.5 * np.log(count * total / size), density)
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         # The second has no closed form. This is its limit for little dispersion, damped for much.
@@ -144,6 +149,7 @@ class NegativeBinomial(_Counts):
         return [rest * np.exp(-eta[1]), 0.5 * rest**2 / (1 + np.exp(eta[1]) * (1 - rest))]
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
+        # The variance of the log count, less about the Poisson's part, and away from the boundary.
         return [[np.log(np.clip(noise**2 - np.exp(-centre) / 2, 0.2 * noise**2 + 1e-3, 3))]]
 
     def variance(self, eta: Eta) -> Values:
@@ -174,10 +180,10 @@ class NegativeBinomial(_Counts):
         # Near the Poisson limit the chance of a success would round to 1, so this uses a failure's.
         # For a huge mean it is the other way round.
         count, size, odds = np.broadcast_arrays(y + 1, np.exp(-eta[1]), eta[0] + eta[1])
-        a, b = np.where(huge := odds > 5, (size, count), (count, size))
+        a, b = np.where(huge := odds > _LONG_ODDS, (size, count), (count, size))
         chance = special.expit(np.where(huge, -odds, odds))
         result, other = np.array(special.betainc(a, b, chance)), huge == upper
-        small = other & (result > 0.9999)  # only there is the far slower direct form needed
+        small = other & (result > _NEARLY_ALL)  # only there is the far slower direct form needed
         result = np.where(other, 1 - result, result)
         result[small] = special.betaincc(a[small], b[small], chance[small])
         return result
@@ -199,11 +205,11 @@ class _ZeroInflated(_Counts):
         prior, posterior = special.expit(log_odds), zero * special.expit(log_odds - log_mass)
         counted, scores = 1 - posterior, next(terms)
         yield [*(counted * score for score in scores), posterior - prior]
-        doubt = posterior * counted
-        curvature = {(i, last): doubt * score for i, score in enumerate(scores)}
+        variance = posterior * counted  # of whether the row is an extra zero
+        curvature = {(i, last): variance * score for i, score in enumerate(scores)}
         for (i, j), value in next(terms).items():
             curvature[i, j] = counted * value - curvature[i, last] * scores[j]
-        yield curvature | {(last, last): prior * (1 - prior) - doubt}
+        yield curvature | {(last, last): prior * (1 - prior) - variance}
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         *own, log_odds = eta

@@ -11,6 +11,11 @@ from .base import Family
 from .special import HALF_LOG_2PI, softplus
 from .tails import log1mexp
 
+#: The Laplace kink is rounded over each of these numbers of scales in turn.
+_KINK_WIDTHS = [10.0**-power for power in range(9)]
+#: Past this, exp(-z) is lost in the rounding of 1.
+_NEGLIGIBLE_DECAY = 40.0
+
 
 class LocationScale(Family):
     """The chain rule from a standard density of z to the parameters, written once."""
@@ -36,9 +41,9 @@ class LocationScale(Family):
         slope, *shape_scores = next(standard)
         yield [slope * -precision, -1 - z * slope, *shape_scores]
         hessian = next(standard)
-        bend = hessian.pop((0, 0))
-        mixed = -(z * bend + slope)
-        curvature = {(0, 0): -bend * precision**2, (0, 1): mixed * precision, (1, 1): mixed * z}
+        second = hessian.pop((0, 0))
+        mixed = -(z * second + slope)
+        curvature = {(0, 0): -second * precision**2, (0, 1): mixed * precision, (1, 1): mixed * z}
         for (i, j), value in hessian.items():
             if i == 0:
                 curvature[0, j + 1], curvature[1, j + 1] = value * precision, value * z
@@ -138,7 +143,7 @@ class Laplace(LocationScale):
         return -np.log(2)
 
     def smoothed(self) -> list[Family]:
-        return [_RoundedLaplace(10.0**-power) for power in range(9)]
+        return [_RoundedLaplace(width) for width in _KINK_WIDTHS]
 
     def _standard_quantile(self, q: Values, *shape: Values) -> Values:
         return np.sign(0.5 - q) * np.log(2 * np.minimum(q, 1 - q))
@@ -234,10 +239,13 @@ class Gumbel(LocationScale):
 
     def crps(self, y: Array, eta: Eta) -> Values:
         z = standardise(y, eta)
-        excess = np.where(z > 40, z - np.euler_gamma, special.exp1(np.exp(-z)))  # E max(z - Z, 0)
+        far = z > _NEGLIGIBLE_DECAY
+        excess = np.where(far, z - np.euler_gamma, special.exp1(np.exp(-z)))  # E max(z - Z, 0)
         return np.exp(eta[1]) * (2 * excess - z + np.euler_gamma - np.log(2))
 
 
 def extreme_value_log_tail(t: Values, complement: bool) -> Values:
     """Return the log of exp(-exp(t)), or of one minus it."""
-    return np.where(t < -40, t, log1mexp(-np.exp(t))) if complement else -np.exp(t)
+    if not complement:
+        return -np.exp(t)
+    return np.where(t < -_NEGLIGIBLE_DECAY, t, log1mexp(-np.exp(t)))

@@ -14,6 +14,10 @@ HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 _SERIES = np.array([1 / 12, -1 / 360, 1 / 1260, -1 / 1680, 1 / 1188])
 _POWERS = np.arange(1, 10, 2)
 _DERIVED = (_SERIES, -_SERIES * _POWERS, _SERIES * _POWERS * (_POWERS + 1))
+#: The series is used past this argument, where the direct form is mostly cancellation.
+_LARGE = 50
+#: With so many values, `trigamma` raises them by this much and sums the series.
+_MANY_VALUES, _SHIFT = 200, 10
 
 #: Within this distance of 0, the two ratios and their derivatives come from their Taylor series.
 _NEAR_ZERO = 0.01
@@ -34,17 +38,18 @@ def _series(x: Values, order: int) -> Values:
 
 def trigamma(x: Values) -> Values:
     """Return the second derivative of log gamma, several times faster than SciPy's."""
-    if x.size < 200:
+    if x.size < _MANY_VALUES:
         return special.zeta(2, x)
-    far = x + 10
-    near = sum(1 / np.square(x + step) for step in range(10))
+    far = x + _SHIFT
+    near = sum(1 / np.square(x + step) for step in range(_SHIFT))
     return near + (1 + 0.5 / far) / far + _series(far, 2)
 
 
 def stirling(x: Values, order: int = 0) -> Values:
     """Return log gamma(x) less Stirling's approximation, or a derivative of that remainder."""
-    large, size = (np.count_nonzero(x > 50), x.size) if x.ndim else (x > 50, 1)
-    if large == size:
+    large = x > _LARGE
+    count = np.count_nonzero(large) if x.ndim else int(large)
+    if count == x.size:
         return _series(x, order)
     if order == 0:
         direct = special.gammaln(x) - (x - 0.5) * np.log(x) + x - HALF_LOG_2PI
@@ -52,8 +57,8 @@ def stirling(x: Values, order: int = 0) -> Values:
         direct = special.digamma(x) - np.log(x) + 0.5 / x
     else:
         direct = trigamma(x) - (1 + 0.5 / x) / x
-    if large:
-        direct[x > 50] = _series(x[x > 50], order)
+    if count:
+        direct[large] = _series(x[large], order)
     return direct
 
 

@@ -15,6 +15,14 @@ from .tweedie_series import likely_counts, log_series
 
 #: Roughly what the density's shape says of the power, over what it says of the dispersion.
 _SHAPE_INFORMATION = 4.0
+#: Below this power the likelihood has several maxima, whose dispersions are in these ratios.
+_LUMPY_POWER, _MODE_RATIOS = 1.1, (2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2)
+#: For a start, a zero is taken to be this share of the mean of y.
+_ZERO_SHARE = 0.25
+#: SciPy's noncentral chi-squared is used while its two arguments add up to less than this.
+_MOST_NONCENTRAL = 2e4
+#: A tail is summed over the counts within so many standard deviations of the likeliest.
+_TAIL_WIDTHS = 7.0
 
 
 class Tweedie(Family):
@@ -60,8 +68,8 @@ class Tweedie(Family):
     @property
     def mode_offsets(self) -> tuple[float, ...]:  # type: ignore[override]
         # Near power 1, y is close to a multiple of one amount, and so of any whole part of it too.
-        lumpy = self.power != "auto" and self.power < 1.1
-        return tuple(np.log([2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2])) if lumpy else ()
+        lumpy = self.power != "auto" and self.power < _LUMPY_POWER
+        return tuple(np.log(_MODE_RATIOS)) if lumpy else ()
 
     def _power(self, eta: Eta) -> Values:
         return LINKS[self.links[2]].invert(eta[2]) if self.power == "auto" else self.power
@@ -99,7 +107,7 @@ class Tweedie(Family):
         return [*values, values[1] * slope**2 * (_SHAPE_INFORMATION + eta[0] ** 2)]
 
     def initial_eta(self, y: Array, typical: float) -> Array:
-        return np.log(np.where(y > 0, y, 0.25 * typical))
+        return np.log(np.where(y > 0, y, _ZERO_SHARE * typical))
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
         midway = [0.0] * (self.power == "auto")
@@ -118,7 +126,7 @@ class Tweedie(Family):
         if self.power == 1.5:  # exponential amounts make a noncentral chi-squared, which is quicker
             rate = 2 * _rate(eta[0], eta[1], self.power)
             reach = np.maximum(rate * y * np.exp(-eta[0]), 1e-300)
-            if np.all(rate + reach < 2e4):
+            if np.all(rate + reach < _MOST_NONCENTRAL):
                 return (stats.ncx2.cdf if upper else stats.ncx2.sf)(rate, 2, reach)
         y, log_mean, log_dispersion, power = np.broadcast_arrays(y, *eta[:2], self._power(eta))
         result, beyond = np.empty(y.shape), y > np.exp(log_mean)
@@ -127,7 +135,7 @@ class Tweedie(Family):
             shape = _shape(power[rows])
             rate = _rate(log_mean[rows], log_dispersion[rows], power[rows])
             peak = _rate(np.log(y[rows]), log_dispersion[rows], power[rows])
-            counts, stride = likely_counts(peak, shape, 7 * np.sqrt(1 + shape))
+            counts, stride = likely_counts(peak, shape, _TAIL_WIDTHS * np.sqrt(1 + shape))
             mass = stride * np.exp(counts * np.log(rate) - rate - special.gammaln(counts + 1))
             amounts = y[rows] * np.exp(-log_mean[rows]) * rate * shape
             share = (special.gammaincc if side else special.gammainc)(counts * shape, amounts)

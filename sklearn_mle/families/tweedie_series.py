@@ -13,6 +13,8 @@ from .._typing import Array, Values
 
 #: The spacing of the grid on which the series is summed, which leaves an error of about 1e-14.
 _STEP = 1 / 32
+#: The terms are summed out to so many standard deviations, at least so many to each of those.
+_WIDTHS, _TERMS_PER_WIDTH = 8.5, 1.3
 #: The grid is used if it needs no more than so many points for each value, and so many in all.
 _POINTS_EACH, _MOST_POINTS = 4, 20_000
 #: Past this count, the higher cumulants that it needs are mostly rounding.
@@ -28,10 +30,11 @@ def likely_counts(peak: Array, shape: Values, widths: Values) -> tuple[Array, Ar
     """
     peak = np.nan_to_num(peak, posinf=0)
     width = np.sqrt(peak / (1 + shape))
-    stride = np.maximum(np.floor(width / 1.3), 1)
+    stride = np.maximum(np.floor(width / _TERMS_PER_WIDTH), 1)
     reach = np.ceil(widths * width / stride)
     below = np.minimum(reach, np.maximum(np.round(peak) - 1, 0) // stride)
     first = np.maximum(np.round(peak) - below * stride, 1)
+    # Where the peak is low the bell is skewed, and needs a few more terms.
     steps = np.arange(np.nanmax(below + reach + 6 / (1 + shape), initial=0) + 5)
     return first + np.multiply.outer(steps, stride), stride
 
@@ -53,7 +56,7 @@ def _cumulants(z: Array, shape: Values) -> Array:
 
     The series is a power series in exp(z), so those are the cumulants of the count.
     """
-    counts, stride = likely_counts(_peak(z, shape), shape, 8.5)
+    counts, stride = likely_counts(_peak(z, shape), shape, _WIDTHS)
     terms = counts * z - _log_factorials(counts, shape)
     largest = terms.max(axis=0)
     terms = np.exp(terms - largest)

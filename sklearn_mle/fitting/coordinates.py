@@ -24,7 +24,7 @@ from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
 from .least_squares import choose_basis, least_squares
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
-from .problem import Problem
+from .problem import Group, Problem
 from .ridges import Ridge
 from .row_space import row_space_basis
 from .start import Scales
@@ -54,6 +54,14 @@ def _initial(family: Family, typical: float, offsets: tuple[Offset, ...], block:
 
 def _shifted(family: Family, origin: float, block: Block) -> Block:
     return Block(block.X, family.shift(block.y, origin), block.weight)
+
+
+def _first_strength(group: Group, unit: float) -> float:
+    if group.deviation is not None:
+        return (unit / group.deviation) ** 2
+    if group.strength == "auto":
+        return FIRST_STRENGTH
+    return group.strength or NEGLIGIBLE_STRENGTH / len(group.columns)
 
 
 class Coordinates:
@@ -229,14 +237,12 @@ class Coordinates:
                 ridges.append(
                     Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
                 )
-            for columns, given, uncertain, deviation, role in self.groups[index]:
-                places = basis.columns.searchsorted(columns) + (plain.size - len(plain.columns))
-                automatic = given == "auto"
-                strength = (
-                    FIRST_STRENGTH if automatic else given or NEGLIGIBLE_STRENGTH / len(columns)
+            for group in self.groups[index]:
+                places = basis.columns.searchsorted(group.columns) + plain.size - len(plain.columns)
+                strength, automatic = _first_strength(group, unit), group.strength == "auto"
+                ridges.append(
+                    Ridge(part, places, unit, strength, automatic, group.uncertain, group.role)
                 )
-                strength = strength if deviation is None else (unit / deviation) ** 2
-                ridges.append(Ridge(part, places, unit, strength, automatic, uncertain, role))
         return ridges
 
     def shape_walls(self) -> list[Wall]:
@@ -285,10 +291,8 @@ class Coordinates:
 
     def culprits(self, index: int, direction: Array) -> Array:
         """Return the places among a parameter's columns of those that carry a direction."""
-        plain, raw = (
-            self.plain[index].columns,
-            self.bases[index].transform @ direction[self.parts[index]],
-        )
+        plain = self.plain[index].columns
+        raw = self.bases[index].transform @ direction[self.parts[index]]
         units = np.append(self.column_units[plain], [INDICATOR_UNIT] * (len(raw) - len(plain) - 1))
         sizes = np.abs(raw[1:]) * units
         level = abs(raw[0] + self.moments.mean[plain] @ raw[1 : len(plain) + 1])

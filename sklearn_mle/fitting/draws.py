@@ -20,6 +20,7 @@ from .newton import Penalty, minimise
 from .search import Found
 from .stopping import Stopping
 
+#: The draws come in so many antithetic pairs.
 _PAIRS = 64
 #: So many standard errors out, the likelihood may fall this many times as far as its quadratic.
 _REACH, _TOLERATED = 2.5, 1.5
@@ -28,6 +29,8 @@ _WELL_KNOWN = 0.05
 #: The profile's points, in standard errors. No error is over `_WIDEST`, but the first parameter's.
 _PROFILE, _WIDEST = 0.75 * np.array([0, 1, 2, 3, 4, -1, -2, -3, -4]), 1.0
 _PROFILE_STOPPING = Stopping(tol=0.01, max_iter=20)
+#: Along the profile, a kink is rounded as by the last of so many of the family's stand-ins.
+_STAND_INS = 2
 #: No direction's standard error is taken to be over so many units.
 _FARTHEST = 20.0
 #: A draw is pulled in at most so many times, and each time by at most half.
@@ -39,18 +42,14 @@ _BATCH = 100_000
 def draw_coefficients(coordinates: Coordinates, found: Found, root: Array) -> Array | None:
     """Return equally likely deviations from the mode, as columns, unless a normal would do."""
     posterior = _Posterior(coordinates, found)
-    return (
-        posterior.draws(root) if np.isfinite(root).all() and posterior.is_lopsided(root) else None
-    )
+    lopsided = np.isfinite(root).all() and posterior.is_lopsided(root)
+    return posterior.draws(root) if lopsided else None
 
 
 class _Posterior:
     def __init__(self, coordinates: Coordinates, found: Found) -> None:
-        self.likelihood, self.parts, self.mode = (
-            found.likelihood,
-            coordinates.parts,
-            found.coefficients,
-        )
+        self.likelihood, self.mode = found.likelihood, found.coefficients
+        self.parts = coordinates.parts
         self.penalty, cost = found.penalty, found.solution.point.adjustment
         if cost is not None:
             self.penalty = Penalty(self.penalty.precision, self.penalty.linear + cost.gradient)
@@ -97,13 +96,12 @@ class _Posterior:
         chosen = shares.searchsorted((np.arange(_PAIRS) + 0.5) / _PAIRS * shares[-1])
         normals = _normal_points(roots[0].shape[1])
         for index in np.unique(chosen):
-            self._tame(centres[index], roots[index], levels[index])
+            self._shorten_axes(centres[index], roots[index], levels[index])
         steps = np.column_stack([roots[index] @ point for index, point in zip(chosen, normals)])
         centres_of, steps = np.tile(np.array(centres)[chosen].T, 2), np.hstack([steps, -steps])
         promised = np.tile(np.vecdot(normals, normals) / 2, 2)
-        return centres_of + steps * self._reach(
-            centres_of, steps, np.tile(levels[chosen], 2), promised
-        )
+        reach = self._reach(centres_of, steps, np.tile(levels[chosen], 2), promised)
+        return centres_of + steps * reach
 
     def _profile(self, root: Array) -> list[tuple[Array, Array]]:
         """Return the steps to the profile's points, and a root of the covariance at each."""
@@ -111,7 +109,7 @@ class _Posterior:
             return [(0 * self.mode, root.copy())]
         held = np.arange(len(self.mode)) == self.noise[0].start
         error, points = np.linalg.norm(root[held]), []
-        stand_ins, best = self.likelihood.family.smoothed()[:2], {0.0: self.mode}
+        stand_ins, best = self.likelihood.family.smoothed()[:_STAND_INS], {0.0: self.mode}
         # A plateau can go on for ever, so the profile stays within a box.
         reach = np.where(self.later, _PROFILE.max() * _WIDEST, _FARTHEST) * self.units
         box = self.mode + np.outer([-1, 1], reach)
@@ -135,7 +133,7 @@ class _Posterior:
                 )
         return points
 
-    def _tame(self, centre: Array, root: Array, level: Any) -> None:
+    def _shorten_axes(self, centre: Array, root: Array, level: Any) -> None:
         """Turn a root onto its principal axes, and keep the long ones two errors from any cliff."""
         axes, errors, _ = np.linalg.svd(root / self.units[:, None], full_matrices=False)
         axes *= np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(errors))])

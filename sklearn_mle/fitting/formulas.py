@@ -43,8 +43,12 @@ def fit_terms(
     if not (automatic or any(terms) or data.schema or (networks and _has_gaps(data.rows))):
         return fit(problem)
     builder = Builder(data.rows, data.names, data.schema)
-    for name in (builder.names[o.column] for o in problem.offsets if builder.has_levels(o.column)):
-        raise ValueError(f"An offset or an exposure must be numbers, but {name!r} holds levels.")
+    for offset in problem.offsets:
+        if builder.has_levels(offset.column):
+            name = builder.names[offset.column]
+            raise ValueError(
+                f"An offset or an exposure must be numbers, but {name!r} holds levels."
+            )
     if not (automatic or networks):
         if not problem.fit_intercept:
             builder.replace_intercept(problem.columns[0])
@@ -64,10 +68,8 @@ def fit_terms(
         pilot = _pilot(problem, builder, chosen)
         if pilot.model.outcome == Outcome.COLLAPSE.value:
             # No noise is left to model, and rounding would decide the strengths.
-            chosen[1:], problem = (
-                [[] for _ in chosen[1:]],
-                replace(problem, term_strength=FIRST_STRENGTH),
-            )
+            chosen[1:] = [[] for _ in chosen[1:]]
+            problem = replace(problem, term_strength=FIRST_STRENGTH)
         else:
             chosen[0], starts = chosen[0] + _pairs(problem, maker, pilot), _first_deviations(pilot)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
@@ -81,8 +83,8 @@ def _has_gaps(rows: Rows) -> bool:
 
 def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
     """Return a rough additive fit with a constant noise."""
-    rough = replace(problem, tol=_PILOT_TOLERANCE, method="ml")
-    return _fit_pieces(rough, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear)
+    pilot = replace(problem, tol=_PILOT_TOLERANCE, method="ml")
+    return _fit_pieces(pilot, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear)
 
 
 def _pairs(problem: Problem, maker: Automatic, pilot: Fit) -> list[Piece]:

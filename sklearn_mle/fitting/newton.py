@@ -35,6 +35,8 @@ _NEGLIGIBLE = 1e-3
 _BACKTRACKING, _ARMIJO, _MOST_BACKTRACKS = 3.0, 0.25, 9
 #: This share of its diagonal keeps the information definite.
 _JITTER = 1e-8
+#: Each of a family's smooth stand-ins is so many times closer to it than the last.
+_CLOSER = 10.0
 
 
 class Objective(Protocol):
@@ -157,9 +159,8 @@ def _shortened(objective: Any, model: "_QuadraticModel", point: Point, step: Arr
     """
     for _ in range(_MOST_BACKTRACKS):
         value = objective.evaluate(point.coefficients + step, order=0).value
-        if value + model.penalty.change(model.at, step) <= point.value + _ARMIJO * model.slope(
-            step
-        ):
+        change = value - point.value + model.penalty.change(model.at, step)
+        if change <= _ARMIJO * model.slope(step):
             break
         step = step / _BACKTRACKING
     return step
@@ -215,9 +216,8 @@ class _QuadraticModel:
                 self.metric = plus_diagonal(information, jitter)
             matrix = matrix + self.metric * damping
         if (lasso := self.penalty.lasso) is not None:
-            return (
-                next(LassoModel(lasso, matrix, self.gradient, self.at).path(np.ones(1))) - self.at
-            )
+            minimum = next(LassoModel(lasso, matrix, self.gradient, self.at).path(np.ones(1)))
+            return minimum - self.at
         if self.bounds is None:
             return solve(matrix, -self.gradient)
         # Coefficients that press against a bound stay there, and the rest are solved for
@@ -249,7 +249,7 @@ def minimise(
     for stand_in in stand_ins or family.smoothed() or [family]:
         stage, guess = replace(likelihood, family=stand_in), path[-1]
         if len(path) > 2:
-            guess = guess + (guess - path[-2]) / 10
+            guess = guess + (guess - path[-2]) / _CLOSER
             guess = guess if bounds is None else np.clip(guess, *bounds)
         if (point := stage.evaluate(guess)).value == np.inf and len(path) > 2:
             point = stage.evaluate(path[-1])

@@ -135,6 +135,30 @@ def _unbounded_message(parameter: str, culprits: str) -> str:
     )
 
 
+def _note(family: Family, finding: Finding, blame: Blame) -> str:
+    """Explain a valid maximum that is not a plain one."""
+    outcome, index, direction = finding
+    name, link = family.parameters[index], family.links[index]
+    if outcome is Outcome.BOUNDARY:
+        culprits, simpler = blame(index, direction), family.boundaries[name][1]
+        return f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}."
+    if outcome is Outcome.EDGE:
+        return (
+            f"The {link} link takes {name!r} to the edge of its range for some rows. Standard "
+            "errors take that edge as known, so they may be too small."
+        )
+    if name in family.plain.held:
+        low, high = LINKS[link].invert(np.array(family.plain.held[name]))
+        return (
+            f"{name!r} has been held between about {low:g} and {high:g}, outside which this "
+            "family's likelihood is irregular. Another may suit the data better."
+        )
+    return (
+        f"The likelihood alone would take {name!r} far beyond anything in y for some rows, so it "
+        "has been held back. Take the log of any long-tailed column, or try another family."
+    )
+
+
 class Examination(NamedTuple):
     """A solution, with what is needed to judge it."""
 
@@ -153,9 +177,8 @@ class Examination(NamedTuple):
             return [Finding(Outcome.COLLAPSE, family.noise, solution.point.coefficients)]
         found = self._plateaus()
         for index, breach in _breaches(family, solution.point, floors=False).items():
-            found += [Finding(Outcome.CEILING, index, solution.point.coefficients)] * int(
-                breach > 0
-            )
+            if breach > 0:
+                found.append(Finding(Outcome.CEILING, index, solution.point.coefficients))
         if solution.converged:
             found = self._lasting_moves() + found + self._edges()
         elif not (
@@ -168,9 +191,8 @@ class Examination(NamedTuple):
     def _rests_at_boundary(self, found: list[Finding]) -> bool:
         """Return whether steps fail only in the rounding along the way to a simpler family."""
         solution = self.solution
-        if solution.stop is not Stop.NO_PROGRESS or Outcome.BOUNDARY not in (
-            f.outcome for f in found
-        ):
+        at_boundary = any(finding.outcome is Outcome.BOUNDARY for finding in found)
+        if not (at_boundary and solution.stop is Stop.NO_PROGRESS):
             return False
         gradient, own = self.penalty.gradient(solution.point), solution.point.curvature.diagonal()
         return bool((gradient**2 / np.maximum(own, 1)).sum() < _INDISTINGUISHABLE)
@@ -181,30 +203,11 @@ class Examination(NamedTuple):
         if not found:
             return Diagnosis()
         notes = {}
-        for outcome, index, direction in found:
-            name = family.parameters[index]
-            if outcome is Outcome.BOUNDARY and name not in notes:
-                culprits, simpler = blame(index, direction), family.boundaries[name][1]
-                notes[name] = (
-                    f"{name!r} is at its boundary ({culprits}): the fit there is {simpler}."
-                )
-            elif outcome is Outcome.CEILING and name in family.plain.held:
-                low, high = LINKS[family.links[index]].invert(np.array(family.plain.held[name]))
-                notes[name] = (
-                    f"{name!r} has been held between about {low:g} and {high:g}, outside which "
-                    "this family's likelihood is irregular. Another may suit the data better."
-                )
-            elif outcome is Outcome.CEILING:
-                notes[name] = (
-                    f"The likelihood alone would take {name!r} far beyond anything in y for some "
-                    "rows, so it has been held back. Take the log of any long-tailed column, or "
-                    "try another family."
-                )
-            elif outcome is Outcome.EDGE:
-                notes[name] = (
-                    f"The {family.links[index]} link takes {name!r} to the edge of its range for "
-                    "some rows. Standard errors take that edge as known, so they may be too small."
-                )
+        for finding in found:
+            name = family.parameters[finding.parameter]
+            repeated = finding.outcome is Outcome.BOUNDARY and name in notes
+            if finding.outcome in _VALID and not repeated:
+                notes[name] = _note(family, finding, blame)
         outcome, index, direction = found[0]
         name = family.parameters[index]
         if outcome in _VALID:
@@ -296,9 +299,8 @@ class Examination(NamedTuple):
                 index = int(self.owners[np.argmax(np.abs(vectors[:, place]))])
                 finding = self._runaway(index, step, *(moves := self._movement(step)[index]))
                 # Terms that repeat each other have flat directions, which move no row.
-                if (
-                    loss <= allowed and moves.max() >= _STILL
-                ) or finding.outcome is Outcome.BOUNDARY:
+                unbounded = loss <= allowed and moves.max() >= _STILL
+                if unbounded or finding.outcome is Outcome.BOUNDARY:
                     found.append(finding)
         return found
 

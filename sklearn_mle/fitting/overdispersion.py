@@ -27,6 +27,10 @@ _CRITICAL = -special.ndtri(0.02)
 _STOPPING = Stopping(tol=0.1, max_iter=30)
 #: Outliers can make a moment estimate of the dispersion far too large to start from.
 _LARGEST_START = 2.0
+#: The difference step in the log dispersion, and a size that keeps the log of an empty row finite.
+_STEP, _LEAST_SIZE = 0.01, 1e-100
+#: The limits of the log strength, and of the power.
+_BOUNDS = np.array([[-np.inf, 0], [np.inf, 1]])
 
 
 class _Rows(NamedTuple):
@@ -80,10 +84,8 @@ def counts_of(
 ) -> Counts | None:
     """Return the fitted counts, unless they are single trials, which cannot be overdispersed."""
     family, trials = likelihood.family, training.rates and response.complete
-    if (
-        not family.has_trials
-        and family.plain.count_size([0.0] * len(family.links), 1.0 + trials) <= 0
-    ):
+    some = [0.0] * len(family.links)
+    if not family.has_trials and family.plain.count_size(some, 1.0 + trials) <= 0:
         return None
     return Counts(likelihood, likelihood.to_raw(coefficients), trials)
 
@@ -152,11 +154,9 @@ class _DispersionLikelihood:
     def evaluate(self, coefficients: Array) -> Point:
         def sums(block: Block) -> tuple[Any, ...]:
             rows = self.counts.of(block)
-            plain, eta = (
-                self.response.family.plain,
-                [rows.eta[0] + np.log(rows.trials), *rows.eta[1:]],
-            )
-            design = np.array([np.ones(len(rows.size)), np.log(np.maximum(rows.size, 1e-100))])
+            plain = self.response.family.plain
+            eta = [rows.eta[0] + np.log(rows.trials), *rows.eta[1:]]
+            design = np.array([np.ones(len(rows.size)), np.log(np.maximum(rows.size, _LEAST_SIZE))])
             y = (block.y.T * rows.trials).T
 
             def log_density(log_dispersion: Any) -> Array:
@@ -176,17 +176,10 @@ class _DispersionLikelihood:
         return np.diag(np.abs(self.evaluate(coefficients).curvature.diagonal()) + 1)
 
 
-#: The difference step in the log dispersion.
-_STEP = 0.01
-
-
 def _maximise(counts: Counts, response: Response, start: Overdispersion) -> Overdispersion:
     """Refine a moment estimate by the negative binomial likelihood (Greene's NB-P, 2008)."""
-    objective, bounds = (
-        _DispersionLikelihood(counts, response),
-        np.array([[-np.inf, 0], [np.inf, 1]]),
-    )
+    objective = _DispersionLikelihood(counts, response)
     strength = min(start.strength, _LARGEST_START) if start.power else start.strength
     point = objective.evaluate(np.array([np.log(strength), start.power]))
-    best = newton(objective, Penalty(np.zeros(2)), point, _STOPPING, bounds).point.coefficients
+    best = newton(objective, Penalty(np.zeros(2)), point, _STOPPING, _BOUNDS).point.coefficients
     return replace(start, strength=float(np.exp(best[0])), power=float(best[1]))

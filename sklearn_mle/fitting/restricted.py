@@ -53,10 +53,8 @@ def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tu
         if index == family.noise and family.sensitivity is not None:
             result.append((family.sensitivity, 0.0))
             continue
-        link = family.links[index]
-        signed = link == "identity" and not (
-            family.spread and index == family.noise
-        )  # such as a skew
+        link, is_noise = family.links[index], family.spread and index == family.noise
+        signed = link == "identity" and not is_noise  # such as a skew
         step = _STEP * (1.0 if link in UNITLESS or signed else eta[index])
         up, down = (
             np.log(family.first_information(y, moved(eta, {index: move})) / first)

@@ -163,10 +163,8 @@ def choose_strengths(ridges: Sequence[Ridge], mean: Array, inverse: Inverse) -> 
         evidence, information = _evidence(strength, means, variances)
         choices[place] = _choice(evidence, strength, gain)
         if len(ridges) > 1 and (best := choices[place].strength) != strength:
-            along, shrinkage = (
-                columns @ vectors,
-                (best - strength) / variances / (information + best),
-            )
+            along = columns @ vectors
+            shrinkage = (best - strength) / variances / (information + best)
             mean = mean - along @ (shrinkage * means)
             covariance = blas.dgemm(-1, along * shrinkage, along.T, 1, covariance, overwrite_c=True)
     return list(choices.values())

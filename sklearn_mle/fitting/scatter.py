@@ -18,10 +18,8 @@ def scatter(moments: Moments, solution: LeastSquares, intercept: bool) -> tuple[
     assert factor is not None
     fitted = solution.coefficients.reshape(-1, np.size(solution.residual_squares))
     root = np.zeros((len(factor.root) + 1, count + fitted.shape[1]))
-    root[:-1, factor.columns], root[:-1, count:] = (
-        factor.root * factor.deviation,
-        fitted[intercept:],
-    )
+    root[:-1, factor.columns] = factor.root * factor.deviation
+    root[:-1, count:] = fitted[intercept:]
     root[-1, count:] = np.sqrt(solution.residual_squares / moments.total)
     centre = np.append(moments.origin + moments.mean, fitted[0]) if intercept else 0 * root[0]
     return centre, root

@@ -11,7 +11,7 @@ from ..data.rows import Block
 from ..families import Family
 from ..linalg.curvature import inverse_root, plus_diagonal
 from .coordinates import Coordinates
-from .likelihood import Likelihood
+from .likelihood import Likelihood, Point
 from .marginal import Maximum, maximise_marginal
 from .newton import Objective, Penalty, Solution, minimise
 from .outcome import Examination, collapsed, first_is_unbounded
@@ -48,9 +48,8 @@ class Found(NamedTuple):
     @property
     def is_maximum(self) -> bool:
         """Whether the solver converged, with the noise above its floor."""
-        return self.solution.converged and not collapsed(
-            self.likelihood.family, self.solution.point
-        )
+        solution = self.solution
+        return solution.converged and not collapsed(self.likelihood.family, solution.point)
 
 
 class Search:
@@ -195,26 +194,23 @@ class Search:
         family, integrable = likelihood.family, self.integrable
         # If some rows' location can run away, so can their own noise, and the integral is infinite.
         modelled = len(start) > self.size + len(self.coordinates.intercepts)
-        doubtful = integrable and modelled and (family.closed or family.censored)
+        may_diverge = integrable and modelled and (family.closed or family.censored)
         useful = not warm and (self._has_ample_rows or (integrable and not family.stabilised))
-        if doubtful or useful or family.smoothed():
-            stopping = self.stopping if doubtful else self._pilot_stopping
+        if may_diverge or useful or family.smoothed():
+            stopping = self.stopping if may_diverge else self._pilot_stopping
             coarse = family.smoothed()[:_COARSE_STAND_INS]
             pilot = minimise(likelihood, penalty, start, stopping, stand_ins=coarse)
-            found, start = (
-                Found(likelihood, pilot, ridges, penalty, False),
-                self._safe_end(pilot),
-            )
+            found, start = Found(likelihood, pilot, ridges, penalty, False), self._safe_end(pilot)
             if pilot.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
                 return found
-            if doubtful and first_is_unbounded(self.examine(found).findings()):
+            if may_diverge and first_is_unbounded(self.examine(found).findings()):
                 integrable = False
         return self.refine(likelihood, ridges, start, integrable)
 
     def noise_around(self, found: Found, start: Array) -> Array:
         """Return ``start`` with the later parameters roughly fitted, by gradients alone."""
         likelihood, later = found.likelihood, slice(self.size, None)
-        dense = isinstance(found.solution.point.curvature, np.ndarray) and likelihood.rows.local
+        dense = isinstance(found.solution.point.curvature, np.ndarray)
         if not (dense and self._has_ample_rows) or likelihood.family.smoothed():
             return start
         if (point := likelihood.evaluate(start, order=1)).value == np.inf:
@@ -245,27 +241,13 @@ class Search:
         point = objective_under(precision(ridges, len(start))).evaluate(start)
         if restricted and point.value == np.inf:  # the information is not finite
             return self.refine(likelihood, ridges, start, False, bounds)
-        linear = 0.0 if point.adjustment is None else point.adjustment.weighting
-        # The log information levels off along a shape, where a straight line would gain for ever.
-        shapes = [family.parameters.index(name) for name in family.plain.shape_priors]
-        linear = (
-            np.where(np.isin(self.coordinates.owners, shapes), 0.0, linear) if shapes else linear
-        )
-        if (
-            restricted
-            and size >= self.training.n_rows
-            and any(r.automatic for r in ridges if not r.part.start)
-        ):
-            # A mean that can pass through every row leaves the likelihood flat as the noise
-            # vanishes. So the prior is flat on sigma, and not on its log (Chung et al., 2013).
-            linear = linear + self.on_noise(1)
-        fixed = Penalty(self.shape_precision(), linear)
+        fixed = self._fixed_penalty(point, ridges, restricted)
         many = bounds is None and has_many_coefficients(self.training.n_rows, len(start))
         if any(self.coordinates.groups):  # a few terms' strengths are of interest in themselves
             many = sum(ridge.automatic for ridge in self.coordinates.ridges()) >= _MANY_RIDGES
-        stopping = (
-            replace(self.stopping, tol=_COARSE_TOLERANCE * len(start)) if many else self.stopping
-        )
+        stopping = self.stopping
+        if many:
+            stopping = replace(stopping, tol=_COARSE_TOLERANCE * len(start))
         maximum = maximise_marginal(
             objective_under, ridges, fixed, point, self.coordinates.parts, stopping, bounds
         )
@@ -273,23 +255,32 @@ class Search:
             maximum = self._finish(likelihood, maximum, bounds)
         return Found(likelihood, *maximum, restricted)
 
+    def _fixed_penalty(self, point: Point, ridges: Sequence[Ridge], restricted: bool) -> Penalty:
+        """Return the part of the penalty that does not depend on the strengths."""
+        family = self.coordinates.family
+        linear = 0.0 if point.adjustment is None else point.adjustment.weighting
+        # The log information levels off along a shape, where a straight line would gain for ever.
+        if shapes := [family.parameters.index(name) for name in family.plain.shape_priors]:
+            linear = np.where(np.isin(self.coordinates.owners, shapes), 0.0, linear)
+        chosen = any(ridge.automatic for ridge in ridges if not ridge.part.start)
+        if restricted and chosen and self.size >= self.training.n_rows:
+            # A mean that can pass through every row leaves the likelihood flat as the noise
+            # vanishes. So the prior is flat on sigma, and not on its log (Chung et al., 2013).
+            linear = linear + self.on_noise(1)
+        return Penalty(self.shape_precision(), linear)
+
     def _finish(self, likelihood: Likelihood, coarse: Maximum, bounds: Array | None) -> Maximum:
         """Go the rest of the way with the strengths held, and the cost of integrating straight."""
         point, penalty = coarse.solution.point, coarse.penalty
-        start, fine = (
-            self._safe_end(coarse.solution),
-            likelihood.family.smoothed()[_COARSE_STAND_INS:],
-        )
+        start = self._safe_end(coarse.solution)
+        fine = likelihood.family.smoothed()[_COARSE_STAND_INS:]
         if (cost := point.adjustment) is not None:
             slope = cost.gradient_after(start - coarse.solution.evaluated.coefficients)
             penalty = penalty._replace(linear=penalty.linear + slope)
         dense = isinstance(point.curvature, np.ndarray)
         if not fine and bounds is None and dense and likelihood.rows.local:
-            root, first = (
-                inverse_root(penalty.curvature(point)),
-                likelihood.evaluate(start, order=1),
-            )
-            if first.value < np.inf:
+            root = inverse_root(penalty.curvature(point))
+            if (first := likelihood.evaluate(start, order=1)).value < np.inf:
                 start = descend(likelihood, first, penalty, root, self.stopping)
         solution = minimise(likelihood, penalty, start, self.stopping, bounds, fine)
         return Maximum(solution, coarse.ridges, penalty)

@@ -39,6 +39,7 @@ _VARIED = 1e-5
 _CHANCE_GAP = 8.0
 #: A kink is rounded as by the last of so many of the family's stand-ins.
 _STAND_INS = 3
+#: The moves of an intercept that are tried, to bring a new y inside the support.
 _MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)
 
 
@@ -68,7 +69,7 @@ class _Sum:
         """Return the earlier rows' loss less its tangent, and two derivatives.
 
         Only the factor of the exponential is taken to be quadratic. So when a sudden change makes
-        the noise grow, those rows' pull on the mean weakens as it should.
+        the noise grow, those rows' hold on the mean weakens as it should.
         """
         if self.exponential is None:
             change = self.curvature @ step
@@ -77,11 +78,12 @@ class _Sum:
         # The exponent moves along ``mean``, as it does on average over those rows.
         level, mean = own[place, place] / slope**2, slope * own[place] / own[place, place]
         rest, move = own - level * np.outer(mean, mean), mean @ step
-        growth, pull = np.exp(move), rest @ step
-        factor, mixed = level + step @ pull / 2, np.outer(mean, pull)
+        growth, gradient = np.exp(move), rest @ step
+        quadratic, mixed = step @ gradient / 2, np.outer(mean, gradient)
+        factor = level + quadratic
         return (
-            level * (np.expm1(move) - move) + growth * (step @ pull) / 2,
-            growth * (factor * mean + pull) - level * mean,
+            level * (np.expm1(move) - move) + growth * quadratic,
+            growth * (factor * mean + gradient) - level * mean,
             growth * (factor * np.outer(mean, mean) + mixed + mixed.T + rest),
         )
 

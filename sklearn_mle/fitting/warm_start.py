@@ -28,8 +28,10 @@ _ROWS_EACH, _USUAL_SHARE = (10, 100), 1 / 12
 #: It lacks a direction if it has less than this share of the whole data's variance along it.
 _LEAST_VARIANCE = 0.02
 _SAMPLE_STOPPING = Stopping(tol=0.5, max_iter=15)
+#: BFGS alone is quicker from so many coefficients, if there are so many rows for each.
 _MANY_COEFFICIENTS, _FEWEST_ROWS_EACH = 150, 5
-_MOST_PASSES = 50
+#: It stops after so many passes, or when it expects to be within this share of the tolerance.
+_MOST_PASSES, _MARGIN = 50, 1 / 3
 #: The step lengths that are tried, and the relative rounding of a sum over rows.
 _LENGTHS, _ROUNDING = 0.3 ** np.arange(8), 1e-13
 
@@ -101,10 +103,8 @@ def _from_sample(
     likelihood: Likelihood, sample: Likelihood, penalty: Penalty, start: Array, bases: list[Basis]
 ) -> tuple[Array, Array] | None:
     """Return the subsample's optimum and its estimate of the whole Hessian, unless it misleads."""
-    share, parts = (
-        sample.rows.n_rows / likelihood.rows.n_rows,
-        consecutive([basis.size for basis in bases]),
-    )
+    share = sample.rows.n_rows / likelihood.rows.n_rows
+    parts = consecutive([basis.size for basis in bases])
     orthonormal = [part if basis.penalised is None else None for basis, part in zip(bases, parts)]
     if (correction := _correction(sample, start, orthonormal)) is None:
         return None
@@ -122,13 +122,13 @@ def descend(
 
     SciPy's cannot stop on the Newton decrement, and would spend passes on its line search.
     """
-    gradient, last = penalty.gradient(point) @ root, 1e-300
+    gradient, last = penalty.gradient(point) @ root, np.finfo(float).tiny
     history: list[tuple[Array, Array]] = []
     for _ in range(min(stopping.max_iter, _MOST_PASSES)):
         direction = -_inverse_hessian_times(gradient, history)
         decrement = -gradient @ direction
         # If this step gains as much as the last did, the pass that checks it can be the final one.
-        if decrement * min(decrement / last, 1) <= stopping.tol / 3:
+        if decrement * min(decrement / last, 1) <= stopping.tol * _MARGIN:
             return point.coefficients + root @ direction
         for length in _LENGTHS:
             step = root @ direction * length
@@ -138,7 +138,8 @@ def descend(
                 break
         else:
             break
-        previous, gradient, point, last = gradient, penalty.gradient(trial) @ root, trial, decrement
+        previous, gradient = gradient, penalty.gradient(trial) @ root
+        point, last = trial, decrement
         if direction @ (gradient - previous) > 0:
             history.append((direction * length, gradient - previous))
         if stopping.progress():

@@ -131,9 +131,8 @@ def _sums(family: Family, block: Block) -> tuple[Array, Array]:
     y, weight = _checked_targets(family, block.y), block.weight
     y = y if y.ndim == 1 else y[:, 0]
     if weight is None:
-        return np.array(_Sums(len(y), len(y), ones=len(y))), np.array(
-            [np.abs(y).sum(), y.sum(), y @ y]
-        )
+        sums = _Sums(len(y), len(y), ones=len(y))
+        return np.array(sums), np.array([np.abs(y).sum(), y.sum(), y @ y])
     if not (weight.min() >= 0 and weight.max() < np.inf):
         raise ValueError(
             "sample_weight must be finite and not negative. Negative values, NaN and infinity have "
