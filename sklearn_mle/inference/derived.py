@@ -11,7 +11,7 @@ from ..distributions.base import check_level
 from ..report import Report
 from .fitted import TRANSFORMED_TARGET
 from .propagation import Propagated
-from .quantities import OfRows, of_coefficients
+from .quantities import Intervals, OfRows, of_coefficients
 from .shrinkage import with_effects_unshrunk, with_noise_unshrunk
 from .uncertainty import Options, Uncertainty
 
@@ -28,7 +28,7 @@ _LOPSIDED = (
 def _reads_names(uncertainty: Uncertainty, quantity: Any) -> bool:
     """Return whether a quantity is a function of the coefficients, and not of a distribution."""
     try:
-        return callable(quantity) and bool(of_coefficients(uncertainty, quantity, 0.0))
+        return callable(quantity) and bool(of_coefficients(Intervals(uncertainty, 0.0), quantity))
     except AttributeError:
         return False
 
@@ -126,7 +126,6 @@ def estimate(
         raise ValueError("A fitted model keeps no rows, so this needs training=(X, y).")
     uncertainty = Uncertainty.of(estimator, Options(*training, **options))
     inner, model = uncertainty.inner, uncertainty.model
-    critical = uncertainty.critical(confidence)
     names: list[Any] = []
     quantity = _unnamed(quantity, names) if callable(quantity) else quantity
     notes = [] if model.draws is None else [_LOPSIDED]
@@ -138,7 +137,8 @@ def estimate(
         raise ValueError("With X=None, quantity must be a function of the named coefficients.")
     with np.errstate(all="ignore"):
         if X is None and callable(quantity):
-            found, lacking = of_coefficients(uncertainty, quantity, critical)
+            intervals = Intervals(uncertainty, confidence)
+            found, lacking = of_coefficients(intervals, quantity)
             if lacking:
                 notes.append(
                     f"There is no interval where a value needs {listed(lacking)}, which summary "
@@ -146,8 +146,11 @@ def estimate(
                 )
         else:
             coded = inner.estimator._checked(inner.features(X))
-            rows = OfRows(with_effects_unshrunk(with_noise_unshrunk(uncertainty)), coded, critical)
+            unshrunk = with_effects_unshrunk(with_noise_unshrunk(uncertainty))
+            intervals = Intervals(unshrunk, confidence)
+            rows = OfRows(intervals, coded)
             found = _of_rows(rows, quantity, observed and not model.response.complete)
+    notes += uncertainty.df_notes(intervals.fewest_df)
     if np.isinf(found.upper - found.lower).any():
         notes.append(_OPEN)
     is_parameter = quantity != "mean" and quantity in model.response.family.parameters

@@ -253,8 +253,10 @@ def marginal_effects(
         estimates, gradients = values[:, 0], values[:, 1:]
         if unshrunk.shift is not None:
             estimates = estimates + gradients @ unshrunk.shift
-        columns = unshrunk.columns(estimates, unshrunk.errors(gradients.T), confidence)
+        df = unshrunk.gradient_df(gradients.T)
+        columns = unshrunk.columns(estimates, unshrunk.errors(gradients.T), confidence, df)
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
+    notes += unshrunk.df_notes(df)
     if unshrunk.shift is not None:
         notes.append(_UNSHRUNK)
     if not uncertainty.model.response.complete:

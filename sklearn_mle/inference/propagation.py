@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Values
 
 #: Takes a point of shape (dimensions, *batch), and returns values of shape (outputs, *batch).
 #: The members of a batch are separate problems, which are solved side by side.
@@ -19,6 +19,8 @@ Function = Callable[[Array], Array]
 
 #: The difference step, in standard errors.
 _STEP = 0.01
+#: The step for a function that moves only by jumps, as a quantile of counts does.
+_LONG_STEP = 2.0
 #: The points on each side of an estimate: usually, and where the function turns back.
 _FEW_POINTS, _MANY_POINTS = 3, 48
 #: An end is turned at most so many times, and not once the cosine of the turn is this near to 1.
@@ -82,17 +84,31 @@ def _limits(function: Function, output: int, ends: list[Array], centre: Array) -
 
 
 @np.errstate(all="ignore")
-def propagate(function: Function, shape: tuple[int, ...], critical: float) -> Propagated:
-    """Return a function's value at zero, with its error and its interval."""
+def variance(function: Function, shape: tuple[int, ...]) -> Values:
+    """Return the variance of a function's outputs, by the delta method."""
+    origin = np.zeros(shape)
+    found = np.square(_slopes(function, origin, _STEP)).sum(axis=0)
+    if np.all(found):
+        return found
+    return np.where(found == 0, np.square(_slopes(function, origin, _LONG_STEP)).sum(axis=0), found)
+
+
+@np.errstate(all="ignore")
+def propagate(function: Function, shape: tuple[int, ...], critical: Values) -> Propagated:
+    """Return a function's value at zero, with its error and its interval.
+
+    The outputs may share the ``critical`` distance, or each have their own.
+    """
     origin = np.zeros(shape)
     centre = function(origin)
+    critical = np.broadcast_to(critical, centre.shape)
     slopes = _slopes(function, origin, _STEP).reshape(len(origin), *centre.shape)
     error = np.linalg.norm(slopes, axis=0)
     if len(origin) and (error == 0).any():  # a quantile of counts moves only in whole steps
-        slopes = np.where(error == 0, _slopes(function, origin, critical), slopes)
+        slopes = np.where(error == 0, _slopes(function, origin, critical.max()), slopes)
     limits = []
     for output, direction in enumerate(_unit(slopes).swapaxes(0, 1)):
-        ends = [-critical * direction, critical * direction]
+        ends = [-critical[output] * direction, critical[output] * direction]
         if len(origin) > 1 and len(origin) * len(centre) <= _MOST_AIMED:
             ends = [_aimed(function, output, end, sign) for end, sign in zip(ends, (-1, 1))]
         limits.append(_limits(function, output, ends, centre[output]))
@@ -103,7 +119,7 @@ def propagate(function: Function, shape: tuple[int, ...], critical: float) -> Pr
 
 
 @np.errstate(all="ignore")
-def is_separate(function: Function, shape: tuple[int, int]) -> bool:
+def is_separate(function: Function, shape: tuple[int, ...]) -> bool:
     """Return whether each member of a batch depends on its own point alone.
 
     Any two members differ in some bit of their positions. So for each bit, those on one side are

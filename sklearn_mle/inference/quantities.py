@@ -1,6 +1,7 @@
 """A user's quantity, as a function of standard normal deviations of the fit."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -12,8 +13,33 @@ from ..distributions.mixture import one_member
 from ..families.links import LINKS, UNITLESS
 from ..terms.base import Linearised
 from .fitted import blocks, coefficient_names, linearised, reached_root
-from .propagation import Propagated, is_separate, propagate
+from .propagation import Function, Propagated, is_separate, propagate, variance
 from .uncertainty import Uncertainty, dense_columns, is_listed
+
+#: Takes a raw root, or None for the whole uncertainty. Returns a quantity as a function of standard
+#: normal deviations along that, and their shape.
+Along = Callable[[Array | None], tuple[Function, tuple[int, ...]]]
+
+
+class Intervals:
+    """Makes intervals at one confidence, and keeps the fewest degrees of freedom that any had."""
+
+    def __init__(self, uncertainty: Uncertainty, confidence: float) -> None:
+        self.uncertainty = uncertainty
+        self.confidence = confidence
+        self.fewest_df = np.inf
+
+    def critical(self, variance_along: Callable[[Array | None], Values]) -> Values:
+        """Return the critical distance of each value, given what `Uncertainty.df_of` takes."""
+        df = self.uncertainty.df_of(variance_along)
+        self.fewest_df = np.min(df, initial=self.fewest_df)
+        return self.uncertainty.critical(self.confidence, df)
+
+    def propagate(self, along: Along) -> Propagated:
+        """Return a quantity with its error and its interval."""
+        whole = along(None)
+        critical = self.critical(lambda root: variance(*(whole if root is None else along(root))))
+        return propagate(*whole, critical)
 
 
 def _numbers(result: Any) -> Array:
@@ -49,9 +75,11 @@ def _cholesky_by_row(matrices: Array) -> Array:
 class OfRows:
     """Quantities of the distribution of some coded rows."""
 
-    def __init__(self, uncertainty: Uncertainty, X: Matrix, critical: float) -> None:
-        self.uncertainty, self.critical = uncertainty, critical
-        self.model, self.family = uncertainty.model, uncertainty.model.response.family
+    def __init__(self, intervals: Intervals, X: Matrix) -> None:
+        self.intervals = intervals
+        self.uncertainty = intervals.uncertainty
+        self.model = self.uncertainty.model
+        self.family = self.model.response.family
         self.X, self.n_rows = X, X.shape[0]
         self.count = len(self.family.parameters)
 
@@ -65,16 +93,23 @@ class OfRows:
         shift = self.uncertainty.shift
         return 0.0 if shift is None else block.jacobian_times(index, shift)
 
+    def _variances(self, block: Linearised, index: int, root: Array | None) -> Values:
+        """Return one parameter's variances under a raw root, or for None its whole ones."""
+        if root is None:
+            return self.uncertainty.variances(block, index)
+        return block.variance(index, root)
+
     def parameter(self, index: int) -> Propagated:
         """Return one parameter, with its Wald interval on the link scale."""
-        eta, centre, error = np.empty((3, self.n_rows))
+        eta, centre, error, critical = np.empty((4, self.n_rows))
         for rows, X in blocks(self.model, self.X):
             block = linearised(self.model, X)
             eta[rows] = self.model.response.given(self._unbiased(block.eta), X)[index]
             centre[rows] = eta[rows] + self._shift(block, index)
             error[rows] = np.sqrt(self.uncertainty.variances(block, index))
+            critical[rows] = self.intervals.critical(partial(self._variances, block, index))
         link, own = LINKS[self.family.links[index]], LINKS[self.family.plain.links[index]]
-        margin = self.critical * error
+        margin = critical * error
         ends = np.minimum(centre - margin, eta), np.maximum(centre + margin, eta)
         domain = np.clip(own.domain, *link.domain)
         if link is not own and np.isfinite(domain).any():  # such a link can leave the range
@@ -83,19 +118,28 @@ class OfRows:
         error *= np.abs(link.slopes(eta, value)[0])
         return Propagated(value, error, np.minimum(first, second), np.maximum(first, second))
 
-    def _row_roots(self) -> tuple[Array, Array, Array]:
-        """Return each row's parameters, the centre of their uncertainty, and a root of that."""
-        eta, centre = np.empty((2, self.count, self.n_rows))
+    def _centres(self) -> Array:
+        """Return each row's parameters, and the centre of their uncertainty."""
+        eta, centre = found = np.empty((2, self.count, self.n_rows))
+        for rows, X in blocks(self.model, self.X):
+            block = linearised(self.model, X)
+            for index, values in enumerate(self._unbiased(block.eta)):
+                eta[index, rows] = values
+                centre[index, rows] = values + self._shift(block, index)
+        return found
+
+    def _row_roots(self, root: Array | None) -> Array:
+        """Return a root of each row's covariance of its parameters, as `_variances` has it."""
+        dense, indices = self.uncertainty.root if root is None else root, range(self.count)
         products = np.zeros((self.count, self.count, self.n_rows))
         for rows, X in blocks(self.model, self.X):
-            block, indices = linearised(self.model, X), range(self.count)
-            moves = [block.jacobian_times(index, self.uncertainty.root) for index in indices]
-            for index, values in enumerate(self._unbiased(block.eta)):
-                eta[index, rows], centre[index, rows] = values, values + self._shift(block, index)
-                products[index, index, rows] = self.uncertainty.variances(block, index)
+            block = linearised(self.model, X)
+            moves = [block.jacobian_times(index, dense) for index in indices]
+            for index in indices:
+                products[index, index, rows] = self._variances(block, index, root)
             for i, j in combinations(indices, 2):
                 products[j, i, rows] = np.vecdot(moves[i], moves[j])
-        return eta, centre, _cholesky_by_row(products)
+        return _cholesky_by_row(products)
 
     def _damped(self, moves: Array) -> Array:
         """Make moves away from a boundary, such as infinite df, on the scale of a square root.
@@ -110,33 +154,37 @@ class OfRows:
 
     def of_parameters(self, quantity: Callable[[Eta], Any], separate: bool = False) -> Propagated:
         """Return a function of the link-scale parameters, which may be known to go row by row."""
-        eta, centre, roots = self._row_roots()
+        eta, centre = self._centres()
 
         def at(parameters: Array) -> Array:
             return _numbers(quantity(self.model.response.given(list(parameters), self.X)))
 
-        value = at(eta)
+        def by_row(root: Array | None) -> tuple[Function, tuple[int, ...]]:
+            roots = whole_roots if root is None else self._row_roots(root)
 
-        def by_row(point: Array) -> Array:
-            moved = centre + self._damped(np.einsum("ijn,jn->in", roots, point))
-            return at(moved).reshape(self.n_rows, -1).T
+            def function(point: Array) -> Array:
+                moved = centre + self._damped(np.einsum("ijn,jn->in", roots, point))
+                return at(moved).reshape(self.n_rows, -1).T
 
-        def jointly(point: Array) -> Array:
-            return at(centre + self._damped(moves @ point)).ravel()
+            return function, eta.shape
 
-        if value.shape[:1] == (self.n_rows,) and (separate or is_separate(by_row, eta.shape)):
-            found = propagate(by_row, eta.shape, self.critical)
-        else:
-            moves = self._joint_moves()
-            found = propagate(jointly, moves.shape[-1:], self.critical)
+        def jointly(root: Array | None) -> tuple[Function, tuple[int, ...]]:
+            moves = self._joint_moves(root)
+            return lambda point: at(centre + self._damped(moves @ point)).ravel(), moves.shape[-1:]
+
+        value, whole_roots = at(eta), self._row_roots(None)
+        is_by_row = value.shape[:1] == (self.n_rows,) and (separate or is_separate(*by_row(None)))
+        found = self.intervals.propagate(by_row if is_by_row else jointly)
         _, error, lower, upper = _reshaped(found, value.shape)
         return Propagated(value, error, np.minimum(lower, value), np.maximum(upper, value))
 
-    def _joint_moves(self) -> Array:
+    def _joint_moves(self, root: Array | None) -> Array:
         """Return how independent deviations move the parameters, as (parameters, rows, those)."""
-        model, root = self.model, self.uncertainty.root
-        if model.sparse_root is not None:
-            root = np.hstack([root, dense_columns(reached_root(model, self.X))])
+        model = self.model
+        if root is None:
+            root = self.uncertainty.root
+            if model.sparse_root is not None:
+                root = np.hstack([root, dense_columns(reached_root(model, self.X))])
         moves = np.empty((self.count, self.n_rows, root.shape[1]))
         for rows, X in blocks(model, self.X):
             block = linearised(model, X)
@@ -175,18 +223,19 @@ class _Coefficients(Mapping[str, float]):
 
 
 def of_coefficients(
-    uncertainty: Uncertainty, quantity: Callable[[Any], Any], critical: float
+    intervals: Intervals, quantity: Callable[[Any], Any]
 ) -> tuple[Propagated, list[str]]:
     """Return a function of the named coefficients, and those that it needs but that lack errors."""
-    model, names = uncertainty.model, coefficient_names(uncertainty.inner, uncertainty.model)
+    uncertainty = intervals.uncertainty
+    model = uncertainty.model
+    names = coefficient_names(uncertainty.inner, model)
     places = {names[place]: place for place in np.flatnonzero(is_listed(model)).tolist()}
     mode = model.predictor.in_user_units(model.mode)
     shape = _numbers(quantity(coefficients := _Coefficients(places, mode))).shape
     used = np.array(sorted(coefficients.read), int)
     of_levels = dense_columns(uncertainty.sparse_root[used])
-    root = np.hstack([uncertainty.reported_root()[used], of_levels])
-    lacking, known = np.isnan(root).any(axis=1), np.nan_to_num(root)
-    root = _compressed(known, known)
+    whole_root = np.hstack([uncertainty.reported_root()[used], of_levels])
+    lacking = np.isnan(whole_root).any(axis=1)
 
     def at(change: Array) -> Array:
         values = mode.copy()
@@ -195,7 +244,13 @@ def of_coefficients(
             values[used] = values[used].clip(*model.bounds[:, used])
         return _numbers(quantity(_Coefficients(places, values))).ravel()
 
-    found = propagate(lambda point: at(root @ point), root.shape[1:], critical)
+    def along(root: Array | None) -> tuple[Function, tuple[int, ...]]:
+        own = whole_root if root is None else model.predictor.in_user_units(root)[used]
+        known = np.where(lacking[:, None], 0, own)
+        moves = _compressed(known, known)
+        return lambda point: at(moves @ point), moves.shape[1:]
+
+    found = intervals.propagate(along)
     depends = np.isnan(at(np.where(lacking, np.nan, 0)))
     found = Propagated(found.estimate, *np.where(depends, np.nan, found[1:]))
     return _reshaped(found, shape), [names[place] for place in used[lacking & depends.any()]]

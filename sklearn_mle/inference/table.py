@@ -37,12 +37,6 @@ _REDUNDANT = (
     "the raw frame with no encoder, or use OneHotEncoder(drop='first') and "
     "SplineTransformer(include_bias=False). anova and estimate work as the model is."
 )
-#: Degrees of freedom that few groups have lowered get a note if they are below this.
-_FEW_DF = 100
-_FEW_GROUPS = (
-    "A coefficient that compares groups has fewer degrees of freedom than the rows give, down to "
-    "{:.3g}. Its test and its interval use its own, by Satterthwaite's method."
-)
 _RATIOS = (
     "Estimates and intervals are exponentiated: ratios under a log link or for a log y, and odds "
     "ratios under a logit link. Tests are of a ratio of 1."
@@ -246,9 +240,7 @@ def summary(
         columns = found.columns(estimate, found.coefficient_errors(), confidence, df)
         for name in ("statistic", "p_value"):
             columns[name][model.status != ""] = np.nan
-        fewest = df[model.status == ""].min(initial=np.inf)
-        if fewest < min(found.df or np.inf, _FEW_DF):
-            notes.append(_FEW_GROUPS.format(fewest))
+        notes += found.df_notes(df[model.status == ""])
         header[-1] += f"   {found.describe(confidence)}"
     if model.residual_df:
         header.append(f"residual standard error: {np.exp(estimate[-1]) * model.inflation:.6g}")

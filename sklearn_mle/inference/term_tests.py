@@ -21,7 +21,7 @@ from ..linalg.design import WIDE
 from ..report import Report
 from .fitted import terms as coefficient_labels
 from .grouping import Term, group_terms
-from .uncertainty import Options, Uncertainty
+from .uncertainty import AS_GOOD_AS_NORMAL, Options, Uncertainty
 
 #: A direction is tested if it has this share of the most information, or more than its prior has.
 #: That leaves a spline its line and its three smoothest curves.
@@ -222,7 +222,7 @@ class TermTests:
         error_df = [(residual_df or np.inf) if t.penalised else own[t.places].min() for t in terms]
         ratio = statistic / np.maximum(df, 1)
         by_f, by_chi_squared = special.fdtrc(df, error_df, ratio), special.chdtrc(df, statistic)
-        p_value = np.where(np.isfinite(error_df), by_f, by_chi_squared)
+        p_value = np.where(np.less(error_df, AS_GOOD_AS_NORMAL), by_f, by_chi_squared)
         columns = {
             "parameter": np.array([term.parameter for term in terms], object),
             "term": np.array([term.label for term in terms], object),

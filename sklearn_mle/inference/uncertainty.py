@@ -1,6 +1,8 @@
 """The covariance of a model's coefficients, under the model itself or from a sandwich."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +17,7 @@ from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
 from ..report import Report
 from ..terms.base import Linearised
+from .few_groups import GroupVariance, group_variances
 from .fitted import coefficient_names, find_testable, training_likelihood
 from .sandwich import sandwich
 
@@ -24,7 +27,13 @@ NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
 #: A covariance matrix of more coefficients than this would take gigabytes.
 _MOST_COEFFICIENTS = 10_000
 #: Degrees of freedom that stand for infinite ones, so that Student's t serves for z too.
-_AS_GOOD_AS_NORMAL = 1e15
+AS_GOOD_AS_NORMAL = 1e15
+#: Degrees of freedom that few groups have lowered get a note if they are below this.
+_FEW_DF = 100
+_FEW_GROUPS = (
+    "Whatever compares groups has fewer degrees of freedom than the rows give, down to {:.3g}. "
+    "Each row of this table uses its own, by Satterthwaite's method."
+)
 
 
 def model_df(model: Posterior) -> float | None:
@@ -112,25 +121,64 @@ class Uncertainty:
         root = self.model.sparse_root
         return sparse.csr_array((len(self.root), 0)) if root is None else root
 
-    def critical(self, confidence: float) -> float:
-        """Return the number of standard errors on each side of an interval."""
-        level = (1 + confidence) / 2
-        return float(special.stdtrit(self.df, level) if self.df else special.ndtri(level))
+    @cached_property
+    def _group_variances(self) -> list[GroupVariance]:
+        """Those that lower the degrees of freedom. A sandwich has its own."""
+        return list(group_variances(self.inner, self.model)) if self.name == "model" else []
+
+    def df_of(self, variance_along: Callable[[Array | None], Values]) -> Values:
+        """Return the degrees of freedom of some quantities' errors, which few groups can lower.
+
+        ``variance_along`` gives their variances under a raw root, or for None their whole ones.
+        """
+        df = self.df or AS_GOOD_AS_NORMAL
+        if not self._group_variances:
+            return df
+        whole = variance_along(None)
+        with np.errstate(all="ignore"):
+            inverse_df = sum(
+                group.inverse_df(np.where(whole > 0, variance_along(group.root) / whole, 0))
+                for group in self._group_variances
+            )
+            return np.fmin(np.maximum(np.divide(1, inverse_df), 1), df)
 
     def coefficient_df(self) -> Array:
-        """Return each coefficient's degrees of freedom, which few groups can lower."""
-        df = np.full(len(self.root), self.df or np.inf)
-        if self.name != "model" or self.model.group_df is None:
-            return df
-        return np.minimum(df, self.model.group_df)
+        """Return the degrees of freedom of each coefficient, in the user's units."""
+
+        def variance_along(root: Array | None) -> Array:
+            if root is None:
+                return self._squared_lengths(self.model.predictor.in_user_units(self.root))
+            return np.square(self.model.predictor.in_user_units(root)).sum(axis=1)
+
+        return np.broadcast_to(self.df_of(variance_along), len(self.root))
+
+    def gradient_df(self, gradients: Array) -> Values:
+        """Return the degrees of freedom of quantities whose raw gradients are these columns."""
+
+        def variance_along(root: Array | None) -> Array:
+            if root is None:
+                return self.errors(gradients) ** 2
+            return np.square(root.T @ gradients).sum(axis=0)
+
+        return self.df_of(variance_along)
+
+    def df_notes(self, df: Values) -> list[str]:
+        """Return a note, if few groups have lowered any of these degrees of freedom by much."""
+        fewest = np.min(df, initial=np.inf)
+        return [_FEW_GROUPS.format(fewest)] if fewest < min(self.df or np.inf, _FEW_DF) else []
+
+    def critical(self, confidence: float, df: Values = None) -> Values:
+        """Return the number of standard errors on each side of an interval."""
+        df = (self.df or AS_GOOD_AS_NORMAL) if df is None else df
+        return special.stdtrit(df, (1 + confidence) / 2)
 
     def columns(
-        self, estimate: Array, error: Array, confidence: float, df: Values = None
+        self, estimate: Array, error: Array, confidence: float, df: Values
     ) -> dict[str, Array]:
         """Return the columns of a table of estimates, with their tests against zero."""
-        df = np.minimum((self.df or np.inf) if df is None else df, _AS_GOOD_AS_NORMAL)
         with np.errstate(all="ignore"):
-            statistic, margin = estimate / error, error * special.stdtrit(df, (1 + confidence) / 2)
+            statistic = estimate / error
+            margin = error * self.critical(confidence, df)
         p_value = 2 * special.stdtr(df, -np.abs(statistic))
         values = estimate, error, statistic, p_value, estimate - margin, estimate + margin
         return dict(zip(COLUMNS, values))
@@ -162,9 +210,12 @@ class Uncertainty:
 
     def coefficient_errors(self) -> Array:
         """Return the standard error of each coefficient, in the user's units."""
-        root = self.reported_root()
+        return np.sqrt(self._squared_lengths(self.reported_root()))
+
+    def _squared_lengths(self, root: Array) -> Array:
+        """Return each coefficient's variance under a dense root, with the sparse one."""
         rest = 0 if self.model.sparse_root is None else self.sparse_root.power(2).sum(axis=1)
-        return np.sqrt(np.vecdot(root, root) + rest)
+        return np.vecdot(root, root) + rest
 
 
 class Covariance(Report):

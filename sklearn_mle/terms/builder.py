@@ -272,7 +272,7 @@ class Builder:
         if not distinct:  # a matrix needs a column, even if no parameter uses it
             distinct["", ("",)] = Piece("", Gap(0), ("",))
         places = {key: place for place, key in enumerate(distinct)}
-        members = [{places[piece.key] for piece in own} for own in chosen]
+        priors = [{places[piece.key]: piece.prior for piece in own} for own in chosen]
         pieces = tuple(distinct.values())
         penalised = any(piece.prior != "plain" for piece in pieces)
         count = sum(width(piece.functions) for piece in pieces if not piece.is_factor)
@@ -284,8 +284,9 @@ class Builder:
         gaps = tuple(sorted(set(range(self.rows.n_columns)) - self.complete))
         names = self.given_names
         self.rows.sum(lambda block: check_finite(block.X, names, gaps))
-        members_in_order = tuple(tuple(sorted(own)) for own in members)
-        return Formula(self.schema, pieces, members_in_order, gaps)
+        members = tuple(tuple(sorted(own)) for own in priors)
+        in_order = tuple(tuple(own[place] for place in sorted(own)) for own in priors)
+        return Formula(self.schema, pieces, members, gaps, priors=in_order)
 
 
 def _position(piece: Piece, large: bool) -> tuple[int, float]:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -92,6 +92,8 @@ class Formula:
     drifts: tuple[tuple[int, int, float], ...] = ()
     #: The fields of each `FittedTerm`.
     terms: tuple[tuple[Any, ...], ...] = ()
+    #: The `Piece.prior` of each of the `members`. Some stored models have none.
+    priors: tuple[tuple[str, ...], ...] = ()
 
     @cached_property
     def parts(self) -> list[Array]:
@@ -106,6 +108,13 @@ class Formula:
     def place(self, piece: Piece) -> int:
         """Return a piece's position. Parameters share its columns, but not its prior."""
         return self._places[piece.key]
+
+    def pieces_of(self, parameter: int) -> list[Piece]:
+        """Return one parameter's pieces, each with the prior that it has there."""
+        pieces = [self.pieces[place] for place in self.members[parameter]]
+        if not self.priors:
+            return pieces
+        return [replace(p, prior=prior) for p, prior in zip(pieces, self.priors[parameter])]
 
     def columns(self, pieces: Sequence[Piece]) -> Array:
         """Return the columns of some pieces, in order."""
