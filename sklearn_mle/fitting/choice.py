@@ -2,12 +2,14 @@
 
 Each group's guide is fitted in full. Its linear predictors then stand in for X while the rest of
 the group is screened, which takes a few coefficients each. The leaders are fitted in full, with the
-guide's terms and strengths as their start, and the best of the full fits is kept.
+guide's terms and strengths as their start, and the best of the full fits is kept. One whose
+predictive mean is far outside the data must win by a wide margin.
 """
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -20,7 +22,7 @@ from ..posterior.coefficients import Posterior
 from .limits import NO_RESIDUALS
 from .outcome import Outcome
 from .problem import Data, Fit
-from .screening import is_exact, predictors, rough_fit
+from .screening import has_absurd_mean, is_exact, predictors, rough_fit
 from .support import Support
 
 #: A group's leader is fitted in full unless it trails by this much deviance, and this for each row.
@@ -30,6 +32,9 @@ _LEAST_VARIATION = 0.02
 #: Whole numbers are rounded measurements, and not counts, if their mean error is over the first of
 #: these, or if a rounded density beats the counts' criterion by the second.
 _WIDEST_COUNT_ERROR, _CLEARLY = 30.0, 10.0
+#: Added to the criterion of a fit whose predictive mean is far outside the data. A few dozen rows
+#: seldom favour a family by so much, while many rows from a tail that has no mean easily do.
+_ABSURD_MEAN_CHARGE = 50.0
 
 
 class Fitter(Protocol):
@@ -87,12 +92,17 @@ class _Entry:
     modelled: list[int]
     guide: Fit | None = None
     fit: Fit | None = None
+    #: Whether the criterion includes the charge for an absurd mean.
+    absurd: bool = False
 
     @property
     def rank(self) -> tuple[bool, float, int]:
         """A fit with no maximum comes after every other, unless it passes through every row."""
         failed = self.fit is not None and not self.fit.model.converged
         return failed and self.value > -np.inf, self.value, len(self.family.parameters)
+
+
+_rank = attrgetter("rank")
 
 
 @dataclass
@@ -188,7 +198,23 @@ class _Chooser:
         if self.method == "marginal":
             return entry if entry.fit else self._fitted(entry, self.method)
         options = [entry, *[replace(entry, modelled=[0])] * (len(entry.modelled) > 1)]
-        return min((self._fitted(each, self.method) for each in options), key=lambda e: e.rank)
+        return min((self._fitted(each, self.method) for each in options), key=_rank)
+
+    def best(self, finished: list[_Entry], screened: list[_Entry]) -> _Entry:
+        """Return the best full fit, after charging any leader whose mean is absurd.
+
+        Screened families that then come first are fitted in full, and join ``finished``.
+        """
+        done = {entry.family.name for entry in finished}
+        waiting = sorted((e for e in screened if e.family.name not in done), key=_rank)
+        while not (best := min(finished, key=_rank)).absurd:
+            assert best.fit is not None
+            if len(screened) == 1 or not has_absurd_mean(self.data, best.fit, self.support):
+                break
+            best.value, best.absurd = best.value + _ABSURD_MEAN_CHARGE, True
+            while waiting and waiting[0].rank < min(map(_rank, finished)):
+                finished.append(self.finish(waiting.pop(0)))
+        return best
 
 
 def choose_family(
@@ -205,15 +231,16 @@ def choose_family(
     limit = min(entry.value for group in groups for entry in group) + margin
     finished = []
     for guide, *others in groups:
-        leader = min([guide, *others], key=lambda entry: entry.rank)
+        leader = min([guide, *others], key=_rank)
         if leader is not guide and leader.value <= limit:
             finished.append(chooser.finish(leader))
         if method == "marginal" or leader.value <= limit:
             finished.append(chooser.finish(guide))
-    best = min(finished, key=lambda entry: entry.rank)
+    screened = [entry for group in groups for entry in group]
+    best = chooser.best(finished, screened)
     assert best.fit is not None
-    entries = {e.family.name: e for e in [*(e for group in groups for e in group), *finished]}
-    ranking, note = _ranking(best, sorted(entries.values(), key=lambda entry: entry.rank))
+    entries = {entry.family.name: entry for entry in [*screened, *finished]}
+    ranking, note = _ranking(best, sorted(entries.values(), key=_rank))
     return Choice(best.fit, for_family(data, best.family), best.modelled, ranking, note)
 
 
@@ -227,7 +254,13 @@ def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str
         ):
             gap = ranking[entry.family.name] = max(float(entry.value - best.value), 0.0)
             words.append(f"{entry.family.name} ({'' if entry.fit else 'about '}+{gap:,.1f})")
-    return ranking, (
+    note = (
         "The family was chosen from the data. By a criterion on the scale of the AIC, the ranking "
         f"is: {', '.join(words)}. Errors and tests take that choice as given."
     )
+    if charged := [entry.family.name for entry in entries if entry.absurd]:
+        note += (
+            f" The criterion includes {_ABSURD_MEAN_CHARGE:.0f} for a predictive mean far outside "
+            f"the range of y, under {', '.join(charged)}."
+        )
+    return ranking, note

@@ -1,4 +1,4 @@
-"""Try a family cheaply, on another fit's linear predictors in the place of X."""
+"""Try a family cheaply, with another fit's linear predictors for X, and check a full fit."""
 
 from dataclasses import replace
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block
+from ..posterior.coefficients import Posterior
 from .coordinates import Coordinates
 from .likelihood import Likelihood
 from .newton import Penalty, minimise
@@ -13,6 +14,7 @@ from .outcome import collapsed
 from .problem import Data, Fit, Problem
 from .start import best_start
 from .stopping import Stopping, never_stop
+from .support import Support
 
 _MOST_ROWS = 10_000
 #: An error below this share of y's range is none.
@@ -38,6 +40,26 @@ def is_exact(data: Data, fit: Fit) -> bool:
     y = family.representative(rows.y)
     errors = family.prediction(list(rows.X.T)) - y
     return bool(np.abs(errors).max() <= _EXACT * (np.ptp(y) or np.abs(y).max() or 1))
+
+
+def has_absurd_mean(data: Data, fit: Fit, support: Support) -> bool:
+    """Return whether some row's predictive mean is further outside y's range than that is wide.
+
+    The mean of a family such as the lognormal grows exponentially with its noise. On few rows the
+    noise is so uncertain that a fit with sound intervals can have a mean of 1e20.
+    """
+    model = fit.model
+    assert isinstance(model, Posterior)
+    if model.withheld or not data.response.complete:  # the records may not show y's range
+        return False
+    width = support.high - support.low
+    low, high = support.low - width, support.high + width
+
+    def any_outside(block: Block) -> bool:
+        means = model.distribution(block.X, 1).mean()
+        return not ((low <= means) & (means <= high)).all()
+
+    return bool(data.rows.sum(any_outside))
 
 
 def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:

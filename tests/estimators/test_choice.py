@@ -83,6 +83,25 @@ def test_no_chosen_family_rules_out_a_new_record():
     assert np.isfinite(auto().fit(None, y).predict_dist(None).logpdf(6))
 
 
+@pytest.mark.parametrize("terms", ["linear", "auto"])
+def test_on_a_few_dozen_skewed_rows_the_mean_stays_near_the_data(terms):
+    notes = ""
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(30, 5))
+        y = rng.lognormal(0.6 * X[:, 0])
+        model = auto(terms=terms).fit(X, y)
+        assert model.predict_dist(X).mean().max() < 2 * y.max()
+        notes += " ".join(str(model.summary()).split())
+    assert "a predictive mean far outside the range of y" in notes
+
+
+def test_many_rows_can_show_that_a_tail_has_no_mean():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1000, 2))
+    assert auto().fit(X, X[:, 0] + rng.standard_t(0.8, 1000)).family_.name == "student_t"
+
+
 def test_the_other_arguments_reach_every_candidate():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.normal(size=1500), "size": rng.uniform(1, 50, 1500)})
