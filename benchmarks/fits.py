@@ -133,8 +133,19 @@ def glm_peers(family, tol):
     yield "glum", glum.GeneralizedLinearRegressor(family=family, alpha=0, gradient_tol=tol)
 
 
+def loosest_times(family, X, y, likelihood, least, names):
+    """Time each named peer at the loosest tolerance that reaches a log-likelihood."""
+    times = {}
+    for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10):
+        for name, peer in glm_peers(family, tol):
+            if name in names and name not in times and likelihood(peer.fit(X, y)) > least:
+                times[name] = timed_fit(peer, X, y, budget=0.8)
+    return [times.get(name, np.inf) for name in names]
+
+
 def glm():
-    heading("Family", "Shape", "Fit", "scikit-learn lbfgs", "newton-cholesky", "glum")
+    names = "lbfgs", "newton-cholesky", "glum"
+    heading("Family", "Shape", "Fit", *names, "Fastest, within 1e-7")
     for family, sample, density in [
         ("poisson", lambda g, a: g.poisson(np.exp(a)), lambda y, a: y * a - np.exp(a)),
         ("gamma", lambda g, a: g.gamma(2, np.exp(a) / 2), lambda y, a: -2 * (a + y * np.exp(-a))),
@@ -151,18 +162,12 @@ def glm():
             def likelihood(model):
                 return density(y, X @ model.coef_.ravel() + model.intercept_).sum()
 
-            ours, times = DistributionalMLERegressor(family), {}
-            time = timed_fit(ours, X, y)
-            for tol in (1e-3, 1e-4, 1e-5, 1e-6, 1e-8):
-                for name, peer in glm_peers(family, tol):
-                    if name not in times and likelihood(peer.fit(X, y)) > likelihood(ours) - 0.01:
-                        times[name] = ratio(timed_fit(peer, X, y, budget=0.8), time)
-            row(
-                family,
-                shape(*size),
-                duration(time),
-                *(times.get(n, "-") for n, _ in glm_peers(family, 1)),
-            )
+            ours = DistributionalMLERegressor(family)
+            time, best = timed_fit(ours, X, y), likelihood(ours)
+            loose = loosest_times(family, X, y, likelihood, best - 0.01, names)
+            exact = min(loosest_times(family, X, y, likelihood, best - 1e-7, names[1:]))
+            ratios = (ratio(peer, time) for peer in (*loose, exact))
+            row(family, shape(*size), duration(time), *ratios)
 
 
 def logistic_logpdf(y, loc, scale):

@@ -1,11 +1,15 @@
-"""Time models of a raw table through frames, pipelines and searches. Name models to run only those.
+"""Time models of a raw table through frames, pipelines and searches.
 
-Each peer is what a scikit-learn user would write for the same mean, with its encoders. A ratio
-above 1 is a win. The peers have no intervals or likelihood, so those cells are our times.
+Names of models run only those; a whole run also writes docs/benchmarks/interfaces.csv.
+The peers are what a user of scikit-learn or glum would write for the mean, with the encoding that
+they need. A ratio is to the fastest, and above 1 is a win. Cells without a peer are our times.
 """
 
+import csv
 import sys
 
+import glum
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -68,45 +72,56 @@ def lifetimes(generator, signal):
     return np.column_stack([np.minimum(life, end), life < end])
 
 
-NEWTON = {"alpha": 0, "solver": "newton-cholesky"}
+def as_categories(X):
+    return nw.from_native(X).with_columns(nw.col(*LEVELS).cast(nw.Categorical)).to_native()
+
+
+def glms(kind, family, **options):
+    theirs = glum.GeneralizedLinearRegressor(family=family, alpha=0, drop_first=True)
+    return [
+        encoded(kind(alpha=0, solver="newton-cholesky", **options)),
+        make_pipeline(FunctionTransformer(as_categories), theirs),
+    ]
+
+
 TREES = HistGradientBoostingRegressor(categorical_features=list(LEVELS), early_stopping=True)
 TERMS = [*map(Smooth, NUMBERS[:2]), *NUMBERS[2:], "plan", "region", Random("agent")]
-#: Name -> our model, its peer, and how y is drawn.
+#: Name -> our model, its peers, and how y is drawn.
 MODELS = {
     "least squares": (
         GaussianMLERegressor(),
-        encoded(linear_model.LinearRegression()),
+        [encoded(linear_model.LinearRegression())],
         np.random.Generator.normal,
     ),
     "poisson": (
         DistributionalMLERegressor("poisson"),
-        encoded(linear_model.PoissonRegressor(**NEWTON)),
+        glms(linear_model.PoissonRegressor, "poisson"),
         lambda generator, signal: generator.poisson(2 * amounts(generator, signal)),
     ),
     "gamma": (
         DistributionalMLERegressor("gamma"),
-        encoded(linear_model.GammaRegressor(**NEWTON)),
+        glms(linear_model.GammaRegressor, "gamma"),
         amounts,
     ),
     "tweedie": (
         DistributionalMLERegressor("tweedie"),
-        encoded(linear_model.TweedieRegressor(power=1.5, **NEWTON)),
+        glms(linear_model.TweedieRegressor, "tweedie (1.5)", power=1.5),
         claims,
     ),
     "lasso": (
         DistributionalMLERegressor(alpha="auto", l1_ratio=1),
-        encoded(linear_model.LassoCV()),
+        [encoded(linear_model.LassoCV())],
         np.random.Generator.normal,
     ),
     "smooths": (
         DistributionalMLERegressor(features={"loc": TERMS}),
-        encoded(linear_model.RidgeCV(), NUMBERS[:2]),
+        [encoded(linear_model.RidgeCV(), NUMBERS[:2])],
         np.random.Generator.normal,
     ),
-    "auto terms": (DistributionalMLERegressor(terms="auto"), TREES, np.random.Generator.normal),
-    "auto family": (DistributionalMLERegressor("auto", terms="auto"), TREES, amounts),
-    "hurdle": (DistributionalMLERegressor(Hurdle("gamma")), None, claims),
-    "survival": (DistributionalMLERegressor("weibull", censoring="right"), None, lifetimes),
+    "auto terms": (DistributionalMLERegressor(terms="auto"), [TREES], np.random.Generator.normal),
+    "auto family": (DistributionalMLERegressor("auto", terms="auto"), [TREES], amounts),
+    "hurdle": (DistributionalMLERegressor(Hurdle("gamma")), [], claims),
+    "survival": (DistributionalMLERegressor("weibull", censoring="right"), [], lifetimes),
 }
 
 
@@ -123,19 +138,18 @@ def in_search(model):
 
 
 def time_model(name, rows):
-    *models, draw = MODELS[name]
+    ours, peers, draw = MODELS[name]
     X, signal, generator = table(rows)
-    y, ours = draw(generator, signal), models[0]
-    frame = pl.DataFrame(X.to_dict("list"))
+    y, frame = draw(generator, signal), pl.DataFrame(X.to_dict("list"))
 
     def timed(call):
         return seconds(call, BUDGET, 0.12 * (rows > 2000))
 
     def versus(call):
-        time, *peer = (timed(lambda: call(model)) for model in models if model is not None)
-        return ratio(*peer, time) if peer else duration(time)
+        time, *others = (timed(lambda: call(model)) for model in (ours, *peers))
+        return ratio(min(others), time) if peers else duration(time)
 
-    row(
+    return (
         name,
         f"{rows:,}",
         duration(timed(lambda: ours.fit(X, y))),
@@ -152,7 +166,12 @@ def time_model(name, rows):
 
 if __name__ == "__main__":
     calls = "pandas", "polars", "pipeline", "search", "predict", "one row", "interval", "scorer"
-    heading("Model", "Rows", "Fit", *calls)
+    heading(*(names := ("Model", "Rows", "Fit", *calls)))
+    table_rows = []
     for name in sys.argv[1:] or MODELS:
         for rows in SIZES:
-            time_model(name, rows)
+            table_rows.append(time_model(name, rows))
+            row(*table_rows[-1])
+    if len(sys.argv) == 1:
+        with open("docs/benchmarks/interfaces.csv", "w", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerows([names, *table_rows])
