@@ -1,9 +1,10 @@
 """Choose a family, at the cost of a few fits.
 
-Each group's guide is fitted in full. Its linear predictors then stand in for X while the rest of
-the group is screened, which takes a few coefficients each. The leaders are fitted in full, with the
-guide's terms and strengths as their start, and the best of the full fits is kept. One whose
-predictive mean is far outside the data must win by a wide margin.
+The candidates come in groups. The first family of each, its guide, is fitted in full. Its linear
+predictors then stand in for X while the rest of the group is screened, which takes a few
+coefficients each. The leaders are fitted in full, with the guide's terms and strengths as their
+start, and the best of the full fits is kept. One whose predictive mean is far outside the data must
+win by a wide margin.
 """
 
 from collections.abc import Callable
@@ -29,9 +30,10 @@ from .support import Support
 _TRAILING, _TRAILING_EACH = 10.0, 0.02
 #: A later parameter whose predictor has a smaller deviation than this is taken to be constant.
 _LEAST_VARIATION = 0.02
-#: Whole numbers are rounded measurements, and not counts, if their mean error is over the first of
-#: these, or if a rounded density beats the counts' criterion by the second.
-_WIDEST_COUNT_ERROR, _CLEARLY = 30.0, 10.0
+#: A difference in the criterion that is clear evidence.
+_CLEAR_GAP = 10.0
+#: Whole numbers are rounded measurements, and not counts, if their mean error is over this.
+_WIDEST_COUNT_ERROR = 30.0
 #: Added to the criterion of a fit whose predictive mean is far outside the data. A few dozen rows
 #: seldom favour a family by so much, while many rows from a tail that has no mean easily do.
 _ABSURD_MEAN_CHARGE = 50.0
@@ -76,10 +78,11 @@ def criterion(log_likelihood: float, df: float, data: Data) -> float:
     total, family = data.training.total, data.response.family
     if total - df - 1 <= 0:
         return np.inf
-    shapes = max(np.log(total) - 2, 0) * len(family.parameters)
+    for_coefficients = 2 * df * total / (total - df - 1)
+    for_parameters = max(np.log(total) - 2, 0) * len(family.parameters)  # the AIC has charged 2
     # A top that was read from y is one more parameter, and a wrong one rules out a new record.
-    top = _CLEARLY * (family.has_trials and data.response.trials is None)
-    value = -2 * log_likelihood + 2 * df * total / (total - df - 1) + shapes + top
+    for_top = _CLEAR_GAP if family.has_trials and data.response.trials is None else 0.0
+    value = -2 * log_likelihood + for_coefficients + for_parameters + for_top
     return value if np.isfinite(value) else np.inf
 
 
@@ -89,6 +92,7 @@ class _Entry:
 
     family: Family
     value: float
+    #: The parameters that follow X.
     modelled: list[int]
     guide: Fit | None = None
     fit: Fit | None = None
@@ -96,10 +100,14 @@ class _Entry:
     absurd: bool = False
 
     @property
+    def failed(self) -> bool:
+        """Whether its fit has no maximum, other than by passing through every row."""
+        return self.fit is not None and not self.fit.model.converged and self.value > -np.inf
+
+    @property
     def rank(self) -> tuple[bool, float, int]:
-        """A fit with no maximum comes after every other, unless it passes through every row."""
-        failed = self.fit is not None and not self.fit.model.converged
-        return failed and self.value > -np.inf, self.value, len(self.family.parameters)
+        """What entries are sorted by: failures come last, and the simpler family wins a tie."""
+        return self.failed, self.value, len(self.family.parameters)
 
 
 _rank = attrgetter("rank")
@@ -107,6 +115,8 @@ _rank = attrgetter("rank")
 
 @dataclass
 class _Chooser:
+    """The steps of one choice, which share the guides' fits."""
+
     data: Data
     fitter: Fitter
     method: str
@@ -115,8 +125,11 @@ class _Chooser:
     guides: dict[str, _Entry] = field(default_factory=dict)
 
     def _modelled(self, family: Family, noise: bool = True) -> list[int]:
-        zeros = [family.parameters.index(n) for n in family.parameters if n == "zero_prob"]
-        return [0, *[family.noise] * (noise and family.has_noise), *zeros * self.support.zeros]
+        """Return the parameters that should follow X."""
+        modelled = [0, family.noise] if noise and family.has_noise else [0]
+        if self.support.zeros and "zero_prob" in family.parameters:
+            modelled.append(family.parameters.index("zero_prob"))
+        return modelled
 
     def _fitted(self, entry: _Entry, method: str) -> _Entry:
         data = for_family(self.data, entry.family)
@@ -138,7 +151,8 @@ class _Chooser:
         guide = self._guide(family)
         assert guide.fit is not None
         rows, recorded = predictors(self.data, guide.fit), guide.fit.model.response.recorded
-        y, (_, eta) = recorded.representative(rows.y), recorded.underlying(rows.y, list(rows.X.T))
+        y = recorded.representative(rows.y)
+        _, eta = recorded.underlying(rows.y, list(rows.X.T))
         mass = log_between(lambda at, upper: family.tail(at, eta, upper, True), y - 0.5, y + 0.5)
         differences = [family.log_density(y, eta) - mass, np.abs(y - family.quantile(0.5, eta))]
         excess, error = np.average(differences, axis=1, weights=rows.weight)
@@ -146,7 +160,7 @@ class _Chooser:
 
     def _measurements(self) -> list[Group]:
         """Return the groups for whole numbers, if they are rounded measurements and not counts."""
-        support, (positive, *_), (real, *_) = self.support, candidates.POSITIVE, candidates.REAL
+        support, positive, real = self.support, candidates.POSITIVE[0], candidates.REAL[0]
         if self.data.response.trials is not None:
             return []
         if not (support.whole and 0 < support.low < support.high):
@@ -156,14 +170,16 @@ class _Chooser:
             return support.measurements()
         if self.suits(real):
             value = min(value, self._when_rounded(real)[0])
-        # Counts that have lost their zeros begin at 1.
-        rivals = candidates.COUNTS[:1] + candidates.TWO_PART_COUNTS * bool(support.low == 1)
-        if any(self.suits(f) and value >= self._guide(f).value - _CLEARLY for f in rivals):
+        rivals = candidates.COUNTS[:1]
+        if support.low == 1:  # where counts that have lost their zeros begin
+            rivals += candidates.TWO_PART_COUNTS
+        if any(self.suits(f) and value >= self._guide(f).value - _CLEAR_GAP for f in rivals):
             return []
         # A sharper density would be rewarded for the ties that coarse rounding makes.
         return support.measurements() if error > 1 else [(positive,), (real,)]
 
     def groups(self) -> list[Group]:
+        """Return the groups of families that suit y and the other arguments."""
         groups = self._measurements() or self.support.groups(self.data)
         return [kept for group in groups if (kept := tuple(filter(self.suits, group)))]
 
@@ -185,11 +201,12 @@ class _Chooser:
         noise = not first.has_noise or bool(varying[first.noise])
         rows = Rows(X[:, varying], y, weight, np.finfo(float).eps, 1)
         data = replace(self.data, rows=rows, names=None, schema=None)
-        level, sampled = self._screen(first, data), sample.weighted(1.0).sum()
+        baseline = self._screen(first, data)
+        to_all_rows = max(self.data.training.total / sample.weighted(1.0).sum(), 1)
         entries = [guide]
         for family in others:
-            gain = np.nan_to_num(level - self._screen(family, data), nan=-np.inf, neginf=-np.inf)
-            value = guide.value - max(self.data.training.total / sampled, 1) * gain
+            gain = np.nan_to_num(baseline - self._screen(family, data), nan=-np.inf, neginf=-np.inf)
+            value = guide.value - to_all_rows * gain
             entries.append(_Entry(family, value, self._modelled(family, noise), guide.fit))
         return entries
 
@@ -197,7 +214,7 @@ class _Chooser:
         """Fit in full. With no shrinkage, a modelled spread must earn its coefficients."""
         if self.method == "marginal":
             return entry if entry.fit else self._fitted(entry, self.method)
-        options = [entry, *[replace(entry, modelled=[0])] * (len(entry.modelled) > 1)]
+        options = [entry, replace(entry, modelled=[0])] if len(entry.modelled) > 1 else [entry]
         return min((self._fitted(each, self.method) for each in options), key=_rank)
 
     def best(self, finished: list[_Entry], screened: list[_Entry]) -> _Entry:
@@ -228,7 +245,8 @@ def choose_family(
             "negative, and precision one that is not binary."
         )
     margin = _TRAILING + _TRAILING_EACH * data.training.total
-    limit = min(entry.value for group in groups for entry in group) + margin
+    screened = [entry for group in groups for entry in group]
+    limit = min(entry.value for entry in screened) + margin
     finished = []
     for guide, *others in groups:
         leader = min([guide, *others], key=_rank)
@@ -236,7 +254,6 @@ def choose_family(
             finished.append(chooser.finish(leader))
         if method == "marginal" or leader.value <= limit:
             finished.append(chooser.finish(guide))
-    screened = [entry for group in groups for entry in group]
     best = chooser.best(finished, screened)
     assert best.fit is not None
     entries = {entry.family.name: entry for entry in [*screened, *finished]}
@@ -245,13 +262,11 @@ def choose_family(
 
 
 def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str]:
+    """Return each family's criterion less the best's, and a note that describes the choice."""
     ranking, words = {best.family.name: 0.0}, [best.family.name]
     for entry in entries:
-        if (
-            entry.family is not best.family
-            and entry.value - best.value < np.inf
-            and not entry.rank[0]
-        ):
+        comparable = entry.value - best.value < np.inf and not entry.failed
+        if comparable and entry.family is not best.family:
             gap = ranking[entry.family.name] = max(float(entry.value - best.value), 0.0)
             words.append(f"{entry.family.name} ({'' if entry.fit else 'about '}+{gap:,.1f})")
     note = (

@@ -54,8 +54,8 @@ class Lasso:
 
     def strongest(self, gradient: Array) -> float:
         """Return the least multiple of this penalty that keeps every slope at zero."""
-        pulls = self._lengths(gradient[self.places]) / np.sqrt(self._sizes)
-        return float(pulls.max(initial=0)) / self.l1
+        scores = self._lengths(gradient[self.places]) / np.sqrt(self._sizes)
+        return float(scores.max(initial=0)) / self.l1
 
     def selected(self, coefficients: Array) -> Array:
         """Mark the coefficients that are free, or in a block that is not zero."""
@@ -66,24 +66,26 @@ class Lasso:
     def precision(self, coefficients: Array) -> Array:
         """Return the penalty's curvature in each coefficient, averaged over its block."""
         lengths, result = self._lengths(coefficients[self.places]), np.zeros(len(coefficients))
+        # A length has no curvature along its block's coefficients, and 1 / length across them.
         across = self.l1 * (self._sizes - 1) / np.sqrt(self._sizes) / np.where(lengths, lengths, 1)
         result[self.places] = self.l2 + across[self.blocks]
         return result
 
 
 class LassoModel:
-    """A convex quadratic about some coefficients, with the free ones solved for."""
+    """A convex quadratic about some coefficients, with the unpenalised (free) ones solved for."""
 
     def __init__(self, lasso: Lasso, curvature: Array, gradient: Array, at: Array) -> None:
         self.lasso, self.at, places = lasso, at, lasso.places
         self.free = np.delete(np.arange(len(at)), places)
         rows = curvature[self.free]
         root = inverse_root(rows[:, self.free])
-        border, pull = root.T @ rows[:, places], gradient[self.free] @ root
-        self.free_step, self.free_slopes = -root @ pull, -root @ border
+        border, free_gradient = root.T @ rows[:, places], gradient[self.free] @ root
+        #: The free coefficients' step if the slopes stay, and its derivative in the slopes.
+        self.free_step, self.free_slopes = -root @ free_gradient, -root @ border
         #: The slopes minimise ``b @ gram @ b / 2 - target @ b``, and the penalty.
         self.gram = curvature[places][:, places] - border.T @ border
-        self.target = self.gram @ at[places] - gradient[places] + pull @ border
+        self.target = self.gram @ at[places] - gradient[places] + free_gradient @ border
 
     def path(self, factors: Array, start: Array | None = None) -> Iterator[Array]:
         """Yield the coefficients of least value, under falling multiples of the penalty."""
@@ -98,13 +100,16 @@ class LassoModel:
     @cached_property
     def _least_squares(self) -> tuple[Array, Array]:
         """An X and a y that have the quadratic's Gram matrix and target."""
-        factor, order, rank, _ = lapack.dpstrf(self.gram)
-        root, X = np.triu(factor[:rank]), np.zeros((max(rank, 1), len(order)), order="F")
-        X[:rank, order - 1], y = root, np.zeros(len(X))
-        y[:rank] = linalg.solve_triangular(root[:, :rank], self.target[order[:rank] - 1], trans="T")
+        factor, pivots, rank, _ = lapack.dpstrf(self.gram)
+        root, order = np.triu(factor[:rank]), pivots - 1  # LAPACK counts from 1
+        X = np.zeros((max(rank, 1), len(order)), order="F")
+        y = np.zeros(len(X))
+        X[:rank, order] = root
+        y[:rank] = linalg.solve_triangular(root[:, :rank], self.target[order[:rank]], trans="T")
         return X, y
 
     def _by_coordinates(self, factors: Array, slopes: Array) -> Iterator[Array]:
+        """Find the signs by coordinate descent, and then solve for the slopes that have one."""
         (X, y), lasso = self._least_squares, self.lasso
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             solutions = enet_path(
@@ -121,9 +126,8 @@ class LassoModel:
             )[1]
         for factor, slopes in zip(factors, solutions.T):
             active = np.flatnonzero(slopes)
-            gram = plus_diagonal(
-                self.gram[active][:, active], np.full(len(active), factor * lasso.l2)
-            )
+            ridge = np.full(len(active), factor * lasso.l2)
+            gram = plus_diagonal(self.gram[active][:, active], ridge)
             signs = np.sign(slopes[active])
             exact = solve(gram, self.target[active] - factor * lasso.l1 * signs)
             if exact is not None and (np.sign(exact) == signs).all():
@@ -135,14 +139,17 @@ class LassoModel:
         lasso, size = self.lasso, len(slopes)
         rate = 1 / linalg.eigvalsh(self.gram, subset_by_index=[size - 1] * 2)[0]
         for factor in factors:
-            thresholds, ahead, age = rate * factor * lasso.l1 * np.sqrt(lasso._sizes), slopes, 0
+            thresholds = rate * factor * lasso.l1 * np.sqrt(lasso._sizes)
+            extrapolated, since_restart = slopes, 0
             for _ in range(_MOST_STEPS):
-                moved = ahead + rate * (self.target - self.gram @ ahead)
+                moved = extrapolated + rate * (self.target - self.gram @ extrapolated)
                 shares = 1 - thresholds / np.maximum(lasso._lengths(moved), thresholds)
                 moved *= shares[lasso.blocks] / (1 + rate * factor * lasso.l2)
-                step, slopes, pushed = moved - slopes, moved, moved - ahead
-                if pushed @ pushed <= _BLOCK_TOLERANCE**2 * (slopes @ slopes):
+                step, proximal_step = moved - slopes, moved - extrapolated
+                slopes = moved
+                if proximal_step @ proximal_step <= _BLOCK_TOLERANCE**2 * (slopes @ slopes):
                     break
-                age = age + 1 if pushed @ step > 0 else 0
-                ahead = slopes + age / (age + 3) * step
+                # Nesterov's momentum builds up until it runs against the proximal step.
+                since_restart = since_restart + 1 if proximal_step @ step > 0 else 0
+                extrapolated = slopes + since_restart / (since_restart + 3) * step
             yield slopes

@@ -1,6 +1,7 @@
 """Try a family cheaply, with another fit's linear predictors for X, and check a full fit."""
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
@@ -16,16 +17,18 @@ from .start import best_start
 from .stopping import Stopping, never_stop
 from .support import Support
 
+#: Families are screened on at most so many rows.
 _MOST_ROWS = 10_000
 #: An error below this share of y's range is none.
 _EXACT = 1e-6
-#: A rough fit predicts about the last 2 of its deviance, and rounds a kink with so many stand-ins.
+#: A rough fit stops when about 2 of deviance is left to gain, and takes that from its quadratic.
+#: It rounds a kink with so many stand-ins.
 _STOPPING, _STAND_INS = Stopping(tol=2.0, max_iter=25), 2
 
 
 def predictors(data: Data, guide: Fit) -> Block:
     """Return some of the rows, with the guide's parameters, on their links, in the place of X."""
-    model, step = guide.model, -(-data.rows.n_rows // _MOST_ROWS)
+    model, step = guide.model, ceil(data.rows.n_rows / _MOST_ROWS)
 
     def of_block(block: Block) -> list[tuple[Array, Array, Array]]:
         block = block.take(np.arange(0, len(block.y), step)) if step > 1 else block
@@ -87,13 +90,14 @@ def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
     walled = replace(plain, family=coordinates.scales.walled(family, coordinates.shape_walls()))
     stand_ins = walled.family.smoothed()[:_STAND_INS]
     point = minimise(walled, Penalty(0 * start), start, _STOPPING, None, stand_ins).point
-    if point.value == np.inf or collapsed(walled.family, point) or _ends(plain, point.coefficients):
+    failed = point.value == np.inf or collapsed(walled.family, point)
+    if failed or _has_upper_limit(plain, point.coefficients):
         return -np.inf, len(start)
     value = plain.evaluate(point.coefficients, order=0).value if stand_ins else point.value
     return data.training.constant - value, len(start)
 
 
-def _ends(likelihood: Likelihood, coefficients: Array) -> bool:
+def _has_upper_limit(likelihood: Likelihood, coefficients: Array) -> bool:
     family, raw = likelihood.family, likelihood.to_raw(coefficients)
 
     def has_an_end(block: Block) -> bool:

@@ -14,19 +14,22 @@ from .._typing import Array
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..linalg.design import WIDE
+from .alternation import Alternation, Step, with_walls
 from .bases import Basis
 from .coordinates import Coordinates
 from .lasso import Lasso
 from .linear import LinearFit, counting, fit_linear
-from .path import Path, Step, with_walls
+from .path import Path
 from .problem import Fit, Problem
 from .ridges import Ridge
 from .search import Search
 
 #: An eigenvalue of a factor's covariance below this share of the largest is rounding error.
 _ROUNDING = 1e-12
-#: Wide data is solved on so many columns, and then with at least so many more at a time.
-_WORKING_COLUMNS, _FEWEST_JOINING = 1000, 50
+#: Wide data is first solved on so many columns.
+_WORKING_COLUMNS = 1000
+#: Each column that should have been among them brings in so many, within these limits.
+_JOINING_EACH, _JOINING_RANGE = 2, (50, 250)
 
 
 def _in_blocks(coordinates: Coordinates) -> tuple[Basis, Array]:
@@ -43,35 +46,35 @@ def _in_blocks(coordinates: Coordinates) -> tuple[Basis, Array]:
     for factor in factors:
         own = np.flatnonzero(transform[1:][np.isin(basis.columns, factor)].any(axis=0))
         own = own[basis.penalised[own]]  # type: ignore[index]
-        values, vectors = np.linalg.eigh(
-            transform[:, own].T @ gram @ transform[:, own] / moments.total
-        )
-        transform[:, own] @= vectors / np.sqrt(
-            np.maximum(values, _ROUNDING * values.max(initial=0))
-        )
+        factor_gram = transform[:, own].T @ gram @ transform[:, own] / moments.total
+        values, vectors = np.linalg.eigh(factor_gram)
+        values = np.maximum(values, _ROUNDING * values.max(initial=0))
+        transform[:, own] @= vectors / np.sqrt(values)
         blocks[own] = own[:1]
     return replace(basis, transform=transform), blocks
 
 
-def _path(coordinates: Coordinates, blocks: Array) -> tuple[Path, list[Ridge]]:
-    """Return the path, and the ridges of the first parameter's terms, which it holds fixed."""
+def _solver(coordinates: Coordinates, blocks: Array) -> tuple[Alternation, list[Ridge]]:
+    """Return the solver, and the ridges of the first parameter's terms, which it holds fixed."""
     problem, search = coordinates.problem, Search(coordinates)
     (own, *ridges), start = coordinates.ridges(), coordinates.starts()[0]
     if coordinates.groups[0]:  # their strengths are chosen beside a ridge
         pilot = copy(coordinates)
         pilot.strengths = ["auto", *coordinates.strengths[1:]]
         found = Search(pilot).run()
-        ridges, start = [r._replace(automatic=False) for r in found.ridges[1:]], found.coefficients
-    share, blocks = problem.l1_ratio, np.unique(blocks[own.penalised], return_inverse=True)[1]
-    unit = Lasso(own.penalised, blocks, share / own.unit, (1 - share) / own.unit**2)
-    return Path(search, unit, ridges, start), [ridge for ridge in ridges if not ridge.part.start]
+        ridges = [ridge._replace(automatic=False) for ridge in found.ridges[1:]]
+        start = found.coefficients
+    _, numbered = np.unique(blocks[own.penalised], return_inverse=True)
+    l1, l2 = problem.l1_ratio / own.unit, (1 - problem.l1_ratio) / own.unit**2
+    solver = Alternation(search, Lasso(own.penalised, numbered, l1, l2), ridges, start)
+    return solver, [ridge for ridge in ridges if not ridge.part.start]
 
 
 class _Solved(NamedTuple):
     """A lasso on some of the columns."""
 
     coordinates: Coordinates
-    path: Path
+    solver: Alternation
     #: Of the first parameter's terms.
     ridges: list[Ridge]
     step: Step
@@ -90,11 +93,13 @@ def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
     basis, blocks = _in_blocks(coordinates)
     whole = coordinates.with_first(basis) if coordinates.problem.factors else coordinates
     # By default the slopes are selected under a constant noise, which no quiet rows can mislead.
-    joint = whole.problem.method == "ml" or len(whole.owners) < basis.size + len(whole.parts)
-    path, ridges = _path(whole if joint else whole.with_constant_noise(), blocks)
-    steps, step = path.follow() if alpha == "auto" else ([], Step(alpha, path.start, np.nan))
-    step = path.solve(step.alpha, step.coefficients)
-    return _Solved(whole, path, ridges, step, steps)
+    constant_already = len(whole.owners) < basis.size + len(whole.parts)
+    joint = whole.problem.method == "ml" or constant_already
+    solver, ridges = _solver(whole if joint else whole.with_constant_noise(), blocks)
+    if alpha != "auto":
+        return _Solved(whole, solver, ridges, solver.solve(alpha, solver.start), [])
+    steps, best = Path(solver).follow()
+    return _Solved(whole, solver, ridges, solver.solve(best.alpha, best.coefficients), steps)
 
 
 def _working_set(problem: Problem) -> Array:
@@ -103,16 +108,21 @@ def _working_set(problem: Problem) -> Array:
     if len(columns) <= _WORKING_COLUMNS or problem.factors:
         return columns
     null = Coordinates(replace(problem, columns=[used[:0] for used in (columns, *later)]))
-    level, *cross = null.moments.cross
-    pulls = np.nan_to_num(np.abs(cross - level * null.moments.mean) / null.column_units, posinf=0)
-    return np.sort(columns[np.argsort(-pulls[columns], kind="stable")[:_WORKING_COLUMNS]])
+    of_intercept, *of_columns = null.moments.cross
+    covariances = of_columns - of_intercept * null.moments.mean
+    scores = np.nan_to_num(np.abs(covariances) / null.column_units, posinf=0)
+    return np.sort(_largest(columns, scores[columns], _WORKING_COLUMNS))
+
+
+def _largest(columns: Array, scores: Array, count: int) -> Array:
+    return columns[np.argsort(-scores, kind="stable")[:count]]
 
 
 def fit_lasso(problem: Problem) -> Fit:
     """Return the fitted model, with ``path_`` among its attributes if it chose the strength.
 
-    Columns outside the working set join it when the data pull on them harder than the penalty does
-    (Tibshirani et al., 2012).
+    Columns outside the working set join it when their scores exceed the penalty, against the
+    Karush-Kuhn-Tucker conditions (Tibshirani et al., 2012).
     """
     (alpha, *strengths), (columns, *later) = problem.strengths, problem.columns
     counted, n_iter = counting(replace(problem, strengths=[1.0, *strengths]))
@@ -124,19 +134,17 @@ def fit_lasso(problem: Problem) -> Fit:
             return fit_linear(replace(problem, l1_ratio=0.0))
         solved = _solve(coordinates, alpha)
         outside = np.setdiff1d(columns, working)
-        pulls = solved.path.pulls(solved.step)[outside] if outside.size else outside
-        if not (pulls > 1).any():
+        ratios = solved.solver.score_ratios(solved.step)[outside] if outside.size else outside
+        if not (n_violations := np.count_nonzero(ratios > 1)):
             break
-        nearest = np.argsort(-pulls, kind="stable")[
-            : np.clip(np.sum(pulls > 1) * 2, _FEWEST_JOINING, _WORKING_COLUMNS // 4)
-        ]
-        working = np.union1d(working, outside[nearest])
-    fit = _HeldFit(*solved[:4]).result(n_iter())
-    alphas = fit.attributes["alphas_"] | {
-        coordinates.family.parameters[0]: float(solved.step.alpha)
-    }
-    path = {"path_": _described(solved.coordinates, solved.steps)} if solved.steps else {}
-    return replace(fit, attributes={"alphas_": alphas} | path)
+        n_joining = int(np.clip(_JOINING_EACH * n_violations, *_JOINING_RANGE))
+        working = np.union1d(working, _largest(outside, ratios, n_joining))
+    fit = _HeldFit(solved).result(n_iter())
+    own_alpha = {coordinates.family.parameters[0]: float(solved.step.alpha)}
+    attributes = {"alphas_": fit.attributes["alphas_"] | own_alpha}
+    if solved.steps:
+        attributes["path_"] = _described(solved.coordinates, solved.steps)
+    return replace(fit, attributes=attributes)
 
 
 def _described(coordinates: Coordinates, steps: list[Step]) -> Bunch:
@@ -144,10 +152,8 @@ def _described(coordinates: Coordinates, steps: list[Step]) -> Bunch:
     basis, term = coordinates.bases[0], coordinates.predictor_of(coordinates.bases, True).terms[0]
     alphas, coefficients, df, losses, _ = map(np.array, zip(*steps))
     raw = term.in_user_units(basis.transform @ coefficients[:, : basis.size].T)
-    slopes, training = (
-        np.zeros((len(steps), coordinates.rows.n_columns)),
-        coordinates.problem.data.training,
-    )
+    training = coordinates.problem.data.training
+    slopes = np.zeros((len(steps), coordinates.rows.n_columns))
     slopes[:, basis.columns] = raw[1:].T
     return Bunch(
         alphas=alphas,
@@ -161,15 +167,17 @@ def _described(coordinates: Coordinates, steps: list[Step]) -> Bunch:
 class _HeldFit(LinearFit):
     """A fit whose first parameter has only the selected coordinates, held at the lasso's values."""
 
-    def __init__(self, whole: Coordinates, path: Path, ridges: list[Ridge], step: Step) -> None:
-        first, others = np.split(step.coefficients, [path.search.size])
-        lasso, plain = path.lasso(step.alpha, step.coefficients), whole.plain[0]
+    def __init__(self, solved: _Solved) -> None:
+        whole, solver, ridges, step, _ = solved
+        first, others = np.split(step.coefficients, [solver.search.size])
+        lasso, plain = solver.lasso(step.alpha, step.coefficients), whole.plain[0]
         kept = lasso.selected(first)
         own = kept[: plain.size]
         basis = replace(plain, transform=plain.transform[:, own], penalised=None, by_block=True)
         self.step, self.first, self.others = step, first[kept], others
         part, places = slice(0, len(self.first)), np.cumsum(kept) - 1
         self.ridges = [r._replace(part=part, penalised=places[r.penalised]) for r in ridges]
+        # On the selected coordinates, the penalty's curvature acts as a ridge.
         prior = lasso.precision(first)[kept]
         self.ridges += [
             Ridge(part, np.flatnonzero(prior == value), 1.0, value, False)
@@ -184,10 +192,13 @@ class _HeldFit(LinearFit):
     def _search(self, search: Search) -> None:
         coordinates, size = self.coordinates, search.size
         start = np.zeros(len(coordinates.owners))
-        start[:size], modelled = self.first, len(start) > size + len(self.others)
+        start[:size] = self.first
+        # If the slopes were selected under a constant noise, only the later intercepts are known.
+        modelled = len(start) > size + len(self.others)
         start[coordinates.intercepts if modelled else slice(size, None)] = self.others
         family = with_walls(search)
         ridges = [*self.ridges, *(ridge for ridge in coordinates.ridges() if ridge.part.start)]
+        # Equal bounds hold the first parameter's coefficients.
         bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
         likelihood = replace(coordinates.likelihood, family=family)
         found = search.refine(likelihood, ridges, start, search.integrable, bounds)

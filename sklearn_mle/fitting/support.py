@@ -40,11 +40,16 @@ class Support(NamedTuple):
 
     def measurements(self) -> list[Group]:
         """Return the groups that have a density at every value of y."""
-        shares = self.low > 0 and self.high < 1
-        return [candidates.POSITIVE] * bool(self.low > 0) + [
-            candidates.REAL,
-            *[candidates.SHARES] * bool(shares),
-        ]
+        if self.low <= 0:
+            return [candidates.REAL]
+        groups = [candidates.POSITIVE, candidates.REAL]
+        return [*groups, candidates.SHARES] if self.high < 1 else groups
+
+    def _in_two_parts(self, data: Data) -> list[Group]:
+        """Return the group for counts with too many zeros or too few, if they come near zero."""
+        if self.low > 1 or data.response.truncation[0] > 0:
+            return []
+        return [candidates.INFLATED_COUNTS if self.zeros else candidates.TWO_PART_COUNTS]
 
     def _with_a_top(self, data: Data) -> list[Group]:
         """Return the group for counts that cannot pass their greatest, if many rows reach that."""
@@ -64,14 +69,13 @@ class Support(NamedTuple):
         if self.whole and self.high == 1 and data.response.complete:
             return [candidates.BINARY]
         if self.whole:
-            two_part = self.low <= 1 and data.response.truncation[0] <= 0
-            others = candidates.INFLATED_COUNTS if self.zeros else candidates.TWO_PART_COUNTS
-            return [candidates.COUNTS, *[others] * bool(two_part), *self._with_a_top(data)]
+            return [candidates.COUNTS, *self._in_two_parts(data), *self._with_a_top(data)]
         if self.low > 0:
             lifetimes = data.response.censoring == "right"
             return [candidates.POSITIVE] if lifetimes else self.measurements()
         if not self.zeros:  # the values are censored there, and may lie below
             return [candidates.REAL]
         # The Tweedie reads such weights as precisions, so no other likelihood compares with its.
-        weighted = data.training.weighting == "relative"
-        return [candidates.SUMS_OF_AMOUNTS, *[candidates.TWO_PART_AMOUNTS] * (not weighted)]
+        if data.training.weighting == "relative":
+            return [candidates.SUMS_OF_AMOUNTS]
+        return [candidates.SUMS_OF_AMOUNTS, candidates.TWO_PART_AMOUNTS]

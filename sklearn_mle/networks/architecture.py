@@ -23,6 +23,8 @@ _AnyLayer = TypeVar("_AnyLayer", Array, TiledLayer)
 _WAVES_PER_COLUMN, _WAVES = 8, 128
 #: The amplitude of a column's first wave. That of its k-th is k times smaller.
 _WAVE_HEIGHT = 0.2
+#: Inputs stop changing this share of their range beyond the training data.
+_MARGIN = 0.5
 #: The standard deviation of a hidden unit's first weighted sum, and of its bias.
 _INITIAL_DEVIATION = 0.7
 #: As an input, the linear fit stops so many deviations from its mean.
@@ -51,6 +53,7 @@ class Encoding:
     """
 
     columns: Array
+    #: What is taken from each column, and what it is then divided by.
     centre: Array
     spread: Array
     #: Inputs stop at these values, so that far from the data the network's output levels off.
@@ -65,16 +68,20 @@ class Encoding:
         columns = columns[high[columns] > low[columns]]
         sample, low, high = sample[:, columns], low[columns], high[columns]
         centre, width = sample.mean(axis=0), high - low
-        # Scaled by its standard deviation, a rare category would be the loudest input.
+        # Scaled by its standard deviation, a rare category would be the largest input. So a column
+        # with no values between its ends is scaled by half its range.
         graded = ((sample > low) & (sample < high)).any(axis=0) & (np.ptp(sample, axis=0) > 0)
         spread = width * np.where(graded, ((sample - centre) / width).std(axis=0), 0.5)
         angles, knots = np.linspace(0, np.pi, _WAVES_PER_COLUMN + 1), {}
-        for position in np.flatnonzero(graded) if graded.sum() <= _WAVES else ():
+        with_waves = np.flatnonzero(graded) if graded.sum() <= _WAVES else ()
+        for position in with_waves:
             values = (sample[:, position] - centre[position]) / spread[position]
             quantiles = np.quantile(values, angles / np.pi, method="nearest")
+            # Quantiles that are equal share their mean angle.
             distinct, tie = np.unique(quantiles, return_inverse=True)
             knots[int(position)] = distinct, np.bincount(tie, angles) / np.bincount(tie)
-        return cls(columns, centre, spread, low - width / 2, high + width / 2, knots)
+        margin = _MARGIN * width
+        return cls(columns, centre, spread, low - margin, high + margin, knots)
 
     @property
     def n_waves(self) -> int:
@@ -156,15 +163,14 @@ class Architecture:
     #: What an output of one means for each parameter, on its link scale.
     units: Array
     #: The mean and deviation of the first linear parameter less its offsets, if that is an input.
-    #: It brings in all the levels' effects, and lets the networks bend the fit, as a link would.
+    #: It brings in all the levels' effects, and lets the networks transform it, as a link would.
     start_scale: tuple[float, float] | None = None
 
     @property
     def width(self) -> int:
         """The number of values in one row's `Inputs`."""
-        return sum(encoding.width for encoding in self.encodings) + len(self.skips) * len(
-            self.units
-        )
+        n_linear = len(self.skips) * len(self.units)
+        return sum(encoding.width for encoding in self.encodings) + n_linear
 
     def shifted(self, parameter: int, shifts: Array) -> "Architecture":
         """Add a constant to one parameter of each member."""
@@ -181,11 +187,12 @@ class Architecture:
         """Draw the layers of every network in turn. They all begin by giving zero."""
         layers, n_members = [], len(self.skips)
         for encoding, outputs in zip(self.encodings, self.outputs):
-            n_own = int(self.start_scale is not None and 0 in outputs)
-            sizes = [encoding.width + n_own, *self._hidden_sizes(encoding)]
+            n_starts = int(self.start_scale is not None and 0 in outputs)
+            sizes = [encoding.width + n_starts, *self._hidden_sizes(encoding)]
             for depth, (n_inputs, n_units) in enumerate(pairwise(sizes)):
                 weights = rng.normal(0, _INITIAL_DEVIATION, (n_members, n_inputs + 1, n_units))
-                n_plain = n_inputs if depth else len(encoding.columns) + n_own
+                # The first layer's last inputs are the waves, whose weights start at zero.
+                n_plain = n_inputs if depth else len(encoding.columns) + n_starts
                 waves = slice(n_plain, n_inputs) if n_plain < n_inputs else None
                 weights[:, :n_plain] /= np.sqrt(n_plain)
                 weights[:, n_plain:n_inputs] = 0

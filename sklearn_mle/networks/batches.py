@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from math import ceil
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from ..families.differences import moved
 from .architecture import Architecture, Inputs
 from .distinct import DistinctRows
 
+#: Each member holds out this share of the rows, up to so many.
 _HELD_OUT_SHARE, _MOST_HELD_OUT = 0.15, 2000
 #: Inputs are encoded once if they come to no more values than this, and otherwise batch by batch.
 _MOST_CACHED = 8_000_000
@@ -49,6 +51,7 @@ class Split(NamedTuple):
 
     @classmethod
     def draw(cls, original: Array, n_members: int, rng: np.random.Generator) -> "Split":
+        """Shuffle the rows, and give each member the next run of them to hold out."""
         order = rng.permutation(len(original))
         candidates = order[original[order] == order]
         size = min(int(_HELD_OUT_SHARE * len(candidates)), _MOST_HELD_OUT)
@@ -98,9 +101,10 @@ class Batches:
             for member in range(len(self.members))
         ]
         weight = np.bincount(rows.original, rows.weight)[self.held_out]
+        #: Each held-out row's share of its member's loss.
         self.shares = weight / weight.sum(axis=1, keepdims=True)
         self.widening = widening(family)
-        # However tame the held-out rows, the next one could be the first surprise.
+        # Even if no held-out row is an outlier, the next row could be the first.
         self.least_wide_share = min(1 / min(self.held_out.size, rows.n_originals), _MOST_WIDE_SHARE)
         small = len(rows) * architecture.width <= _MOST_CACHED
         self.cached = self._encode(np.arange(len(rows))) if small else None
@@ -130,7 +134,7 @@ class Batches:
         return backward((rounded * (-_SCORE_GRID / self.size**0.5)).astype(np.float32))
 
     def _eta(self, layers: Sequence[Array], rows: Array) -> Array:
-        batches = np.array_split(rows, -(-rows.shape[1] // self.size), axis=1)
+        batches = np.array_split(rows, ceil(rows.shape[1] / self.size), axis=1)
         return np.concatenate(
             [self.architecture.run(layers, self._inputs(batch))[0] for batch in batches], axis=-1
         )
@@ -139,12 +143,15 @@ class Batches:
         """Search for the shifts of the spread that minimise each of some losses."""
         least = np.nan_to_num(loss(eta), nan=np.inf, posinf=np.inf)
         shifts, trial = np.zeros(least.shape), eta.copy()
-        for step in _SHIFT_STEPS if self.family.spread else ():
-            move = step * self.architecture.units[noise := self.family.noise]
+        if not self.family.spread:
+            return shifts, least
+        noise = self.family.noise
+        for move in _SHIFT_STEPS * self.architecture.units[noise]:
             for candidate in (shifts - move, shifts + move):
                 trial[noise] = eta[noise] + candidate[:, None]
                 losses = loss(trial)
-                shifts, least = np.where(losses < least, candidate, shifts), np.fmin(losses, least)
+                shifts = np.where(losses < least, candidate, shifts)
+                least = np.fmin(losses, least)
         return shifts, least
 
     def _log_density(self, y: Array, eta: Array, wide_share: float) -> Array:
@@ -190,6 +197,6 @@ class Batches:
 
         ends = self.least_wide_share, _MOST_WIDE_SHARE
         shares = np.geomspace(*ends, _WIDE_SHARES) if self.widening else [0]
-        fits = {float(share): self._best_shift(partial(loss, share), eta) for share in shares}
-        best = min(fits, key=lambda share: fits[share][1][0])
-        return own + fits[best][0], best
+        shifts, losses = zip(*(self._best_shift(partial(loss, share), eta) for share in shares))
+        best = int(np.argmin(losses))
+        return own + shifts[best], float(shares[best])

@@ -16,8 +16,8 @@ from ..data.rows import BLOCK_VALUES
 
 #: More columns are projected at random onto this many, which about keeps the rows' distances.
 _DIMENSIONS = 8
-#: No other row lies within this many radii of a cluster's centre: of a pair's, which chance often
-#: makes, falling to that of a large cluster's.
+#: No other row lies within so many radii of a cluster's centre. Chance often makes a close pair, so
+#: that needs the first number, and larger clusters need less, down to the second.
 _PAIR_ISOLATION, _LEAST_ISOLATION = 8.0, 2.0
 #: The most that copies differ in any column, in standard deviations.
 _MOST_DIFFERENCE = 0.5
@@ -85,7 +85,8 @@ def _shared_cells(
 def _clusters(points: Array, n_features: int) -> Array:
     """Return for each point the first of its isolated cluster. X gives the first coordinates."""
     rng, tree = np.random.default_rng(0), KDTree(points, balanced_tree=False)
-    firsts, free, n_clusters = np.arange(len(points)), np.ones(len(points), bool), 0
+    firsts, n_clusters = np.arange(len(points)), 0
+    free = np.ones(len(points), bool)  # in no cluster yet
     for level in count():
         width = _WIDEST_CELL * _REFINEMENT**level
         members, sizes = _shared_cells(points, np.flatnonzero(free), width, rng)
@@ -104,5 +105,6 @@ def _clusters(points: Array, n_features: int) -> Array:
         found[found] = near == sizes[found]
         copies = members[np.repeat(found, sizes)]
         firsts[copies] = np.repeat(np.minimum.reduceat(members, starts)[found], sizes[found])
-        free[copies], n_clusters = False, n_clusters + found.sum()
+        free[copies] = False
+        n_clusters += found.sum()
     return firsts

@@ -14,6 +14,7 @@ Layers have the shape (members, inputs + 1, outputs), with the bias in the last 
 """
 
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -21,8 +22,8 @@ import numpy as np
 from .._typing import Array
 from .architecture import Layer
 
-_STEP_SIZE = 0.04
-_WARM_UP_STEPS = 30
+#: The step size rises to this over so many steps, and then falls in a straight line to zero.
+_STEP_SIZE, _WARM_UP_STEPS = 0.04, 30
 #: The share of its past that a running moment of the gradient keeps at each step.
 _MEMORY = 0.95
 #: The same for the moment that gives the eigenbasis, at each of its updates.
@@ -35,9 +36,11 @@ _AVERAGED_STEPS, _AVERAGED_PARTS = 30, 5
 _DECAY_RANGE = 3.0
 #: The group-lasso penalty on a layer's optional inputs.
 _SPARSITY = 0.1
+#: The steps between updates of the moment that gives the eigenbasis, and of that basis.
 _STEPS_PER_MOMENT, _STEPS_PER_BASIS = 4, 60
 #: An eigenbasis costs the cube of a layer's inputs, so wider layers take plain Adam steps.
 _MOST_ROTATED_INPUTS = 300
+#: The held-out rows are checked so many times, or until no member has improved for so many checks.
 _CHECKS, _PATIENCE = 20, 8
 
 
@@ -98,7 +101,8 @@ class _RotatedAdam:
         if early or step % _STEPS_PER_MOMENT == 0:
             self.moment *= _BASIS_MEMORY
             self.moment += gradient @ gradient.mT
-        if step % _STEPS_PER_BASIS == 0 or (early and step.bit_count() == 1):
+        power_of_two = step.bit_count() == 1
+        if step % _STEPS_PER_BASIS == 0 or (early and power_of_two):
             mean = self.basis @ self.mean
             self.basis = np.linalg.eigh(self.moment).eigenvectors
             self.mean = self.basis.mT @ mean
@@ -127,7 +131,7 @@ def descend(
     layers, averages, best = ([layer.weights.copy() for layer in start] for _ in range(3))
     moments = [_RotatedAdam(layer) for layer in layers]
     losses = [objective.held_out_loss(layers)]
-    checks = {-(-n_steps * check // _CHECKS) for check in range(1, _CHECKS + 1)}
+    checks = {ceil(n_steps * check / _CHECKS) for check in range(1, _CHECKS + 1)}
     for step in range(1, n_steps + 1):
         done = (step - 1) / n_steps
         size = _STEP_SIZE * min(step / _WARM_UP_STEPS, 1) * (1 - done)
@@ -144,9 +148,10 @@ def descend(
             average += rate * (layer - average)
         if step in checks:
             losses.append(objective.held_out_loss(averages))
-            age = len(losses) - 1 - np.argmin(losses, axis=0)
+            checks_since_best = len(losses) - 1 - np.argmin(losses, axis=0)
+            improved = checks_since_best == 0
             for kept, average in zip(best, averages):
-                kept[age == 0] = average[age == 0]
-            if progress() or age.min() >= _PATIENCE:
+                kept[improved] = average[improved]
+            if progress() or checks_since_best.min() >= _PATIENCE:
                 break
     return Descent(best, np.array(losses), step)

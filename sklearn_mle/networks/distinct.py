@@ -10,9 +10,9 @@ import numpy as np
 
 from .._typing import Array, Matrix
 from ..data.moments import NonFiniteColumnsError, column_extents
-from ..data.rows import BLOCK_VALUES, Block, Rows
+from ..data.rows import Block, Rows
 from ..linalg.design import dense
-from .copies import originals
+from .copies import originals, row_parts
 
 #: Rows that stand for many records are cut into about this many pieces in all.
 _PIECES = 20_000
@@ -71,9 +71,7 @@ def _keys(X: Matrix, positions: Array, low: Array, high: Array) -> Array:
     """Return a number for each row that is free of units, and equal only for equal rows."""
     direction = np.random.default_rng(0).uniform(1, 2, len(low))
     direction /= np.where(high > low, high - low, 1)
-    parts = np.array_split(
-        positions, min(len(positions) * len(low) // BLOCK_VALUES + 1, len(positions))
-    )
+    parts = row_parts(positions, len(low))
     # A matrix product may round equal rows differently; a sum along rows in C order does not.
     return np.concatenate(
         [(np.subtract(dense(X[part]), low, order="C") * direction).sum(axis=1) for part in parts]

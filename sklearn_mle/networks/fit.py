@@ -42,7 +42,9 @@ _FEWEST_ROWS = 40
 _LATER_PACE = 0.4
 #: A row with less than this share of the mean information says nothing of a parameter.
 _UNINFORMED = 1e-9
+#: Training takes the least steps, and one more for each so many rows, up to the most.
 _LEAST_STEPS, _ROWS_PER_STEP, _MOST_STEPS = 700, 14, 10_000
+#: A batch has the root of the number of rows, within this range, but the rows fill so many batches.
 _BATCH_SIZES, _LEAST_BATCHES = (128, 256), 4
 #: The weight decay at a reference number of rows, and the power by which it falls with more.
 _DECAY, _DECAY_ROWS, _DECAY_POWER = 0.15, 1000, 0.75
@@ -63,23 +65,15 @@ def fit_network(
         raise ValueError("A network always has biases, so it needs fit_intercept=True.")
     rng = np.random.default_rng(check_random_state(random_state).randint(2**31, size=4))
     rows, linear = distinct_rows(problem.data.rows, problem.n_plain), linear_part(problem)
-    whole, n_rows = cache(partial(fit_whole, linear, rows)), rows.n_originals
-    training = problem.data.training
+    whole = cache(partial(fit_whole, linear, rows))  # the linear fit of all the rows, if needed
+    n_rows, training = rows.n_originals, problem.data.training
     if n_rows < _FEWEST_ROWS:
         return fall_back(whole(), training, np.empty(0))
 
     family, split = problem.data.response.recorded, Split.draw(rows.original, n_networks, rng)
     additive = whole() if any(problem.groups) else None
     starts, rivals = member_fits(linear, rows, split, additive)
-    sample = rows.sample(split.order)
-    rare = RareColumns.find(rows, sample, linear.columns[0])
-    encodings, outputs = _networks(problem, rows, sample, rare)
-    skips, X = skip_paths(starts, rare, rng), rows.whole(split.order[: len(sample.y)]).X
-    eta = starts[0].model.eta(X)
-    fitted, units = eta[0] - first_offset(skips[0].predictor, X), _units(family, sample.y, eta)
-    scale = (fitted.mean(), fitted.std() or 1.0) if additive else None
-    architecture = Architecture(skips, encodings, outputs, hidden, units, scale)
-    del sample, X  # copies of many rows
+    architecture = _architecture(problem, linear, rows, split, starts, hidden, rng)
 
     n_steps, batch_size, decay = _schedule(n_rows)
     batches = Batches(family, architecture, rows, split, batch_size, rng)
@@ -102,6 +96,30 @@ def fit_network(
         outcome = rivals[0].model.outcome if warning is rivals[0].warning else Outcome.STOPPED.value
         model = replace(model, converged=False, outcome=outcome, notes=(str(warning),))
     return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning, start=additive)
+
+
+def _architecture(
+    problem: Problem,
+    linear: Problem,
+    rows: DistinctRows,
+    split: Split,
+    starts: list[Fit],
+    hidden: tuple[int, ...],
+    rng: np.random.Generator,
+) -> Architecture:
+    """Lay out the networks, with their inputs and outputs scaled to suit a sample of the rows."""
+    sample = rows.sample(split.order)
+    rare = RareColumns.find(rows, sample, linear.columns[0])
+    encodings, outputs = _networks(problem, rows, sample, rare)
+    skips = skip_paths(starts, rare, rng)
+    X = rows.whole(split.order[: len(sample.y)]).X
+    eta = starts[0].model.eta(X)
+    units = _units(problem.data.response.recorded, sample.y, eta)
+    start_scale = None
+    if any(problem.groups):  # then the additive start is an input too
+        fitted = eta[0] - first_offset(skips[0].predictor, X)
+        start_scale = fitted.mean(), fitted.std() or 1.0
+    return Architecture(skips, encodings, outputs, hidden, units, start_scale)
 
 
 def _schedule(n_rows: int) -> tuple[int, int, float]:
@@ -133,7 +151,8 @@ def _model(
     )
     log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
     limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
-    if additive is not None:  # networks magnify its spread's extremes, so its upper limits stand
+    if additive is not None:
+        # The networks exaggerate the additive start's largest spreads, so its upper limits stand.
         limits = [
             (low, min(high, own[1])) for (low, high), own in zip(limits, additive.model.limits)
         ]
@@ -173,6 +192,7 @@ def _units(family: Family, y: Array, eta: list[Any]) -> Array:
 
 
 def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:
+    """Return what the user should be told about the end of training, if anything."""
     # Where the linear model has no maximum, a network that contains it has none either.
     if all(isinstance(rival.warning, NoMaximumWarning) for rival in rivals):
         return rivals[0].warning
@@ -185,7 +205,10 @@ def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning |
 
 
 def _measure(model: NetworkModel, block: Block) -> tuple[float, Array]:
-    """Return a block's log-likelihood less its constant, and each parameter's extremes."""
+    """Return a block's log-likelihood less its constant, and each parameter's extremes.
+
+    The least value is negated, so that blocks combine by their maximum.
+    """
     members, family = model.members(block.X), model.response.recorded
     eta, weights = model.components(members)
     density = np.logaddexp.reduce(family.log_density(block.y, eta) + np.log(weights)[:, None])

@@ -5,6 +5,7 @@ keeps what its gradient needs. Prediction keeps nothing, and rounds every row al
 """
 
 from collections.abc import Callable, Sequence
+from math import ceil
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -72,6 +73,7 @@ class TiledLayer(NamedTuple):
 
     @classmethod
     def of(cls, layer: Array) -> "TiledLayer":
+        """Transpose a layer, and repeat its bias for each row, which NumPy adds faster."""
         transposed = layer.mT[:, None]
         return cls(transposed[..., :-1], transposed[..., -1:].repeat(_TILE, axis=-1))
 
@@ -84,7 +86,7 @@ class TiledLayer(NamedTuple):
 def evaluate(layers: Sequence[TiledLayer], inputs: Array) -> Array:
     """Return the outputs of `forward`, each row's rounded as it would be alone."""
     *members, n_rows, width = inputs.shape
-    n_tiles = -(-n_rows // _TILE)
+    n_tiles = ceil(n_rows / _TILE)
     if n_padded := n_tiles * _TILE - n_rows:
         padding = np.zeros((*members, n_padded, width), inputs.dtype)
         inputs = np.concatenate([inputs, padding], axis=-2)

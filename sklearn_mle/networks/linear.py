@@ -62,15 +62,14 @@ def member_fits(
 ) -> tuple[list[Fit], list[Fit]]:
     """Return each member's start and its rival, both fitted without the rows that it holds out.
 
-    Terms keep the strengths of the ``additive`` fit, whose spread the rivals have. So does every
-    other start, since a flexible mean leaves less of that spread to its errors.
+    A rival is the linear model that the member must beat. With an ``additive`` fit, terms keep its
+    strengths and the rivals keep its spread. Half of the starts have that spread too. The others
+    have a constant one, since the networks may explain what the additive fit took for noise.
     """
 
     def fit_each(problem: Problem) -> list[Fit]:
-        members = range(len(split.held_out))
-        chosen = (
-            split.training(member)[: None if additive else rows.sample_size] for member in members
-        )
+        most_rows = None if additive else rows.sample_size
+        chosen = (split.training(member)[:most_rows] for member in range(len(split.held_out)))
         return [_fit_sample(problem, rows.whole(own)) for own in chosen]
 
     # Starts have a constant spread: slopes would mostly describe where the linear mean is wrong.
@@ -84,9 +83,11 @@ def member_fits(
         ]
         means = fit_each(replace(constant, checks_tails=False, groups=[held, *([] for _ in later)]))
         rivals = [_with_mean_of(mean, additive) for mean in means]
-        return [pair[member % 2] for member, pair in enumerate(zip(rivals, means))], rivals
+        starts = [(means if member % 2 else rivals)[member] for member in range(len(means))]
+        return starts, rivals
     rivals = fit_each(linear)
-    return fit_each(constant) if any(map(len, later)) else rivals, rivals
+    starts = fit_each(constant) if any(map(len, later)) else rivals
+    return starts, rivals
 
 
 def skip_paths(starts: list[Fit], rare: RareColumns, rng: np.random.Generator) -> list[Skip]:
@@ -100,7 +101,7 @@ def rival_losses(rivals: list[Fit], batches: Batches) -> Array:
     eta = []
     for rival, held_out in zip(rivals, batches.held_out):
         values = rival.model.limited(rival.model.eta(batches.rows.whole(held_out).X))
-        eta.append(np.broadcast_arrays(*values, held_out)[:-1])
+        eta.append([np.broadcast_to(each, held_out.shape) for each in values])
     return batches.judge(np.stack(eta, axis=1))[1]
 
 

@@ -35,8 +35,10 @@ class RareColumns(NamedTuple):
         counts = np.zeros(len(columns), int)
         for part in row_parts(np.unique(rows.original), len(rows.low)):
             counts += (rows.dense(part).X[:, columns] != usual).sum(axis=0)
+        # Entry k is the number of rows that the columns with at most k unusual rows could touch.
         touched = np.cumsum(np.bincount(counts, counts, _FEWEST_ROWS)[:_FEWEST_ROWS])
-        rare = (counts > 0) & (counts < np.sum(touched <= _MOST_SHARE * rows.n_originals))
+        least_common = np.sum(touched <= _MOST_SHARE * rows.n_originals)
+        rare = (counts > 0) & (counts < least_common)
         return cls(columns[rare], usual[rare])
 
     def dispersed(self, starts: list[Posterior], rng: np.random.Generator) -> list[Array]:
