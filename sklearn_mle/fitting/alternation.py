@@ -36,6 +36,8 @@ _LEAST_STEP_SHARE = 1e-3
 #: A tail's shape, such as a t's degrees of freedom, stops here. Far beyond, the likelihood is so
 #: flat that the shape could not return when the slopes bring out heavy tails.
 _LARGEST_SHAPE = 1000.0
+#: A gain below this share of the loss is lost in rounding. A wild y can make that the tolerance.
+_ROUNDING = 1e-13
 #: After these, no further round is tried.
 _GIVEN_UP = Stop.NOT_FINITE, Stop.CALLBACK
 
@@ -155,6 +157,7 @@ class Alternation:
         objective = self.conditional(family, start, self.first)
         penalty = Penalty(self.precision[self.first], lasso=lasso)
         point = objective.evaluate(start[self.first])
+        stopping = replace(stopping, tol=max(stopping.tol, _ROUNDING * abs(point.value)))
         solution = newton(objective, penalty, point, stopping, kinked=family.kinked)
         return objective.whole(solution.point.coefficients), solution
 
