@@ -159,8 +159,8 @@ def _shortened(objective: Any, model: "_QuadraticModel", point: Point, step: Arr
     """
     for _ in range(_MOST_BACKTRACKS):
         value = objective.evaluate(point.coefficients + step, order=0).value
-        change = value - point.value + model.penalty.change(model.at, step)
-        if change <= _ARMIJO * model.slope(step):
+        sufficient = point.value + _ARMIJO * model.slope(step)
+        if value + model.penalty.change(model.at, step) <= sufficient:
             break
         step = step / _BACKTRACKING
     return step

@@ -15,6 +15,8 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import labels, listed
 from ..data.rows import Block
+from ..families import Family
+from ..families.walled import Wall, Walled
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.curvature import Inverse, plus_diagonal
@@ -25,7 +27,7 @@ from ..posterior.training import rescaled
 from .likelihood import Likelihood, Point
 from .marginal import maximise_marginal
 from .newton import Penalty
-from .outcome import stopped_message
+from .outcome import collapsed, stopped_message
 from .overdispersion import counts_of, moment_estimate, score_sums
 from .problem import Data, Fit
 from .protected_mean import IMMATERIAL, blend_note
@@ -39,8 +41,48 @@ _VARIED = 1e-5
 _CHANCE_GAP = 8.0
 #: A kink is rounded as by the last of so many of the family's stand-ins.
 _STAND_INS = 3
+#: A new row's noise is held above this share of the least that any earlier row has had.
+_QUIETEST = 1e-3
 #: The moves of an intercept that are tried, to bring a new y inside the support.
 _MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)
+
+
+class _Exponential(NamedTuple):
+    """A loss that is a line plus an exponential, as of a dispersion or a Poisson mean, to order 2.
+
+    The first parameter's curvature is a factor of the exponential. So when a sudden change makes
+    the noise grow, the earlier rows' hold on the mean weakens as it should.
+    """
+
+    #: The exponential's value, and the gradient of its exponent, averaged over the rows.
+    level: float
+    mean: Array
+    #: The rest of the curvature: the part that it multiplies, and that of the noise's own slopes.
+    #: If those could fade too, nothing would stop them from running away.
+    scaled: Array
+    fixed: Array
+
+    @classmethod
+    def of(cls, curvature: Array, place: int, slope: float, size: int) -> "_Exponential":
+        """Divide a curvature whose exponent is ``slope`` times the intercept at ``place``."""
+        own = curvature[place, place]
+        level, mean = own / slope**2, slope * curvature[place] / own
+        rest, fixed = curvature - level * np.outer(mean, mean), np.zeros_like(curvature)
+        explained = np.linalg.lstsq(rest[:size, :size], rest[:size, size:])[0]
+        fixed[size:, size:] = rest[size:, size:] - rest[size:, :size] @ explained
+        return cls(level, mean, rest - fixed, fixed)
+
+    def after(self, step: Array) -> tuple[float, Array, Array]:
+        """Return the loss less its tangent, and two derivatives."""
+        level, mean, scaled, fixed = self
+        move, gradient = mean @ step, scaled @ step
+        growth, quadratic, mixed = np.exp(move), step @ gradient / 2, np.outer(mean, gradient)
+        factor = level + quadratic
+        return (
+            level * (np.expm1(move) - move) + growth * quadratic + step @ fixed @ step / 2,
+            growth * (factor * mean + gradient) - level * mean + fixed @ step,
+            growth * (factor * np.outer(mean, mean) + mixed + mixed.T + scaled) + fixed,
+        )
 
 
 @dataclass(frozen=True)
@@ -51,40 +93,21 @@ class _Sum:
     centre: Array
     gradient: Array
     curvature: Array
-    #: The place of an intercept u and a slope s, if the loss is a line plus a multiple of exp(s u).
-    exponential: tuple[int, float] | None
+    exponential: _Exponential | None
 
     def evaluate(self, coefficients: Array) -> Point:
         if (point := self.batch.evaluate(coefficients)).value == np.inf:
             return point
         step = coefficients - self.centre
-        value, gradient, curvature = self._earlier(step)
+        if self.exponential is None:
+            gradient, curvature = self.curvature @ step, self.curvature
+            value = step @ gradient / 2
+        else:
+            value, gradient, curvature = self.exponential.after(step)
         return point._replace(
             value=point.value + step @ self.gradient + value,
             gradient=point.gradient + self.gradient + gradient,
             curvature=point.curvature + curvature,
-        )
-
-    def _earlier(self, step: Array) -> tuple[float, Array, Array]:
-        """Return the earlier rows' loss less its tangent, and two derivatives.
-
-        Only the factor of the exponential is taken to be quadratic. So when a sudden change makes
-        the noise grow, those rows' hold on the mean weakens as it should.
-        """
-        if self.exponential is None:
-            change = self.curvature @ step
-            return step @ change / 2, change, self.curvature
-        (place, slope), own = self.exponential, self.curvature
-        # The exponent moves along ``mean``, as it does on average over those rows.
-        level, mean = own[place, place] / slope**2, slope * own[place] / own[place, place]
-        rest, move = own - level * np.outer(mean, mean), mean @ step
-        growth, gradient = np.exp(move), rest @ step
-        quadratic, mixed = step @ gradient / 2, np.outer(mean, gradient)
-        factor = level + quadratic
-        return (
-            level * (np.expm1(move) - move) + growth * quadratic,
-            growth * (factor * mean + gradient) - level * mean,
-            growth * (factor * np.outer(mean, mean) + mixed + mixed.T + rest),
         )
 
     def information(self, coefficients: Array) -> Array:
@@ -119,13 +142,16 @@ class _Batch:
     renewal: float
     stopping: Stopping
 
-    def _exponential(self, owners: Array) -> tuple[int, float] | None:
-        """Return the intercept of a dispersion, or of a Poisson mean, and its log's slope."""
-        family = self.likelihood.family
+    def _exponential(self, curvature: Array, owners: Array) -> _Exponential | None:
+        """Return the earlier rows' loss, if it is exponential in a dispersion or a Poisson mean."""
+        family, size = self.likelihood.family, int(np.sum(owners == 0))
         if family.plain.follows_variance and family.sensitivity:
-            return int(owners.searchsorted(family.noise)), family.sensitivity
+            intercept = int(owners.searchsorted(family.noise))
+            return _Exponential.of(curvature, intercept, family.sensitivity, size)
         has_intercept = not self.memory.transform[1:, :1].any()
-        return (0, 1.0) if family.quadratic and family.links == ("log",) and has_intercept else None
+        if family.quadratic and family.links == ("log",) and has_intercept:
+            return _Exponential.of(curvature, 0, 1.0, size)
+        return None
 
     def _faded(self, old: Quadratic, parts: list[slice]) -> tuple[Array, Array]:
         """Return the earlier rows' gradient and curvature, after forgetting.
@@ -143,12 +169,16 @@ class _Batch:
         return self.decay * gradient + returning, vectors * values @ vectors.T * scale
 
     @staticmethod
-    def _start(total: _Sum, parts: list[slice]) -> Point:
-        """Begin at the last mode, or if a new y is outside the support there, move an intercept."""
-        intercepts = np.eye(len(total.centre))[[part.start for part in reversed(parts)]]
-        moves = (size * direction for size in _MOVES for direction in intercepts)
-        points = (total.evaluate(total.centre + move) for move in chain([0.0], moves))
-        return next((p for p in points if p.value < np.inf), Point(total.centre, np.inf))
+    def _start(total: _Sum, parts: list[slice], owners: Array) -> Point:
+        """Begin at the last mode, unless a new row is outside the support or has no noise there."""
+        centre, identity = total.centre, np.eye(len(total.centre))
+        intercepts = identity[[part.start for part in reversed(parts)]]
+        without_slopes = centre * ((owners == 0) | intercepts.any(axis=0))
+        moved = (centre + size * direction for size in _MOVES for direction in intercepts)
+        for point in map(total.evaluate, chain([centre, without_slopes], moved)):
+            if point.value < np.inf and not collapsed(total.batch.family, point):
+                return point
+        return total.evaluate(centre)
 
     def add_to(self, old: Quadratic, held: Array) -> _Updated:
         """Return a quadratic with this batch in it, with any other coefficients as in ``held``."""
@@ -158,12 +188,13 @@ class _Batch:
         batch = replace(self.likelihood, to_raw=own)
         owners = np.repeat(np.arange(len(self.memory.sizes)), self.memory.sizes)[old.places]
         parts = consecutive(np.unique(owners, return_counts=True)[1].tolist())
-        total = _Sum(batch, old.coefficients, *self._faded(old, parts), self._exponential(owners))
+        gradient, faded = self._faded(old, parts)
+        total = _Sum(batch, old.coefficients, gradient, faded, self._exponential(faded, owners))
         solution, chosen, _ = maximise_marginal(
             lambda _: total,
             ridges_of(old),
             Penalty(old.precision, old.linear),
-            self._start(total, parts),
+            self._start(total, parts, owners),
             parts,
             self.stopping,
         )
@@ -237,6 +268,15 @@ def _protected(batch: _Batch, joint: _Served, total: float) -> _Served:
     return _Served(coefficients, root, noise.point, replace(memory, noise=noise.quadratic), (note,))
 
 
+def _floored(family: Family, memory: Memory) -> Family:
+    """Put a floor under the noise, or a row with a wild x could be fitted exactly and have none."""
+    if not family.spread or family.links[family.noise] != "log":
+        return family
+    quietest = (family.spread * memory.ranges[family.noise]).min()
+    floor = family.spread * (quietest + np.log(_QUIETEST))
+    return Walled(family, [Wall(family.noise, -family.spread, floor)])
+
+
 def _strengths(memory: Memory, parameters: Sequence[str]) -> dict[str, float]:
     by_start = {ridge.part.start: float(ridge.strength) for ridge in ridges_of(memory.joint)}
     parts = consecutive(list(memory.sizes))
@@ -252,7 +292,7 @@ def update(
     training, decay, factor = model.training.merged(data.training, forgetting)
     rows = data.rows if factor == 1 else data.rows.map(partial(rescaled, factor))
     to_raw = Affine(memory.transform, np.eye(1, len(memory.transform))[0] * memory.origin)
-    smooth = family.stand_in(_STAND_INS)
+    smooth = _floored(family.stand_in(_STAND_INS), memory)
     likelihood = Likelihood(smooth, model.predictor, rows, to_raw).prepared()
 
     forgotten = 1 - (1 - forgetting) ** data.training.n_rows

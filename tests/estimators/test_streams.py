@@ -194,3 +194,26 @@ def test_arguments_that_define_the_model_cannot_change_in_a_stream(change):
     model = DistributionalMLERegressor().fit(X, y).set_params(forgetting=0.01).partial_fit(X, y)
     with pytest.raises(ValueError, match=f"other values of '{next(iter(change))}'"):
         model.set_params(**change).partial_fit(X, y)
+
+
+@pytest.mark.parametrize("forgetting", [0.02, 0.1])
+def test_a_short_memory_of_wandering_columns_refuses_no_batch(forgetting):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(3000, 3)).cumsum(axis=0)
+    y = generator.normal(X[:, 0] + 0.02 * X[:, 1] * X[:, 2], 0.3)
+    model = HeteroscedasticMLERegressor(forgetting=forgetting)
+    for rows in np.arange(3000).reshape(-1, 60):
+        model.partial_fit(X[rows], y[rows])
+        assert 0.1 < np.median(model.predict_parameters(X[rows])["scale"]) < 10
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_a_row_with_a_wild_x_is_added(side):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(2000, 2))
+    y = generator.normal(X[:, 0], np.exp(0.3 * X[:, 1]))
+    X[1000, 1] = 300 * side
+    model = HeteroscedasticMLERegressor(forgetting=0.01)
+    for rows in np.arange(2000).reshape(-1, 50):
+        model.partial_fit(X[rows], y[rows])
+    assert model.predict_dist(X[-500:]).covers(y[-500:], 0.9).mean() == pytest.approx(0.9, abs=0.05)
