@@ -1,6 +1,7 @@
 """Coordinates in which a parameter's coefficients are well scaled, whatever the user's units."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg, sparse
@@ -157,3 +158,18 @@ def standardised_basis(
         transform[place] = np.concatenate(values)
     aliased = np.concatenate([[False], ~varies & (level == 0)])
     return Basis(columns, transform, aliased, penalised=indices >= centred)
+
+
+def with_exchangeable_levels(basis: Basis, contrasts: Sequence[Array]) -> Basis:
+    """Return a standardised basis in which a ridge treats all of each category's levels alike.
+
+    If the levels' effects are independent, their differences from the first have a correlation of
+    one half. Without that, the fit would depend on which level came first.
+    """
+    assert basis.penalised is not None
+    transform = basis.transform.copy()
+    for columns in contrasts:
+        slopes = transform[1:][np.isin(basis.columns, columns)]
+        own = np.flatnonzero(slopes.any(axis=0) & basis.penalised)
+        transform[:, own] @= np.linalg.cholesky((np.eye(len(own)) + 1) / 2)
+    return replace(basis, transform=transform)

@@ -19,7 +19,7 @@ from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.design import WIDE
 from ..terms.columns import Offset
 from ..terms.predictor import LinearPredictor
-from .bases import CONSTANT, Basis, standardised_basis
+from .bases import CONSTANT, Basis, standardised_basis, with_exchangeable_levels
 from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
 from .least_squares import choose_basis, least_squares
 from .likelihood import Likelihood, extent
@@ -186,6 +186,7 @@ class Coordinates:
             basis = standardised_basis(rows, moments, columns, self.column_units, intercept)
             if not isinstance(basis.transform, np.ndarray):
                 return basis
+            basis = with_exchangeable_levels(basis, problem.contrasts)
             basis = replace(basis, fences=self.fences_at(self.fence_distance).get(index))
             selects = problem.l1_ratio and not index  # a lasso does not treat all directions alike
             short = problem.data.training.n_rows < len(columns) and not selects

@@ -15,6 +15,7 @@ from ..posterior.coefficients import Posterior
 from ..terms.automatic import EFFECTS, Automatic
 from ..terms.builder import Builder
 from ..terms.formula import Formula, Piece, is_large
+from ..terms.functions import Levels
 from .coordinates import FIRST_STRENGTH, INDICATOR_UNIT
 from .effects import describe_terms
 from .linear import fit_linear
@@ -150,10 +151,17 @@ def _fit_pieces(
         factors=[
             formula.columns([p]) for p in chosen[0] if p.prior == "plain" and len(p.names) > 1
         ],
+        contrasts=[
+            part for piece, part in zip(formula.pieces, formula.parts) if _is_contrast(piece)
+        ],
         inputs=[formula.columns([p for p in own if p.prior == "input"]) for own in inputs],
     )
     with quiet_blas(rows.n_rows * rows.n_columns):
         return with_formula(fit(problem), formula, rows)
+
+
+def _is_contrast(piece: Piece) -> bool:
+    return isinstance(piece.functions, Levels) and piece.functions.skipped == 1
 
 
 def _by_prior(

@@ -92,6 +92,8 @@ class Problem:
     #: The lasso's share of the first strength, and the columns of each factor, selected whole.
     l1_ratio: float = 0.0
     factors: Sequence[Array] = ()
+    #: The columns of each category that leaves out its first level, for any parameter.
+    contrasts: Sequence[Array] = ()
     #: The strength of the terms' ridges.
     term_strength: Any = "auto"
     #: Whether the default method may give a normal model's predictions heavier tails.
