@@ -14,25 +14,32 @@ from ..linalg.design import dense
 from .inputs import is_frame, read_X
 
 _MICROSECONDS_A_DAY = 86_400e6
-#: Python finds the levels of up to so many rows sooner than polars or Arrow can start to.
+#: Python finds the levels of up to so many rows sooner than polars can start to.
 _FEW_ROWS = 2000
 
 
 def as_frame(X: Any, names: Any = ()) -> Any:
     """Return X, or a frame of it if it is a list of dicts, in the order of any ``names``."""
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise TypeError("X is a lazy polars frame. Pass X.collect().")
     if not (isinstance(X, list) and X and isinstance(X[0], Mapping)):
         return X
     frame = require("pandas", "pandas").DataFrame(X)
     return frame[list(names)] if set(names) == set(frame) else frame
 
 
-def columns_of(X: Any) -> list["Column"]:
-    """Return the columns of a frame."""
+def require_frame(X: Any) -> None:
+    """Refuse anything else, for a model that reads its columns by their types."""
     if not is_frame(X):
         raise TypeError(
             "The model was fitted to a frame with text, categories or dates, so X must be a "
             f"frame or a list of dicts, and not a {type(X).__name__}."
         )
+
+
+def columns_of(X: Any) -> list["Column"]:
+    """Return the columns of a frame."""
+    require_frame(X)
     return list(map(Column, nw.from_native(X, eager_only=True).iter_columns()))
 
 
@@ -66,11 +73,18 @@ class Column:
         if nw.dependencies.is_pandas_series(native := series.to_native()):
             places, values = native.factorize()
             return places, [*values.tolist(), *[None] * int((places < 0).any())]
-        if len(series) > _FEW_ROWS and self.dtype in (nw.String, nw.Categorical, nw.Enum):
-            values = series.drop_nulls().unique(maintain_order=True).to_list()
-            if values:
-                found = series.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
-                return found.fill_null(-1).to_numpy(), values + [None] * bool(found.null_count())
+        has_labels = self.dtype in (nw.String, nw.Categorical, nw.Enum)
+        if has_labels and series.implementation.is_pyarrow():
+            coded = native.dictionary_encode().combine_chunks()
+            values = [*coded.dictionary.to_pylist(), None]
+            codes = np.nan_to_num(coded.indices.to_numpy(zero_copy_only=False), nan=len(values) - 1)
+            used, places = np.unique(codes, return_inverse=True)  # a dictionary may have others
+            return places, [values[int(code)] for code in used]
+        if has_labels and len(series) > _FEW_ROWS and series.null_count() < len(series):
+            text = series.cast(nw.String)
+            values = text.drop_nulls().unique(maintain_order=True).to_list()
+            found = text.replace_strict(values, range(len(values)), return_dtype=nw.Int64)
+            return found.fill_null(-1).to_numpy(), values + [None] * bool(found.null_count())
         values = series.to_list()
         distinct = {value: place for place, value in enumerate(dict.fromkeys(values))}
         return np.fromiter(map(distinct.get, values), np.intp, len(values)), list(distinct)
@@ -79,8 +93,14 @@ class Column:
         """Return the levels in the order that the column's type gives them, if it does."""
         if self.dtype == nw.Enum:
             return list(self.dtype.categories)
-        ordered = self.dtype == nw.Categorical and not self.series.implementation.is_polars()
-        return self.series.cat.get_categories().to_list() if ordered else []
+        native = self.series.to_native()
+        # The order of polars' categories, and of a dictionary's inside pandas, is that of arrival.
+        ordered = self.series.implementation.is_pyarrow() or (
+            nw.dependencies.is_pandas_series(native) and hasattr(native, "cat")
+        )
+        if self.dtype == nw.Categorical and ordered:
+            return self.series.cat.get_categories().to_list()
+        return []
 
     def numbers(self, kind: str) -> Values:
         """Return a column that held that kind at fit as numbers, with time in days and gaps NaN."""

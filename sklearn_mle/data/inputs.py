@@ -103,13 +103,18 @@ def _read_frame(X: Any) -> Table:
         )
     single = np.array([dtype == nw.Float32 for dtype in schema.values()])
     dtype = np.float32 if single.all() else np.float64
-    values = check_array(
-        _with_fill_values(X),
-        accept_sparse="csr",
-        dtype=dtype,
-        ensure_all_finite=False,
-        input_name="X",
-    )
+    try:
+        values = check_array(
+            _with_fill_values(X),
+            accept_sparse="csr",
+            dtype=dtype,
+            ensure_all_finite=False,
+            input_name="X",
+        )
+    except (TypeError, ValueError) as error:
+        if suspects := [name for name, d in schema.items() if d in (nw.Object, nw.Unknown)]:
+            error.add_note(f"Convert {listed(suspects)} to numbers, text, categories or dates.")
+        raise
     return Table(read_X(values).values, column_names(frame.columns), column_precision(single))
 
 

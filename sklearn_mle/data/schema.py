@@ -11,6 +11,7 @@ import numpy as np
 
 from .._extras import require
 from .._typing import Array, Values
+from .columns import listed
 from .frames import Column, columns_of
 from .inputs import Table, column_names, column_precision, is_frame, is_lazy
 
@@ -91,9 +92,11 @@ class Schema:
         ):
             alike = [text for text in texts if pattern.fullmatch(text)]
             if self.kinds[place] == "text" and alike and len(alike) >= _MOSTLY * len(texts):
+                others = [text for text in texts if not pattern.fullmatch(text)]
+                beside = f", beside {listed(others)}" * bool(others)
                 raise ValueError(
-                    f"The column {name!r} holds {what} as text, such as {alike[0]!r}. Convert it "
-                    f"with {cure}. If they are labels, give it a category type."
+                    f"The column {name!r} holds {what} as text, such as {alike[0]!r}{beside}. "
+                    f"Convert it with {cure}. If they are labels, give it a category type."
                 )
 
     def encode(self, X: Any) -> Any:

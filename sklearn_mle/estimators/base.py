@@ -17,7 +17,7 @@ from sklearn.utils.validation import validate_data
 from .._typing import Array, Matrix
 from ..data import inputs
 from ..data.columns import labels, listed, select_columns
-from ..data.frames import as_frame
+from ..data.frames import as_frame, require_frame
 from ..data.moments import NonFiniteColumnsError
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
@@ -234,8 +234,11 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             table = inputs.read_X(X) if formula is None else formula.read(X)
             self._check_columns(X, table.names, table.values.shape[1])
         else:  # levels are coded by position, so the names are checked first
+            require_frame(X)
             self._check_columns(X, *inputs.describe_columns(X))
             table = formula.read(X)
+        if not table.values.shape[0]:
+            raise ValueError("X has no rows.")
         if formula is not None:
             formula.check(X, table)
         return table

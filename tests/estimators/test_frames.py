@@ -21,6 +21,7 @@ from sklearn_mle import (
 from sklearn_mle.terms import Interaction
 
 REGIONS = ["East", "North", "West"]
+ARROW_LEVELS = pa.dictionary(pa.int32(), pa.string())
 MODELS = {
     "gaussian": GaussianMLERegressor,
     "linear": HeteroscedasticMLERegressor,
@@ -199,6 +200,9 @@ def test_a_wandering_trend_is_covered_forward_in_time():
         lambda X: pl.DataFrame(X).cast({"rooms": pl.Decimal(9, 2)}),
         pa.table,
         lambda X: pa.table(X | {"region": pa.array(X["region"]).dictionary_encode()}),
+        lambda X: pa.table(pl.DataFrame(X)),
+        lambda X: pa.table(pl.DataFrame(X).cast({"region": pl.Categorical})),
+        lambda X: pd.DataFrame(X).astype({"region": pd.ArrowDtype(ARROW_LEVELS)}),
         lambda X: pd.DataFrame(X).convert_dtypes(),
         lambda X: pd.DataFrame(X).convert_dtypes(dtype_backend="pyarrow"),
     ],
@@ -217,3 +221,36 @@ def test_long_frames_with_gaps_are_read_alike(convert):
     assert_allclose(model.fit(convert(X), y).predict(pd.DataFrame(X)), expected, atol=1e-6)
     unknown = X | {"region": [None] * len(y)}
     assert_allclose(model.predict(pl.DataFrame(unknown))[codes == 3], expected[codes == 3], 1e-6)
+
+
+@pytest.mark.parametrize("alpha", [0.0, 30.0, "auto"])
+def test_the_order_of_the_levels_changes_no_prediction(sales, alpha):
+    X, y = sales
+    y = y + (X.region == "West") * np.random.default_rng(1).normal(0, 0.5, len(y))
+    frames = [X.assign(region=pd.Categorical(X.region, o)) for o in (REGIONS, REGIONS[::-1])]
+    models = [HeteroscedasticMLERegressor(alpha=alpha).fit(frame, y) for frame in frames]
+    assert_allclose(*(model.predict_interval(X) for model in models), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda X: X[:0], "no rows"),
+        (lambda X: X.iloc[0], "not a Series"),
+        (lambda X: X.iloc[0].to_dict(), "list of dicts"),
+        (lambda X: pl.from_pandas(X).lazy(), "collect"),
+    ],
+)
+def test_what_is_not_a_frame_of_rows_is_named(sales, change, message):
+    model = GaussianMLERegressor().fit(*sales)
+    for method in (model.predict, model.predict_interval):
+        with pytest.raises((TypeError, ValueError), match=message):
+            method(change(sales[0]))
+
+
+def test_a_stray_value_and_a_column_of_another_type_are_named(sales):
+    X, y = sales
+    with pytest.raises(ValueError, match=r"beside '\?'"):
+        GaussianMLERegressor().fit(X.assign(size=["?", *range(len(y) - 1)]), y)
+    with pytest.raises(TypeError, match="Convert 'sold'"):
+        GaussianMLERegressor().fit(X.assign(sold=pd.period_range("2000", periods=len(y))), y)
