@@ -1,60 +1,79 @@
 """What a fit says of each term: how flexible it is, and how varied its effects are."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..posterior.coefficients import Posterior
-from ..terms.formula import FittedTerm, Formula
+from ..terms.formula import EffectVariance, FittedTerm, Formula
+
+
+class _Member(NamedTuple):
+    """Some pieces, by their positions in the formula, as they enter one parameter."""
+
+    parameter: int
+    places: list[int]
+    #: Their expanded columns, and the places of that parameter's raw slopes on those.
+    columns: Array
+    slopes: Array
+
+    @classmethod
+    def of(cls, model: Posterior, formula: Formula, parameter: int, places: list[int]) -> "_Member":
+        columns = np.concatenate([formula.parts[place] for place in places])
+        first_slope = model.predictor.parts[parameter].start + 1
+        slopes = first_slope + model.predictor.terms[parameter].columns.searchsorted(columns)
+        return cls(parameter, places, columns, slopes)
 
 
 def describe_terms(
     model: Posterior, formula: Formula, rows: Rows, df: Array, deviation: Array
 ) -> Posterior:
     """Return the model with its formula, given each raw coefficient's df and prior deviation."""
-    predictor, pieces, status = model.predictor, formula.pieces, model.status.copy()
-
-    def raw(index: int, places: list[int]) -> tuple[Array, Array]:
-        """Return some pieces' expanded columns, and the places of a parameter's slopes on them."""
-        used = np.concatenate([formula.parts[place] for place in places])
-        term: Any = predictor.terms[index]
-        return used, predictor.parts[index].start + 1 + term.columns.searchsorted(used)
-
-    def effect(index: int, places: list[int]) -> Array:
-        used, slopes = raw(index, places)
-        return np.bincount(used, model.mode[slopes], rows.n_columns)
-
+    status = model.status.copy()
     labelled: dict[tuple[int, str], list[int]] = {}
     trends = []
-    for index, members in enumerate(formula.members):
-        for place in members:
-            labelled.setdefault((index, (piece := pieces[place]).label), []).append(place)
-            trends += [(index, [place])] * (piece.span is not None)
+    for parameter, places in enumerate(formula.members):
+        for place in places:
+            piece = formula.pieces[place]
+            member = _Member.of(model, formula, parameter, [place])
+            labelled.setdefault((parameter, piece.label), []).append(place)
+            if piece.span is not None:
+                trends.append(member)
             if piece.prior != "plain" and piece.random_unit is None:
-                status[raw(index, [place])[1]] = "basis"
-    whole = [(index, places) for (index, _), places in labelled.items()]
-    effects = np.reshape([effect(*each) for each in whole + trends], (-1, rows.n_columns))
-    variances = iter(_variances(rows, effects.T).tolist())
+                status[member.slopes] = "basis"
+    whole = [_Member.of(model, formula, index, places) for (index, _), places in labelled.items()]
+    effects = [np.bincount(m.columns, model.mode[m.slopes], rows.n_columns) for m in whole + trends]
+    variances = _variances(rows, np.reshape(effects, (-1, rows.n_columns)).T).tolist()
 
     terms, novelty = [], []
-    for (index, places), variance in zip(whole, variances):
-        slopes, first = raw(index, places)[1], pieces[places[0]]
-        prior, name = float(deviation[slopes[0]]), model.response.family.parameters[index]
-        std = first.random_unit and prior * first.random_unit
-        terms.append(tuple(FittedTerm(name, first.label, float(df[slopes].sum()), std)))
+    for term, variance in zip(whole, variances):
+        first = formula.pieces[term.places[0]]
+        prior_std = float(deviation[term.slopes[0]])
+        std = None if first.random_unit is None else prior_std * first.random_unit
+        name = model.response.family.parameters[term.parameter]
+        terms.append(FittedTerm(name, first.label, float(df[term.slopes].sum()), std))
         # A value that a term does not know is as uncertain as its effects are varied.
-        novelty.append((index, places[0], prior**2 if std else variance))
-    drifts = tuple(
-        (index, place, variance) for (index, [place]), variance in zip(trends, variances)
-    )
-    formula = replace(formula, novelty=tuple(novelty), drifts=drifts, terms=tuple(terms))
+        novel_variance = prior_std**2 if std else variance
+        novelty.append(EffectVariance(term.parameter, term.places[0], novel_variance))
+    drifts = [
+        EffectVariance(trend.parameter, trend.places[0], variance)
+        for trend, variance in zip(trends, variances[len(whole) :])
+    ]
+    formula = replace(formula, novelty=_plain(novelty), drifts=_plain(drifts), terms=_plain(terms))
     return replace(model, formula=formula, status=status)
 
 
+def _plain(records: list[Any]) -> tuple[Any, ...]:
+    """Return named tuples as the plain ones that a formula stores."""
+    return tuple(map(tuple, records))
+
+
 def _variances(rows: Rows, effects: Array) -> Array:
+    """Return the variance over the rows of each column of ``X @ effects``."""
+
     def sums(block: Block) -> tuple[Any, ...]:
         values, weight = block.X @ effects - centre, block.weighted(1.0)
         return weight @ values, weight @ values**2, weight.sum()

@@ -96,7 +96,7 @@ def group_terms(inner: Unwrapped, model: Posterior) -> list[Term]:
     penalised = {}
     if (formula := model.formula) is not None:
         written = {piece.label for piece in formula.pieces if piece.prior != "plain"}
-        penalised = {term[:2]: FittedTerm(*term) for term in formula.terms if term[1] in written}
+        penalised = {(t.parameter, t.label): t for t in formula.fitted_terms if t.label in written}
     terms = []
     for key, own in members.items():
         places, columns, ridges = zip(*own)

@@ -11,7 +11,6 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg
 
-from ..terms.formula import FittedTerm
 from .grouping import group_terms
 from .uncertainty import Uncertainty
 
@@ -38,7 +37,7 @@ def with_noise_unshrunk(uncertainty: Uncertainty) -> Uncertainty:
         df = model.effective_df - (model.root.shape[1] - len(places))
     else:
         labels = {piece.label for piece in model.formula.pieces if piece.prior == "plain"}
-        fitted = (FittedTerm(*term) for term in model.formula.terms)
+        fitted = model.formula.fitted_terms
         df = sum(t.effective_df for t in fitted if t.parameter in owners and t.label in labels)
     directions, triangle = np.linalg.qr(model.root[places].T)
     if not (0 < df < len(places) and triangle.diagonal().all()):

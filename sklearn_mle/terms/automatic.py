@@ -85,9 +85,7 @@ class Automatic:
             )
             yield builder.penalised(label, line, EFFECTS, " line")
             if count > 2:
-                first_and_last = tuple(builder.values(column)[[0, -1]].tolist())
-                span = first_and_last if builder.kinds[column] == "date" else None
-                yield replace(builder.penalised(label, ranked, label), span=span)
+                yield replace(builder.penalised(label, ranked, label), span=self._span(column))
         else:  # the noise levels off beyond the data, since a log scale could not go on for long
             yield builder.penalised(label, _columns(ranked, slice(1)), EFFECTS, " rank")
             if count > 2:
@@ -97,6 +95,13 @@ class Automatic:
             yield builder.penalised(
                 label, curves, label if first else "curves", "" if first else " few"
             )
+
+    def _span(self, column: int) -> tuple[float, float] | None:
+        """Return the first and the last instant of a column, if it holds dates."""
+        if self.builder.kinds[column] != "date":
+            return None
+        values = self.builder.values(column)
+        return float(values[0]), float(values[-1])
 
     def _cycles(self, column: int, knots: int) -> Iterator[tuple[str, Curves]]:
         builder = self.builder
@@ -162,11 +167,16 @@ class Automatic:
     def pair(self, margins: dict[str, Functions], left: str, right: str) -> Piece | None:
         """Return the term for two margins' products, unless it would be too wide."""
         label, functions = f"Pair({left}, {right})", Product(margins[left], margins[right])
-        return (
-            self.builder.penalised(label, functions, label)
-            if width(functions) <= _WIDEST_PAIR
-            else None
-        )
+        if width(functions) > _WIDEST_PAIR:
+            return None
+        piece = self.builder.penalised(label, functions, label)
+        for margin in (margins[left], margins[right]):
+            # An effect that has changed with time goes on changing, as the trend does.
+            if not isinstance(margin, Curves) or margin.period is not None:
+                continue
+            if span := self._span(margin.column):
+                return replace(piece, span=span, time_column=margin.column)
+        return piece
 
 
 def _columns(curves: Curves, kept: slice) -> Curves:

@@ -17,10 +17,10 @@ from ..linalg.blocks import consecutive
 from ..linalg.coded import Coded, Part
 from ..linalg.design import WIDE, dense
 from ..linalg.elimination import FEWEST_LEVELS
-from .functions import Functions, assemble, stored, width
+from .functions import Functions, Product, assemble, stored, width
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
-#: of its variance within it.
+#: of its variance within it. That is the ratio of their expected values in Brownian motion.
 _DRIFT = 6.0
 #: A penalised factor with more levels than this is quicker to eliminate than to treat as dense.
 MOST_DENSE_LEVELS = 600
@@ -42,8 +42,10 @@ class Piece:
     shares: Array | None = None
     #: For random effects: what a coefficient is multiplied by to have the user's units.
     random_unit: float | None = None
-    #: For a trend in time: the first and the last instant that it has seen.
+    #: For a trend in time, or a pair with one: the first and the last instant that it has seen.
     span: tuple[float, float] | None = None
+    #: For such a pair: the column of those instants.
+    time_column: int | None = None
 
     @property
     def key(self) -> Hashable:
@@ -54,6 +56,19 @@ class Piece:
     def is_factor(self) -> bool:
         """Whether it has enough levels to be eliminated, in a large model."""
         return self.functions.shape[0] > FEWEST_LEVELS
+
+    def multipliers(self, X: Array) -> Values:
+        """Return what each row multiplies its level's effect by: for a random slope, its column."""
+        if self.random_unit is not None and isinstance(self.functions, Product):
+            return self.functions.right.at(X).values[:, 0]
+        return 1.0
+
+    def spans_beyond(self, X: Array) -> Array:
+        """Return how far each row's time is outside `span`, in lengths of that."""
+        assert self.span is not None
+        first, last = self.span
+        time = X[:, getattr(self.functions, "column", self.time_column)]
+        return np.fmax(np.maximum(first - time, time - last), 0) / (last - first)
 
 
 def is_large(pieces: Sequence[Piece]) -> bool:
@@ -76,9 +91,32 @@ class FittedTerm(NamedTuple):
     std: float | None = None
 
 
+class EffectVariance(NamedTuple):
+    """How much one piece's effect on one parameter varies."""
+
+    parameter: int
+    #: The piece's position in the formula.
+    place: int
+    variance: float
+
+
+class NovelEffect(NamedTuple):
+    """What a piece adds to a parameter of some rows, at values that no training row has shown."""
+
+    parameter: int
+    piece: Piece
+    #: For each row.
+    variances: Values
+    #: Whether it is a random walk in time, and not the effect of a new level or of a gap.
+    is_walk: bool
+
+
 @dataclass(frozen=True)
 class Formula:
-    """The plain pieces come first, and the penalised levels last."""
+    """The plain pieces come first, and the penalised levels last.
+
+    Its records are plain tuples, so that a stored model names no class of this module.
+    """
 
     schema: Schema | None
     pieces: tuple[Piece, ...]
@@ -86,14 +124,19 @@ class Formula:
     members: tuple[tuple[int, ...], ...]
     #: The columns of X that may have gaps.
     gaps: tuple[int, ...] = ()
-    #: A parameter, a piece, and the variance of its effect at a value that it does not know.
+    #: The `EffectVariance` of each term, at a value that it does not know.
     novelty: tuple[tuple[int, int, float], ...] = ()
-    #: The same for a trend in time, with the variance of its effect over its span.
+    #: That of each piece with a span in time, over that span.
     drifts: tuple[tuple[int, int, float], ...] = ()
     #: The fields of each `FittedTerm`.
     terms: tuple[tuple[Any, ...], ...] = ()
     #: The `Piece.prior` of each of the `members`. Some stored models have none.
     priors: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def fitted_terms(self) -> list[FittedTerm]:
+        """What the fit says of each term."""
+        return [FittedTerm(*fields) for fields in self.terms]
 
     @cached_property
     def parts(self) -> list[Array]:
@@ -187,18 +230,22 @@ class Formula:
     def _expand_block(self, block: Block) -> Block:
         return block._replace(X=self.expand(block.X))
 
+    def novel_effects(self, X: Array) -> Iterator[NovelEffect]:
+        """Yield the effects of the new levels, gaps and times that some coded rows have."""
+        for effect in map(EffectVariance._make, self.novelty):
+            piece = self.pieces[effect.place]
+            if np.any(novel := piece.functions.novel(X)):
+                variances = effect.variance * (novel * piece.multipliers(X) ** 2)
+                yield NovelEffect(effect.parameter, piece, variances, is_walk=False)
+        for effect in map(EffectVariance._make, self.drifts):
+            piece = self.pieces[effect.place]
+            if (spans := piece.spans_beyond(X)).any():
+                variances = _DRIFT * effect.variance * spans
+                yield NovelEffect(effect.parameter, piece, variances, is_walk=True)
+
     def novel_variances(self, X: Array, count: int) -> list[Values]:
         """Return what each parameter's variance gains from new levels, gaps and times."""
         variances: list[Values] = [0.0] * count
-        for parameter, place, variance in self.novelty:
-            piece = self.pieces[place]
-            if np.any(novel := piece.functions.novel(X)):
-                if piece.random_unit is not None and hasattr(piece.functions, "right"):
-                    novel = novel * piece.functions.right.at(X).values[:, 0] ** 2
-                variances[parameter] = variances[parameter] + variance * novel
-        for parameter, place, variance in self.drifts:
-            trend: Any = self.pieces[place]
-            (first, last), time = trend.span, X[:, trend.functions.column]
-            if (spans := np.fmax(np.maximum(first - time, time - last), 0) / (last - first)).any():
-                variances[parameter] = variances[parameter] + _DRIFT * variance * spans
+        for effect in self.novel_effects(X):
+            variances[effect.parameter] = variances[effect.parameter] + effect.variances
         return variances

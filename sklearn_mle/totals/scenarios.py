@@ -1,7 +1,7 @@
 """Draws of what new rows share: the coefficients, and the effects of new levels and new times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,11 +12,13 @@ from ..families import Family
 from ..families.links import convert
 from ..features import read_feature
 from ..inference.fitted import blocks, linearised, reached_root
+from ..inference.grouping import factors_of
 from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.predictive import most_variance
 from ..terms.base import after_steps
+from ..terms.formula import NovelEffect
 from ..terms.functions import Levels
 
 #: Rows are taken this many at a time, so that their values under all the draws stay in cache.
@@ -40,40 +42,54 @@ class Unseen(NamedTuple):
     #: Rows with the same code share a standard normal value, which each multiplies by its factor.
     codes: Array
     factors: Array
-    #: For a random walk: the variance of the step from each code's instant to the next.
+    #: For random walks: the variance of the step to each code's instant from the one before.
     increments: Array | None = None
+    #: The codes at which each walk after the first begins.
+    starts: Any = ()
 
     def draw(self, random: np.random.Generator, count: int) -> Array:
+        """Return so many draws of each code's value."""
         values = _normals(random, self.codes.max() + 1, count)
         if self.increments is None:
             return values
-        return np.cumsum(np.sqrt(self.increments)[:, None] * values, axis=0)
+        steps = np.sqrt(self.increments)[:, None] * values
+        return np.vstack([walk.cumsum(axis=0) for walk in np.split(steps, self.starts)])
+
+
+def _of_new_values(effect: NovelEffect, X: Any, coded: Matrix) -> Unseen:
+    """Return an effect that the rows of one new level share. A gap's is each row's own."""
+    factors = np.sqrt(effect.variances) * np.sign(effect.piece.multipliers(coded))
+    first = factors_of(effect.piece.functions)[0]
+    if isinstance(first, Levels):
+        labels = read_feature(X, first.column).values
+    else:
+        labels = np.arange(len(factors))
+    codes = np.unique(np.where(factors != 0, labels, -1), return_inverse=True)[1]
+    return Unseen(effect.parameter, codes, factors)
+
+
+def _of_new_times(effect: NovelEffect, coded: Matrix) -> Unseen:
+    """Return a random walk, or for a pair of a date and a category, one for each level."""
+    level = np.zeros(len(effect.variances))
+    for factor in factors_of(effect.piece.functions):
+        if isinstance(factor, Levels):
+            level = np.nan_to_num(coded[:, factor.column], nan=-1)
+    instants, codes = np.unique(np.c_[level, effect.variances], axis=0, return_inverse=True)
+    levels, reached = instants.T
+    starts = np.flatnonzero(np.diff(levels)) + 1
+    increments = np.concatenate([np.diff(walk, prepend=0) for walk in np.split(reached, starts)])
+    return Unseen(effect.parameter, codes.ravel(), np.ones(len(level)), increments, starts)
 
 
 def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
     """Yield the effects of new levels, gaps and times. X has the levels that the codes lack."""
-    if not isinstance(model, Posterior) or (formula := model.formula) is None:
+    if not isinstance(model, Posterior) or model.formula is None:
         return
-    count = len(model.response.family.parameters)
-    bare = replace(formula, novelty=(), drifts=())  # to which one effect at a time is added
-    for entry in formula.novelty:
-        parameter, place, _ = entry
-        variances = replace(bare, novelty=(entry,)).novel_variances(coded, count)[parameter]
-        if np.any(variances):
-            piece: Any = formula.pieces[place]
-            factors, codes = np.sqrt(variances), np.arange(len(variances))
-            if isinstance(levels := getattr(piece.functions, "left", piece.functions), Levels):
-                codes = read_feature(X, levels.column).values
-            if piece.random_unit and levels is not piece.functions:  # a random slope
-                factors *= np.sign(piece.functions.right.at(coded).values[:, 0])
-            codes = np.unique(np.where(factors != 0, codes, -1), return_inverse=True)[1]
-            yield Unseen(parameter, codes, factors)
-    for entry in formula.drifts:
-        parameter = entry[0]
-        variances = replace(bare, drifts=(entry,)).novel_variances(coded, count)[parameter]
-        if np.any(variances):
-            reached, codes = np.unique(variances, return_inverse=True)
-            yield Unseen(parameter, codes, np.ones(len(codes)), np.diff(reached, prepend=0))
+    for effect in model.formula.novel_effects(coded):
+        if np.any(effect.variances):
+            yield (
+                _of_new_times(effect, coded) if effect.is_walk else _of_new_values(effect, X, coded)
+            )
 
 
 @dataclass(frozen=True)
@@ -136,8 +152,9 @@ class Scenarios:
             moves = [move * slope for move, slope in zip(moves, slopes)]
             if model.draws is None and not model.residual_df:
                 moves = [_capped(m, most_variance(family.plain, i)) for i, m in enumerate(moves)]
-            for (index, codes, factors, _), values in zip(self.unseen, effects):
-                moves[index] = moves[index] + values[codes[rows]].T * factors[rows] * slopes[index]
+            for effect, values in zip(self.unseen, effects):
+                index, own = effect.parameter, values[effect.codes[rows]].T
+                moves[index] = moves[index] + own * effect.factors[rows] * slopes[index]
             moved = [*map(np.add, eta, moves), *map(np.atleast_2d, given[len(eta) :])]
             moved[0] = np.broadcast_to(moved[0], (count, X.shape[0]))
             yield rows, *model.with_departures(family.plain, moved)
