@@ -1,5 +1,6 @@
 """Standard errors, tests and intervals for fitted models."""
 
+from .covariance_table import Covariance, covariance
 from .derived import estimate
 from .influence import diagnostics
 from .likelihood_ratio import LikelihoodRatioTest, likelihood_ratio_test
@@ -7,7 +8,6 @@ from .margins import marginal_effects
 from .profile import profile_interval, profile_likelihood
 from .table import Summary, summary
 from .term_tests import anova
-from .uncertainty import Covariance, covariance
 
 __all__ = [
     "Covariance",

@@ -22,6 +22,8 @@ from ..terms.base import Linearised
 #: The training rows must give the stored log-likelihood to this much per row, plus the rounding
 #: error of y as a share of the noise.
 _SLACK, _ROUNDING = 1e-7, 1e-14
+#: A normal row's log-likelihood is about minus the log of its noise, less this.
+_NORMAL_ENTROPY = 1.5
 TRANSFORMED_TARGET = "These figures describe the transformed target."
 _SELECTED = (
     "A lasso selected these slopes and dropped {:,}. Errors and tests that ignored that choice "
@@ -90,7 +92,8 @@ def blocks(model: Model, X: Matrix, length: int | None = None) -> Iterator[tuple
 
 def reached_root(model: Posterior, X: Matrix) -> Any:
     """Return the columns of a large factor's sparse root that move some coded rows."""
-    random, count = np.random.default_rng(0), len(model.response.family.parameters)
+    random = np.random.default_rng(0)
+    count = len(model.response.family.parameters)
     # Random scores cannot cancel, so this is nonzero in every coefficient that a row depends on.
     gradient = sum(
         linearised(model, part).gradient(list(random.uniform(1, 2, (count, part.shape[0]))))
@@ -122,8 +125,7 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     )
     origin = np.zeros(model.root.shape[1])
     value = model.training.constant - likelihood.evaluate(origin, order=0).value
-    # A normal row's log-likelihood is about -log(noise) - 1.5.
-    noise = np.exp(min(-value, -model.log_likelihood) / model.training.total - 1.5)
+    noise = np.exp(min(-value, -model.log_likelihood) / model.training.total - _NORMAL_ENTROPY)
     slack = _SLACK + _ROUNDING * model.training.typical / noise * model.response.family.location
     if not (
         data.training.matches(model.training)

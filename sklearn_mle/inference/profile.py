@@ -8,7 +8,7 @@ is always believed, and one above it only if it has converged, from a start righ
 import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,21 +17,19 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..compose import Unwrapped
-from ..curves.fit import restart
 from ..curves.predictor import CurvePredictor
 from ..data.columns import labels, listed
 from ..distributions.base import check_level
-from ..fitting.newton import Penalty, minimise
-from ..fitting.problem import Data
-from ..fitting.stopping import Stopping
 from ..linalg.affine import Affine
 from ..posterior.coefficients import Posterior
 from .fitted import find_testable, terms, training_likelihood
 from .likelihood_ratio import residual_df
+from .refits import LEVEL, Refit, Refitter
 
-_STOPPING = Stopping(tol=1e-8, max_iter=200)
-#: The first step, in standard errors, and the most steps on each side.
-_FIRST_STEP, _MOST_STEPS = 1.1, 100
+#: In standard errors.
+_FIRST_STEP = 1.1
+#: On each side of the estimate.
+_MOST_STEPS = 100
 #: What a failed step is divided by, and so is a curve's argument on its way to zero.
 _SHRINKAGE = 4
 #: A coefficient at a bound has no standard error, so this share of its size stands for one.
@@ -40,19 +38,12 @@ _BOUND_UNIT = 1e-3
 _NEAR_ZERO = 1e-4
 #: The relative accuracy of a limit.
 _ACCURACY = 1e-8
-#: Deviances that differ by less than this share are level with each other.
-_LEVEL = 1e-3
 #: A level profile is followed for this many standard errors. Further out, rounding takes over.
 _HORIZON = 1e6
+#: Larger deviances are cut to this for the root finder, which needs finite values.
+_MOST_DEVIANCE = 1e6
 #: The default grid: its size, its confidence, and its standard errors on a side with no limit.
 _GRID_SIZE, _GRID_CONFIDENCE, _GRID_REACH = 41, 0.999, 10
-
-
-class _Refit(NamedTuple):
-    distance: float
-    deviance: float
-    coefficients: Array
-    converged: bool
 
 
 def _noise_cutoff(confidence: float, total: float, df: float) -> float:
@@ -114,20 +105,23 @@ class Profile:
                 "Smooth or Random terms, use summary or estimate."
             )
         index = _find_coefficient(inner, model, term, parameter)
-        transform, self.place, self.unit, self.bounds = _coordinates(model, index)
+        transform, place, self.unit, bounds = _coordinates(model, index)
         likelihood = training_likelihood(inner, X, y, weight)
-        self.likelihood = replace(likelihood, to_raw=Affine(transform, model.mode))
+        likelihood = replace(likelihood, to_raw=Affine(transform, model.mode))
+        self.refitter = Refitter(model, likelihood, place, bounds)
+        self.centre = self.refitter.centre
+        #: The least and the greatest distance.
+        self.bounds = bounds[:, place]
         self.estimate = model.predictor.in_user_units(model.mode)[index]
-        self.total, self.df = model.training.total, residual_df(model)
+        self.total = model.training.total
+        self.df = residual_df(model)
         if self.df and self.df > 1 and model.status[index] == "bound":
             self.df -= 1  # the fit did not count this coefficient
-        self.data = Data(likelihood.rows, model.training, model.response, None, None, False)
         #: Whether the fit may have stopped on its way to infinity, where the likelihood is flat.
-        self.runaway = model.status[index] == "unbounded" or not model.converged
+        self.may_diverge = model.status[index] == "unbounded" or not model.converged
+        self.is_curve = isinstance(likelihood.predictor, CurvePredictor)
         self.overdispersion = model.overdispersion
         self.of_noise = model.owners()[index] in model.response.family.parameters[1:]
-        self.least, best, _ = self._minimise(np.zeros(transform.shape[1]), self.bounds)
-        self.centre = _Refit(best[self.place], 0.0, best, True)
 
     def cutoff(self, confidence: float) -> float:
         """Return the deviance at which a value is rejected."""
@@ -139,123 +133,88 @@ class Profile:
             return _noise_cutoff(confidence, self.total, self.df)
         return float(self.total * np.log1p(special.fdtri(1, self.df, confidence) / self.df))
 
-    @np.errstate(all="ignore")
-    def _minimise(self, start: Array, bounds: Array) -> tuple[float, Array, bool]:
-        result = minimise(self.likelihood, Penalty(0 * start), start, _STOPPING, bounds)
-        return result.point.value, result.point.coefficients, result.converged
-
-    def _refit(self, distance: float, path: list[_Refit]) -> _Refit:
-        """Hold the coefficient, and start the others from the end of the path or its secant."""
-        last, before = path[-1], path[max(len(path) - 2, 0)]
-        starts = [last.coefficients]
-        if last.distance != before.distance:
-            slope = (last.coefficients - before.coefficients) / (last.distance - before.distance)
-            starts.append(last.coefficients + slope * (distance - last.distance))
-        refit = self._best(distance, starts)
-        return refit if refit.converged else self._checked(refit)
-
-    @np.errstate(all="ignore")
-    def _checked(self, refit: _Refit) -> _Refit:
-        """Refit from another start. Where both agree, that is as good as convergence."""
-        curve, start = self.likelihood.predictor, self.centre.coefficients
-        if refit.deviance == np.inf:
-            return refit
-        if isinstance(curve, CurvePredictor):
-            to_raw = self.likelihood.to_raw
-            raw = restart(self.data, curve, to_raw(refit.coefficients), self.place)
-            starts = (np.array(raw) - to_raw.origin) / to_raw.matrix.diagonal()
-        elif np.delete(refit.coefficients - start, self.place).any():
-            starts = start[None]
-        else:  # it never left that start
-            return refit
-        other = self._best(refit.distance, starts)
-        if abs(other.deviance - refit.deviance) <= _LEVEL:
-            return refit._replace(converged=True)
-        return other if other.deviance < refit.deviance else refit
-
-    @np.errstate(all="ignore")
-    def _best(self, distance: float, starts: ArrayLike) -> _Refit:
-        """Hold the coefficient, and fit the others from the most likely of the starts."""
-        bounds = self.bounds.copy()
-        bounds[:, self.place] = distance
-        start = min(
-            np.clip(starts, *bounds), key=lambda at: self.likelihood.evaluate(at, order=0).value
-        )
-        value, best, converged = self._minimise(start, bounds)
-        return _Refit(distance, max(2 * (value - self.least), 0.0), best, converged)
-
-    def _crossing(self, path: list[_Refit], outer: _Refit, cutoff: float) -> float | None:
+    def _crossing(self, path: list[Refit], outer: Refit, cutoff: float) -> float | None:
         """Close in on the cutoff, extending the path. Return None if the deviance jumps past it."""
         refits = {refit.distance: refit for refit in (path[-1], outer)}
 
         def excess(distance: float) -> float:
             if distance not in refits:
-                refits[distance] = self._refit(distance, path)
+                refits[distance] = self.refitter.at(distance, path)
                 if refits[distance].deviance < cutoff:
                     path.append(refits[distance])
             # The root of the deviance is nearly straight.
-            return np.sqrt(min(refits[distance].deviance, _HORIZON)) - np.sqrt(cutoff)
+            return np.sqrt(min(refits[distance].deviance, _MOST_DEVIANCE)) - np.sqrt(cutoff)
 
         ends = path[-1].distance, outer.distance
         root = optimize.brentq(excess, *ends, xtol=np.finfo(float).tiny, rtol=_ACCURACY, disp=False)
-        refit = self._checked(refits[root])
-        if refit.converged and abs(refit.deviance - cutoff) <= _LEVEL * cutoff:
+        refit = self.refitter.checked(refits[root])
+        if refit.converged and abs(refit.deviance - cutoff) <= LEVEL * cutoff:
             return root
         if refit.deviance < cutoff:
             path.append(refit)
         return None
 
-    def _is_level(self, path: list[_Refit]) -> bool:
+    def _is_level(self, path: list[Refit]) -> bool:
         """Return whether the deviance has risen, and then stayed level for half of the path."""
         inner = sum(abs(refit.distance) <= abs(path[-1].distance) / 2 for refit in path)
         deviances = [refit.deviance for refit in path[max(inner - 1, 0) :]]
-        return inner > 0 and deviances[-1] > _LEVEL and np.ptp(deviances) <= _LEVEL * deviances[-1]
+        return inner > 0 and deviances[-1] > LEVEL and np.ptp(deviances) <= LEVEL * deviances[-1]
 
     def _longest_step(self, distance: float, side: int) -> float:
-        """Creep up on zero, where a standard error is no guide to what a step might pass over.
+        """Approach zero by shrinking steps, since a standard error is no guide to what lies there.
 
-        A curve often has a pole there, and fits well again beyond it.
+        A curve often has a pole at zero, and fits well again beyond it.
         """
         zero = -self.estimate / self.unit
         left = side * (zero - distance)
-        wary = self.runaway or isinstance(self.likelihood.predictor, CurvePredictor)
-        return left * (1 - 1 / _SHRINKAGE) if wary and left > _NEAR_ZERO * abs(zero) else np.inf
+        if (self.may_diverge or self.is_curve) and left > _NEAR_ZERO * abs(zero):
+            return left * (1 - 1 / _SHRINKAGE)
+        return np.inf
 
     def _limit(self, side: int, cutoff: float) -> float:
         """Return the distance at which the deviance first reaches the cutoff, on one side."""
-        bound, path, step = self.bounds[int(side > 0), self.place], [self.centre], _FIRST_STEP
+        bound = self.bounds[int(side > 0)]
+        path = [self.centre]
+        step = _FIRST_STEP
         obstacle = None  # the last refit that was above the cutoff, yet showed no crossing
         for _ in range(_MOST_STEPS):
             inner = path[-1]
-            flat = self._is_level(path) or (self.runaway and inner.deviance <= _LEVEL)
+            flat = self._is_level(path) or (self.may_diverge and inner.deviance <= LEVEL)
             if inner.distance == bound or (flat and abs(inner.distance) > _HORIZON):
                 return bound
             longest = min(self._longest_step(inner.distance, side), step)
-            outer = self._refit(side * min(side * inner.distance + longest, side * bound), path)
+            outer = self.refitter.at(
+                side * min(side * inner.distance + longest, side * bound), path
+            )
             if outer.deviance < cutoff:
                 path.append(outer)
                 step = max(step, 2 * longest)
-            elif outer.converged and (root := self._crossing(path, outer, cutoff)) is not None:
+                continue
+            if outer.converged and (root := self._crossing(path, outer, cutoff)) is not None:
                 return root
-            elif self._is_level(path) and outer.deviance < np.inf:
+            if self._is_level(path) and outer.deviance < np.inf:
                 return bound
-            else:
-                obstacle, step = outer, longest / _SHRINKAGE
-                if step <= _ACCURACY * abs(inner.distance):
-                    break
+            obstacle = outer
+            step = longest / _SHRINKAGE
+            if step <= _ACCURACY * abs(inner.distance):
+                break
         if obstacle is None or (flat and obstacle.deviance == np.inf):  # that is mere overflow
             return bound
-        ahead = side * obstacle.distance > side * path[-1].distance
+        return self._limit_at_obstacle(side, path[-1], obstacle)
+
+    def _limit_at_obstacle(self, side: int, last: Refit, obstacle: Refit) -> float:
+        """Return the limit of a path whose last refit is still below the cutoff."""
+        ahead = side * obstacle.distance > side * last.distance
         if ahead and (obstacle.converged or obstacle.deviance == np.inf):
-            return path[-1].distance  # the deviance jumps here, or the model ends
+            return last.distance  # the deviance jumps here, or the model ends
         warnings.warn(
             "The profile could not be followed past "
-            f"{self.estimate + self.unit * path[-1].distance:.6g}, where it is still below its "
+            f"{self.estimate + self.unit * last.distance:.6g}, where it is still below its "
             "cutoff, because the refits do not converge. That end is left open.",
             ConvergenceWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
-        return bound
+        return self.bounds[int(side > 0)]
 
     def interval(self, confidence: float) -> tuple[float, float]:
         """Return the values between which the deviance stays below its cutoff."""
@@ -274,8 +233,9 @@ class Profile:
     def deviances(self, values: ArrayLike | None) -> tuple[Array, Array]:
         """Return the values, by default those of `grid`, and the deviance at each."""
         values = np.atleast_1d(np.asarray(self.grid() if values is None else values, dtype=float))
-        distances, deviance = (values - self.estimate) / self.unit, np.full(len(values), np.inf)
-        held = np.clip(distances, *self.bounds[:, self.place])
+        distances = (values - self.estimate) / self.unit
+        deviance = np.full(len(values), np.inf)
+        held = np.clip(distances, *self.bounds)
         inside = np.flatnonzero(np.isclose(distances, held, _ACCURACY, _ACCURACY))
         paths = {True: [self.centre], False: [self.centre]}
         for index in sorted(inside, key=lambda index: abs(held[index] - self.centre.distance)):
@@ -283,14 +243,14 @@ class Profile:
             deviance[index] = self._follow(path, held[index]).deviance
         return values, deviance
 
-    def _follow(self, path: list[_Refit], distance: float) -> _Refit:
+    def _follow(self, path: list[Refit], distance: float) -> Refit:
         """Extend the path to a distance, in steps that no more than double its length."""
         while True:
             reach = 2 * abs(path[-1].distance) + _FIRST_STEP
-            refit = self._refit(float(np.clip(distance, -reach, reach)), path)
+            refit = self.refitter.at(float(np.clip(distance, -reach, reach)), path)
             if refit.deviance == np.inf:
-                return self._refit(distance, path)
-            path.append(self._checked(refit))
+                return self.refitter.at(distance, path)
+            path.append(self.refitter.checked(refit))
             if refit.distance == distance:
                 return path[-1]
 

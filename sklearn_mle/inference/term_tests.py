@@ -19,6 +19,7 @@ from .._typing import Array
 from ..data.columns import listed
 from ..linalg.design import WIDE
 from ..report import Report
+from ..terms.functions import Product
 from .fitted import terms as coefficient_labels
 from .grouping import Term, group_terms
 from .uncertainty import AS_GOOD_AS_NORMAL, Options, Uncertainty
@@ -115,7 +116,8 @@ class TermTests:
         """The null space of the aliased slopes, each times its error; and those errors."""
         model = self.model
         slopes = np.concatenate([t.places for t in group_terms(self.uncertainty.inner, model)])
-        aliased, sizes = slopes[model.status[slopes] == "aliased"], np.ones(len(model.mode))
+        aliased = slopes[model.status[slopes] == "aliased"]
+        sizes = np.ones(len(model.mode))
         # The fit is the solution of least norm, so its root spans all that the data determine.
         root, sizes[aliased] = _unit_rows(model.root[aliased])
         found = linalg.null_space(np.linalg.qr(root.T, mode="r"), _ROUNDING)
@@ -160,16 +162,18 @@ class TermTests:
         information, directions = np.linalg.eigh(precision - np.diag(prior))
         penalties = prior @ directions**2
         least = _ROUNDING * np.maximum(information[-1], _LEAST_INFORMATION * penalties)
-        if not (is_random := term.penalised is not None and term.penalised.std is not None):
+        is_random = term.penalised is not None and term.penalised.std is not None
+        if not is_random:
             least = np.maximum(least, np.minimum(_LEAST_INFORMATION * information[-1], penalties))
         if not (directions := directions[:, information > least]).size:
             return Test(0, reason="aliased")
         # The root's further columns are the strengths' own errors, which the score does not have.
         root = self.uncertainty.root[:, : self.posterior.shape[1]]
-        root, to_scores = root[places] - regression @ root[held], directions.T @ precision
-        moves = to_scores @ root
+        to_scores = directions.T @ precision
+        moves = to_scores @ (root[places] - regression @ root[held])
         variances, axes = np.linalg.eigh(moves @ moves.T - (directions.T * prior) @ directions)
-        scores, variances = to_scores @ self.model.mode[places], np.maximum(variances, 0)
+        variances = np.maximum(variances, 0)
+        scores = to_scores @ self.model.mode[places]
         return _pooled(scores, variances) if is_random else _wald(scores, axes * np.sqrt(variances))
 
     def _approximate(self, places: Array, effective_df: float) -> Test:
@@ -213,8 +217,9 @@ class TermTests:
 
     def table(self, terms: list[Term]) -> tuple[dict[str, Array], list[str]]:
         """Return the columns of `anova` for some terms, and its notes."""
-        tests, residual_df = list(map(self.test, terms)), self.uncertainty.df
-        df, statistic = np.reshape([test[:2] for test in tests], (-1, 2)).T
+        tests = list(map(self.test, terms))
+        residual_df = self.uncertainty.df
+        df, statistic = np.reshape([(test.df, test.statistic) for test in tests], (-1, 2)).T
         if self.uncertainty.name == "cluster" and residual_df:
             tests = [t._replace(reason="singular") if t.df > residual_df else t for t in tests]
             statistic[df > residual_df] = np.nan
@@ -276,7 +281,7 @@ def anova(estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: 
     terms = group_terms(found.inner, found.model)
     columns, notes = TermTests(found).table(terms)
     pieces = found.model.formula.pieces if found.model.formula else ()
-    if any(piece.prior == "plain" and hasattr(piece.functions, "left") for piece in pieces):
+    if any(piece.prior == "plain" and isinstance(piece.functions, Product) for piece in pieces):
         notes.append(
             "A column that is also in an Interaction is tested where the other columns of that "
             "interaction are zero, or at their first level."

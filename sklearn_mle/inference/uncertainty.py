@@ -10,22 +10,18 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 from sklearn.utils import check_scalar
 
-from .._extras import require
 from .._typing import Array, Values
 from ..compose import Unwrapped
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
-from ..report import Report
 from ..terms.base import Linearised
 from .few_groups import GroupVariance, group_variances
-from .fitted import coefficient_names, find_testable, training_likelihood
+from .fitted import find_testable, training_likelihood
 from .sandwich import sandwich
 
 _COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "HAC")
 COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
-#: A covariance matrix of more coefficients than this would take gigabytes.
-_MOST_COEFFICIENTS = 10_000
 #: Degrees of freedom that stand for infinite ones, so that Student's t serves for z too.
 AS_GOOD_AS_NORMAL = 1e15
 #: Degrees of freedom that few groups have lowered get a note if they are below this.
@@ -109,11 +105,11 @@ class Uncertainty:
         inner, model = find_testable(estimator)
         if not is_at_maximum(model):
             raise ValueError(" ".join([NOT_A_MAXIMUM, *model.notes]))
-        root, df, name = model.root * model.inflation, model_df(model), options.covariance
-        if name != "model":
-            likelihood = training_likelihood(inner, options.X, options.y, options.sample_weight)
-            root, df, name = sandwich(model, likelihood, name, options.groups, options.lags)
-        return cls(inner, model, root, df, name)
+        if options.covariance == "model":
+            return cls(inner, model, model.root * model.inflation, model_df(model), "model")
+        likelihood = training_likelihood(inner, options.X, options.y, options.sample_weight)
+        robust = sandwich(model, likelihood, options.covariance, options.groups, options.lags)
+        return cls(inner, model, robust.root, robust.df, robust.name)
 
     @property
     def sparse_root(self) -> Any:
@@ -199,8 +195,10 @@ class Uncertainty:
 
     def reported_root(self) -> Array:
         """Return the dense root in the user's units, with NaN for those without an error."""
-        model, in_user_units = self.model, self.model.predictor.in_user_units
-        root, shrunk = in_user_units(self.root).copy(), model.status == "shrunk"
+        model = self.model
+        in_user_units = model.predictor.in_user_units
+        root = in_user_units(self.root).copy()
+        shrunk = model.status == "shrunk"
         if self.name != "model" and shrunk.any():  # a sandwich says little of one cluster's level
             sizes = np.linalg.norm(in_user_units(model.root)[shrunk], axis=1)
             own = np.linalg.norm(root[shrunk], axis=1)
@@ -216,78 +214,3 @@ class Uncertainty:
         """Return each coefficient's variance under a dense root, with the sparse one."""
         rest = 0 if self.model.sparse_root is None else self.sparse_root.power(2).sum(axis=1)
         return np.vecdot(root, root) + rest
-
-
-class Covariance(Report):
-    """What `covariance` returns: it prints, converts to an array, and has ``to_frame()``.
-
-    Attributes
-    ----------
-    names : list of str
-    matrix : ndarray of shape (n_coefficients, n_coefficients)
-
-    Examples
-    --------
-    >>> Covariance(["a", "b"], np.eye(2), []).to_frame()
-         a    b
-    a  1.0  0.0
-    b  0.0  1.0
-    """
-
-    #: So many columns are printed.
-    _SHOWN = 8
-
-    def __init__(self, names: list[str], matrix: Array, header: list[str]) -> None:
-        self.names, self.matrix = names, matrix
-        columns = {"": np.array(names, object), **dict(zip(names[: self._SHOWN], matrix))}
-        notes = [f"to_frame() has all {len(names)} columns."] * (len(names) > self._SHOWN)
-        super().__init__("Covariance of the coefficients", header, columns, notes)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.matrix, dtype, copy=copy)
-
-    def to_frame(self) -> Any:
-        """Return the matrix as a pandas data frame, with the names on both axes."""
-        return require("pandas", "pandas").DataFrame(self.matrix, self.names, self.names)
-
-
-def covariance(
-    estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: Any
-) -> Covariance:
-    """Return the covariance of the coefficients, in the order of `summary`'s rows.
-
-    It is NaN for a coefficient that has no standard error there.
-
-    Parameters
-    ----------
-    estimator : fitted estimator
-        Anything that `summary` takes, other than a network.
-    X, y, **options
-        The training data, ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for
-        `summary`.
-
-    Returns
-    -------
-    Covariance
-        ``np.asarray`` gives the matrix. Past the first parameter, names are like "scale: age".
-
-    Examples
-    --------
-    >>> from sklearn_mle import GaussianMLERegressor, datasets
-    >>> X, y = datasets.load_engel(return_X_y=True, as_frame=True)
-    >>> covariance(GaussianMLERegressor().fit(X, y)).to_frame().round(4)
-               intercept  income
-    intercept   254.6283 -0.2028
-    income       -0.2028  0.0002
-    """
-    found = Uncertainty.of(estimator, Options(X, y, **options))
-    rows = np.flatnonzero(is_listed(found.model))
-    if len(rows) > _MOST_COEFFICIENTS:
-        raise ValueError(
-            f"The covariance of {len(rows):,} coefficients is too large to form; the limit is "
-            f"{_MOST_COEFFICIENTS:,}. summary has their errors, and estimate any contrast's."
-        )
-    root, rest = found.reported_root()[rows], found.sparse_root[rows]
-    names = coefficient_names(found.inner, found.model)
-    matrix = root @ root.T + rest @ rest.T
-    return Covariance([names[row] for row in rows], matrix, [f"covariance: {found.name}"])

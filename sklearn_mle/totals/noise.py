@@ -8,9 +8,12 @@ from ..distributions.mixture import one_member
 from ..families import Family
 from .scenarios import stratified
 
-#: A row is slight if it has under this share of its group's variance, and if even at this level of
-#: either tail it lies within so many of the group's standard deviations.
-_SLIGHT_SHARE, _FAR_LEVEL, _SLIGHT_REACH = 0.05, 1e-7, 3.0
+#: A slight row has under this share of its group's variance.
+_SLIGHT_SHARE = 0.05
+#: A row's reach is how far from its mean it lies, at this level of either tail.
+_FAR_LEVEL = 1e-7
+#: A slight row's reach is under so many of its group's standard deviations.
+_SLIGHT_REACH = 3.0
 #: A variance within this share of its mean is taken for a Poisson's.
 _POISSON_ROUNDING = 1e-9
 

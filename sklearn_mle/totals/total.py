@@ -1,5 +1,6 @@
 """Simulate totals: first what the rows share, and then their own noise."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -122,8 +123,7 @@ def predict_total(
     with np.errstate(all="ignore"):
         has_moments = not (observed or inner.target_steps)
         slight = _slight_rows(scenarios, codes) if has_moments else np.zeros(len(codes), bool)
-        batches = np.array_split(np.arange(n_draws), -(-n_draws // _BATCH))
-        draws, kinds = zip(
-            *(_draw_totals(inner, scenarios, codes, slight, observed, len(b)) for b in batches)
-        )
+        batches = np.array_split(np.arange(n_draws), math.ceil(n_draws / _BATCH))
+        found = [_draw_totals(inner, scenarios, codes, slight, observed, len(b)) for b in batches]
+    draws, kinds = zip(*found)
     return Sampled(np.hstack(draws), kinds[0], names)

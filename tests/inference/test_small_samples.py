@@ -14,7 +14,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
     plot,
 )
-from sklearn_mle.inference import likelihood_ratio_test, profile, profile_interval
+from sklearn_mle.inference import likelihood_ratio_test, profile_interval, refits
 
 GENERATOR = np.random.default_rng(0)
 X, WEIGHT = GENERATOR.normal(size=(9, 3)), GENERATOR.uniform(0.5, 3, 9)
@@ -134,6 +134,6 @@ def test_a_stalled_refit_is_no_limit(monkeypatch):
         return self.likelihood.evaluate(start, order=0).value, start, False
 
     model = GaussianMLERegressor().fit(X, Y)
-    monkeypatch.setattr(profile.Profile, "_minimise", stalled)
+    monkeypatch.setattr(refits.Refitter, "_minimise", stalled)
     with pytest.warns(ConvergenceWarning, match="could not be followed"):
         assert profile_interval(model, X, Y, "x0") == (-np.inf, np.inf)
