@@ -25,8 +25,12 @@ _DETAIL_IN_TIME = 3
 _MOST_PAIRED_LEVELS, _WIDEST_PAIR = 25, 100
 #: A network sees a category's commonest levels, if they have so many rows.
 _MOST_INPUT_LEVELS, _FEWEST_INPUT_ROWS = 12, 20
-#: A date's cycles, in days. One is used if the dates span this many of it, at three phases or more.
-_CYCLES, _FEWEST_PERIODS = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}, 1.0
+#: A date's cycles, in days.
+_CYCLES = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}
+#: A cycle is used if the dates span this many of it, at so many different phases.
+_FEWEST_PERIODS, _FEWEST_PHASES = 1.0, 3
+#: Phases are the same if they agree to so many decimals of a day.
+_PHASE_DECIMALS = 4
 #: Single coefficients say too little to choose a strength each, so they share this ridge.
 EFFECTS = "effects"
 #: A category with no more levels than this is read as effects too, under a ridge of its own.
@@ -60,41 +64,58 @@ class Automatic:
         return [piece for column in columns for piece in self._of_column(column, first)]
 
     def _of_column(self, column: int, first: bool) -> Iterator[Piece]:
-        builder, name = self.builder, self.builder.names[column]
-        if builder.has_levels(column):
-            builder.refuse_disguised(column)
-            most = min(self.sizes[column], self.most_levels)
-            for piece in builder.random(column, None, most) if most else ():
-                if first or len(piece.names) <= self.most_later_levels:
-                    shared = len(piece.names) <= 2 or not first
-                    own = f"{EFFECTS} of {name}" if len(piece.names) <= _FEW_LEVELS else piece.prior
-                    yield replace(piece, prior=EFFECTS if shared else own)
+        if self.builder.has_levels(column):
+            return self._of_category(column, first)
+        return self._of_number(column, first)
+
+    def _of_category(self, column: int, first: bool) -> Iterator[Piece]:
+        self.builder.refuse_disguised(column)
+        if not (most := min(self.sizes[column], self.most_levels)):
             return
-        label, count = f"Smooth({name})", len(builder.values(column))
-        yield from builder.gap(label, column, EFFECTS)
-        if count < 2:
-            return
-        knots = self.knots * (_DETAIL_IN_TIME if builder.kinds[column] == "date" else 1)
-        knots = knots if first else _FEW_KNOTS
-        ranked = builder.centred(builder.curves(splines.ranked, column, knots))
-        if first:
-            # On a log scale, a line that followed a long tail would end far above every y.
-            fenced = self.log_scale and builder.kinds[column] == "number"
-            line = builder.centred(
-                builder.curves(splines.fenced_line if fenced else splines.line, column)
-            )
-            yield builder.penalised(label, line, EFFECTS, " line")
-            if count > 2:
-                yield replace(builder.penalised(label, ranked, label), span=self._span(column))
-        else:  # the noise levels off beyond the data, since a log scale could not go on for long
-            yield builder.penalised(label, _columns(ranked, slice(1)), EFFECTS, " rank")
-            if count > 2:
-                yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
+        for piece in self.builder.random(column, None, most):
+            count = len(piece.names)
+            if not first:
+                if count <= self.most_later_levels:
+                    yield replace(piece, prior=EFFECTS)
+            elif count <= 2:  # which is a single contrast
+                yield replace(piece, prior=EFFECTS)
+            elif count <= _FEW_LEVELS:
+                yield replace(piece, prior=f"{EFFECTS} of {self.builder.names[column]}")
+            else:
+                yield piece
+
+    def _of_number(self, column: int, first: bool) -> Iterator[Piece]:
+        label = f"Smooth({self.builder.names[column]})"
+        yield from self.builder.gap(label, column, EFFECTS)
+        if len(self.builder.values(column)) > 1:
+            yield from (self._first_curves if first else self._later_curves)(label, column)
+
+    def _first_curves(self, label: str, column: int) -> Iterator[Piece]:
+        """Yield a line, a spline in rank and any cycles."""
+        builder = self.builder
+        kind = builder.kinds[column]
+        knots = self.knots * (_DETAIL_IN_TIME if kind == "date" else 1)
+        # On a log scale, a line that followed a long tail would end far above every y.
+        make_line = splines.fenced_line if self.log_scale and kind == "number" else splines.line
+        line = builder.centred(builder.curves(make_line, column))
+        yield builder.penalised(label, line, EFFECTS, " line")
+        if len(builder.values(column)) > 2:
+            ranked = builder.centred(builder.curves(splines.ranked, column, knots))
+            yield replace(builder.penalised(label, ranked, label), span=self._span(column))
         for cycle, curves in self._cycles(column, knots):
-            label = f"Smooth({name}, {cycle})"
-            yield builder.penalised(
-                label, curves, label if first else "curves", "" if first else " few"
-            )
+            own = f"Smooth({builder.names[column]}, {cycle})"
+            yield builder.penalised(own, curves, own)
+
+    def _later_curves(self, label: str, column: int) -> Iterator[Piece]:
+        """Yield small curves that level off beyond the data, as a log scale soon must."""
+        builder = self.builder
+        ranked = builder.centred(builder.curves(splines.ranked, column, _FEW_KNOTS))
+        yield builder.penalised(label, _columns(ranked, slice(1)), EFFECTS, " rank")
+        if len(builder.values(column)) > 2:
+            yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
+        for cycle, curves in self._cycles(column, _FEW_KNOTS):
+            own = f"Smooth({builder.names[column]}, {cycle})"
+            yield builder.penalised(own, curves, "curves", " few")
 
     def _span(self, column: int) -> tuple[float, float] | None:
         """Return the first and the last instant of a column, if it holds dates."""
@@ -105,16 +126,14 @@ class Automatic:
 
     def _cycles(self, column: int, knots: int) -> Iterator[tuple[str, Curves]]:
         builder = self.builder
-        for cycle, period in _CYCLES.items() if builder.kinds[column] == "date" else ():
-            values = builder.values(column)
-            phases = len(np.unique(np.round(values % period, 4)))
-            if np.ptp(values) >= _FEWEST_PERIODS * period and phases >= 3:
-                yield (
-                    cycle,
-                    builder.centred(
-                        builder.curves(splines.cycle, column, period, min(knots, phases))
-                    ),
-                )
+        if builder.kinds[column] != "date":
+            return
+        values = builder.values(column)
+        for cycle, period in _CYCLES.items():
+            phases = len(np.unique(np.round(values % period, _PHASE_DECIMALS)))
+            if np.ptp(values) >= _FEWEST_PERIODS * period and phases >= _FEWEST_PHASES:
+                curves = builder.curves(splines.cycle, column, period, min(knots, phases))
+                yield cycle, builder.centred(curves)
 
     def inputs(self, columns: Array, terms: Sequence[Any]) -> list[Piece]:
         """Return what a network sees of some plain columns, and of the terms' but for groups."""
@@ -151,7 +170,8 @@ class Automatic:
 
     def margins(self, columns: Array) -> dict[str, Functions]:
         """Return a few functions of each column, from which pairs are made."""
-        builder, margins = self.builder, dict[str, Functions]()
+        builder = self.builder
+        margins: dict[str, Functions] = {}
         for column in columns:
             name = builder.names[column]
             if builder.has_levels(column):
@@ -166,7 +186,8 @@ class Automatic:
 
     def pair(self, margins: dict[str, Functions], left: str, right: str) -> Piece | None:
         """Return the term for two margins' products, unless it would be too wide."""
-        label, functions = f"Pair({left}, {right})", Product(margins[left], margins[right])
+        label = f"Pair({left}, {right})"
+        functions = Product(margins[left], margins[right])
         if width(functions) > _WIDEST_PAIR:
             return None
         piece = self.builder.penalised(label, functions, label)

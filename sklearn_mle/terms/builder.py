@@ -2,108 +2,49 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, partial, reduce
+from functools import reduce
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array
-from ..data.columns import labels
 from ..data.inputs import check_finite
 from ..data.rows import Block, Rows
-from ..data.schema import LEVELLED, Schema
+from ..data.schema import Schema
 from ..linalg.design import WIDE
 from . import splines
+from .contents import Contents
 from .formula import Formula, Piece, is_large
 from .functions import Curves, Functions, Gap, Levels, Number, Product, width
 from .specifications import Interaction, Random, Smooth
 
+#: The default number of knots of a curve, and of each side of a surface.
 _KNOTS, _SURFACE_KNOTS = 16, 6
-#: Knots are placed among at most about so many of a column's distinct values.
-_MOST_VALUES = 2000
-_LARGEST_LABEL = 2.0**53
-#: Text with more levels than this share of the rows, and than this number, is taken for names.
-_MOST_LEVELS_PER_ROW, _FEW_LEVELS = 0.5, 20
 
 
-def _merge_counts(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
-    values, places = np.unique(np.append(left[0], right[0]), return_inverse=True)
-    return values, np.bincount(places, np.append(left[1], right[1]))
+class _Component(NamedTuple):
+    """One part of a smooth: a line, a curve, or a product of those."""
+
+    name: str
+    functions: Functions
+    #: Whether it is unpenalised.
+    free: bool
 
 
-def _level_counts(column: int, block: Block) -> tuple[Array, Array]:
-    x = block.X[:, column].astype(np.float64)
-    if block.weight is None:
-        return np.unique(x, return_counts=True)
-    return _merge_counts((x, block.weight), (np.empty(0), np.empty(0)))
-
-
-def _thinned(*arrays: Array) -> Array:
-    values = np.unique(np.concatenate(arrays).astype(np.float64))
-    known = values[~np.isnan(values)]
-    kept = np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_VALUES)).round())
-    return np.append(known[kept.astype(int)], values[len(known) :])
-
-
-class Builder:
+class Builder(Contents):
     """Makes the pieces of terms, from what the training rows hold."""
 
     def __init__(self, rows: Rows, names: Array | None, schema: Schema | None) -> None:
-        if rows.sparse:
-            raise TypeError("Terms need dense X or a frame, not a sparse matrix. Pass X.toarray().")
-        self.rows, self.schema, self.given_names = rows, schema, names
-        self.names = labels(names, range(rows.n_columns))
-        self.kinds = ("number",) * rows.n_columns if schema is None else schema.kinds
+        super().__init__(rows, names, schema)
         #: The columns that are used as they are, and so may have no gaps.
         self.complete: set[int] = set()
         #: The plain category that keeps its first level, if any does.
         self._whole: int | None = None
-        self.counts, self._values = cache(self._counts), cache(self._distinct)
-        rows.sum(lambda block: check_finite(block.X, names, range(rows.n_columns)))
 
     def replace_intercept(self, columns: Array) -> None:
         """Give the first category among some columns all of its levels, as R's ``0 + g`` does."""
         self._whole = next(filter(self.has_levels, columns), None)
-
-    # What the rows hold
-
-    def _counts(self, column: int) -> tuple[Array, Array]:
-        """Return a column's sorted values, and the total weight of each."""
-        values, counts = self.rows.sum(partial(_level_counts, column), _merge_counts)
-        if (np.abs(values) >= _LARGEST_LABEL).any():
-            raise ValueError(
-                f"The column {self.names[column]!r} has labels too large to tell apart as "
-                "floating-point numbers. Give it a category type."
-            )
-        return values, counts
-
-    def _distinct(self, column: int) -> Array:
-        return self.rows.sum(lambda block: _thinned(block.X[:, column]), _thinned)
-
-    def values(self, column: int) -> Array:
-        """Return some of a column's distinct numbers, evenly spread by rank."""
-        if self.has_levels(column):
-            raise ValueError(
-                f"The column {self.names[column]!r} holds levels, so it has no curve or slope. "
-                "Use it as a plain column, in Random, or as a Smooth's by."
-            )
-        return (values := self._values(column))[~np.isnan(values)]
-
-    def has_gaps(self, column: int) -> bool:
-        """Return whether a column has missing numbers."""
-        return bool(np.isnan(self._values(column)[-1]))
-
-    def has_levels(self, column: int) -> bool:
-        """Return whether a column is text or a category."""
-        return self.kinds[column] in LEVELLED
-
-    def level_names(self, levels: Levels) -> list[str]:
-        """Return the name of each indicator."""
-        known = self.schema.levels[levels.column] if self.schema else ()
-        values = levels.values[levels.skipped :]
-        found = (known[int(v)] if known else None if np.isnan(v) else f"{v:.15g}" for v in values)
-        return [f"{self.names[levels.column]}[{'missing' if v is None else v}]" for v in found]
 
     # Pieces
 
@@ -133,35 +74,15 @@ class Builder:
                 continue
             values, counts = self.counts(column)
             self.refuse_disguised(column)
-            self._refuse_names(column, len(values))
+            self.refuse_names(column)
             factors.append(levels := Levels(column, values, int(drop)))
             names.append(self.level_names(levels))
             shares.append(counts[int(drop) :] / counts.sum())
-        label, functions = (
-            ":".join(self.names[column] for column in columns),
-            reduce(Product, factors),
-        )
+        label = ":".join(self.names[column] for column in columns)
+        functions = reduce(Product, factors)
         if width(functions):
             mean = shares[0] if len(columns) == 1 and shares else None
             yield Piece(label, functions, tuple(map(":".join, product(*names))), shares=mean)
-
-    def refuse_disguised(self, column: int) -> None:
-        """Refuse a text column that holds numbers or dates."""
-        assert self.schema is not None
-        self.schema.refuse_disguised(column, self.names[column])
-
-    def looks_like_names(self, column: int) -> bool:
-        """Return whether a column has nearly a level for each row."""
-        most = max(_MOST_LEVELS_PER_ROW * self.rows.n_rows, _FEW_LEVELS)
-        return len(self.counts(column)[0]) > most
-
-    def _refuse_names(self, column: int, count: int) -> None:
-        if self.kinds[column] == "text" and self.looks_like_names(column):
-            raise ValueError(
-                f"The text column {self.names[column]!r} has {count:,} levels in "
-                f"{self.rows.n_rows:,} rows, so it looks like names. Drop it, put it in Random, or "
-                "give it a category type to keep a coefficient for each level."
-            )
 
     def random(self, group: int, slope: int | None, most: int | None = None) -> Iterator[Piece]:
         """Yield an intercept or a slope for each level, or for the ``most`` commonest."""
@@ -196,13 +117,18 @@ class Builder:
         knots = term.n_basis or (_KNOTS if len(term.columns) == 1 else _SURFACE_KNOTS)
         margins = [self._margin(column, knots, term.period) for column in term.columns]
         parts = [
-            (name, functions, free)
+            part
             for column, margin in zip(term.columns, margins)
-            for name, functions, free in margin
-            if not (free and column in plain and term.by is None)
+            for part in margin
+            if not (part.free and column in plain and term.by is None)
         ]
-        for (a, left, free), (b, right, other) in product(*margins) if len(margins) == 2 else ():
-            parts.append((f"{a}:{b}", Product(left, right), free and other))
+        if len(margins) == 2:
+            parts += [
+                _Component(
+                    f"{a.name}:{b.name}", Product(a.functions, b.functions), a.free and b.free
+                )
+                for a, b in product(*margins)
+            ]
         for column in term.columns:
             yield from self.gap(label, column, f"{label} gap {column}")
         if term.by is None:
@@ -226,28 +152,28 @@ class Builder:
                 label, levels, tuple(self.level_names(levels)), shares=counts[1:] / counts.sum()
             )
 
-    def _margin(
-        self, column: int, knots: int, period: float | None
-    ) -> list[tuple[str, Functions, bool]]:
+    def _margin(self, column: int, knots: int, period: float | None) -> list[_Component]:
         """Return a column's unpenalised line and its penalised curve, as far as it has either."""
-        count, name = len(self.values(column)), self.names[column]
-        if period is not None and count > 1:
-            return [
-                (f" {name}", self.centred(self.curves(splines.cycle, column, period, knots)), False)
-            ]
-        made: list[tuple[str, Any, bool]] = [
-            (f" {name} line", (splines.line, column), True),
-            (f" {name}", (splines.spline, column, knots), False),
-        ]
-        return [
-            (n, self.centred(self.curves(*how)), free) for n, how, free in made[: max(count - 1, 0)]
-        ]
+        count = len(self.values(column))
+        name = self.names[column]
+        if count < 2:
+            return []
+        if period is not None:
+            cycle = self.centred(self.curves(splines.cycle, column, period, knots))
+            return [_Component(f" {name}", cycle, free=False)]
+        line = self.centred(self.curves(splines.line, column))
+        components = [_Component(f" {name} line", line, free=True)]
+        if count > 2:
+            spline = self.centred(self.curves(splines.spline, column, knots))
+            components.append(_Component(f" {name}", spline, free=False))
+        return components
 
     # The whole
 
     def pieces(self, columns: Array, terms: Sequence[Any]) -> list[Piece]:
         """Return the pieces of one parameter's plain columns, and of its terms, by position."""
-        pieces, plain = list[Piece](), set(columns.tolist())
+        pieces: list[Piece] = []
+        plain = set(columns.tolist())
         present = {frozenset([column]) for column in plain}
         present |= {frozenset(term.columns) for term in terms if isinstance(term, Interaction)}
         for column in columns:

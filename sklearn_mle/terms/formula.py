@@ -188,10 +188,9 @@ class Formula:
     def _new_levels(self, X: Any, table: Table) -> Iterator[str]:
         for piece in self.pieces:
             levels: Any = piece.functions
-            if (
-                piece.shares is not None
-                and (rows := np.flatnonzero(levels.novel(table.values))).size
-            ):
+            if piece.shares is None:
+                continue
+            if (rows := np.flatnonzero(levels.novel(table.values))).size:
                 found = np.unique(table.values[rows, levels.column]).tolist()
                 if self.schema is not None and self.schema.levels[levels.column]:
                     found = self.schema.levels_in(X, levels.column, rows)
@@ -218,7 +217,8 @@ class Formula:
 
     def expanded(self, rows: Rows) -> Rows:
         """Return rows that are expanded as they are read."""
-        precision, epsilon = np.broadcast_to(rows.epsilon, rows.n_columns), []
+        precision = np.broadcast_to(rows.epsilon, rows.n_columns)
+        epsilon = []
         for piece, part in zip(self.pieces, self.parts):
             column = getattr(piece.functions, "column", None)
             epsilon += [precision.max() if column is None else precision[column]] * len(part)

@@ -191,7 +191,8 @@ def _sparse_rows(values: Array, places: Array, count: int) -> Matrix:
 
 def _by_level(functions: Sequence[Functions], X: Array) -> Matrix:
     """Return the columns of functions that have levels, side by side."""
-    entries, starts = [each.at(X) for each in functions], np.cumsum([0, *map(width, functions)])
+    entries = [each.at(X) for each in functions]
+    starts = np.cumsum([0, *map(width, functions)])
     places = [
         (start + level * own.shape[1])[:, None] + np.arange(own.shape[1])
         for start, (own, level) in zip(starts, entries)
@@ -202,9 +203,11 @@ def _by_level(functions: Sequence[Functions], X: Array) -> Matrix:
 
 def assemble(functions: Sequence[Functions], X: Array) -> Matrix:
     """Return the functions' columns side by side: coded where that is quicker, and else dense."""
-    parts, written, with_levels, stop = [], [], [], 0
+    parts, written, with_levels = [], [], []
+    stop = 0
     for each in functions:
-        columns = np.arange(stop, stop := stop + width(each))
+        columns = np.arange(stop, stop + width(each))
+        stop += len(columns)
         if each.shape[0] > 1:
             with_levels.append((columns, each))
         elif isinstance(each, Curves) and len(columns) > _FEW_COLUMNS and len(X) > _FEW_ROWS:
@@ -213,7 +216,8 @@ def assemble(functions: Sequence[Functions], X: Array) -> Matrix:
             written.append((columns, each.at(X).values))
     if with_levels:
         places, factors = zip(*with_levels)
-        columns, levels = np.concatenate(places), _by_level(factors, X)
+        columns = np.concatenate(places)
+        levels = _by_level(factors, X)
         if is_sparse_enough(levels):
             parts.append(Part(columns, levels))
         else:

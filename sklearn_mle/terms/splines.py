@@ -24,9 +24,8 @@ def _normalised(curves: Curves, values: Array, remove: Array | None = None) -> C
     curves = replace(curves, table=table)
     if remove is not None:
         line = np.interp(values, curves.grid, remove)
-        table = table - np.outer(remove - line.mean(), (line - line.mean()) @ curves.of(values)) / (
-            len(line) * line.var()
-        )
+        covariances = (line - line.mean()) @ curves.of(values)
+        table = table - np.outer(remove - line.mean(), covariances) / (len(line) * line.var())
         curves = replace(curves, table=table)
     size = np.sqrt(np.square(curves.of(values)).sum() / len(values))
     return replace(curves, table=table / (size or 1))
@@ -45,15 +44,15 @@ def fenced_line(column: int, values: Array) -> Curves:
     return _normalised(Curves(column, grid, np.array([[0.0], [0.0], [1.0], [1.0]])), values)
 
 
-def _wiggles(knots: Array, grid: Array) -> Array:
+def _penalised_splines(knots: Array, grid: Array) -> Array:
     """Return the natural cubic splines on some knots that are not lines, the smoothest first."""
-    splines, gaps = CubicSpline(knots, np.eye(len(knots)), bc_type="natural"), np.diff(knots)
+    splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+    gaps = np.diff(knots)
     second = splines(knots, 2)
     # The second derivatives are straight between knots, so Simpson's rule is exact.
     middles = (second[1:] + second[:-1]) / 2
-    penalty = sum(
-        w / 6 * (v.T * gaps) @ v for w, v in ((1, second[1:]), (1, second[:-1]), (4, middles))
-    )
+    simpson = (1, second[1:]), (1, second[:-1]), (4, middles)
+    penalty = sum(weight / 6 * (values.T * gaps) @ values for weight, values in simpson)
     roughness, vectors = np.linalg.eigh(penalty)
     roughness = np.maximum(roughness[2:], np.finfo(float).eps * roughness[-1])
     return splines(grid) @ (vectors[:, 2:] / np.sqrt(roughness))
@@ -67,8 +66,9 @@ def _subdivided(knots: Array) -> Array:
 def spline(column: int, values: Array, n_knots: int) -> Curves:
     """Return what a natural cubic spline adds to a line, with knots at quantiles of the values."""
     knots = np.quantile(values, np.linspace(0, 1, min(n_knots, len(values))))
-    grid, low, span = _subdivided(knots), knots[0], np.ptp(knots)
-    table = _wiggles((knots - low) / span, (grid - low) / span)
+    grid = _subdivided(knots)
+    low, span = knots[0], np.ptp(knots)
+    table = _penalised_splines((knots - low) / span, (grid - low) / span)
     return _normalised(Curves(column, grid, table), values, remove=grid - low)
 
 
@@ -79,11 +79,11 @@ def ranked(column: int, values: Array, n_knots: int) -> Curves:
     """
     knots = np.linspace(0, 1, min(n_knots, len(values)))
     ranks = _subdivided(knots)
-    grid, wiggles = np.quantile(values, ranks), _wiggles(knots, ranks)
+    grid = np.quantile(values, ranks)
     straight = ranks - 0.5
-    table = np.column_stack(
-        [straight / straight.std(), wiggles / (np.linalg.norm(wiggles) / len(ranks) ** 0.5 or 1)]
-    )
+    curved = _penalised_splines(knots, ranks)
+    size = np.linalg.norm(curved) / len(ranks) ** 0.5
+    table = np.column_stack([straight / straight.std(), curved / (size or 1)])
     span = np.ptp(grid)
     padded = np.concatenate([[grid[0] - span], grid, [grid[-1] + span]])
     return _normalised(Curves(column, padded, np.pad(table, ((1, 1), (0, 0)), "edge")), values)
