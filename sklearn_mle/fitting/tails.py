@@ -6,6 +6,7 @@ each over its predictive deviation (Lange, Little and Taylor, 1989). The coeffic
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,11 @@ from ..families import StudentT
 #: Residuals are counted at these sizes, so that no rows need be gathered.
 _SIZES = np.geomspace(0.01, 1000, 400)
 _EDGES = np.sqrt(_SIZES[1:] * _SIZES[:-1])
-#: The least degrees of freedom, which keep the variance finite, and those of a normal.
-_DF = 3.0, 1000.0
+#: The fewest degrees of freedom, which keep the variance finite.
+_FEWEST_DF = 3.0
+#: Those that stand for a normal's.
+_NORMAL_DF = 1000.0
+#: Those that the search starts from.
 _FIRST_DF = 8.0
 #: The log-likelihood that the tails must earn: a likelihood-ratio test at about 3%.
 _WORTH_TAILS = 3.0
@@ -27,30 +31,35 @@ _WORTH_TAILS = 3.0
 _FULL_LEVERAGE = 0.9
 
 
+def _residual_counts(model: Any, block: Block) -> Array:
+    """Return the weight of the standardised leave-one-out residuals at each of `_SIZES`."""
+    loc, log_scale, variance, _ = model.moments(block.X)
+    weight = block.weighted(1.0)
+    leverage = variance * np.exp(-2 * log_scale)
+    if len(model.equations or ()) > 1:  # a blend, each of whose fits has its own leverage
+        fits = [(model.predictor.at(block.X, raw), root) for raw, root in model.equations]
+        leverage = sum(fit.variance(0, root) * np.exp(-2 * fit.eta[1]) for fit, root in fits)
+    if model.training.weighting == "relative":
+        leverage = leverage * weight
+    residual_share = 1 - leverage
+    deviation = np.sqrt(np.exp(2 * log_scale) + variance / residual_share)
+    sizes = np.abs(block.y - loc) / residual_share / deviation
+    kept = residual_share > 1 - _FULL_LEVERAGE
+    return np.bincount(_EDGES.searchsorted(sizes[kept]), weight[kept], len(_SIZES))
+
+
 def with_tails(model: Any, rows: Rows) -> Any:
     """Return a normal posterior with its ``tails``, if the residuals reject normal ones."""
-    relative = model.training.weighting == "relative"
-
-    def counts(block: Block) -> Array:
-        loc, log_scale, variance, _ = model.moments(block.X)
-        weight, leverage = block.weighted(1.0), variance * np.exp(-2 * log_scale)
-        if len(model.equations or ()) > 1:  # a blend, each of whose fits has its own leverage
-            fits = [(model.predictor.at(block.X, raw), root) for raw, root in model.equations]
-            leverage = sum(fit.variance(0, root) * np.exp(-2 * fit.eta[1]) for fit, root in fits)
-        left = 1 - leverage * (weight if relative else 1)
-        sizes = np.abs(block.y - loc) / left / np.sqrt(np.exp(2 * log_scale) + variance / left)
-        kept = left > 1 - _FULL_LEVERAGE
-        return np.bincount(_EDGES.searchsorted(sizes[kept]), weight[kept], len(_SIZES))
-
-    counted = rows.sum(counts)
+    counted = rows.sum(partial(_residual_counts, model))
 
     def loss(logs: Array) -> tuple[float, Array]:
         value, (_, *scores), _ = StudentT().derivatives(_SIZES, [0.0, *logs], 1)
         return -counted @ value, -np.array(scores) @ counted
 
-    bounds = [(None, None), np.log(_DF)]
+    bounds = [(None, None), np.log([_FEWEST_DF, _NORMAL_DF])]
     best = optimize.minimize(loss, np.log([1, _FIRST_DF]), jac=True, bounds=bounds)
-    if not loss(np.log([1, _DF[1]]))[0] - best.fun > _WORTH_TAILS:
+    normal_loss, _ = loss(np.log([1, _NORMAL_DF]))
+    if not normal_loss - best.fun > _WORTH_TAILS:
         return model
     factor, df = np.exp(best.x).tolist()
     note = (

@@ -156,7 +156,8 @@ class Posterior(Model):
         means, variances = map(list, np.split(self.map(self.moments, X, n_jobs), 2))
         novel, *later_novel = self._novel_variances(X)
         variances[1:] = map(np.add, variances[1:], later_novel)
-        means[1:], variances = map(_shared, means[1:]), list(map(_shared, variances))
+        means[1:] = map(_shared, means[1:])
+        variances = list(map(_shared, variances))
         limited = self.response.given(self.limited(means), X)
         eta, slopes, _ = zip(*map(convert, limited, family.links, family.plain.links))
         # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
