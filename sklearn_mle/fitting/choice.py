@@ -3,7 +3,7 @@
 The candidates come in groups. The first family of each, its guide, is fitted in full. Its linear
 predictors then stand in for X while the rest of the group is screened, which takes a few
 coefficients each. The leaders are fitted in full, with the guide's terms and strengths as their
-start, and the best of the full fits is kept. One whose predictive mean is far outside the data must
+start, and the best of the full fits is kept. One whose mean the data contradict must
 win by a wide margin.
 """
 
@@ -23,7 +23,7 @@ from ..posterior.coefficients import Posterior
 from .limits import NO_RESIDUALS
 from .outcome import Outcome
 from .problem import Data, Fit
-from .screening import has_absurd_mean, is_exact, predictors, rough_fit
+from .screening import charge_for_mean, is_exact, predictors, rough_fit
 from .support import Support
 
 #: A group's leader is fitted in full unless it trails by this much deviance, and this for each row.
@@ -34,9 +34,6 @@ _LEAST_VARIATION = 0.02
 _CLEAR_GAP = 10.0
 #: Whole numbers are rounded measurements, and not counts, if their mean error is over this.
 _WIDEST_COUNT_ERROR = 30.0
-#: Added to the criterion of a fit whose predictive mean is far outside the data. A few dozen rows
-#: seldom favour a family by so much, while many rows from a tail that has no mean easily do.
-_ABSURD_MEAN_CHARGE = 50.0
 
 
 class Fitter(Protocol):
@@ -96,8 +93,8 @@ class _Entry:
     modelled: list[int]
     guide: Fit | None = None
     fit: Fit | None = None
-    #: Whether the criterion includes the charge for an absurd mean.
-    absurd: bool = False
+    #: What the criterion includes for a mean that the data contradict, once that is known.
+    charge: float | None = None
 
     @property
     def failed(self) -> bool:
@@ -218,18 +215,17 @@ class _Chooser:
         return min((self._fitted(each, self.method) for each in options), key=_rank)
 
     def best(self, finished: list[_Entry], screened: list[_Entry]) -> _Entry:
-        """Return the best full fit, after charging any leader whose mean is absurd.
+        """Return the best full fit, after charging any leader whose mean is wrong.
 
         Screened families that then come first are fitted in full, and join ``finished``.
         """
         done = {entry.family.name for entry in finished}
         waiting = sorted((e for e in screened if e.family.name not in done), key=_rank)
-        while not (best := min(finished, key=_rank)).absurd:
+        while (best := min(finished, key=_rank)).charge is None and len(screened) > 1:
             assert best.fit is not None
-            if len(screened) == 1 or not has_absurd_mean(self.data, best.fit, self.support):
-                break
-            best.value, best.absurd = best.value + _ABSURD_MEAN_CHARGE, True
-            while waiting and waiting[0].rank < min(map(_rank, finished)):
+            best.charge = charge_for_mean(self.data, best.fit, self.support)
+            best.value += best.charge
+            while best.charge and waiting and waiting[0].rank < min(map(_rank, finished)):
                 finished.append(self.finish(waiting.pop(0)))
         return best
 
@@ -273,9 +269,9 @@ def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str
         "The family was chosen from the data. By a criterion on the scale of the AIC, the ranking "
         f"is: {', '.join(words)}. Errors and tests take that choice as given."
     )
-    if charged := [entry.family.name for entry in entries if entry.absurd]:
+    if charged := [f"{e.family.name} ({e.charge:,.0f})" for e in entries if e.charge]:
         note += (
-            f" The criterion includes {_ABSURD_MEAN_CHARGE:.0f} for a predictive mean far outside "
-            f"the range of y, under {', '.join(charged)}."
+            " The criterion includes a charge for a predictive mean far outside the range of y, or "
+            f"a total far from y's: {', '.join(charged)}."
         )
     return ranking, note

@@ -24,6 +24,11 @@ _EXACT = 1e-6
 #: A rough fit stops when about 2 of deviance is left to gain, and takes that from its quadratic.
 #: It rounds a kink with so many stand-ins.
 _STOPPING, _STAND_INS = Stopping(tol=2.0, max_iter=25), 2
+#: The charge for a predictive mean far outside the data. A few dozen rows seldom favour a family by
+#: so much, while many rows from a tail that has no mean easily do.
+_ABSURD_MEAN = 50.0
+#: A total that is within so many standard errors of y's is not charged.
+_CHANCE_ERROR = 3.0
 
 
 def predictors(data: Data, guide: Fit) -> Block:
@@ -45,16 +50,26 @@ def is_exact(data: Data, fit: Fit) -> bool:
     return bool(np.abs(errors).max() <= _EXACT * (np.ptp(y) or np.abs(y).max() or 1))
 
 
-def has_absurd_mean(data: Data, fit: Fit, support: Support) -> bool:
-    """Return whether some row's predictive mean is further outside y's range than that is wide.
+def charge_for_mean(data: Data, fit: Fit, support: Support) -> float:
+    """Return what a fit's criterion gains for means that the data contradict.
 
-    The mean of a family such as the lognormal grows exponentially with its noise. On few rows the
-    noise is so uncertain that a fit with sound intervals can have a mean of 1e20.
+    A likelihood hardly sees the far tail, on which the mean of a skewed family depends.
     """
     model = fit.model
     assert isinstance(model, Posterior)
     if model.withheld or not data.response.complete:  # the records may not show y's range
-        return False
+        return 0.0
+    charge = _ABSURD_MEAN * _has_absurd_mean(data, model, support)
+    if model.response.family.log_scale and support.high > 0:
+        charge += data.training.total * _log_error_of_total(data, model) ** 2
+    return charge
+
+
+def _has_absurd_mean(data: Data, model: Posterior, support: Support) -> bool:
+    """Return whether some row's predictive mean is further outside y's range than that is wide.
+
+    On few rows the noise is so uncertain that a lognormal with sound intervals can reach 1e20.
+    """
     width = support.high - support.low
     low, high = support.low - width, support.high + width
 
@@ -63,6 +78,19 @@ def has_absurd_mean(data: Data, fit: Fit, support: Support) -> bool:
         return not ((low <= means) & (means <= high)).all()
 
     return bool(data.rows.sum(any_outside))
+
+
+def _log_error_of_total(data: Data, model: Posterior) -> float:
+    """Return the log of the predictions' total, over the nearest that y's could be by chance."""
+
+    def sums(block: Block) -> float:
+        eta = model.given(block.X, 1)
+        return block.weighted(model.response.family.prediction(eta)[0]).sum()
+
+    (_, mean, mean_square), total = data.training.fingerprint, data.training.total
+    predicted = data.rows.sum(sums) / total
+    margin = _CHANCE_ERROR * np.sqrt(max(mean_square - mean**2, 0) / total)
+    return float(np.log(predicted / np.clip(predicted, mean - margin, mean + margin)))
 
 
 def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:

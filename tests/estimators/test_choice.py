@@ -163,3 +163,11 @@ def test_a_rounded_measurement_of_one_does_not_make_counts():
     y = generator.normal(5 + 0.7 * X[:, 0], 0.5).round()
     y[X.argmin()] = 1
     assert np.ptp(DistributionalMLERegressor("auto").fit(X, y).predict_interval([[0]])) < 2.5
+
+
+def test_predictions_add_up_though_a_long_lower_tail_suggests_a_long_upper_one():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 2))
+    y = np.exp(0.5 * X[:, 0] + 1.2 * np.minimum(rng.standard_t(4, 5000), 3.5))
+    assert DistributionalMLERegressor("box_cox_t").fit(X, y).predict(X).mean() > 1.5 * y.mean()
+    assert auto().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.2)
