@@ -157,7 +157,10 @@ def maximise_marginal(
     if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
         return solve(ridges, point, stopping.tol)
     penalty = Penalty(precision(ridges, size) + fixed.precision, fixed.linear)
-    proposal = _Proposal.of(ridges, _Expansion.at(objective, penalty, point, parts), parts)
+    expansion = _Expansion.at(objective, penalty, point, parts)
+    if not np.isfinite(np.concatenate(expansion.means)).all():
+        return Maximum(Solution.at(point, Stop.NOT_FINITE), ridges, penalty)
+    proposal = _Proposal.of(ridges, expansion, parts)
     tolerance = max(_TOLERANCE * len(proposal.best) ** 2, stopping.tol)
     lengths, least = np.ones(len(proposal.best)), np.inf
     for count in range(stopping.max_iter):

@@ -1,5 +1,7 @@
 """The strengths that the outer loop chooses, against integrals done by brute force."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -7,6 +9,11 @@ from scipy import optimize, special, stats
 from sklearn.linear_model import BayesianRidge
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor
+from sklearn_mle.fitting.likelihood import Point
+from sklearn_mle.fitting.marginal import maximise_marginal
+from sklearn_mle.fitting.newton import Penalty
+from sklearn_mle.fitting.ridges import Ridge
+from sklearn_mle.fitting.stopping import Stop, Stopping
 
 from ..zoo import simulate
 
@@ -101,3 +108,12 @@ def test_more_columns_than_rows_are_covered_and_predicted_as_by_bayesian_ridge()
     gain, coverage = np.mean(results, axis=0)
     assert gain > -0.02
     assert 0.87 < coverage < 0.96
+
+
+def test_information_that_is_not_finite_stops_the_search():
+    objective = SimpleNamespace(information_at=lambda point: np.full((3, 3), np.nan))
+    point, part = Point(np.zeros(3), 1.0, np.ones(3), np.eye(3)), slice(0, 3)
+    ridges, fixed = [Ridge(part, np.arange(3), 1.0, 1.0, True)], Penalty(np.zeros(3))
+    with np.errstate(all="ignore"):
+        found = maximise_marginal(lambda _: objective, ridges, fixed, point, [part], Stopping(1, 9))
+    assert found.solution.stop is Stop.NOT_FINITE
