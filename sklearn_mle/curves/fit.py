@@ -272,7 +272,7 @@ class CurveFit:
             return f"see {curve.arguments[np.argmax(moves[: self.count])]!r}"
 
         units = np.ones(len(family.links))
-        units[0] = scales.spread if family.links[0] == "identity" else 1.0
+        units[0] = scales.deviation if family.links[0] == "identity" else 1.0
         linearised = curve.at(self.block.X, raw)
         weights = map(self.block.weighted, family.information(self.block.y, linearised.eta))
         stacked = np.hstack([m * np.sqrt(w) for m, w in zip(linearised.jacobians, weights)])

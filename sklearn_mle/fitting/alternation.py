@@ -124,7 +124,7 @@ class Alternation:
         coordinates = self.search.coordinates
         if (sensitivity := (family := coordinates.family).sensitivity) is None:
             return 1.0
-        reference = np.log(coordinates.scales.spread) if family.location else 0.0
+        reference = np.log(coordinates.scales.deviation) if family.location else 0.0
         noise = coefficients[coordinates.parts[family.noise].start]
         return np.exp(-sensitivity * (noise - reference))
 

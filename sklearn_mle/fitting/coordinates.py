@@ -209,7 +209,7 @@ class Coordinates:
             level[0] = scales.centre
         else:
             level = np.append(1, self.moments.mean[basis.columns]) @ basis.transform * scales.centre
-        firsts = [(level, scales.spread)]
+        firsts = [(level, scales.deviation)]
         if not self.strengths[0]:
             fitted = self.squares.coefficients.copy()
             fitted[: int(self.problem.fit_intercept)] += self.family.bias(scales.noise)
@@ -226,7 +226,7 @@ class Coordinates:
         """Return the prior of each penalised parameter, with any automatic one at its start."""
         ridges = []
         for index, (plain, basis, part) in enumerate(zip(self.plain, self.bases, self.parts)):
-            unit = self.scales.spread if index == 0 and self.family.location else 1.0
+            unit = self.scales.deviation if index == 0 and self.family.location else 1.0
             if plain.penalised is not None and plain.penalised.any():
                 automatic = self.strengths[index] == "auto"
                 if automatic and self.predictor.wide:
@@ -284,9 +284,9 @@ class Coordinates:
             if index == 0 and family.location:
                 # With few events, the noise is far wider than what was recorded.
                 noise = family.working([0.0, *coefficients[self.intercepts]])[1][family.noise]
-                units[0] = max(self.scales.spread, np.exp(noise) if family.censored else 0)
+                units[0] = max(self.scales.deviation, np.exp(noise) if family.censored else 0)
             elif link not in UNITLESS:
-                least = self.scales.spread if index in (0, family.spread and family.noise) else 1
+                least = self.scales.deviation if index in (0, family.spread and family.noise) else 1
                 units[index] = max(np.linalg.norm(coefficients[part]), least)
         return units
 

@@ -130,7 +130,9 @@ def fit_lasso(problem: Problem) -> Fit:
     while True:
         coordinates = Coordinates(replace(counted, columns=[working, *later]))
         penalised, scales = coordinates.plain[0].penalised, coordinates.scales
-        if not (alpha and np.any(penalised) and scales.spread > scales.floor):  # nothing to select
+        if not (
+            alpha and np.any(penalised) and scales.deviation > scales.floor
+        ):  # nothing to select
             return fit_linear(replace(problem, l1_ratio=0.0))
         solved = _solve(coordinates, alpha)
         outside = np.setdiff1d(columns, working)
@@ -214,6 +216,3 @@ class _HeldFit(LinearFit):
         later = information if self.family.kinked else found.solution.point.curvature
         curvature = block_diagonal([information[:size, :size], later[size:, size:]])
         return Inverse.of(plus_diagonal(curvature, found.penalty.precision))
-
-    def _draws(self, root: Array) -> None:
-        return None

@@ -10,10 +10,10 @@ from ..families import Family
 from ..families.walled import Wall, Walled
 from .likelihood import Likelihood
 
-#: The floor under a location family's noise, as shares of it, of y's spread and of y's size.
-_OF_NOISE, _OF_SPREAD, _OF_SIZE = 1e-7, 1e-12, 1e-16
-#: Other likelihoods run out of digits sooner. Theirs is a share of the noise or of the spread.
-_OTHERS_OF_NOISE, _OTHERS_OF_SPREAD = 1e-4, 1e-6
+#: The floor under a location family's noise, as shares of it, of y's deviation and of y's size.
+_OF_NOISE, _OF_DEVIATION, _OF_SIZE = 1e-7, 1e-12, 1e-16
+#: Other likelihoods run out of digits sooner. Theirs is a share of the noise or of the deviation.
+_OTHERS_OF_NOISE, _OTHERS_OF_DEVIATION = 1e-4, 1e-6
 #: So do the strengths of terms.
 _TERMS_OF_NOISE = 1e-3
 #: A floor that a wild y has raised is lowered by this factor.
@@ -22,22 +22,25 @@ _LOWERING = 1e-4
 
 @dataclass(frozen=True)
 class Scales:
-    """The mean and spread of the initial first parameter, and what least squares leaves of it."""
+    """The initial first parameter's mean and deviation, and what least squares leaves of it."""
 
     centre: float
-    spread: float
+    deviation: float
     noise: float
     #: The least noise that a fit may reach: far below what is there, and above rounding.
     floor: float
 
     @classmethod
-    def of(cls, family: Family, centre: float, spread: float, noise: float) -> "Scales":
-        noise = noise if noise < np.inf else spread
+    def of(cls, family: Family, centre: float, deviation: float, noise: float) -> "Scales":
+        noise = noise if noise < np.inf else deviation
         if family.location:
-            floor = max(_OF_NOISE * noise, _OF_SPREAD * spread, _OF_SIZE * abs(centre)) or _OF_SIZE
+            floor = (
+                max(_OF_NOISE * noise, _OF_DEVIATION * deviation, _OF_SIZE * abs(centre))
+                or _OF_SIZE
+            )
         else:
-            floor = max(_OTHERS_OF_NOISE * noise, _OTHERS_OF_SPREAD * (spread or 1))
-        return cls(centre, max(spread, floor), max(noise, floor), floor)
+            floor = max(_OTHERS_OF_NOISE * noise, _OTHERS_OF_DEVIATION * (deviation or 1))
+        return cls(centre, max(deviation, floor), max(noise, floor), floor)
 
     def for_terms(self) -> "Scales":
         """Return the scales with a floor that keeps the terms' priors clear of rounding."""
@@ -45,7 +48,7 @@ class Scales:
 
     def lowered(self) -> "Scales":
         """Return the scales with a far lower floor, as far as rounding allows."""
-        rounding = max(_OF_SPREAD * self.spread, _OF_SIZE * abs(self.centre))
+        rounding = max(_OF_DEVIATION * self.deviation, _OF_SIZE * abs(self.centre))
         return replace(self, floor=min(max(_LOWERING * self.floor, rounding), self.floor))
 
     def walled(self, family: Family, ceilings: Sequence[Wall] = ()) -> Family:
