@@ -15,7 +15,7 @@ from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse
 from .coordinates import NEGLIGIBLE_STRENGTH, Coordinates
 from .draws import draw_coefficients
-from .honest_errors import group_df, unshrinking
+from .honest_errors import unshrinking
 from .overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from .protected_mean import Blend
 from .remembering import remember
@@ -44,7 +44,7 @@ class Covariance:
         fields, errors = dict[str, Any](), root[:, :0]
         if any(coordinates.groups):
             errors = strength_errors(found.ridges, found.coefficients, root)
-            fields |= {"equations": equations} | self._allowances(equations[0][1])
+            fields |= {"equations": equations, "unshrinking": self._unshrinking()}
 
         if self.blend is not None:
             size, count = self.blend.root.shape
@@ -76,14 +76,10 @@ class Covariance:
             fields["sparse_root"] = to_raw.directions(self.inverse.sparse_root) * design_effect**0.5
         return fields
 
-    def _allowances(self, raw_root: Array) -> dict[str, Any]:
-        """Return the posterior's fields with which inference allows for the terms' strengths."""
-        found, coordinates, root = self.found, self.coordinates, self.inverse.root
-        predictor = coordinates.predictor_of(coordinates.bases, fitted=True)
-        df = group_df(found.ridges, root, predictor.in_user_units(raw_root))
-        moves = unshrinking(found.ridges, found.coefficients, root)
-        raw_moves = None if moves is None else self.to_raw.directions(moves)
-        return {"group_df": df, "unshrinking": raw_moves}
+    def _unshrinking(self) -> Array | None:
+        """Return the raw moves with which inference undoes the shrinkage of automatic effects."""
+        moves = unshrinking(self.found.ridges, self.found.coefficients, self.inverse.root)
+        return None if moves is None else self.to_raw.directions(moves)
 
     def _without_aliased(self, root: Array, status: list[Array]) -> Array:
         """Mark and leave out the directions in which a large plain factor repeats other columns.

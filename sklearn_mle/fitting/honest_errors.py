@@ -6,7 +6,6 @@ import numpy as np
 
 from .._typing import Array
 from ..linalg.curvature import inverse_root
-from ..terms.formula import MOST_DENSE_LEVELS
 from .ridges import Ridge
 
 #: Under this strength, a slope may be as large as its unit.
@@ -28,20 +27,3 @@ def unshrinking(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array | No
     gain = inverse_root(np.diag(slack) - covariances[places])  # Woodbury's identity
     moves = covariances @ gain
     return np.column_stack([moves @ (mode[places] @ gain), moves])
-
-
-def group_df(ridges: Sequence[Ridge], root: Array, reported: Array) -> Array | None:
-    """Return the degrees of freedom that few groups leave each error (Satterthwaite, 1946).
-
-    ``reported`` is the root as the user's coefficients have it. A column that is constant within
-    groups owes most of its error to their variance, which only the groups can show.
-    """
-    own = [r for r in ridges if r.role == "random" and len(r.penalised) <= MOST_DENSE_LEVELS]
-    if not own:
-        return None
-    doubt, variances = np.zeros(len(reported)), np.vecdot(reported, reported)
-    for ridge in own:
-        levels = root[ridge.part.start + ridge.penalised] * (np.sqrt(ridge.strength) / ridge.unit)
-        shares = np.square(reported @ levels.T).sum(axis=1) / np.where(variances, variances, 1)
-        doubt += shares**2 / np.square(np.eye(len(levels)) - levels @ levels.T).sum()
-    return np.maximum(1 / doubt, 1)

@@ -37,7 +37,7 @@ class Builder(Contents):
 
     def __init__(self, rows: Rows, names: Array | None, schema: Schema | None) -> None:
         super().__init__(rows, names, schema)
-        #: The columns that are used as they are, and so may have no gaps.
+        #: The columns that are used as they are, and so may hold no NaN. A code never is one.
         self.complete: set[int] = set()
         #: The plain category that keeps its first level, if any does.
         self._whole: int | None = None
@@ -67,8 +67,8 @@ class Builder(Contents):
         factors: list[Functions] = []
         names, shares = [], []
         for column, drop in zip(columns, dropped):
+            self.complete.add(column)
             if not self.has_levels(column):
-                self.complete.add(column)
                 factors.append(Number(column))
                 names.append([self.names[column]])
                 continue

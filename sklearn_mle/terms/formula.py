@@ -17,7 +17,7 @@ from ..linalg.blocks import consecutive
 from ..linalg.coded import Coded, Part
 from ..linalg.design import WIDE, dense
 from ..linalg.elimination import FEWEST_LEVELS
-from .functions import Functions, Product, assemble, stored, width
+from .functions import Functions, Levels, Product, assemble, stored, width
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
 #: of its variance within it. That is the ratio of their expected values in Brownian motion.
@@ -185,11 +185,15 @@ class Formula:
         for message in self._new_levels(X, table):
             raise ValueError(f"{message} Begin with a batch that has every level.")
 
+    def _plain_levels(self) -> Iterator[Any]:
+        """Yield each plain category's levels. One with a single level has no piece."""
+        yield from (piece.functions for piece in self.pieces if piece.shares is not None)
+        for column, levels in enumerate(self.schema.levels if self.schema else ()):
+            if len(levels) == 1 and column not in self.gaps:
+                yield Levels(column, np.zeros(1))
+
     def _new_levels(self, X: Any, table: Table) -> Iterator[str]:
-        for piece in self.pieces:
-            levels: Any = piece.functions
-            if piece.shares is None:
-                continue
+        for levels in self._plain_levels():
             if (rows := np.flatnonzero(levels.novel(table.values))).size:
                 found = np.unique(table.values[rows, levels.column]).tolist()
                 if self.schema is not None and self.schema.levels[levels.column]:

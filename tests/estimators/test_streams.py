@@ -217,3 +217,15 @@ def test_a_row_with_a_wild_x_is_added(side):
     for rows in np.arange(2000).reshape(-1, 50):
         model.partial_fit(X[rows], y[rows])
     assert model.predict_dist(X[-500:]).covers(y[-500:], 0.9).mean() == pytest.approx(0.9, abs=0.05)
+
+
+@pytest.mark.parametrize("make", [GaussianMLERegressor, HeteroscedasticMLERegressor])
+def test_the_second_level_of_a_category_is_not_ignored(make):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame({"x": generator.normal(size=400), "month": ["May"] * 200 + ["June"] * 200})
+    y = generator.normal(X.x + 5 * (X.month == "June"))
+    model = make().partial_fit(X[:200], y[:200])
+    with pytest.raises(ValueError, match=r"'month'.*'June'"):
+        model.partial_fit(X[200:], y[200:])
+    unused = HeteroscedasticMLERegressor(loc_features=["x"], scale_features=[])
+    assert streamed(unused, X, y, 200).model_.training.n_rows == 400
