@@ -177,7 +177,7 @@ def _by_prior(
     smooth = {piece.prior for piece in pieces if piece.random_unit is None}
     groups = []
     for prior, own in shared.items():
-        role = "effects" if prior.startswith(EFFECTS) else "random" * bool(own[0].random_unit)
+        role = "effects" if prior.startswith(EFFECTS) else ""
         strength, start = strengths[prior], starts.get(prior)
         groups.append(Group(formula.columns(own), strength, prior in smooth, start, role))
     return formula.columns(plain), groups

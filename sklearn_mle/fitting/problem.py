@@ -64,7 +64,7 @@ class Group(NamedTuple):
     uncertain: bool
     #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
     deviation: float | None = None
-    #: "random" for a `Random` term, and "effects" for automatic slopes or a few automatic levels.
+    #: "effects" for automatic slopes or a few automatic levels, whose shrinkage inference undoes.
     role: str = ""
 
 

@@ -54,6 +54,8 @@ KINDS: dict[str, Any] = {
     "training": Training,
 }
 _NAMES = {kind: name for name, kind in KINDS.items()}
+#: A dict's kind, and a field that earlier posteriors had and nothing reads.
+_NOT_FIELDS = ("kind", "group_df")
 
 
 def _encode(value: Any) -> Any:
@@ -72,7 +74,7 @@ def _decode(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_decode, value))
     if isinstance(value, dict) and value.get("kind") in KINDS:
-        parts = {name: _decode(part) for name, part in value.items() if name != "kind"}
+        parts = {name: _decode(part) for name, part in value.items() if name not in _NOT_FIELDS}
         return KINDS[value["kind"]](**parts)
     return value
 

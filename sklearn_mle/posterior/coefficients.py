@@ -54,8 +54,6 @@ class Posterior(Model):
     #: For intervals that undo the shrinkage of automatic effects: the move of the mode, and then
     #: further columns of the root.
     unshrinking: Array | None = None
-    #: Nothing reads this, but stored models have it.
-    group_df: Array | None = None
     #: What ``partial_fit`` goes on from: a `Memory`, if the model can be updated.
     memory: Any = None
 
