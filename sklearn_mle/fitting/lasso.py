@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import enet_path
 
 from .._typing import Array
+from ..linalg.blocks import as_slice
 from ..linalg.curvature import inverse_root, plus_diagonal, solve
 
 #: Coordinate descent need only find the signs, after which the slopes are solved for.
@@ -84,7 +85,8 @@ class LassoModel:
         #: The free coefficients' step if the slopes stay, and its derivative in the slopes.
         self.free_step, self.free_slopes = -root @ free_gradient, -root @ border
         #: The slopes minimise ``b @ gram @ b / 2 - target @ b``, and the penalty.
-        self.gram = curvature[places][:, places] - border.T @ border
+        run = as_slice(places)
+        self.gram = curvature[run][:, run] - border.T.dot(border)
         self.target = self.gram @ at[places] - gradient[places] + free_gradient @ border
 
     def path(self, factors: Array, start: Array | None = None) -> Iterator[Array]:
@@ -110,6 +112,11 @@ class LassoModel:
 
     def _by_coordinates(self, factors: Array, slopes: Array) -> Iterator[Array]:
         """Find the signs by coordinate descent, and then solve for the slopes that have one."""
+        if len(factors) == 1 and (exact := self._with_signs_of(slopes, factors[0])) is not None:
+            scores = np.abs(self.target - self.gram @ exact)[slopes == 0]
+            if (scores <= factors[0] * self.lasso.l1).all():  # as in most of Newton's later steps
+                yield exact
+                return
         (X, y), lasso = self._least_squares, self.lasso
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             solutions = enet_path(
@@ -125,14 +132,19 @@ class LassoModel:
                 max_iter=_MOST_SWEEPS,
             )[1]
         for factor, slopes in zip(factors, solutions.T):
-            active = np.flatnonzero(slopes)
-            ridge = np.full(len(active), factor * lasso.l2)
-            gram = plus_diagonal(self.gram[active][:, active], ridge)
-            signs = np.sign(slopes[active])
-            exact = solve(gram, self.target[active] - factor * lasso.l1 * signs)
-            if exact is not None and (np.sign(exact) == signs).all():
-                slopes[active] = exact
-            yield slopes
+            exact = self._with_signs_of(slopes, factor)
+            yield slopes if exact is None else exact
+
+    def _with_signs_of(self, slopes: Array, factor: float) -> Array | None:
+        """Return the best slopes with the same zeros and signs, unless one of those would flip."""
+        lasso, active = self.lasso, np.flatnonzero(slopes)
+        gram = plus_diagonal(self.gram[active][:, active], np.full(len(active), factor * lasso.l2))
+        signs, result = np.sign(slopes[active]), np.zeros(len(slopes))
+        exact = solve(gram, self.target[active] - factor * lasso.l1 * signs)
+        if exact is None or (np.sign(exact) != signs).any():
+            return None
+        result[active] = exact
+        return result
 
     def _by_blocks(self, factors: Array, slopes: Array) -> Iterator[Array]:
         """Take accelerated proximal steps, with restarts (O'Donoghue and Candès, 2015)."""

@@ -1,16 +1,23 @@
 """Vectors and matrices that are made of parts."""
 
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from .._typing import Matrix
+from .._typing import Array, Matrix
 
 
 def consecutive(sizes: list[int]) -> list[slice]:
     """Return the slices that cut a vector into parts of these sizes."""
     return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+
+def as_slice(places: Array) -> Any:
+    """Return consecutive places as a slice, which indexes without a copy."""
+    first, stop = places[0], places[-1] + 1
+    return slice(first, stop) if np.array_equal(places, np.arange(first, stop)) else places
 
 
 def block_diagonal(blocks: list[Matrix]) -> Matrix:

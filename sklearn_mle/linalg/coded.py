@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix
+from .blocks import as_slice
 
 
 class Part(NamedTuple):
@@ -26,7 +27,7 @@ class Part(NamedTuple):
 
     def times(self, coefficients: Array) -> Array:
         """Return its product with the coefficients of all the columns."""
-        own = coefficients[_as_slice(self.columns)]
+        own = coefficients[as_slice(self.columns)]
         return self.values @ (own if self.table is None else self.table @ own)
 
     def select(self, places: Array) -> "Part":
@@ -37,12 +38,6 @@ class Part(NamedTuple):
         if self.table is None:
             return Part(columns[kept], self.values[:, kept])
         return Part(columns[kept], self.values, self.table[:, kept])
-
-
-def _as_slice(columns: Array) -> Any:
-    """Return a run of columns as a slice, which indexes without a copy."""
-    first, stop = columns[0], columns[-1] + 1
-    return slice(first, stop) if np.array_equal(columns, np.arange(first, stop)) else columns
 
 
 @dataclass(frozen=True)
@@ -111,7 +106,7 @@ class Coded:
         result = np.zeros(self.shape)
         for part in self.parts:
             values = part.matrix()
-            result[:, _as_slice(part.columns)] += (
+            result[:, as_slice(part.columns)] += (
                 values.toarray() if sparse.issparse(values) else values
             )
         return result
@@ -130,7 +125,7 @@ def parts_of(X: Matrix) -> list[Part]:
 def sparse_variances(X: Matrix, root: Any) -> Iterator[Array]:
     """Yield each part's share of the rows' variances, under a sparse root of the covariance."""
     for columns, values, table in parts_of(X):
-        if not (own := root[_as_slice(columns)]).nnz:
+        if not (own := root[as_slice(columns)]).nnz:
             continue
         if table is None:
             yield (sparse.csr_array(values) @ own).power(2).sum(axis=1)
