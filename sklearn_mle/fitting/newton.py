@@ -37,6 +37,8 @@ _BACKTRACKING, _ARMIJO, _MOST_BACKTRACKS = 3.0, 0.25, 9
 _JITTER = 1e-8
 #: Each of a family's smooth stand-ins is so many times closer to it than the last.
 _CLOSER = 10.0
+#: The quadratic model is trusted, untried, for a step of this much on a later parameter's link.
+_LONGEST_UNTRIED = 1.0
 
 
 class Objective(Protocol):
@@ -95,6 +97,15 @@ class Solution(NamedTuple):
     @property
     def converged(self) -> bool:
         return self.stop is Stop.CONVERGED
+
+    def as_start(self, size: int) -> Array:
+        """Return where a loose solve ended, less any long last step after the first ``size``.
+
+        That step was never evaluated. Along a shape that is nearly flat, it can be absurd.
+        """
+        last = (self.point.coefficients - self.evaluated.coefficients)[size:]
+        is_short = np.abs(last).max(initial=0) < _LONGEST_UNTRIED
+        return (self.point if is_short else self.evaluated).coefficients
 
     @classmethod
     def at(cls, point: Point, stop: Stop) -> "Solution":

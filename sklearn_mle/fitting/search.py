@@ -161,7 +161,9 @@ class Search:
 
     def _safe_end(self, solution: Solution) -> Array:
         """Return where a rough solve ended, less its last step if that might leave the domain."""
-        return (solution.point if self.unconstrained else solution.evaluated).coefficients
+        if self.unconstrained:
+            return solution.as_start(self.size)
+        return solution.evaluated.coefficients
 
     def shape_precision(self) -> Array:
         """Return the precision of the default method's priors on the intercepts of shapes."""

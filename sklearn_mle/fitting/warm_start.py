@@ -112,7 +112,8 @@ def _from_sample(
     solution = newton(sample, penalty, sample.evaluate(start), _SAMPLE_STOPPING)
     if not solution.converged:
         return None
-    return solution.point.coefficients, correction @ solution.point.curvature @ correction / share
+    curvature = correction @ solution.point.curvature @ correction / share
+    return solution.as_start(bases[0].size), curvature
 
 
 def descend(

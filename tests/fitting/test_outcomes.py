@@ -147,3 +147,15 @@ def test_hc3_errors_of_incomplete_records_are_close_to_hc0s(limits):
     model = DistributionalMLERegressor(**limits).fit(X, y)
     hc0, hc3 = (model.summary(X, y, covariance=c).columns["std_error"] for c in ("HC0", "HC3"))
     assert (hc0 <= hc3).all() and (hc3 < 2.5 * hc0).all()
+
+
+def test_a_pilot_does_not_leap_along_degrees_of_freedom_that_hardly_matter():
+    generator = np.random.default_rng(7)
+    X = generator.normal(size=(400, 2))
+    y = X @ [1, 1] + 0.3 * np.exp(0.6 * X[:, 1]) * generator.normal(size=400)
+    t, normal = (
+        DistributionalMLERegressor(name, features={"scale": "all"}).fit(X, y)
+        for name in ("student_t", "normal")
+    )
+    assert t.converged_
+    assert t.log_likelihood_ == pytest.approx(normal.log_likelihood_, abs=0.5)
