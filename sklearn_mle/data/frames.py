@@ -72,7 +72,8 @@ class Column:
         series = self.series
         if nw.dependencies.is_pandas_series(native := series.to_native()):
             places, values = native.factorize()
-            return places, [*values.tolist(), *[None] * int((places < 0).any())]
+            levels = values.to_numpy(object, na_value=None).tolist()
+            return places, levels + [None] * int((places < 0).any())
         has_labels = self.dtype in (nw.String, nw.Categorical, nw.Enum)
         if has_labels and series.implementation.is_pyarrow():
             coded = native.dictionary_encode().combine_chunks()

@@ -43,8 +43,10 @@ _CHANCE_GAP = 8.0
 _STAND_INS = 3
 #: A new row's noise is held above this share of the least that any earlier row has had.
 _QUIETEST = 1e-3
-#: The moves of an intercept that are tried, to bring a new y inside the support.
-_MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0)
+#: Newton's method comes down an exponential by a factor of e a step, so a start with a greater loss
+#: is passed over. These moves of an intercept are tried instead.
+_HOPELESS = 1e20
+_MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 5.0, -5.0, 10.0, -10.0)
 
 
 class _Exponential(NamedTuple):
@@ -170,13 +172,13 @@ class _Batch:
 
     @staticmethod
     def _start(total: _Sum, parts: list[slice], owners: Array) -> Point:
-        """Begin at the last mode, unless a new row is outside the support or has no noise there."""
+        """Begin at the last mode, unless a new row is all but impossible there, or noiseless."""
         centre, identity = total.centre, np.eye(len(total.centre))
         intercepts = identity[[part.start for part in reversed(parts)]]
         without_slopes = centre * ((owners == 0) | intercepts.any(axis=0))
         moved = (centre + size * direction for size in _MOVES for direction in intercepts)
         for point in map(total.evaluate, chain([centre, without_slopes], moved)):
-            if point.value < np.inf and not collapsed(total.batch.family, point):
+            if point.value < _HOPELESS and not collapsed(total.batch.family, point):
                 return point
         return total.evaluate(centre)
 

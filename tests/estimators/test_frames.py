@@ -203,6 +203,9 @@ def test_a_wandering_trend_is_covered_forward_in_time():
         lambda X: pa.table(pl.DataFrame(X)),
         lambda X: pa.table(pl.DataFrame(X).cast({"region": pl.Categorical})),
         lambda X: pd.DataFrame(X).astype({"region": pd.ArrowDtype(ARROW_LEVELS)}),
+        lambda X: pd.DataFrame(X).assign(
+            region=pd.arrays.ArrowExtensionArray(pa.array(X["region"]).dictionary_encode("encode"))
+        ),
         lambda X: pd.DataFrame(X).convert_dtypes(),
         lambda X: pd.DataFrame(X).convert_dtypes(dtype_backend="pyarrow"),
     ],

@@ -229,3 +229,13 @@ def test_the_second_level_of_a_category_is_not_ignored(make):
         model.partial_fit(X[200:], y[200:])
     unused = HeteroscedasticMLERegressor(loc_features=["x"], scale_features=[])
     assert streamed(unused, X, y, 200).model_.training.n_rows == 400
+
+
+def test_a_weibull_stream_follows_a_sudden_rise_of_the_noise():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(2400, 2))
+    noise = np.where(np.arange(2400) < 400, 0.01, 0.5) * np.exp(0.6 * X[:, 1])
+    y = np.exp(0.3 * X[:, 0]) * generator.weibull(1 / noise)
+    model = DistributionalMLERegressor("weibull", features={"shape": "all"}, forgetting=0.01)
+    model = streamed(model, X, y, 100)
+    assert model.predict_dist(X[-500:]).covers(y[-500:], 0.9).mean() == pytest.approx(0.9, abs=0.06)
