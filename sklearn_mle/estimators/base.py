@@ -129,7 +129,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         for argument, position in positions.items():
             if schema is not None and schema.levels[position]:
                 raise ValueError(f"{argument} must be numbers, but its column of X holds levels.")
-        rows, response = replace(response, **positions).read(rows)
+        rows, response = (replace(response, **positions) if positions else response).read(rows)
         rows, training, response = response.weigh(rows, weighting)
         return Data(rows, training, response, names, _example(X), single, schema, blank)
 

@@ -23,8 +23,8 @@ from .stopping import Stopping
 
 #: Each of the two score tests is one-sided, at this level.
 _CRITICAL = -special.ndtri(0.02)
-#: The dispersion's own fit need only come within a fraction of its standard error.
-_STOPPING = Stopping(tol=0.1, max_iter=30)
+#: The dispersion's own fit need only come within this squared distance, in standard errors.
+_TOLERANCE, _MOST_STEPS = 0.1, 30
 #: Outliers can make a moment estimate of the dispersion far too large to start from.
 _LARGEST_START = 2.0
 #: The difference step in the log dispersion, and a size that keeps the log of an empty row finite.
@@ -181,5 +181,7 @@ def _maximise(counts: Counts, response: Response, start: Overdispersion) -> Over
     objective = _DispersionLikelihood(counts, response)
     strength = min(start.strength, _LARGEST_START) if start.power else start.strength
     point = objective.evaluate(np.array([np.log(strength), start.power]))
-    best = newton(objective, Penalty(np.zeros(2)), point, _STOPPING, _BOUNDS).point.coefficients
+    # From a squared distance d, a last Newton step on n rows leaves about d² / n.
+    stopping = Stopping(np.sqrt(_TOLERANCE * start.df), _MOST_STEPS)
+    best = newton(objective, Penalty(np.zeros(2)), point, stopping, _BOUNDS).point.coefficients
     return replace(start, strength=float(np.exp(best[0])), power=float(best[1]))

@@ -135,7 +135,7 @@ class Response:
 
     def read(self, rows: Rows) -> tuple[Rows, "Response"]:
         """Return the rows as `records`, and this response with what they have shown."""
-        response = replace(self, weighted=False)
+        response = replace(self, weighted=False) if self.weighted else self
         if not (self.columns or self.paired):
             return rows, response
         if (sums := (rows if self.columns else rows.without_X()).sum(self._check)) is not None:
