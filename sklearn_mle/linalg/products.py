@@ -22,8 +22,8 @@ def _scale_rows(X: Matrix, factors: Array) -> Matrix:
 
 def product(left: Matrix, right: Matrix) -> Matrix:
     """Return ``left @ right``. That operator would hold the GIL when a dense result is small."""
-    contiguous = isinstance(left, np.ndarray) and left.flags.forc  # or `dot` would copy it
-    return left.dot(right) if contiguous and isinstance(right, np.ndarray) else left @ right
+    both_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    return left.dot(right) if both_dense else left @ right
 
 
 def cross(left: Matrix, weight: Array | None, right: Matrix) -> Matrix:
