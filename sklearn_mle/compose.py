@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._typing import Array
-from .data.inputs import read_floats
+from .data.inputs import is_frame, read_floats
 from .distributions import Distribution, Transformed
 from .distributions.base import central_levels
 
@@ -21,7 +21,7 @@ from .distributions.base import central_levels
 def _transform(step: Any, X: Any) -> Any:
     # From scikit-learn 1.10, RFE keeps a frame for its estimator, though its transform does not.
     named = isinstance(step, RFE) and hasattr(step.estimator_, "feature_names_in_")
-    if named and nw.dependencies.is_into_dataframe(X):
+    if named and is_frame(X):
         return nw.from_native(X).select(step.get_feature_names_out().tolist()).to_native()
     return step.transform(X)
 

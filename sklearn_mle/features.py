@@ -10,9 +10,9 @@ from scipy import sparse
 from ._typing import Array
 from .data.columns import labels, select_columns
 from .data.frames import as_frame
-from .data.inputs import NoFeatures, describe_columns
+from .data.inputs import NoFeatures, describe_columns, is_frame
 from .data.sample import Sample, read_sample
-from .data.schema import Schema
+from .data.schema import LEVELLED, Schema
 
 _MICROSECONDS_A_DAY = 86_400e6
 _TIME_TYPES = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
@@ -68,7 +68,7 @@ def _with_column(X: Any, position: int, column: Any) -> Any:
         X = X.copy(deep=False)
         X.isetitem(position, column.to_native().array if isinstance(column, nw.Series) else column)
         return X
-    if nw.dependencies.is_into_dataframe(X):
+    if is_frame(X):
         frame = nw.from_native(X, eager_only=True)
         if not isinstance(column, nw.Series):
             column = nw.new_series("", column, backend=frame.implementation)
@@ -103,7 +103,7 @@ def read_feature(X: Any, feature: str | int, argument: str = "feature") -> Featu
     names, count = describe_columns(X)
     position = int(select_columns([feature], X, names, count, argument)[0])
     name = labels(names, [position])[0]
-    read = _frame_column if nw.dependencies.is_into_dataframe(X) else _array_column
+    read = _frame_column if is_frame(X) else _array_column
     return read(X, position, name)
 
 
@@ -121,10 +121,12 @@ def _array_column(X: Any, position: int, name: str) -> Feature:
 
 def _frame_column(X: Any, position: int, name: str) -> Feature:
     frame = nw.from_native(X, eager_only=True)[:, [position]]
-    schema = Schema.read(frame.to_native())[0] or Schema(("number",), ((),))
-    column, kind = frame[:, 0], schema.kinds[0]
-    values = schema.encode(frame.to_native()).values[:, 0]
-    if kind in ("text", "category"):
+    schema, coded = Schema.read(frame.to_native())
+    if schema is None:
+        schema = Schema(("number",), ((),))
+        coded = schema.encode(coded)
+    column, kind, values = frame[:, 0], schema.kinds[0], coded.values[:, 0]
+    if kind in LEVELLED:
         named = tuple("missing" if level is None else str(level) for level in schema.levels[0])
         return Feature(position, name, "levels", values.astype(int), column, named)
     found = Feature(position, name, kind, values, column)

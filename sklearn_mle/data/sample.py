@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.utils import indexable
 
 from .._typing import Array
-from .inputs import NoFeatures, is_lazy, read_scored, refuse_masked
+from .inputs import NoFeatures, is_frame, is_lazy, read_scored, refuse_masked
 
 
 class Sample(NamedTuple):
@@ -31,7 +31,7 @@ class Sample(NamedTuple):
 def _take(values: Any, rows: Array) -> Any:
     if hasattr(values, "iloc"):  # narwhals refuses repeated column names, which pandas allows
         return values.iloc[rows]
-    if nw.dependencies.is_into_dataframe(values):
+    if is_frame(values):
         return nw.from_native(values, eager_only=True)[rows].to_native()
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
 

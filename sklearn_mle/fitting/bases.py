@@ -166,6 +166,8 @@ def with_exchangeable_levels(basis: Basis, contrasts: Sequence[Array]) -> Basis:
     If the levels' effects are independent, their differences from the first have a correlation of
     one half. Without that, the fit would depend on which level came first.
     """
+    if not contrasts:
+        return basis
     assert basis.penalised is not None
     transform = basis.transform.copy()
     for columns in contrasts:

@@ -70,8 +70,9 @@ class _Exponential(NamedTuple):
         own = curvature[place, place]
         level, mean = own / slope**2, slope * curvature[place] / own
         rest, fixed = curvature - level * np.outer(mean, mean), np.zeros_like(curvature)
-        explained = np.linalg.lstsq(rest[:size, :size], rest[:size, size:])[0]
-        fixed[size:, size:] = rest[size:, size:] - rest[size:, :size] @ explained
+        if len(curvature) > size + 1:  # the noise has slopes
+            explained = np.linalg.lstsq(rest[:size, :size], rest[:size, size:])[0]
+            fixed[size:, size:] = rest[size:, size:] - rest[size:, :size] @ explained
         return cls(level, mean, rest - fixed, fixed)
 
     def after(self, step: Array) -> tuple[float, Array, Array]:
