@@ -13,7 +13,7 @@ from sklearn_mle import GaussianMLERegressor
 from sklearn_mle.persistence.state import FORMAT, KINDS
 from sklearn_mle.posterior.model import Model
 
-from .write import answers
+from .write import answers, descriptions, updated
 
 FOLDER = Path(__file__).parent
 PATHS = sorted(FOLDER.glob("*/*.pickle"))
@@ -43,10 +43,15 @@ def test_every_kind_of_model_has_a_fixture():
 
 @every_file
 def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path):
-    model, X, expected = pickle.loads(path.read_bytes())
+    model, X, expected, *further = pickle.loads(path.read_bytes())
     for copy in (model, pickle.loads(pickle.dumps(model))):
         for now, then in zip(answers(copy, X), expected, strict=True):
             assert_allclose(now, then, 1e-5, 1e-8)
+        for name, then in dict(*further).items():
+            if name == "updated":  # which is a new fit, by today's method
+                assert_allclose(updated(copy, X), then, 0.05)
+            else:
+                assert_allclose(descriptions(copy)[name], then)
 
 
 @every_file
@@ -59,7 +64,7 @@ def test_a_pickle_names_no_internal_module(path):
 
 def test_an_old_pickle_opens_before_the_package_is_imported():
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))[0]))"
-    path = FOLDER / "0.1.0" / "distribution.pickle"
+    path = FOLDER / "format1" / "distribution.pickle"
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "2"
 
 
