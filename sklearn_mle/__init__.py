@@ -6,7 +6,7 @@ from .compose import predict_dist, predict_interval, predict_quantile
 from .estimators.curve import CurveMLERegressor
 from .estimators.distributional import DistributionalMLERegressor, HeteroscedasticMLERegressor
 from .estimators.gaussian import GaussianMLERegressor
-from .exceptions import MisfitWarning, NoMaximumWarning
+from .exceptions import DataWarning, MisfitWarning, NoMaximumWarning
 from .inference import summary
 from .totals import predict_total
 
@@ -14,6 +14,7 @@ __version__ = "0.2.0.dev0"
 
 __all__ = [
     "CurveMLERegressor",
+    "DataWarning",
     "DistributionalMLERegressor",
     "GaussianMLERegressor",
     "HeteroscedasticMLERegressor",

@@ -13,7 +13,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from ._typing import Array
-from .data.inputs import is_frame, read_floats
+from .data.frames import is_frame
+from .data.inputs import read_floats
 from .distributions import Distribution, Transformed
 from .distributions.base import central_levels
 

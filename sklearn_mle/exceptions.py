@@ -23,3 +23,14 @@ class MisfitWarning(UserWarning):
     >>> with warnings.catch_warnings():
     ...     warnings.simplefilter("ignore", MisfitWarning)  # if only the coefficients are wanted
     """
+
+
+class DataWarning(UserWarning):
+    """The rows may not mean what they seem to, as when a label is misspelt or rows are doubled.
+
+    Examples
+    --------
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", DataWarning)  # a service refuses such rows instead
+    """

@@ -9,13 +9,10 @@ from scipy import sparse
 
 from ._typing import Array
 from .data.columns import labels, select_columns
-from .data.frames import as_frame
-from .data.inputs import NoFeatures, describe_columns, is_frame
+from .data.frames import LEVELLED, as_frame, as_times, is_frame, unreadable
+from .data.inputs import NoFeatures, describe_columns, read_X
 from .data.sample import Sample, read_sample
-from .data.schema import LEVELLED, Schema
-
-_MICROSECONDS_A_DAY = 86_400e6
-_TIME_TYPES = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
+from .data.schema import Schema
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,8 @@ class Feature:
     original: Any
     #: The name of each level.
     levels: tuple[str, ...] = ()
+    #: The time zone of dates.
+    zone: str | None = None
 
     def as_levels(self) -> "Feature":
         """Return the column with each distinct value as a level."""
@@ -43,24 +42,19 @@ class Feature:
 
     def shown(self, values: Array) -> Array:
         """Return some values as dates, if this is a date, and else as they are."""
-        return _as_time(values, self.kind) if self.kind == "date" else values
+        return as_times(values, self.kind) if self.kind == "date" else values
 
     def written(self, X: Any, values: Array) -> Any:
         """Return a copy of some rows, which hold these values in this column."""
         column: Any = values
         if self.kind == "levels":  # taken from the column itself, so that its type is kept
             column = self.original[np.unique(self.values, return_index=True)[1][values]]
-        elif self.kind in _TIME_TYPES:
+        elif self.kind != "number":
             backend = self.original.implementation
-            column = nw.new_series(self.name, _as_time(values, self.kind), backend=backend)
-            if zone := getattr(self.original.dtype, "time_zone", None):
-                column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(zone)
+            column = nw.new_series(self.name, as_times(values, self.kind), backend=backend)
+            if self.zone:
+                column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
         return _with_column(X, self.position, column)
-
-
-def _as_time(days: Array, kind: str) -> Array:
-    with np.errstate(invalid="ignore"):
-        return np.round(days * _MICROSECONDS_A_DAY).astype(_TIME_TYPES[kind])
 
 
 def _with_column(X: Any, position: int, column: Any) -> Any:
@@ -122,14 +116,14 @@ def _array_column(X: Any, position: int, name: str) -> Feature:
 def _frame_column(X: Any, position: int, name: str) -> Feature:
     frame = nw.from_native(X, eager_only=True)[:, [position]]
     schema, coded = Schema.read(frame.to_native())
-    if schema is None:
-        schema = Schema(("number",), ((),))
-        coded = schema.encode(coded)
-    column, kind, values = frame[:, 0], schema.kinds[0], coded.values[:, 0]
+    schema, column = schema or Schema.of_numbers(1), frame[:, 0]
+    if (kind := schema.kinds[0]) == "other":
+        raise ValueError(unreadable(name))
+    values = read_X(coded).values[:, 0].astype(float)
     if kind in LEVELLED:
         named = tuple("missing" if level is None else str(level) for level in schema.levels[0])
         return Feature(position, name, "levels", values.astype(int), column, named)
-    found = Feature(position, name, kind, values, column)
+    found = Feature(position, name, kind, values, column, zone=schema.zones[0])
     if column.dtype == nw.Boolean:
         found = found.as_levels()
         words = {"0": "False", "1": "True"}

@@ -1,5 +1,6 @@
 """Turn what users pass into arrays, without copying those that are arrays already."""
 
+import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from sklearn.utils import check_array, column_or_1d
 
 from .._typing import Array, Matrix, Values
 from .columns import labels, listed
+from .frames import Column, columns_of, is_frame
 from .rows import map_rows
 
 _EPSILON = {False: 2.0**-52, True: 2.0**-23}  # by whether the type is float32
@@ -37,11 +39,12 @@ def is_lazy(X: Any) -> bool:
     return dask is not None and dask.is_dask_collection(X)
 
 
-def is_frame(X: Any) -> bool:
-    """Return whether X is a frame in memory. The usual kinds are settled first, and far sooner."""
-    if isinstance(X, np.ndarray):
-        return False
-    return nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(X)
+def has_only_numbers(X: Any) -> bool:
+    """Return whether the types of a frame's columns are all plainly numbers."""
+    if is_lazy(X) or nw.dependencies.is_pandas_dataframe(X):  # narwhals is a third of a small fit
+        return all(dtype.kind in "fiub" for dtype in set(X.dtypes.tolist()))
+    schema = nw.from_native(X).collect_schema()
+    return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in schema.values())
 
 
 def column_names(columns: Any) -> Array | None:
@@ -70,52 +73,49 @@ def has_no_columns(X: Any) -> bool:
     return shape[1:] == (0,) and shape != (0, 0)
 
 
-def _with_fill_values(X: Any) -> Any:
-    """Convert a sparse pandas frame whose fill values are not 0, which scikit-learn ignores."""
-    is_sparse = nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse")
-    if not is_sparse or all(dtype.fill_value == 0 for dtype in X.dtypes):
-        return X
-    return sparse.hstack([sparse.csc_array(np.asarray(c, float)[:, None]) for _, c in X.items()])
+def _is_sparse(X: Any) -> bool:
+    return nw.dependencies.is_pandas_dataframe(X) and hasattr(X, "sparse")
+
+
+def _read_sparse_frame(X: Any) -> Table:
+    """Convert a sparse pandas frame. Its fill values need not be 0, as scikit-learn assumes."""
+    names = column_names(X.columns.tolist())
+    if any(dtype.fill_value != 0 for dtype in X.dtypes):
+        X = sparse.hstack([sparse.csc_array(np.asarray(c, float)[:, None]) for _, c in X.items()])
+    values = check_array(X, "csr", dtype=np.float64, ensure_all_finite=False, input_name="X")
+    return Table(sparse.csr_array(values), names, _EPSILON[False])
+
+
+def table_of(columns: Sequence[Column], values: Sequence[Values]) -> Table:
+    """Return the table of some columns, given the numbers that stand for each."""
+    single = np.array([column.is_single for column in columns])
+    shape = len(columns[0].series), len(columns)
+    matrix = np.empty(shape, np.float32 if single.all() else np.float64, "F")
+    for place, numbers in enumerate(values):
+        matrix[:, place] = numbers
+    return Table(matrix, column_names([c.name for c in columns]), column_precision(single))
 
 
 def _read_frame(X: Any) -> Table:
+    if 0 in X.shape:
+        raise ValueError(f"X has the shape {X.shape}, but needs at least 1 sample and 1 feature.")
     # Plain numbers are read through the frame's own library, in half the time that narwhals takes.
     if nw.dependencies.is_pandas_dataframe(X):
         dtypes = X.dtypes.tolist()
-        if X.size and all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
+        if all(isinstance(d, np.dtype) and d.kind in "fiub" for d in set(dtypes)):
             single = np.array([dtype == np.float32 for dtype in dtypes])
             values = X.to_numpy(np.float32 if single.all() else np.float64)
             return Table(values, column_names(X.columns.tolist()), column_precision(single))
     elif nw.dependencies.is_polars_dataframe(X):
         kinds = [type(dtype).__name__ for dtype in X.dtypes]
-        if len(X) and all(kind.startswith(("Float", "Int", "UInt", "Bool")) for kind in kinds):
+        if all(re.fullmatch(r"Float\d\d|U?Int\d\d?|Boolean", kind) for kind in kinds):
             single = np.array([kind == "Float32" for kind in kinds])
             values = X.to_numpy().astype(np.float32 if single.all() else np.float64, copy=False)
             return Table(values, column_names(X.columns), column_precision(single))  # nulls are NaN
-    frame = nw.from_native(X, eager_only=True)
-    schema = frame.schema
-    others = (nw.Boolean, nw.Object, nw.Unknown)
-    if bad := {n: str(d) for n, d in schema.items() if not (d.is_numeric() or d in others)}:
-        raise ValueError(
-            f"X has columns that are not numbers: {bad}. If they were numbers at fit, convert "
-            "them. A curve needs text and categories encoded, such as by OneHotEncoder, and dates "
-            "as numbers."
-        )
-    single = np.array([dtype == nw.Float32 for dtype in schema.values()])
-    dtype = np.float32 if single.all() else np.float64
-    try:
-        values = check_array(
-            _with_fill_values(X),
-            accept_sparse="csr",
-            dtype=dtype,
-            ensure_all_finite=False,
-            input_name="X",
-        )
-    except (TypeError, ValueError) as error:
-        if suspects := [name for name, d in schema.items() if d in (nw.Object, nw.Unknown)]:
-            error.add_note(f"Convert {listed(suspects)} to numbers, text, categories or dates.")
-        raise
-    return Table(read_X(values).values, column_names(frame.columns), column_precision(single))
+    if _is_sparse(X):
+        return _read_sparse_frame(X)
+    columns = columns_of(X)
+    return table_of(columns, [column.numbers("number") for column in columns])
 
 
 def column_precision(single: Array) -> Values:

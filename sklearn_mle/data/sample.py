@@ -7,7 +7,8 @@ import numpy as np
 from sklearn.utils import indexable
 
 from .._typing import Array
-from .inputs import NoFeatures, is_frame, is_lazy, read_scored, refuse_masked
+from .frames import is_frame
+from .inputs import NoFeatures, is_lazy, read_scored, refuse_masked
 
 
 class Sample(NamedTuple):

@@ -1,136 +1,169 @@
 """Text, categories and dates as numbers: a code for each level, and days for each instant."""
 
-import re
-from dataclasses import dataclass
-from functools import cached_property
+import warnings
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import repeat
-from typing import Any
+from typing import Any, NamedTuple
 
-import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._extras import require
 from .._typing import Array, Values
-from .columns import listed
-from .frames import Column, columns_of
-from .inputs import Table, column_names, column_precision, is_frame, is_lazy
+from ..exceptions import DataWarning
+from .frames import LEVELLED, Column, columns_of, is_frame
+from .inputs import Table, has_only_numbers, is_lazy, table_of
 
 #: The code of a level that was not seen at fit.
-_UNSEEN = -1
-#: Text that is really a number, such as "1,5" or "$1,200", or a date.
-_NUMBER = re.compile(r"\s*[-+(]?[$€£¥]?\s*[-+]?\d[\d.,' ]*([eE][-+]?\d+)?\s*[%$€£)]?\s*")
-_DATE = re.compile(r"\s*\d{1,4}([-/.])\d{1,2}\1\d{2,4}([ T].*)?")
-#: The share of its levels that must look so, since a few may be "n/a" and the like.
-_MOSTLY = 0.8
-#: The kinds of column that have levels.
-LEVELLED = ("category", "text")
-
-#: A column's kind, the levels that occur, and any order that its type gives them.
-_Observed = tuple[str, set[Any], list[Any]]
+UNSEEN = -1
+#: The names of the zone in which dates without one are read.
+_UTC = (None, "UTC", "Etc/UTC", "-00:00", "+00:00")
 
 
-def _observe(columns: list[Column]) -> list[_Observed]:
-    return [
-        (each.kind, set(each.factorised[1] if each.kind in LEVELLED else ()), each.own_order())
-        for each in columns
-    ]
+class _Observed(NamedTuple):
+    """What some rows show of a column."""
+
+    name: Any
+    kind: str
+    levels: Collection[Any]
+    #: Any order that its type gives the levels.
+    order: Sequence[Any]
+    zone: str | None
+
+    @classmethod
+    def of(cls, column: Column) -> "_Observed":
+        kind = column.kind
+        levels = column.factorised[1] if kind in (*LEVELLED, "empty") else ()
+        zone = column.zone if kind == "date" else None
+        return cls(column.name, kind, levels, column.own_order(), zone)
 
 
 def _observe_chunk(X: Any) -> list[_Observed]:
-    return _observe(columns_of(X))
+    return list(map(_Observed.of, columns_of(X)))
 
 
-def _has_only_numbers(X: Any) -> bool:
-    if is_lazy(X) or nw.dependencies.is_pandas_dataframe(X):  # narwhals is a third of a small fit
-        return all(dtype.kind in "fiub" for dtype in set(X.dtypes.tolist()))
-    schema = nw.from_native(X).collect_schema()
-    return all(dtype.is_numeric() or dtype == nw.Boolean for dtype in schema.values())
+def _joined(parts: Sequence[_Observed]) -> tuple[str, dict[Any, int], str | None]:
+    """Return a column's kind, the codes of its levels and its zone, however its rows were cut."""
+    kinds = {part.kind for part in parts} - {"empty"} or {"text"}
+    if len(kinds) > 1 and kinds != set(LEVELLED):
+        raise ValueError(
+            f"The column {parts[0].name!r} has the kinds {sorted(kinds)} in different partitions. "
+            "Give it one type."
+        )
+    if (kind := min(kinds)) not in LEVELLED:
+        return kind, {}, max((part.zone for part in parts), key=bool)
+    values = {level for part in parts for level in part.levels}
+    named = values - {None}
+    # An order that lacks some levels is only that of one partition.
+    order = next((part.order for part in parts if named.issubset(part.order)), ())
+    rank = {level: place for place, level in enumerate(order)}
+    ordered = sorted(named, key=lambda v: (rank.get(v, 0), isinstance(v, str), v))
+    return kind, {level: code for code, level in enumerate([*ordered, *values - named])}, None
 
 
 @dataclass(frozen=True)
 class Schema:
-    """What each column of the training frame was."""
+    """What each column of the training rows was."""
 
-    #: "number", "category", "text", "date" or "duration".
+    #: "number", "category", "text", "date" or "duration"; or "other" for one that is not read.
     kinds: tuple[str, ...]
-    #: For a category or text: its levels, in the order of their codes. None is the missing level.
-    levels: tuple[tuple[Any, ...], ...]
+    #: For a category or text: the code of each level. None is the missing level.
+    levels: tuple[Mapping[Any, int], ...]
+    #: For dates: the name of their time zone, or None. It is "" if that is not known.
+    zones: tuple[str | None, ...]
+
+    @classmethod
+    def of_numbers(cls, count: int) -> "Schema":
+        """Return that of so many columns of numbers."""
+        return cls(("number",) * count, ({},) * count, (None,) * count)
 
     @classmethod
     def read(cls, X: Any) -> tuple["Schema | None", Any]:
-        """Return the schema of a frame and its coded form; or for numbers, None and X as it is."""
+        """Return the schema of a frame and its coded form; or for numbers, None and X."""
         lazy = is_lazy(X) and hasattr(X, "columns")
-        if not (lazy or is_frame(X)) or _has_only_numbers(X):
+        if not (lazy or is_frame(X)) or has_only_numbers(X):
             return None, X
         if lazy:
             dask = require("dask", "dask")
-            schema = cls._of(dask.compute(*map(dask.delayed(_observe_chunk), X.to_delayed())))
-            return schema, X if schema is None else schema.encode(X)
-        schema = cls._of([_observe(columns := columns_of(X))])
-        return schema, X if schema is None else schema._coded(columns)
+            chunks = dask.compute(*map(dask.delayed(_observe_chunk), X.to_delayed()))
+            schema = cls(*zip(*map(_joined, zip(*chunks))))
+            coded = schema.encode(X)
+        else:
+            columns = columns_of(X)
+            schema = cls(*zip(*(_joined([_Observed.of(column)]) for column in columns)))
+            coded = schema._coded(columns)
+        return None if set(schema.kinds) == {"number"} else schema, coded
 
-    @classmethod
-    def _of(cls, chunks: Any) -> "Schema | None":
-        kinds, levels = [], []
-        for found in zip(*chunks):
-            kind, present, orders = zip(*found)
-            rank = {level: place for place, level in enumerate(max(orders, key=len))}
-            values = set().union(*present)
-            ordered = sorted(
-                values - {None}, key=lambda v: (rank.get(v, len(rank)), isinstance(v, str), v)
-            )
-            kinds.append(max(kind, key=lambda each: each != "number"))
-            levels.append((*ordered, *values & {None}))
-        return cls(tuple(kinds), tuple(levels)) if set(kinds) - {"number"} else None
+    @property
+    def needs_frame(self) -> bool:
+        """Whether any column that is read is not numbers."""
+        return bool(set(self.kinds) - {"number", "other"})
 
-    def refuse_disguised(self, place: int, name: str) -> None:
-        """Refuse a text column that holds numbers or dates."""
-        texts = [str(level) for level in self.levels[place] if level is not None]
-        for pattern, what, cure in (
-            (_DATE, "dates", "pandas.to_datetime"),
-            (_NUMBER, "numbers", "pandas.to_numeric, after removing any symbols"),
-        ):
-            alike = [text for text in texts if pattern.fullmatch(text)]
-            if self.kinds[place] == "text" and alike and len(alike) >= _MOSTLY * len(texts):
-                others = [text for text in texts if not pattern.fullmatch(text)]
-                beside = f", beside {listed(others)}" * bool(others)
-                raise ValueError(
-                    f"The column {name!r} holds {what} as text, such as {alike[0]!r}{beside}. "
-                    f"Convert it with {cure}. If they are labels, give it a category type."
-                )
+    def keeping(self, codes: Mapping[int, Collection[float] | None]) -> "Schema":
+        """Return the schema of only some columns, with some of their levels, or for None all."""
+        kinds = tuple(kind if place in codes else "other" for place, kind in enumerate(self.kinds))
+        levels = tuple(
+            own if kept is None else {level: code for level, code in own.items() if code in kept}
+            for own, kept in zip(self.levels, map(codes.get, range(len(kinds)), repeat(())))
+        )
+        return replace(self, kinds=kinds, levels=levels)
+
+    def extended(self, coded: Array, X: Any) -> tuple["Schema", Array]:
+        """Return the schema with any new levels of a frame, and some earlier rows recoded to it."""
+        coded, levels = coded.copy(), list(self.levels)
+        for place, column in enumerate(columns_of(X)):
+            if (kind := self.kinds[place]) in LEVELLED:
+                own = levels[place]
+                later = _Observed(column.name, kind, column.factorised[1], column.own_order(), None)
+                earlier = later._replace(levels=own, order=list(own))
+                levels[place] = new = _joined([later, earlier])[1]
+                moves = {code: new[level] for level, code in own.items()}
+                coded[:, place] = list(map(moves.get, coded[:, place].tolist(), repeat(UNSEEN)))
+        return replace(self, levels=tuple(levels)), coded
 
     def encode(self, X: Any) -> Any:
-        """Return a frame as a `Table`, or a Dask frame as one of numbers. A gap is NaN."""
-        if not (is_lazy(X) and hasattr(X, "columns")):
-            return self._coded(columns_of(X))
+        """Return a frame as a `Table`, or a Dask frame as one of numbers. An array stays one."""
+        if not (self.needs_frame or is_frame(X) or hasattr(X, "columns")):
+            return X
+        if not is_lazy(X):
+            plain = not self.needs_frame and has_only_numbers(X)
+            return X if plain else self._coded(columns_of(X))
         pandas = require("pandas", "pandas")
 
         def encode(chunk: Any) -> Any:
-            return pandas.DataFrame(self.encode(chunk).values, chunk.index, chunk.columns)
+            values = self._coded(columns_of(chunk)).values
+            return pandas.DataFrame(values, chunk.index, chunk.columns)
 
         return X.map_partitions(encode, meta=dict.fromkeys(X.columns, float))
 
     def _coded(self, columns: list[Column]) -> Table:
-        values = np.empty((len(columns[0].series), len(columns)), order="F")
-        for place, column in enumerate(columns):
-            values[:, place] = self._numbers(column, place)
-        numbers = zip(self.kinds, columns)
-        single = np.array([kind == "number" and each.dtype == nw.Float32 for kind, each in numbers])
-        names = column_names([column.series.name for column in columns])
-        return Table(values, names, column_precision(single))
+        return table_of(columns, list(map(self._numbers, columns, range(len(columns)))))
 
     def _numbers(self, column: Column, place: int) -> Values:
-        if self.kinds[place] not in LEVELLED:
-            return column.numbers(self.kinds[place])
-        places, values = column.factorised
-        codes = self._codes[place]
-        return np.fromiter(map(codes.get, values, repeat(_UNSEEN)), float, len(values))[places]
-
-    @cached_property
-    def _codes(self) -> list[dict[Any, int]]:
-        return [{level: code for code, level in enumerate(own)} for own in self.levels]
+        if (kind := self.kinds[place]) == "other":
+            return 0.0
+        if kind in LEVELLED:
+            places, values = column.factorised
+            codes = map(self.levels[place].get, values, repeat(UNSEEN))
+            return np.fromiter(codes, float, len(values))[places]
+        numbers = column.numbers(kind)
+        if kind == "date" and not np.isnan(numbers).all():
+            _compare_zones(column.name, self.zones[place], column.zone)
+        return numbers
 
     def levels_in(self, X: Any, place: int, rows: Array) -> list[Any]:
         """Return the levels in some rows of one of a frame's columns."""
         places, values = columns_of(X)[place].factorised
         return [values[each] for each in np.unique(places[rows])]
+
+
+def _compare_zones(name: Any, fitted: str | None, given: str | None) -> None:
+    """Warn if only one of two sets of dates has a zone, so that their clocks may differ."""
+    if fitted != "" and None in (fitted, given) and not (fitted in _UTC and given in _UTC):
+        warnings.warn(
+            f"The dates in {name!r} had the time zone {fitted} at fit, and now have {given}. Those "
+            f"without one count as UTC. If they are on the clock of {fitted or given}, give them "
+            "that zone, as by tz_localize.",
+            DataWarning,
+            stacklevel=2,
+        )

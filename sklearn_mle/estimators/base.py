@@ -17,7 +17,8 @@ from sklearn.utils.validation import validate_data
 from .._typing import Array, Matrix
 from ..data import inputs
 from ..data.columns import labels, listed, select_columns
-from ..data.frames import as_frame, require_frame
+from ..data.copies import copies_warning
+from ..data.frames import LEVELLED, as_frame, is_frame, require_frame
 from ..data.moments import NonFiniteColumnsError
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
@@ -127,8 +128,9 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             for argument, key in response.columns.items()
         }
         for argument, position in positions.items():
-            if schema is not None and schema.levels[position]:
-                raise ValueError(f"{argument} must be numbers, but its column of X holds levels.")
+            if schema is not None and schema.kinds[position] in (*LEVELLED, "other"):
+                name = labels(names, [position])[0]
+                raise ValueError(f"{argument} must be numbers, but {name!r} holds levels.")
         rows, response = (replace(response, **positions) if positions else response).read(rows)
         rows, training, response = response.weigh(rows, weighting)
         return Data(rows, training, response, names, _example(X), single, schema, blank)
@@ -152,7 +154,15 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         X = as_frame(X)
         schema, coded = Schema.read(X) if self._reads_levels else (None, X)
         data = self._read(X, y, sample_weight, self._response(), self.weighting, schema, coded)
-        return self._publish(self._fit, data, X, y, sample_weight)
+        return self._publish(self._vetted_fit, data, X, y, sample_weight)
+
+    def _vetted_fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        fit = self._fit(data, progress)
+        # Joins make frames, and copies do most harm to penalised terms.
+        at_risk = is_frame(data.given) or fit.model.formula is not None
+        if at_risk and not data.rows.sparse and (warning := copies_warning(data.rows)):
+            warnings.warn(warning, stacklevel=6)
+        return fit
 
     def _publish(self, fitter: Callable[..., Fit], data: Data, *given: Any) -> Self:
         """Run a fit, and only if it succeeds, replace the fitted attributes."""
@@ -230,13 +240,14 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
                 "A distribution is held in memory, so it is not made from Dask input. Call "
                 "predict_interval or predict_quantile, which are lazy, or pass X.compute()."
             )
-        if formula is None or formula.schema is None:
-            table = inputs.read_X(X) if formula is None else formula.read(X)
-            self._check_columns(X, table.names, table.values.shape[1])
-        else:  # levels are coded by position, so the names are checked first
+        if formula is not None and formula.schema.needs_frame:
             require_frame(X)
+        if formula is not None and is_frame(X):  # columns are read by position, so names come first
             self._check_columns(X, *inputs.describe_columns(X))
             table = formula.read(X)
+        else:
+            table = inputs.read_X(X) if formula is None else formula.read(X)
+            self._check_columns(X, table.names, table.values.shape[1])
         if not table.values.shape[0]:
             raise ValueError("X has no rows.")
         if formula is not None:
@@ -284,6 +295,10 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             eta = model.given(self._checked(X), self._n_jobs)
             return model.response.family.prediction(eta).mean(axis=0)
 
+    def _check_ceiling(self, predictions: Array, X: Any) -> None:
+        if self.model_.ceiling is not None:
+            self.model_.ceiling.check(predictions, partial(self._checked, X))
+
     def _std(self, X: Any) -> Array:
         return self._lazily("_std", X) if inputs.is_lazy(X) else self.predict_dist(X).std()
 
@@ -304,7 +319,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         if inputs.is_lazy(X):
             mean = self._lazily("_mean", X, np.shape(getattr(self, "coef_", 0))[:-1])
         else:
-            mean = self._mean(X)
+            self._check_ceiling(mean := self._mean(X), X)
         return (mean, self._std(X)) if return_std else mean
 
     def _parameters(self, X: Any) -> Any:
@@ -367,7 +382,10 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         """
         if inputs.is_lazy(X):
             return self._lazily("predict_quantile", X, np.shape(q), q=copy(q))
-        return self.predict_dist(X).ppf(q)
+        quantiles = self.predict_dist(X).ppf(q)
+        if np.min(q, initial=1) <= 0.5:  # a far upper tail is no surprise
+            self._check_ceiling(quantiles[:, np.argmin(q)] if np.ndim(q) else quantiles, X)
+        return quantiles
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Return central prediction intervals.

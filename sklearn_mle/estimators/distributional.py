@@ -281,10 +281,10 @@ class DistributionalMLERegressor(ParameterRegressor):
             if (given := getattr(self, argument)) is not None
         )
         names = data.response.family.parameters
-        selections = select(data, {f"features[{n!r}]": features.get(n, []) for n in names})
-        for column in (*(offset.column for offset in offsets), *data.response.columns.values()):
-            selections = [(used[used != column], terms) for used, terms in selections]
-        return selections, offsets
+        known = [*(offset.column for offset in offsets), *data.response.columns.values()]
+        return select(
+            data, {f"features[{n!r}]": features.get(n, []) for n in names}, known
+        ), offsets
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         if not self._chooses:

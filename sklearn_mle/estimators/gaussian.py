@@ -118,6 +118,7 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             return self._least_squares(data)
         builder = Builder(data.rows, data.names, data.schema)
         columns = np.arange(data.rows.n_columns)
+        builder.vet(columns)
         if not self.fit_intercept:
             builder.replace_intercept(columns)
         formula = builder.formula([builder.pieces(columns, ())])

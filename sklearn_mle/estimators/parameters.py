@@ -20,6 +20,7 @@ from ..fitting.selection import fit_lasso
 from ..fitting.stopping import Stopping
 from ..fitting.streams import update
 from ..networks.fit import fit_network
+from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
 from ..terms.columns import Offset
 from ..terms.formula import FittedTerm
@@ -186,6 +187,10 @@ class ParameterRegressor(StreamingRegressor):
         total = model.training.total + data.training.total
         stopping = Stopping.of(total, self.tol, self.max_iter or MAX_ITER, progress)
         fit = update(model, data, self.forgetting, self.extrapolation_limit, stopping)
+        if model.ceiling is not None:
+            offsets = model.predictor.terms[len(data.response.family.parameters) :]
+            ceiling = model.ceiling.raised_to(Ceiling.of(data.rows, data.response, offsets))
+            fit = replace(fit, model=replace(fit.model, ceiling=ceiling))
         return self._described(data, fit)
 
     @property
@@ -223,7 +228,9 @@ class ParameterRegressor(StreamingRegressor):
                 n_networks=self.n_networks,
                 random_state=self.random_state,
             )
-        return fit_terms(problem, terms, automatic, method, bool(hidden), earlier)
+        fit = fit_terms(problem, terms, automatic, method, bool(hidden), earlier)
+        ceiling = Ceiling.of(data.rows, data.response, offsets)
+        return replace(fit, model=replace(fit.model, ceiling=ceiling))
 
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Add the coefficients to a fit's attributes."""

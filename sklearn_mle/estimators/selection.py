@@ -1,5 +1,6 @@
 """Read a list that mixes columns with terms."""
 
+from collections.abc import Sequence
 from copy import copy
 from typing import Any, TypeAlias
 
@@ -13,14 +14,19 @@ from ..terms.specifications import Random, Specification
 Selection: TypeAlias = tuple[Array, list[Specification]]
 
 
-def select(data: Data, arguments: dict[str, Any]) -> list[Selection]:
-    """Return what each argument selects. "all" leaves out the labels of any `Random` term."""
+def select(data: Data, arguments: dict[str, Any], known: Sequence[int] = ()) -> list[Selection]:
+    """Return what each argument selects. "all" leaves out the labels of any `Random` term.
+
+    A ``known`` column, such as an exposure, is a feature only of a later parameter that names it.
+    """
     selections = [_select(data, given, argument) for argument, given in arguments.items()]
     groups = [term.group for _, terms in selections for term in terms if isinstance(term, Random)]
-    return [
-        (np.setdiff1d(columns, groups) if groups and _is_all(given) else columns, terms)
-        for (columns, terms), given in zip(selections, arguments.values())
-    ]
+    kept = []
+    for index, ((columns, terms), given) in enumerate(zip(selections, arguments.values())):
+        is_named = index and not (_is_all(given) or isinstance(given, slice) or callable(given))
+        dropped = [*(groups if _is_all(given) else ()), *(() if is_named else known)]
+        kept.append((np.setdiff1d(columns, dropped) if dropped else columns, terms))
+    return kept
 
 
 def _is_all(selection: Any) -> bool:

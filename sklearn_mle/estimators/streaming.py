@@ -15,7 +15,7 @@ from sklearn.utils.metaestimators import available_if
 from .._typing import Array
 from ..data import inputs
 from ..data.columns import listed
-from ..data.frames import as_frame
+from ..data.frames import as_frame, is_frame
 from ..fitting.problem import Data, Fit
 from .base import MLERegressor
 from .settings import check_settings
@@ -31,7 +31,7 @@ _ADJUSTABLE = {"forgetting", "weighting", "extrapolation_limit", "max_iter", "to
 
 def _joined(earlier: Any, later: Any) -> Any:
     """Return two batches of X as one."""
-    if inputs.is_frame(earlier):
+    if is_frame(earlier):
         frames = [nw.from_native(each, eager_only=True) for each in (earlier, later)]
         if frames[0].implementation.is_pandas():  # which finds the columns' common types
             return nw.get_native_namespace(frames[0]).concat([earlier, later], ignore_index=True)

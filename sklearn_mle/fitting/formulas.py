@@ -16,6 +16,7 @@ from ..terms.automatic import EFFECTS, Automatic
 from ..terms.builder import Builder
 from ..terms.formula import Formula, Piece, is_large
 from ..terms.functions import Levels
+from ..terms.specifications import Random
 from .coordinates import FIRST_STRENGTH, INDICATOR_UNIT
 from .effects import describe_terms
 from .linear import fit_linear
@@ -43,13 +44,8 @@ def fit_terms(
     data, none = problem.data, np.empty(0, int)
     if not (automatic or any(terms) or data.schema or (networks and _has_gaps(data.rows))):
         return fit(problem)
-    builder = Builder(data.rows, data.names, data.schema)
-    for offset in problem.offsets:
-        if builder.has_levels(offset.column):
-            name = builder.names[offset.column]
-            raise ValueError(
-                f"An offset or an exposure must be numbers, but {name!r} holds levels."
-            )
+    builder = Builder(data.rows, data.names, data.schema, data.response.columns.values())
+    _vet(problem, builder, list(chain(*terms)))
     if not (automatic or networks):
         if not problem.fit_intercept:
             builder.replace_intercept(problem.columns[0])
@@ -75,7 +71,24 @@ def fit_terms(
             chosen[0], starts = chosen[0] + _pairs(problem, maker, pilot), _first_deviations(pilot)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
     problem = replace(problem, checks_tails=automatic)
-    return _fit_pieces(problem, builder, chosen, fit, starts, inputs)
+    result = _fit_pieces(problem, builder, chosen, fit, starts, inputs)
+    notes = maker.left_out(problem.columns[0], chosen[0])
+    return replace(result, model=replace(result.model, notes=(*result.model.notes, *notes)))
+
+
+def _vet(problem: Problem, builder: Builder, terms: Sequence[Any]) -> None:
+    """Refuse the columns that a model would misread."""
+    features = [offset.column for offset in problem.offsets]
+    for column in filter(builder.has_levels, features):
+        name = builder.names[column]
+        raise ValueError(f"An offset or an exposure must be numbers, but {name!r} holds levels.")
+    features += np.concatenate(problem.columns).tolist()
+    groups: list[int] = []
+    for term in terms:
+        options = getattr(term, "slope", None), getattr(term, "by", None)
+        (groups if isinstance(term, Random) else features).extend(term.columns)
+        groups += [column for column in options if column is not None]
+    builder.vet(features, groups)
 
 
 def _has_gaps(rows: Rows) -> bool:

@@ -105,13 +105,16 @@ def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
 def _working_set(problem: Problem) -> Array:
     """Return the columns to begin with: of very many, those that follow y most closely."""
     columns, *later = problem.columns
-    if len(columns) <= _WORKING_COLUMNS or problem.factors:
+    if len(columns) <= _WORKING_COLUMNS:
         return columns
     null = Coordinates(replace(problem, columns=[used[:0] for used in (columns, *later)]))
     of_intercept, *of_columns = null.moments.cross
     covariances = of_columns - of_intercept * null.moments.mean
     scores = np.nan_to_num(np.abs(covariances) / null.column_units, posinf=0)
-    return np.sort(_largest(columns, scores[columns], _WORKING_COLUMNS))
+    # A factor's columns are only judged together, so they are never outside.
+    return np.unique(
+        np.concatenate([_largest(columns, scores[columns], _WORKING_COLUMNS), *problem.factors])
+    )
 
 
 def _largest(columns: Array, scores: Array, count: int) -> Array:

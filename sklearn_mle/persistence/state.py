@@ -13,6 +13,7 @@ from ..data.schema import Schema
 from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
+from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory, Quadratic
 from ..posterior.overdispersion import Overdispersion
@@ -22,12 +23,13 @@ from ..terms.columns import Columns, Offset
 from ..terms.formula import Formula, Piece
 from ..terms.functions import Curves, Gap, Levels, Number, Product
 from ..terms.predictor import LinearPredictor
-from . import format1
+from . import format1, format2
 
-FORMAT = 2
+FORMAT = 3
 
 KINDS: dict[str, Any] = {
     "architecture": Architecture,
+    "ceiling": Ceiling,
     "columns": Columns,
     "curves": Curves,
     "formula": Formula,
@@ -54,8 +56,6 @@ KINDS: dict[str, Any] = {
     "training": Training,
 }
 _NAMES = {kind: name for name, kind in KINDS.items()}
-#: A dict's kind, and a field that earlier posteriors had and nothing reads.
-_NOT_FIELDS = ("kind", "group_df")
 
 
 def _encode(value: Any) -> Any:
@@ -74,7 +74,7 @@ def _decode(value: Any) -> Any:
     if type(value) in (list, tuple):
         return type(value)(map(_decode, value))
     if isinstance(value, dict) and value.get("kind") in KINDS:
-        parts = {name: _decode(part) for name, part in value.items() if name not in _NOT_FIELDS}
+        parts = {name: _decode(part) for name, part in value.items() if name != "kind"}
         return KINDS[value["kind"]](**parts)
     return value
 
@@ -95,8 +95,11 @@ def restore(state: dict[str, Any]) -> dict[str, Any]:
             f"reads up to format {FORMAT}. Upgrade sklearn_mle."
         )
     if "model_" in state:
-        model = format1.migrate(state["model_"]) if version == 1 else state["model_"]
-        state["model_"] = _decode(model)
+        if version < 2:
+            state["model_"] = format1.migrate(state["model_"])
+        if version < 3:
+            state = format2.migrate(state)
+        state["model_"] = _decode(state["model_"])
         if (root := state.pop("_root", None)) is not None:  # format 1's had no centre, and no y
             training, state["_n_rows_"] = state["model_"].training, len(root)
             state["_scatter_"] = None, root / (training.total * training.weight_unit) ** 0.5

@@ -13,6 +13,7 @@ from ..distributions.followed import Followed
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN
+from .ceiling import Ceiling
 from .response import Response
 from .training import Training
 
@@ -37,6 +38,8 @@ class Model:
     limits: list[Limits] = field(default_factory=list)
     #: How X's columns are expanded, if it has categories or dates or the model has terms.
     formula: Any = None
+    #: On a log scale: what predictions should not be far above.
+    ceiling: Ceiling | None = None
 
     def expanding(self, method: Method) -> Method:
         """Return a method that takes coded rows, given one that takes expanded rows."""

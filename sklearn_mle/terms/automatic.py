@@ -1,5 +1,6 @@
 """The terms that ``terms="auto"`` makes of plain columns, and the pairs that it may add."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -10,7 +11,7 @@ from .._typing import Array
 from . import splines
 from .builder import Builder
 from .formula import MOST_DENSE_LEVELS, Piece
-from .functions import Curves, Functions, Gap, Levels, Number, Product, width
+from .functions import Curves, Functions, Gap, Levels, Number, Product, factors, width
 from .specifications import Random
 
 #: About so many coefficients are shared out among the curves, and as many among the levels.
@@ -56,12 +57,22 @@ class Automatic:
 
     def _size(self, column: int) -> int:
         """Count the levels that are worth an effect. A name's would stand in for the noise."""
-        counts = self.builder.counts(column)[1]
+        if len(counts := self.builder.counts(column)[1]) == 1:
+            return 0
         return int(np.sum(counts >= 2)) if self.builder.looks_like_names(column) else len(counts)
 
     def pieces(self, columns: Array, first: bool) -> list[Piece]:
         """Return the terms of one parameter."""
         return [piece for column in columns for piece in self._of_column(column, first)]
+
+    def left_out(self, columns: Array, pieces: Sequence[Piece]) -> list[str]:
+        """Return a sentence for each reason that some of these columns are in no piece."""
+        builder, reasons = self.builder, defaultdict(list)
+        used = {part.column for piece in pieces for part in factors(piece.functions)}
+        for column in sorted(set(columns.tolist()) - used):
+            reason = "no label repeats" if builder.looks_like_names(column) else "no value differs"
+            reasons[reason].append(repr(builder.names[column]))
+        return [f"Left out, since {why}: {', '.join(names)}." for why, names in reasons.items()]
 
     def _of_column(self, column: int, first: bool) -> Iterator[Piece]:
         if self.builder.has_levels(column):
@@ -69,7 +80,6 @@ class Automatic:
         return self._of_number(column, first)
 
     def _of_category(self, column: int, first: bool) -> Iterator[Piece]:
-        self.builder.refuse_disguised(column)
         if not (most := min(self.sizes[column], self.most_levels)):
             return
         for piece in self.builder.random(column, None, most):
@@ -157,7 +167,8 @@ class Automatic:
         if builder.has_levels(column):
             values, counts = builder.counts(column)
             common = np.argsort(-counts, kind="stable")[:_MOST_INPUT_LEVELS]
-            if (common := np.sort(common[counts[common] >= _FEWEST_INPUT_ROWS])).size:
+            common = np.sort(common[counts[common] >= _FEWEST_INPUT_ROWS])
+            if common.size and len(values) > 1:
                 yield Levels(column, values[common], skipped=int(len(values) == len(common) == 2))
             return
         if builder.has_gaps(column):

@@ -1,9 +1,10 @@
 """Turn an estimator's columns and terms into a formula for the training rows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,11 +17,13 @@ from ..linalg.design import WIDE
 from . import splines
 from .contents import Contents
 from .formula import Formula, Piece, is_large
-from .functions import Curves, Functions, Gap, Levels, Number, Product, width
+from .functions import Curves, Functions, Gap, Levels, Number, Product, factors, width
 from .specifications import Interaction, Random, Smooth
 
 #: The default number of knots of a curve, and of each side of a surface.
 _KNOTS, _SURFACE_KNOTS = 16, 6
+#: An interaction may have so many coefficients, or one for each row.
+_MOST_CELLS = 100_000
 
 
 class _Component(NamedTuple):
@@ -35,8 +38,12 @@ class _Component(NamedTuple):
 class Builder(Contents):
     """Makes the pieces of terms, from what the training rows hold."""
 
-    def __init__(self, rows: Rows, names: Array | None, schema: Schema | None) -> None:
+    def __init__(
+        self, rows: Rows, names: Array | None, schema: Schema | None, known: Iterable[int] = ()
+    ) -> None:
         super().__init__(rows, names, schema)
+        #: The columns that the response reads, such as the numbers of trials.
+        self._known = tuple(known)
         #: The columns that are used as they are, and so may hold no NaN. A code never is one.
         self.complete: set[int] = set()
         #: The plain category that keeps its first level, if any does.
@@ -64,22 +71,27 @@ class Builder(Contents):
 
     def plain(self, columns: Sequence[int], dropped: Sequence[bool]) -> Iterator[Piece]:
         """Yield the product of some columns, with or without each category's first level."""
-        factors: list[Functions] = []
+        margins: list[Functions] = []
         names, shares = [], []
         for column, drop in zip(columns, dropped):
             self.complete.add(column)
             if not self.has_levels(column):
-                factors.append(Number(column))
+                margins.append(Number(column))
                 names.append([self.names[column]])
                 continue
             values, counts = self.counts(column)
-            self.refuse_disguised(column)
             self.refuse_names(column)
-            factors.append(levels := Levels(column, values, int(drop)))
+            margins.append(levels := Levels(column, values, int(drop)))
             names.append(self.level_names(levels))
             shares.append(counts[int(drop) :] / counts.sum())
         label = ":".join(self.names[column] for column in columns)
-        functions = reduce(Product, factors)
+        functions = reduce(Product, margins)
+        if width(functions) > max(self.rows.n_rows, _MOST_CELLS):
+            raise ValueError(
+                f"The interaction {label!r} needs {width(functions):,} coefficients, for "
+                f"{self.rows.n_rows:,} rows. Merge rare levels, or join its columns into one "
+                "column of labels and put that in Random."
+            )
         if width(functions):
             mean = shares[0] if len(columns) == 1 and shares else None
             yield Piece(label, functions, tuple(map(":".join, product(*names))), shares=mean)
@@ -115,6 +127,7 @@ class Builder(Contents):
         written += [] if term.by is None else [f"by={self.names[term.by]}"]
         label = f"Smooth({', '.join(written)})"
         knots = term.n_basis or (_KNOTS if len(term.columns) == 1 else _SURFACE_KNOTS)
+        self._refuse_wide(term, label, knots)
         margins = [self._margin(column, knots, term.period) for column in term.columns]
         parts = [
             part
@@ -143,6 +156,20 @@ class Builder(Contents):
             for name, functions, free in parts:
                 prior = "free" if free else label + level + name
                 yield self.penalised(label, Product(only, functions), prior, f" {level}{name}")
+
+    def _refuse_wide(self, term: Smooth, label: str, knots: int) -> None:
+        """Refuse a smooth that would have too many coefficients, before any of it is built."""
+        sizes = [knots if term.period else min(knots, len(self.values(c))) for c in term.columns]
+        count = knots if knots > WIDE else prod(sizes) - 1
+        if term.by is not None:
+            self.vet_labels(term.by)
+            count *= len(self.counts(term.by)[0])
+        if count > WIDE:
+            fewer = ", or merge the levels of by" * (term.by is not None)
+            raise ValueError(
+                f"{label} needs about {count:,} coefficients, and the limit is {WIDE:,}. Use a "
+                f"smaller n_basis{fewer}."
+            )
 
     def plain_levels(self, label: str, levels: Levels) -> Iterator[Piece]:
         """Yield a coefficient for each level after the first, of a column that may hold numbers."""
@@ -202,7 +229,7 @@ class Builder(Contents):
         pieces = tuple(distinct.values())
         penalised = any(piece.prior != "plain" for piece in pieces)
         count = sum(width(piece.functions) for piece in pieces if not piece.is_factor)
-        if (penalised or large) and count > WIDE:
+        if penalised and count > WIDE:
             raise ValueError(
                 f"Beside any large factors, these terms need {count:,} coefficients, and the limit "
                 f"is {WIDE:,}. Use fewer terms, or a smaller n_basis."
@@ -212,7 +239,16 @@ class Builder(Contents):
         self.rows.sum(lambda block: check_finite(block.X, names, gaps))
         members = tuple(tuple(sorted(own)) for own in priors)
         in_order = tuple(tuple(own[place] for place in sorted(own)) for own in priors)
-        return Formula(self.schema, pieces, members, gaps, priors=in_order)
+        return Formula(self._schema_of(pieces), pieces, members, gaps, priors=in_order)
+
+    def _schema_of(self, pieces: Sequence[Piece]) -> Schema:
+        """Return the schema of only the columns and the labels that predictions will read."""
+        codes: dict[int, set[float] | None] = {}
+        for piece in pieces:
+            for part in factors(piece.functions) if piece.label else ():
+                own = part.values.tolist() if isinstance(part, Levels) else ()
+                codes[part.column] = {*(codes.get(part.column) or ()), *own}
+        return self.schema.keeping(codes | dict.fromkeys([*self.complete, *self._known]))
 
 
 def _position(piece: Piece, large: bool) -> tuple[int, float]:

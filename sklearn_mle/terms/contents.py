@@ -1,15 +1,20 @@
 """What each column of the training rows holds: its levels or its values, and its gaps."""
 
+import warnings
+from collections.abc import Iterable
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from .._typing import Array
-from ..data.columns import labels
+from ..data.columns import labels, listed
+from ..data.frames import LEVELLED, as_times, unreadable
 from ..data.inputs import check_finite
 from ..data.rows import Block, Rows
-from ..data.schema import LEVELLED, Schema
+from ..data.schema import Schema
+from ..data.text import disguise, lookalikes
+from ..exceptions import DataWarning
 from .functions import Levels
 
 #: Knots are placed among at most about so many of a column's distinct values.
@@ -18,6 +23,8 @@ _MOST_VALUES = 2000
 _LARGEST_LABEL = 2.0**53
 #: Text with more levels than this share of the rows, and than this number, is taken for names.
 _MOST_LEVELS_PER_ROW, _FEW_LEVELS = 0.5, 20
+#: Numbers with more distinct values than this are more likely a measurement than labels.
+_MOST_NUMBERED = 10
 
 
 def _merge_counts(left: tuple[Array, Array], right: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -46,10 +53,10 @@ class Contents:
         if rows.sparse:
             raise TypeError("Terms need dense X or a frame, not a sparse matrix. Pass X.toarray().")
         self.rows = rows
-        self.schema = schema
+        self.schema = schema or Schema.of_numbers(rows.n_columns)
         self.given_names = names
         self.names = labels(names, range(rows.n_columns))
-        self.kinds = ("number",) * rows.n_columns if schema is None else schema.kinds
+        self.kinds = self.schema.kinds
         self.counts = cache(self._counts)
         self._values = cache(self._distinct)
         rows.sum(lambda block: check_finite(block.X, names, range(rows.n_columns)))
@@ -78,8 +85,9 @@ class Contents:
         return values[~np.isnan(values)]
 
     def has_gaps(self, column: int) -> bool:
-        """Return whether a column has missing numbers."""
-        return bool(np.isnan(self._values(column)[-1]))
+        """Return whether a column has both numbers and missing values."""
+        values = self._values(column)
+        return len(values) > 1 and bool(np.isnan(values[-1]))
 
     def has_levels(self, column: int) -> bool:
         """Return whether a column is text or a category."""
@@ -87,21 +95,52 @@ class Contents:
 
     def level_names(self, levels: Levels) -> list[str]:
         """Return the name of each indicator."""
-        known = self.schema.levels[levels.column] if self.schema else ()
+        column, values = levels.column, levels.values[levels.skipped :]
+        names: Iterable[Any] = map("{:.15g}".format, values)
+        if self.has_levels(column):
+            known = list(self.schema.levels[column])
+            names = (known[int(code)] for code in values)
+        elif self.kinds[column] == "date":
+            names = np.datetime_as_string(as_times(values, "date"), "auto")
+        return [
+            f"{self.names[column]}[{'missing' if name is None or value != value else name}]"
+            for name, value in zip(names, values)
+        ]
 
-        def name(value: float) -> Any:
-            if known:
-                label = known[int(value)]
-                return "missing" if label is None else label
-            return "missing" if np.isnan(value) else f"{value:.15g}"
+    def vet(self, features: Iterable[int], groups: Iterable[int] = ()) -> None:
+        """Refuse, or warn of, columns that would be misread. Any text can label ``groups``."""
+        features = set(features)
+        for column in sorted({*features, *groups}):
+            name, levels = self.names[column], self.schema.levels[column]
+            if self.kinds[column] == "other":
+                raise ValueError(unreadable(name))
+            is_text = self.kinds[column] == "text" and column in features
+            if is_text and (found := disguise(levels, name)):
+                if not found.is_harmless:
+                    raise ValueError(found.message)
+                if len(levels) > 2:  # two values are one contrast, however they are read
+                    warnings.warn(found.message, DataWarning, stacklevel=2)
+            if alike := lookalikes(levels):
+                warnings.warn(
+                    f"The column {name!r} has levels that differ only in case, spaces or type: "
+                    f"{listed(alike)}. Each gets its own effect. If they mean the same, spell them "
+                    "alike, as by str.strip and str.lower.",
+                    DataWarning,
+                    stacklevel=2,
+                )
 
-        values = levels.values[levels.skipped :]
-        return [f"{self.names[levels.column]}[{name(value)}]" for value in values]
-
-    def refuse_disguised(self, column: int) -> None:
-        """Refuse a text column that holds numbers or dates."""
-        assert self.schema is not None
-        self.schema.refuse_disguised(column, self.names[column])
+    def vet_labels(self, column: int) -> None:
+        """Refuse a ``by`` that holds a measurement, or warn if its numbers might be labels."""
+        if self.has_levels(column) or len(values := self.values(column)) <= _MOST_NUMBERED:
+            return
+        message = (
+            f"by gives each value of {self.names[column]!r} its own curve, and that column looks "
+            "like a measurement. Use a surface, Smooth(x, z), or if its values are labels, give "
+            "it a category type."
+        )
+        if (values % 1).any() or self.looks_like_names(column):
+            raise ValueError(message)
+        warnings.warn(message, DataWarning, stacklevel=2)
 
     def looks_like_names(self, column: int) -> bool:
         """Return whether a column has nearly a level for each row."""

@@ -13,11 +13,13 @@ from ..data.columns import labels, listed
 from ..data.inputs import Table, check_finite, read_X
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
+from ..data.text import folded
+from ..exceptions import DataWarning
 from ..linalg.blocks import consecutive
 from ..linalg.coded import Coded, Part
 from ..linalg.design import WIDE, dense
 from ..linalg.elimination import FEWEST_LEVELS
-from .functions import Functions, Levels, Product, assemble, stored, width
+from .functions import Functions, Levels, Product, assemble, factors, stored, width
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
 #: of its variance within it. That is the ratio of their expected values in Brownian motion.
@@ -73,6 +75,8 @@ class Piece:
 
 def is_large(pieces: Sequence[Piece]) -> bool:
     """Return whether some pieces' curvature should be sparse, because of their levels."""
+    if sum(width(piece.functions) for piece in pieces if not piece.is_factor) > WIDE:
+        return False  # the other columns would still be too many
     wide = sum(width(piece.functions) for piece in pieces) > WIDE
     return any(
         piece.is_factor
@@ -118,7 +122,7 @@ class Formula:
     Its records are plain tuples, so that a stored model names no class of this module.
     """
 
-    schema: Schema | None
+    schema: Schema
     pieces: tuple[Piece, ...]
     #: The positions of each parameter's pieces.
     members: tuple[tuple[int, ...], ...]
@@ -171,36 +175,57 @@ class Formula:
 
     def read(self, X: Any) -> Table:
         """Return X with its levels coded and its dates in days."""
-        table = read_X(X) if self.schema is None else self.schema.encode(X)
+        table = read_X(self.schema.encode(X))
         return table._replace(values=dense(table.values))
 
     def check(self, X: Any, table: Table) -> None:
-        """Refuse values that the model cannot take, and warn of a plain category's new levels."""
+        """Refuse values that the model cannot take, and warn of new levels that look wrong."""
         check_finite(table.values, table.names, self.gaps)
         for message in self._new_levels(X, table):
-            warnings.warn(f"{message} They get the average effect.", stacklevel=5)
+            warnings.warn(f"{message} They get the average effect.", DataWarning, stacklevel=5)
 
     def refuse_new_levels(self, X: Any, table: Table) -> None:
         """Refuse training rows whose levels have no coefficients."""
         for message in self._new_levels(X, table):
             raise ValueError(f"{message} Begin with a batch that has every level.")
 
-    def _plain_levels(self) -> Iterator[Any]:
-        """Yield each plain category's levels. One with a single level has no piece."""
-        yield from (piece.functions for piece in self.pieces if piece.shares is not None)
-        for column, levels in enumerate(self.schema.levels if self.schema else ()):
-            if len(levels) == 1 and column not in self.gaps:
-                yield Levels(column, np.zeros(1))
+    @cached_property
+    def _levels(self) -> dict[int, tuple[Levels, bool]]:
+        """The levels that are known of each column, and whether they are a plain category's."""
+        known: dict[int, tuple[Levels, bool]] = {}
+        for piece in self.pieces:
+            for part in factors(piece.functions):
+                if isinstance(part, Levels):
+                    earlier, is_plain = known.get(part.column, (part, False))
+                    both = Levels(part.column, np.union1d(earlier.values, part.values))
+                    known[part.column] = both, is_plain or piece.shares is not None
+        for column, levels in enumerate(self.schema.levels):
+            if len(levels) == 1 and column not in self.gaps:  # which is plain, and has no piece
+                known[column] = Levels(column, np.zeros(1)), True
+        return known
 
     def _new_levels(self, X: Any, table: Table) -> Iterator[str]:
-        for levels in self._plain_levels():
-            if (rows := np.flatnonzero(levels.novel(table.values))).size:
-                found = np.unique(table.values[rows, levels.column]).tolist()
-                if self.schema is not None and self.schema.levels[levels.column]:
-                    found = self.schema.levels_in(X, levels.column, rows)
+        """Yield a message for each column whose new levels have no effect, or look like errors.
+
+        Random effects expect new levels, but not as most of those given, nor as misspelt old ones.
+        """
+        for column, (levels, is_plain) in self._levels.items():
+            if not (novel := levels.novel(table.values) > 0).any():
+                continue
+            values, known = table.values[:, column], self.schema.levels[column]
+            new = np.unique(values[novel]).tolist()
+            if known:
+                new = self.schema.levels_in(X, column, novel)
+            spellings = {folded(level): level for level in known}
+            meant = [spellings[name] for name in map(folded, new) if name in spellings]
+            # If rare labels were left out at fit, they are not new.
+            has_all = not known or len(known) > max(known.values())
+            mostly = has_all and len(new) > max(len(np.unique(values[~novel])), 1)
+            if is_plain or meant or mostly:
+                hint = f" The fit had {listed(meant)}." * bool(meant)
                 yield (
-                    f"The column {labels(table.names, [levels.column])[0]!r} has levels that were "
-                    f"not seen at fit: {listed(found)}."
+                    f"The column {labels(table.names, [column])[0]!r} has levels that were not "
+                    f"seen at fit: {listed(new)}.{hint}"
                 )
 
     def expand(self, X: Array) -> Matrix:

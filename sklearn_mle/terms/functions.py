@@ -7,7 +7,7 @@ a category costs one number per row however many levels it has.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -177,6 +177,13 @@ def width(functions: Functions) -> int:
     return functions.shape[0] * functions.shape[1]
 
 
+def factors(functions: Functions) -> list[Any]:
+    """Return the functions of single columns that these are the product of."""
+    if isinstance(functions, Product):
+        return factors(functions.left) + factors(functions.right)
+    return [functions]
+
+
 def stored(functions: Functions) -> int:
     """Return about the number of values that some functions keep for each of many rows."""
     count = functions.shape[1]
@@ -215,9 +222,9 @@ def assemble(functions: Sequence[Functions], X: Array) -> Matrix:
         else:
             written.append((columns, each.at(X).values))
     if with_levels:
-        places, factors = zip(*with_levels)
+        places, levelled = zip(*with_levels)
         columns = np.concatenate(places)
-        levels = _by_level(factors, X)
+        levels = _by_level(levelled, X)
         if is_sparse_enough(levels):
             parts.append(Part(columns, levels))
         else:

@@ -8,12 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.interpolate import CubicSpline
+from scipy.linalg import null_space
 
 from .._typing import Array
 from .functions import Curves
 
 #: A spline is tabulated at so many points between knots, which leaves errors of about 0.1%.
 _POINTS_PER_KNOT = 16
+#: With very many knots there are fewer, so that a table has at most about so many points.
+_MOST_POINTS = 4096
+#: To a spline, no gap between neighbouring values is wider than so many interquartile ranges.
+_WIDEST_GAP = 10.0
 #: A fence stands so many interquartile ranges beyond a quartile.
 _TUKEY = 1.5
 
@@ -44,8 +49,11 @@ def fenced_line(column: int, values: Array) -> Curves:
     return _normalised(Curves(column, grid, np.array([[0.0], [0.0], [1.0], [1.0]])), values)
 
 
-def _penalised_splines(knots: Array, grid: Array) -> Array:
-    """Return the natural cubic splines on some knots that are not lines, the smoothest first."""
+def _penalised_splines(knots: Array, grid: Array, line: Array) -> Array:
+    """Return the natural cubic splines that a constant and a line lack, the smoothest first.
+
+    ``line`` holds that line's values at the knots.
+    """
     splines = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     gaps = np.diff(knots)
     second = splines(knots, 2)
@@ -53,23 +61,36 @@ def _penalised_splines(knots: Array, grid: Array) -> Array:
     middles = (second[1:] + second[:-1]) / 2
     simpson = (1, second[1:]), (1, second[:-1]), (4, middles)
     penalty = sum(weight / 6 * (values.T * gaps) @ values for weight, values in simpson)
-    roughness, vectors = np.linalg.eigh(penalty)
-    roughness = np.maximum(roughness[2:], np.finfo(float).eps * roughness[-1])
-    return splines(grid) @ (vectors[:, 2:] / np.sqrt(roughness))
+    others = null_space([np.ones(len(knots)), (line - line.mean()) / np.ptp(line)])
+    roughness, vectors = np.linalg.eigh(others.T @ penalty @ others)
+    roughness = np.maximum(roughness, np.finfo(float).eps * roughness.max(initial=0))
+    return splines(grid) @ (others @ vectors / np.sqrt(roughness))
+
+
+def _points_per_knot(count: int) -> int:
+    return min(_POINTS_PER_KNOT, _MOST_POINTS // count + 1)
 
 
 def _subdivided(knots: Array) -> Array:
-    steps = np.arange((len(knots) - 1) * _POINTS_PER_KNOT + 1) / _POINTS_PER_KNOT
-    return np.interp(steps, np.arange(len(knots)), knots)
+    each = _points_per_knot(len(knots))
+    return np.interp(np.arange((len(knots) - 1) * each + 1) / each, np.arange(len(knots)), knots)
 
 
 def spline(column: int, values: Array, n_knots: int) -> Curves:
-    """Return what a natural cubic spline adds to a line, with knots at quantiles of the values."""
-    knots = np.quantile(values, np.linspace(0, 1, min(n_knots, len(values))))
-    grid = _subdivided(knots)
-    low, span = knots[0], np.ptp(knots)
-    table = _penalised_splines((knots - low) / span, (grid - low) / span)
-    return _normalised(Curves(column, grid, table), values, remove=grid - low)
+    """Return what a natural cubic spline adds to a line, with knots at quantiles of the values.
+
+    Across a vast gap, as to a placeholder such as 99999, a cubic would swing so far that it swamped
+    the rest of the curve. So the spline lives on an axis on which such gaps are shortened.
+    """
+    widest = _WIDEST_GAP * np.ptp(np.quantile(values, [0.25, 0.75]))
+    axis = np.append(0, np.minimum(np.diff(values), widest).cumsum())
+    axis /= axis[-1]
+    knots = np.quantile(axis, np.linspace(0, 1, min(n_knots, len(values))))
+    shortened = np.flatnonzero(np.diff(values) > widest)
+    points = np.concatenate([_subdivided(knots), axis[shortened], axis[shortened + 1]])
+    grid, kept = np.unique(np.interp(points, axis, values), return_index=True)
+    table = _penalised_splines(knots, points[kept], np.interp(knots, axis, values))
+    return _normalised(Curves(column, grid, table), values, remove=grid - grid[0])
 
 
 def ranked(column: int, values: Array, n_knots: int) -> Curves:
@@ -81,7 +102,7 @@ def ranked(column: int, values: Array, n_knots: int) -> Curves:
     ranks = _subdivided(knots)
     grid = np.quantile(values, ranks)
     straight = ranks - 0.5
-    curved = _penalised_splines(knots, ranks)
+    curved = _penalised_splines(knots, ranks, knots)
     size = np.linalg.norm(curved) / len(ranks) ** 0.5
     table = np.column_stack([straight / straight.std(), curved / (size or 1)])
     span = np.ptp(grid)
@@ -92,7 +113,7 @@ def ranked(column: int, values: Array, n_knots: int) -> Curves:
 def cycle(column: int, values: Array, period: float, n_knots: int) -> Curves:
     """Return a Fourier series, whose harmonic k has the roughness k to the fourth."""
     harmonics = np.arange(1, max(n_knots // 2, 1) + 1)
-    grid = np.linspace(0, period, 2 * len(harmonics) * _POINTS_PER_KNOT + 1)
+    grid = np.linspace(0, period, 2 * len(harmonics) * _points_per_knot(n_knots) + 1)
     angles = np.outer(2 * np.pi / period * grid, harmonics)
     table = np.stack([np.cos(angles), np.sin(angles)], axis=2) / harmonics[:, None] ** 2
     return _normalised(Curves(column, grid, table.reshape(len(grid), -1), period), values)

@@ -111,7 +111,7 @@ def test_a_dask_frame_fits_and_predicts_alike(name, sales):
 @each_model
 @pytest.mark.parametrize(
     ("pattern", "cure"),
-    [("{},5", "to_numeric"), ("${},200", "to_numeric"), ("2024-03-0{}", "to_datetime")],
+    [("{},5", "to_numeric"), ("${},200", "to_numeric"), ("0{}/03/2024", "to_datetime")],
 )
 def test_numbers_and_dates_as_text_are_refused(make, pattern, cure, sales):
     X, y = sales
@@ -255,5 +255,5 @@ def test_a_stray_value_and_a_column_of_another_type_are_named(sales):
     X, y = sales
     with pytest.raises(ValueError, match=r"beside '\?'"):
         GaussianMLERegressor().fit(X.assign(size=["?", *range(len(y) - 1)]), y)
-    with pytest.raises(TypeError, match="Convert 'sold'"):
-        GaussianMLERegressor().fit(X.assign(sold=pd.period_range("2000", periods=len(y))), y)
+    with pytest.raises(ValueError, match="'sold' has a type that cannot be read"):
+        GaussianMLERegressor().fit(X.assign(sold=pd.interval_range(0, len(y))), y)

@@ -138,8 +138,8 @@ def test_auto_passes_scikit_learns_checks():
 
 def test_what_terms_cannot_take_is_refused():
     x = np.arange(6000.0)[:, None] // 2
-    with pytest.raises(ValueError, match="2,115 coefficients, and the limit is 2,000"):
-        additive(Smooth(0, by=1, n_basis=23)).fit(np.c_[x, x % 92], x[:, 0])
+    with pytest.raises(ValueError, match="2,005 coefficients, and the limit is 2,000"):
+        additive(Smooth(0, by=1, n_basis=402)).fit(np.c_[x, x % 5], x[:, 0])
     with pytest.raises(TypeError, match="sparse"):
         additive(Smooth(0)).fit(sparse.csr_array(x), x[:, 0])
     with pytest.raises(ValueError, match="'g' holds levels"):
