@@ -109,17 +109,23 @@ class Schema:
         return replace(self, kinds=kinds, levels=levels)
 
     def extended(self, coded: Array, X: Any) -> tuple["Schema", Array]:
-        """Return the schema with any new levels of a frame, and some earlier rows recoded to it."""
-        coded, levels = coded.copy(), list(self.levels)
+        """Return the schema with any new levels of a frame, and some earlier rows recoded to it.
+
+        A column that has had only missing values takes the kind that it has in the frame.
+        """
+        coded, described = coded.copy(), list(zip(self.kinds, self.levels, self.zones))
         for place, column in enumerate(columns_of(X)):
-            if (kind := self.kinds[place]) in LEVELLED:
-                own = levels[place]
+            (kind, own, _), values = described[place], coded[:, place]
+            if set(own) == {None} or np.isnan(values).all():
+                later = _Observed.of(column)
+                described[place] = _joined([later._replace(levels={None, *later.levels})])
+                values[:] = described[place][1].get(None, np.nan)
+            elif kind in LEVELLED:
                 later = _Observed(column.name, kind, column.factorised[1], column.own_order(), None)
-                earlier = later._replace(levels=own, order=list(own))
-                levels[place] = new = _joined([later, earlier])[1]
-                moves = {code: new[level] for level, code in own.items()}
-                coded[:, place] = list(map(moves.get, coded[:, place].tolist(), repeat(UNSEEN)))
-        return replace(self, levels=tuple(levels)), coded
+                described[place] = _joined([later, later._replace(levels=own, order=list(own))])
+                moves = {code: described[place][1][level] for level, code in own.items()}
+                values[:] = list(map(moves.get, values.tolist(), repeat(UNSEEN)))
+        return Schema(*zip(*described)), coded
 
     def encode(self, X: Any) -> Any:
         """Return a frame as a `Table`, or a Dask frame as one of numbers. An array stays one."""

@@ -63,7 +63,7 @@ class Covariance:
         if (counts := self._counts()) is not None:
             sums = score_sums(counts, data.training)
             if (estimate := moment_estimate(sums, df)) is not None:
-                estimate, root = widen(counts, data.response, estimate, root)
+                estimate, root = widen(counts, data.response, estimate, sums, root)
                 fields |= {"overdispersion": estimate, "equations": equations}
                 design_effect = estimate.design_effect
 

@@ -25,10 +25,16 @@ from .stopping import Stopping
 _CRITICAL = -special.ndtri(0.02)
 #: The dispersion's own fit need only come within this squared distance, in standard errors.
 _TOLERANCE, _MOST_STEPS = 0.1, 30
-#: Outliers can make a moment estimate of the dispersion far too large to start from.
-_LARGEST_START = 2.0
+#: Outliers can make a moment estimate of the dispersion far too large to start from. From 1
+#: up, a beta-binomial's likelihood is flat.
+_LARGEST_START = 0.5
 #: The difference step in the log dispersion, and a size that keeps the log of an empty row finite.
 _STEP, _LEAST_SIZE = 0.01, 1e-100
+#: The least deviation of the log sizes, which holds the power while all rows are of one size.
+_LEAST_SPREAD = 0.1
+#: A row's information on the log of the variance: without overdispersion, and the least that is
+#: believed, since a few rows can be concave.
+_NULL_INFORMATION, _LEAST_INFORMATION = 0.5, 1e-3
 #: The limits of the log strength, and of the power.
 _BOUNDS = np.array([[-np.inf, 0], [np.inf, 1]])
 
@@ -54,6 +60,12 @@ class Counts:
     likelihood: Likelihood
     raw: Array
     weights_are_trials: bool
+
+    @property
+    def have_wider_family(self) -> bool:
+        """Whether they have an overdispersed form, and so a likelihood for the dispersion."""
+        family, some = self.likelihood.family, [0.0] * len(self.likelihood.family.links)
+        return family.has_trials or family.plain.overdispersed(some, 1.0)[0] is not family.plain
 
     def of(self, block: Block) -> _Rows:
         linearised = self.likelihood.predictor.at(block.X, self.raw)
@@ -91,15 +103,14 @@ def counts_of(
 
 
 def widen(
-    counts: Counts, response: Response, found: Overdispersion, root: Array
+    counts: Counts, response: Response, found: Overdispersion, sums: Array, root: Array
 ) -> tuple[Overdispersion, Array]:
     """Refine a `moment_estimate`, and return it with the covariance root that allows for it."""
     likelihood = counts.likelihood
-    family, some = likelihood.family, [0.0] * len(likelihood.family.links)
-    if family.has_trials or family.plain.overdispersed(some, 1.0)[0] is not family.plain:
-        found = _maximise(counts, response, found)
+    if counts.have_wider_family:
+        found = _maximise(counts, response, found, sums)
 
-    def sums(block: Block) -> tuple[Any, ...]:
+    def of_block(block: Block) -> tuple[Any, ...]:
         rows = counts.of(block)
         (excess, information), factor = counts.excess(block, rows), found.factor(rows.size)
         weights = [block.weighted(information) * share for share in (factor, 1.0)]
@@ -107,7 +118,7 @@ def widen(
         return rows.counted @ ((1 + excess) / factor), *meats
 
     # Intervals follow the likelihood, but errors need the variance, which a long tail raises.
-    pearson, widened, plain = likelihood.rows.sum(sums)
+    pearson, widened, plain = likelihood.rows.sum(of_block)
     extra = root.T @ likelihood.to_raw.curvature(widened * (pearson / found.df) - plain) @ root
     values, vectors = np.linalg.eigh(extra)
     values = 1 + np.maximum(values, 0)
@@ -129,14 +140,16 @@ def score_sums(counts: Counts, training: Training) -> Array:
     return counts.likelihood.rows.sum(sums)
 
 
-def moment_estimate(sums: Array, n_coefficients: float) -> Overdispersion | None:
+def moment_estimate(
+    sums: Array, n_coefficients: float, critical: float = _CRITICAL
+) -> Overdispersion | None:
     """Return the overdispersion at the better of the two powers, if it is significant."""
     totals, scores, squares, variances = sums
     if (df := totals[0] - n_coefficients) < 1:
         return None
     scores = scores + totals * n_coefficients / totals[0]  # what fitting the mean has taken away
     power = int(np.argmax(statistics := scores / np.sqrt(variances)))
-    if not statistics[power] > _CRITICAL:
+    if not statistics[power] > critical:
         return None
     strength = float(scores[power] / squares[power])
     found = Overdispersion(strength, power, float(totals[0] / df), df=float(df))
@@ -176,12 +189,114 @@ class _DispersionLikelihood:
         return np.diag(np.abs(self.evaluate(coefficients).curvature.diagonal()) + 1)
 
 
-def _maximise(counts: Counts, response: Response, start: Overdispersion) -> Overdispersion:
+def _typical_sizes(sums: Array) -> Array:
+    """Return the design of two rows, a deviation below and above the mean of lognormal sizes."""
+    (count, total), squares = sums[0], sums[2, 1]
+    variance = max(np.log(squares * count / total**2), 0) + _LEAST_SPREAD**2
+    log_sizes = np.log(total / count) - variance / 2 + np.sqrt(variance) * np.array([-1, 1])
+    return np.column_stack([np.ones(2), log_sizes])
+
+
+def _information(point: Point, design: Array) -> float:
+    """Return the curvature in the log of the variance, given that in the log strength."""
+    slope = special.expit(design @ point.coefficients)
+    bend = np.mean(slope * (1 - slope)) / slope.mean()
+    return float((point.curvature[0, 0] - bend * point.gradient[0]) / np.mean(slope**2))
+
+
+def _estimate_at(
+    coefficients: Array, information: float, moments: Overdispersion
+) -> Overdispersion:
+    strength, power = float(np.exp(coefficients[0])), float(coefficients[1])
+    each = max(information / (moments.df * moments.inflation), _LEAST_INFORMATION)
+    return replace(moments, strength=strength, power=power, information=float(each))
+
+
+def _start(moments: Overdispersion) -> Array:
+    strength = min(moments.strength, _LARGEST_START) if moments.power else moments.strength
+    return np.array([np.log(strength), moments.power])
+
+
+def _maximise(
+    counts: Counts, response: Response, moments: Overdispersion, sums: Array
+) -> Overdispersion:
     """Refine a moment estimate by the negative binomial likelihood (Greene's NB-P, 2008)."""
     objective = _DispersionLikelihood(counts, response)
-    strength = min(start.strength, _LARGEST_START) if start.power else start.strength
-    point = objective.evaluate(np.array([np.log(strength), start.power]))
     # From a squared distance d, a last Newton step on n rows leaves about d² / n.
-    stopping = Stopping(np.sqrt(_TOLERANCE * start.df), _MOST_STEPS)
-    best = newton(objective, Penalty(np.zeros(2)), point, stopping, _BOUNDS).point.coefficients
-    return replace(start, strength=float(np.exp(best[0])), power=float(best[1]))
+    stopping = Stopping(np.sqrt(_TOLERANCE * moments.df), _MOST_STEPS)
+    start = objective.evaluate(_start(moments))
+    best = newton(objective, Penalty(np.zeros(2)), start, stopping, _BOUNDS)
+    information = _information(best.evaluated, _typical_sizes(sums))
+    return _estimate_at(best.point.coefficients, information, moments)
+
+
+@dataclass(frozen=True)
+class _RenewedLikelihood:
+    """A batch's likelihood, and the earlier rows' as a quadratic in the log of the variance.
+
+    On that scale it is near to a quadratic, even where there is no overdispersion at all.
+    """
+
+    batch: _DispersionLikelihood
+    #: Of a small and a large row, as is the log of the factor on the variance so far.
+    design: Array
+    centre: Array
+    #: The earlier rows' information.
+    weight: float
+
+    def earlier(self, coefficients: Array) -> Point:
+        """Return the earlier rows' part, with Gauss and Newton's curvature."""
+        log_excess, each = self.design @ coefficients, self.weight / len(self.design)
+        change = np.logaddexp(0, log_excess) - self.centre
+        jacobian = self.design.T * special.expit(log_excess)
+        value, gradient = each * change @ change / 2, each * jacobian @ change
+        return Point(coefficients, value, gradient, each * jacobian @ jacobian.T)
+
+    def evaluate(self, coefficients: Array) -> Point:
+        own, earlier = self.batch.evaluate(coefficients), self.earlier(coefficients)
+        return own._replace(
+            value=own.value + earlier.value,
+            gradient=own.gradient + earlier.gradient,
+            curvature=own.curvature + earlier.curvature,
+        )
+
+    def information(self, coefficients: Array) -> Array:
+        return self.batch.information(coefficients) + self.earlier(coefficients).curvature
+
+
+class Earlier(NamedTuple):
+    """A stream's rows before a batch."""
+
+    #: Their overdispersion, significant or not.
+    estimate: Overdispersion | None
+    total: float
+    #: What their deviance has gained, because the batch has moved the mean.
+    misfit: float
+
+
+def renew(
+    counts: Counts,
+    response: Response,
+    moments: Overdispersion,
+    sums: Array,
+    earlier: Earlier,
+) -> Overdispersion:
+    """Refine a stream's moment estimate by a batch's likelihood (Luo and Song, 2020).
+
+    One wild count would rule the moments. The design effect stays theirs, as in `widen`.
+    """
+    old, design = earlier.estimate or Overdispersion(0.0, moments.power), _typical_sizes(sums)
+    sizes, weight = np.exp(design[:, 1]), earlier.total * (old.information or _NULL_INFORMATION)
+    # To the earlier rows, an error in their mean is an overdispersion at the power 1.
+    centre = np.log1p(old.strength * sizes**old.power + earlier.misfit * sizes / sums[0, 1])
+    objective = _RenewedLikelihood(_DispersionLikelihood(counts, response), design, centre, weight)
+    # Near a strength of zero, the likelihood is flat in its log. So begin a standard error away.
+    least = -np.log(max(weight, 1)) / 2 - old.power * design[:, 1].mean()
+    start = np.array([max(np.log(old.strength), least), old.power])
+    stopping = Stopping(_TOLERANCE, _MOST_STEPS)
+    best = newton(objective, Penalty(np.zeros(2)), objective.evaluate(start), stopping, _BOUNDS)
+    both, past = best.evaluated, objective.earlier(best.evaluated.coefficients)
+    own = both._replace(
+        gradient=both.gradient - past.gradient, curvature=both.curvature - past.curvature
+    )
+    return _estimate_at(best.point.coefficients, weight + _information(own, design), moments)

@@ -7,10 +7,11 @@ is maximised and kept as the next quadratic (Luo and Song, 2020).
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import chain
+from itertools import chain, combinations_with_replacement
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
 from ..data.columns import labels, listed
@@ -23,12 +24,13 @@ from ..linalg.curvature import Inverse, plus_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory, Quadratic
 from ..posterior.model import extrapolation_limits
-from ..posterior.training import rescaled
+from ..posterior.overdispersion import Overdispersion
+from ..posterior.training import Training, rescaled
 from .likelihood import Likelihood, Point
 from .marginal import maximise_marginal
 from .newton import Penalty
-from .outcome import collapsed, stopped_message
-from .overdispersion import counts_of, moment_estimate, score_sums
+from .outcome import Outcome, collapsed, stopped_message
+from .overdispersion import Earlier, counts_of, moment_estimate, renew, score_sums
 from .problem import Data, Fit
 from .protected_mean import IMMATERIAL, blend_note
 from .remembering import noise_of, ridges_of, stored_ridges
@@ -47,6 +49,15 @@ _QUIETEST = 1e-3
 #: is passed over. These moves of an intercept are tried instead.
 _HOPELESS = 1e20
 _MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 5.0, -5.0, 10.0, -10.0)
+#: A drift is suspect, which only costs a refit, or beyond doubt, at so many times that by chance.
+_SUSPECT_DRIFT, _CERTAIN_DRIFT = 3.0, 10.0
+
+_DRIFTED = (
+    "The estimates have moved too far for this stream's summary of its earlier rows, so they may "
+    "be far from one fit of all the rows. The usual cause is the order of the rows: they are "
+    "sorted, the data have changed, or a wild y came first. Shuffle them or call fit, or set "
+    "forgetting to follow a change."
+)
 
 
 class _Exponential(NamedTuple):
@@ -98,15 +109,18 @@ class _Sum:
     curvature: Array
     exponential: _Exponential | None
 
+    def earlier(self, step: Array) -> tuple[float, Array, Array]:
+        """Return the earlier rows' loss less its tangent, and two derivatives."""
+        if self.exponential is not None:
+            return self.exponential.after(step)
+        gradient = self.curvature @ step
+        return step @ gradient / 2, gradient, self.curvature
+
     def evaluate(self, coefficients: Array) -> Point:
         if (point := self.batch.evaluate(coefficients)).value == np.inf:
             return point
         step = coefficients - self.centre
-        if self.exponential is None:
-            gradient, curvature = self.curvature @ step, self.curvature
-            value = step @ gradient / 2
-        else:
-            value, gradient, curvature = self.exponential.after(step)
+        value, gradient, curvature = self.earlier(step)
         return point._replace(
             value=point.value + step @ self.gradient + value,
             gradient=point.gradient + self.gradient + gradient,
@@ -124,6 +138,11 @@ class _Updated(NamedTuple):
     quadratic: Quadratic
     #: Its value is what the batch has added to minus the log-likelihood.
     point: Point
+    total: _Sum
+
+    @property
+    def step(self) -> Array:
+        return self.point.coefficients - self.total.centre
 
     @property
     def prior(self) -> Array:
@@ -211,7 +230,7 @@ class _Batch:
         new = replace(
             old, coefficients=point.coefficients, curvature=curvature, ridges=stored_ridges(chosen)
         )
-        return _Updated(new, point)
+        return _Updated(new, point, total)
 
 
 def _has_varied(term: Any, direction: Array, block: Block) -> bool:
@@ -280,6 +299,78 @@ def _floored(family: Family, memory: Memory) -> Family:
     return Walled(family, [Wall(family.noise, -family.spread, floor)])
 
 
+def _score_moments(likelihood: Likelihood, coefficients: Array) -> tuple[Array, Array]:
+    """Return the sum of the rows' scores, and that of their outer products."""
+    to_raw = likelihood.to_raw
+
+    def of_block(block: Block) -> tuple[Array, Array]:
+        linearised = likelihood.predictor.at(block.X, to_raw(coefficients))
+        own = likelihood.family.derivatives(block.y, linearised.eta, 1).score
+        scores = [block.weighted(score) for score in own]
+        pairs = combinations_with_replacement(range(len(scores)), 2)
+        products = {(i, j): scores[i] * scores[j] for i, j in pairs}
+        return linearised.gradient(scores), linearised.curvature(products, None)
+
+    score, variance = likelihood.rows.sum(of_block)
+    return to_raw.gradient(score), to_raw.curvature(variance)
+
+
+def _with_drift(memory: Memory, joint: _Updated, root: Array) -> Memory:
+    """Add a batch's step to the drift. ``root`` is that of the inverse curvature.
+
+    If the rows are in a random order, their scores add up as a random walk does. That sets the
+    drift by chance, whether or not the family is right and whether or not a row is wild.
+    """
+    total, step = joint.total, joint.step
+    inexact = total.curvature
+    if (exponential := total.exponential) is not None:  # it follows any move of its intercept
+        inexact = exponential.scaled + exponential.fixed
+    slopes = np.array([total.curvature @ step, inexact @ step])
+    score, variance = _score_moments(total.batch, joint.point.coefficients)
+    expected, found = np.sum(root * (variance @ root)), np.sum((score @ root) ** 2)
+    # A wild row's step is too long for the curvature at its end to measure. So a step is chance
+    # in the proportion that the squares of the scores have in the square of their sum.
+    chance = np.maximum(expected, slopes @ step * (expected / found if found > expected else 1))
+    return replace(
+        memory,
+        drift=memory.drift + (2 * memory.drift_slope + slopes) @ step,
+        drift_slope=memory.drift_slope + slopes,
+        chance_drift=memory.chance_drift + chance,
+    )
+
+
+def is_ordered(memory: Memory) -> bool:
+    """Return whether the rows since the last fit have moved it by more than chance would."""
+    return bool(np.any(memory.drift > _SUSPECT_DRIFT * memory.chance_drift))
+
+
+def _has_drifted(memory: Memory, total: float, design_effect: float) -> bool:
+    """Return whether the drift is more than chance, and large enough to matter.
+
+    The quadratics' gradient is out by about half the drift, and its standard error is the root of
+    the number of rows.
+    """
+    drift, chance = (np.ravel(pair)[-1] for pair in (memory.drift, memory.chance_drift))
+    chance = max(chance, design_effect * sum(memory.sizes))  # the first fit has an error too
+    return bool(drift > max(_CERTAIN_DRIFT * chance, 2 * np.sqrt(design_effect * total)))
+
+
+def _overdispersion(
+    model: Posterior, data: Data, training: Training, joint: _Updated, decay: float, df: float
+) -> tuple[Array, Overdispersion | None]:
+    """Return the sums behind the test for overdispersion, and its estimate if it is significant."""
+    before = decay * model.memory.dispersion
+    counts = counts_of(joint.total.batch, data.response, training, joint.point.coefficients)
+    sums = before + (score_sums(counts, training) if counts else 0)
+    moments, last = moment_estimate(sums, df), model.overdispersion
+    has_likelihood = last is None or last.information is not None
+    if not (moments and counts and counts.have_wider_family and has_likelihood):
+        return sums, moments
+    estimate = last or moment_estimate(before, df, critical=0)
+    earlier = Earlier(estimate, before[0, 0], 2 * joint.total.earlier(joint.step)[0])
+    return sums, renew(counts, data.response, moments, sums, earlier)
+
+
 def _strengths(memory: Memory, parameters: Sequence[str]) -> dict[str, float]:
     by_start = {ridge.part.start: float(ridge.strength) for ridge in ridges_of(memory.joint)}
     parts = consecutive(list(memory.sizes))
@@ -302,30 +393,43 @@ def update(
     batch = _Batch(likelihood, memory, decay, forgotten / training.total, stopping)
     joint = batch.add_to(memory.joint, memory.joint.coefficients)
     inverse, memory = joint.inverse, replace(memory, joint=joint.quadratic, noise=None)
+    is_exact = family.gaussian and memory.sizes[1] == 1  # a normal with a constant noise
+    if forgetting or is_exact:  # then the estimates are free to move
+        memory = replace(memory, drift=0.0, drift_slope=0.0, chance_drift=0.0)
+    else:
+        memory = _with_drift(memory, joint, inverse.root)
     served = _Served(joint.quadratic.coefficients, inverse.root, joint.point, memory)
     coefficients, root, point, memory, notes = _protected(batch, served, training.total)
 
     df, overdispersion = float(inverse.effective_df(joint.prior).sum()), None
     if memory.dispersion is not None:
-        counts = counts_of(likelihood, data.response, training, coefficients)
-        sums = decay * memory.dispersion + (score_sums(counts, training) if counts else 0)
-        memory, overdispersion = replace(memory, dispersion=sums), moment_estimate(sums, df)
+        sums, overdispersion = _overdispersion(model, data, training, joint, decay, df)
+        memory = replace(memory, dispersion=sums)
+    design_effect = 1.0
     if overdispersion is not None:
-        root, notes = root * overdispersion.design_effect**0.5, (*notes, overdispersion.note)
+        design_effect, notes = overdispersion.design_effect, (*notes, overdispersion.note)
+    outcome = model.outcome if model.converged else Outcome.MAXIMUM.value
+    # Later rows do not mend the quadratics, unless those are forgotten.
+    had_drifted = not (model.converged or forgetting)
+    if drifted := had_drifted or _has_drifted(memory, training.total, design_effect):
+        outcome, notes = Outcome.STOPPED.value, (*notes, _DRIFTED)
     ranges = np.sort(np.hstack([memory.ranges, point.ranges]))[:, [0, -1]]
     earlier = decay * (model.log_likelihood - model.training.constant)
     model = replace(
         model,
         training=training,
         log_likelihood=training.constant + earlier - point.value,
+        converged=not drifted,
+        outcome=outcome,
         notes=notes,
         limits=extrapolation_limits(family, ranges[1:], limit),
         mode=to_raw(coefficients),
-        root=memory.transform @ root,
+        root=memory.transform @ root * design_effect**0.5,
         effective_df=df,
         overdispersion=overdispersion,
         draws=None,
         equations=None,
         memory=replace(memory, ranges=ranges),
     )
-    return Fit(model, {"alphas_": _strengths(memory, family.parameters)})
+    warning = ConvergenceWarning(_DRIFTED) if drifted else None
+    return Fit(model, {"alphas_": _strengths(memory, family.parameters)}, warning)

@@ -2,12 +2,28 @@
 
 from typing import Any
 
+import numpy as np
+
+from .._typing import Array
 from ..data.frames import as_label
+from ..data.inputs import Table, read_X
+from ..data.schema import Schema
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
     """Return the state of a fitted estimator of format 2 in format 3."""
-    return state | {"model_": _migrated(state["model_"], state["n_features_in_"])}
+    count = state["n_features_in_"]
+    rows = {"_rows_": _coded_rows(state["_rows_"], count)} if "_rows_" in state else {}
+    return state | rows | {"model_": _migrated(state["model_"], count)}
+
+
+def _coded_rows(rows: tuple[Any, Array, Array], n_columns: int) -> tuple[Any, ...]:
+    """Code the first rows of a stream, which were kept as the user gave them."""
+    X, y, weight = rows
+    schema, coded = Schema.read(X)
+    table = read_X(coded) if n_columns else Table(np.zeros((len(y), 0)))
+    batches = ((table.values, y, weight),)
+    return schema or Schema.of_numbers(n_columns), batches, table.epsilon, len(y)
 
 
 def _migrated(value: Any, n_columns: int) -> Any:

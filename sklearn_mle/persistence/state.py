@@ -56,6 +56,8 @@ KINDS: dict[str, Any] = {
     "training": Training,
 }
 _NAMES = {kind: name for name, kind in KINDS.items()}
+#: The attributes that hold those kinds: the model, and a stream's first rows.
+_ENCODED = ("model_", "_rows_")
 
 
 def _encode(value: Any) -> Any:
@@ -81,8 +83,8 @@ def _decode(value: Any) -> Any:
 
 def store(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the state to be pickled."""
-    model = {"model_": _encode(attributes["model_"])} if "model_" in attributes else {}
-    return attributes | model | {"_format": FORMAT}
+    encoded = {name: _encode(attributes[name]) for name in _ENCODED if name in attributes}
+    return attributes | encoded | {"_format": FORMAT}
 
 
 def restore(state: dict[str, Any]) -> dict[str, Any]:
@@ -99,7 +101,7 @@ def restore(state: dict[str, Any]) -> dict[str, Any]:
             state["model_"] = format1.migrate(state["model_"])
         if version < 3:
             state = format2.migrate(state)
-        state["model_"] = _decode(state["model_"])
+        state |= {name: _decode(state[name]) for name in _ENCODED if name in state}
         if (root := state.pop("_root", None)) is not None:  # format 1's had no centre, and no y
             training, state["_n_rows_"] = state["model_"].training, len(root)
             state["_scatter_"] = None, root / (training.total * training.weight_unit) ** 0.5

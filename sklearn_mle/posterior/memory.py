@@ -40,3 +40,9 @@ class Memory:
     noise: Quadratic | None = None
     #: The sums behind the test for overdispersion.
     dispersion: Values = None
+    #: The squared distance from the mode to where each batch was expanded, summed over the batches,
+    #: each under its own curvature; half of its gradient; and what chance alone would make it.
+    #: Each is a pair: in all directions, and in those in which the expansion is not exact.
+    drift: Values = 0.0
+    drift_slope: Values = 0.0
+    chance_drift: Values = 0.0

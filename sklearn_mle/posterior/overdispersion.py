@@ -23,6 +23,8 @@ class Overdispersion:
     design_effect: float = 1.0
     #: The degrees of freedom from which all this was estimated.
     df: float = np.inf
+    #: An average row's information on the log of the variance, if a likelihood has measured that.
+    information: float | None = None
 
     @property
     def note(self) -> str:

@@ -1,13 +1,18 @@
 """``partial_fit``."""
 
 import pickle
+import pickletools
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from scipy.special import expit
 from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 
 from sklearn_mle import (
@@ -106,6 +111,113 @@ def test_overdispersion_is_followed():
     model = streamed(batch, X, y, 500)
     assert_allclose(*(m.summary().columns["std_error"] for m in (model, batch)), 0.1)
     assert 0.89 < model.predict_dist(X).covers(y).mean() < 0.95
+
+
+def mean_width(model, X):
+    return np.diff(model.predict_interval(X)).mean()
+
+
+@pytest.mark.parametrize("place", [5, 250, 1000, 5900])
+@pytest.mark.parametrize("wild", [100, 9999])
+def test_a_wild_count_leaves_intervals_like_those_of_one_fit(place, wild):
+    X, _, generator = sensors(6000)
+    y = generator.poisson(np.exp(1 + X[:, 0] / 2))
+    y[place] = wild
+    batch = DistributionalMLERegressor("poisson").fit(X[:, :2], y)
+    model, X, y = streamed(batch, X[:, :2], y, 200), X[:1000, :2], y[:1000]
+    assert model.predict_dist(X).covers(y).mean() > 0.9
+    assert 0.5 < mean_width(model, X) / mean_width(batch, X) < 2
+
+
+def test_a_wild_number_of_successes_leaves_intervals_like_those_of_one_fit():
+    X, _, generator = sensors(4000)
+    y = generator.binomial(10_000, expit(X[:, 0] / 2 - 7))
+    X[:, 4], y[1000] = 10_000, 9999
+    batch = DistributionalMLERegressor("binomial", trials=4).fit(X, y)
+    model, X, y = streamed(batch, X, y, 200), X[:300], y[:300]
+    assert model.predict_dist(X).covers(y).mean() > 0.9
+    assert 0.5 < mean_width(model, X) / mean_width(batch, X) < 2
+
+
+@pytest.mark.parametrize("size", [20, 200])
+@pytest.mark.parametrize("mixing", ["constant factor", "gamma", "lognormal"])
+def test_overdispersed_intervals_are_those_of_one_fit(mixing, size):
+    X, _, generator = sensors(4000)
+    mean = np.exp(2 + X[:, 0] / 2)
+    rate = {
+        "constant factor": generator.gamma(mean / 3, 3),
+        "gamma": generator.gamma(2, mean / 2),
+        "lognormal": mean * generator.lognormal(0, 1.5, 4000),
+    }[mixing]
+    batch = DistributionalMLERegressor("poisson").fit(X, y := generator.poisson(rate))
+    assert_allclose(mean_width(streamed(batch, X, y, size), X), mean_width(batch, X), 0.05)
+
+
+def outcomes(family, rows=4000):
+    X, y, generator = sensors(rows)
+    mean = np.exp(X[:, 0] / 2)
+    y = {
+        "normal": y,
+        "binomial": generator.binomial(1, expit(X[:, 0] - 1)),
+        "poisson": generator.poisson(3 * mean),
+        "gamma": generator.gamma(3, mean),
+    }[family]
+    features = {"scale": "all"} if family == "normal" else None
+    return DistributionalMLERegressor(family, features=features), X, y
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_mle.exceptions.NoMaximumWarning")
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("family", ["normal", "binomial", "poisson", "gamma"])
+def test_a_file_sorted_by_y_ends_near_one_fit(family, sign):
+    model, X, y = outcomes(family)
+    order = np.argsort(sign * y, kind="stable")
+    stream = streamed(model, X[order], y[order], 200)
+    assert stream.converged_ and gap_in_errors(stream, model.fit(X, y)) < 1
+
+
+@pytest.mark.parametrize(("forgetting", "batches"), [(0, 2), (0.001, 1)])
+@pytest.mark.parametrize("family", ["normal", "binomial", "poisson", "gamma"])
+def test_shuffled_rows_are_soon_let_go(family, forgetting, batches):
+    model, X, y = outcomes(family, 200 * batches)
+    stored = pickle.dumps(streamed(model.set_params(forgetting=forgetting), X, y, 200))
+    assert X[0, 0].tobytes() not in stored
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("family", ["normal", "binomial", "gamma"])
+def test_sorted_rows_that_were_not_kept_give_a_warning(family, sign):
+    model, X, y = outcomes(family)
+    order = np.argsort(sign * y, kind="stable")
+    start = np.flatnonzero(y[order] != y[order[0]])[0] + 200
+    model.fit(X[order[:start]], y[order[:start]])
+    with pytest.warns(ConvergenceWarning, match="order of the rows.*Shuffle"):
+        for rows in np.array_split(order[start:], 10):
+            model.partial_fit(X[rows], y[rows])
+    assert not model.converged_ and model.outcome_ == "stopped"
+    assert model.set_params(forgetting=0.001).partial_fit(X, y).converged_
+
+
+@pytest.mark.parametrize("family", ["normal", "binomial", "poisson", "gamma"])
+def test_rows_may_be_sorted_by_a_feature(family):
+    model, X, y = outcomes(family)
+    order = np.argsort(X[:, 0])
+    assert gap_in_errors(streamed(model, X[order], y[order], 400), model.fit(X, y)) < 1
+
+
+@pytest.mark.parametrize(("family", "place"), [("poisson", 100), ("poisson", 999), ("normal", 999)])
+def test_a_wild_row_is_not_taken_for_sorted_rows(family, place):
+    model, X, y = outcomes(family)
+    y[place] = 9999
+    assert streamed(model, X, y, 200).converged_
+
+
+def test_a_first_fit_whose_noise_a_wild_row_has_ruled_gives_a_warning():
+    model, X, y = outcomes("normal")
+    y[100] = 9999
+    with pytest.warns(ConvergenceWarning, match="a wild y came first"):
+        stream = streamed(model, X, y, 200)
+    assert not stream.converged_
 
 
 @pytest.mark.parametrize("kind", [GaussianMLERegressor, HeteroscedasticMLERegressor])
@@ -239,3 +351,82 @@ def test_a_weibull_stream_follows_a_sudden_rise_of_the_noise():
     model = DistributionalMLERegressor("weibull", features={"shape": "all"}, forgetting=0.01)
     model = streamed(model, X, y, 100)
     assert model.predict_dist(X[-500:]).covers(y[-500:], 0.9).mean() == pytest.approx(0.9, abs=0.06)
+
+
+def stores(labels=(1, 2, 3)):
+    """Return rows whose first eight lack the first level, and whose second level stands out."""
+    X, _, generator = sensors(300)
+    codes = np.r_[[1, 2] * 4, generator.integers(0, 3, 292)]
+    frame = pd.DataFrame({"x": X[:, 0], "store": np.array(labels)[codes]})
+    return frame, generator.normal(frame.x + 5 * (codes == 1), 0.1)
+
+
+def assert_same_fit(model, batch):
+    assert list(model.coef_names_) == list(batch.coef_names_)
+    assert_allclose(model.coef_, batch.coef_, 1e-6)
+
+
+@pytest.mark.parametrize("labels", [(1, 2, 3), ("1", "2", "3"), ("a", "b", None)])
+@pytest.mark.parametrize("kind", [GaussianMLERegressor, DistributionalMLERegressor])
+def test_a_category_stays_one_when_an_early_batch_adds_a_level(kind, labels):
+    (X, y), model, types = stores(labels), kind(), {"store": "category"}
+    for rows in (slice(8), slice(8, None)):
+        model = pickle.loads(pickle.dumps(model.partial_fit(X[rows].astype(types), y[rows])))
+    assert_same_fit(model, kind().fit(X.astype(types), y))
+
+
+FORMS = {
+    "pandas": pd.DataFrame,
+    "polars": pl.DataFrame,
+    "arrow": pa.table,
+    "dicts": lambda columns: pl.DataFrame(columns).to_dicts(),
+}
+
+
+@pytest.mark.parametrize("later", FORMS)
+@pytest.mark.parametrize("first", FORMS)
+@pytest.mark.parametrize("labels", [(1, 2, 3), ("a", "b", "c")])
+def test_early_batches_may_differ_in_library_and_in_numeric_type(labels, first, later):
+    (X, y), model = stores(labels), DistributionalMLERegressor()
+    X["visits"] = np.arange(300) % 5
+    model.partial_fit(FORMS[first](X[:8].to_dict("list")), y[:8])
+    model.partial_fit(FORMS[later](X[8:].astype({"visits": float}).to_dict("list")), y[8:])
+    assert_same_fit(model, clone(model).fit(X, y))
+
+
+@pytest.mark.parametrize("missing", [None, np.nan])
+def test_an_unused_column_may_be_empty_at_first(missing):
+    (X, y), model = stores(("a", "b", "c")), DistributionalMLERegressor(features={"loc": ["x"]})
+    model.partial_fit(X[:8].assign(note=missing), y[:8])
+    model.partial_fit(X[8:].assign(note="late"), y[8:])
+    assert_same_fit(model, clone(model).fit(X.assign(note="late"), y))
+
+
+@pytest.mark.parametrize("form", [sparse.csr_array, np.float32, lambda X: None])
+def test_early_batches_may_be_sparse_or_single_or_have_no_columns(form):
+    X, y, _ = sensors(20)
+    model = DistributionalMLERegressor()
+    for rows in (slice(10), slice(10, None)):
+        model.partial_fit(form(X[rows]), y[rows])
+    batch = clone(model).fit(form(X), y)
+    assert_allclose(model.predict_interval(form(X)), batch.predict_interval(form(X)), 1e-6)
+
+
+def test_the_first_rows_are_copied_and_a_refused_batch_is_not_among_them():
+    X, y, _ = sensors(30)
+    buffer = X[:15].copy()
+    model = DistributionalMLERegressor().partial_fit(buffer, y[:15])
+    buffer[:] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        model.partial_fit(buffer, y[15:])
+    assert_same_fit(model.partial_fit(X[15:], y[15:]), clone(model).fit(X, y))
+
+
+def test_a_young_stream_pickles_without_the_internals_of_any_frame():
+    X, y = stores(("a", "b", "c"))
+    X["day"] = pd.date_range("2020", periods=300, tz="Europe/Paris")
+    stored = pickle.dumps(HeteroscedasticMLERegressor().partial_fit(X[:30], y[:30]))
+    words = [word for _, word, _ in pickletools.genops(stored) if isinstance(word, str)]
+    assert not [
+        word for word in words if word.startswith(("pandas", "pyarrow", "sklearn_mle.data"))
+    ]
