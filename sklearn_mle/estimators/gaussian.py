@@ -18,6 +18,7 @@ from ..fitting.formulas import fit_terms, with_formula
 from ..fitting.least_squares import LeastSquares, least_squares, non_negative, normal_maximum
 from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
 from ..fitting.linear import fit_linear
+from ..fitting.method import ML
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit, Problem
 from ..fitting.scatter import scatter, stand_ins, unforgotten
@@ -165,7 +166,7 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             )
         columns = [np.arange(data.rows.n_columns), np.empty(0, int)]
         problem = Problem(
-            data, columns, (), bool(self.fit_intercept), "ml", [0, 0], None, None, None, never_stop
+            data, columns, (), bool(self.fit_intercept), ML, [0, 0], None, None, None, never_stop
         )
         fit = fit_terms(problem, [(), ()], False, fit_linear)
         model: Any = fit.model

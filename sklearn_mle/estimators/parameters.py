@@ -13,6 +13,7 @@ from ..data.inputs import has_no_columns, linear_values
 from ..families.links import LINKS
 from ..fitting.formulas import fit_terms
 from ..fitting.linear import fit_linear
+from ..fitting.method import METHODS
 from ..fitting.problem import Data, Fit, Problem
 from ..fitting.remembering import MOST_REMEMBERED
 from ..fitting.search import MAX_ITER
@@ -30,11 +31,11 @@ from .streaming import StreamingRegressor
 _COMMON = """terms : {"linear", "auto"}, default="linear"
         How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
         levels, gives dates their cycles, and adds the pairs of columns that the data support.
-    method : {"marginal", "ml"}, default="marginal"
-        "ml" is the textbook estimate. "marginal" integrates out the first parameter's coefficients
-        (REML) and shrinks the other parameters' slopes as far as the data support, so that
-        intervals cover on small data too. It also guards against a wrong mean, long-tailed
-        columns and overdispersed counts. Networks ignore it.
+    method : {"marginal", "reml", "ml"}, default="marginal"
+        "ml" is the textbook estimate. "reml" integrates out the first parameter's coefficients, as
+        R's ``gls`` and ``gam`` do. "marginal" also shrinks the other parameters' slopes as far as
+        the data support, so that intervals cover on small data too, and guards against a wrong
+        mean, long-tailed columns and overdispersed counts.
     alpha : float or "auto", default=0.0
         The penalty on the first parameter's slopes, which are free of units.
     l1_ratio : float, default=0.0
@@ -42,7 +43,7 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
         enter or leave together. With ``alpha="auto"``, ``path_`` has the strengths that were tried.
     scale_alpha : float or "auto", default="auto"
         The ridge penalty for the other parameters. "auto" is chosen by the marginal likelihood, and
-        means no penalty under ``method="ml"``.
+        means no penalty under "reml" and "ml".
     hidden_layer_sizes : tuple of int, default=()
         Linear if empty. Otherwise the parameters are the outputs of a neural network.
     n_networks : int, default=5
@@ -211,7 +212,7 @@ class ParameterRegressor(StreamingRegressor):
             columns=columns,
             offsets=offsets,
             fit_intercept=bool(self.fit_intercept),
-            method=self.method,
+            method=METHODS[self.method],
             strengths=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
             extrapolation_limit=self.extrapolation_limit,
             max_iter=self.max_iter,
@@ -220,15 +221,15 @@ class ParameterRegressor(StreamingRegressor):
             l1_ratio=0.0 if self._hidden else self.l1_ratio,
         )
         automatic = self.terms == "auto" and not data.blank
-        method = fit_lasso if self.l1_ratio else fit_linear
+        solver = fit_lasso if self.l1_ratio else fit_linear
         if hidden := self._hidden:
-            method = partial(
+            solver = partial(
                 fit_network,
                 hidden=hidden,
                 n_networks=self.n_networks,
                 random_state=self.random_state,
             )
-        fit = fit_terms(problem, terms, automatic, method, bool(hidden), earlier)
+        fit = fit_terms(problem, terms, automatic, solver, bool(hidden), earlier)
         ceiling = Ceiling.of(data.rows, data.response, offsets)
         return replace(fit, model=replace(fit.model, ceiling=ceiling))
 

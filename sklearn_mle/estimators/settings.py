@@ -11,6 +11,7 @@ from ..families import Family
 from ..families.names import read_family
 from ..families.observed import OPEN
 from ..families.relinked import Relinked
+from ..fitting.method import METHODS
 from ..posterior.response import KNOWN, Response
 
 
@@ -36,7 +37,7 @@ _RULES = {
     "forgetting": ("a number from 0 to below 1", lambda v: _number(v, 0) and v < 1),
     "l1_ratio": ("a number from 0 to 1", lambda v: _number(v, 0) and v <= 1),
     "scale_alpha": _STRENGTH,
-    "method": ("'marginal' or 'ml'", lambda v: _among(v, "marginal", "ml")),
+    "method": ("'marginal', 'reml' or 'ml'", lambda v: _among(v, *METHODS)),
     "terms": ("'linear' or 'auto'", lambda v: _among(v, "linear", "auto")),
     "optimizer": ("'local' or 'global'", lambda v: _among(v, "local", "global")),
     "weighting": (

@@ -21,6 +21,7 @@ from ..families.candidates import Group
 from ..families.tails import log_between
 from ..posterior.coefficients import Posterior
 from .limits import NO_RESIDUALS
+from .method import MARGINAL, METHODS, Method
 from .outcome import Outcome
 from .problem import Data, Fit
 from .screening import charge_for_mean, is_exact, predictors, rough_fit
@@ -49,13 +50,15 @@ class Choice(NamedTuple):
     modelled: list[int]
     ranking: dict[str, float]
     note: str
+    #: Whether even the best fit needs a penalty, and the method may add one.
+    needs_penalty: bool
 
-    @property
-    def needs_penalty(self) -> bool:
-        """Whether even the best fit runs to infinity, or has a coefficient for every row."""
-        model = self.fit.model
-        assert isinstance(model, Posterior)
-        return model.outcome == Outcome.UNBOUNDED.value or model.withheld == NO_RESIDUALS
+
+def _is_undetermined(fit: Fit) -> bool:
+    """Return whether a fit runs to infinity, or has a coefficient for every row."""
+    model = fit.model
+    assert isinstance(model, Posterior)
+    return model.outcome == Outcome.UNBOUNDED.value or model.withheld == NO_RESIDUALS
 
 
 def for_family(data: Data, family: Family) -> Data:
@@ -116,7 +119,7 @@ class _Chooser:
 
     data: Data
     fitter: Fitter
-    method: str
+    method: Method
     suits: Callable[[Family], bool]
     support: Support
     guides: dict[str, _Entry] = field(default_factory=dict)
@@ -128,9 +131,9 @@ class _Chooser:
             modelled.append(family.parameters.index("zero_prob"))
         return modelled
 
-    def _fitted(self, entry: _Entry, method: str) -> _Entry:
+    def _fitted(self, entry: _Entry, method: Method) -> _Entry:
         data = for_family(self.data, entry.family)
-        fit = self.fitter(data, entry.modelled, entry.guide, method)
+        fit = self.fitter(data, entry.modelled, entry.guide, method.name)
         assert isinstance(fit.model, Posterior)
         value = criterion(fit.model.log_likelihood, fit.model.effective_df, data)
         if fit.model.outcome == Outcome.COLLAPSE.value and is_exact(data, fit):
@@ -140,7 +143,7 @@ class _Chooser:
     def _guide(self, family: Family) -> _Entry:
         if family.name not in self.guides:
             entry = _Entry(family, np.inf, self._modelled(family))
-            self.guides[family.name] = self._fitted(entry, "marginal")
+            self.guides[family.name] = self._fitted(entry, MARGINAL)
         return self.guides[family.name]
 
     def _when_rounded(self, family: Family) -> tuple[float, float]:
@@ -209,7 +212,7 @@ class _Chooser:
 
     def finish(self, entry: _Entry) -> _Entry:
         """Fit in full. With no shrinkage, a modelled spread must earn its coefficients."""
-        if self.method == "marginal":
+        if self.method == MARGINAL:  # under which the guides were fitted
             return entry if entry.fit else self._fitted(entry, self.method)
         options = [entry, replace(entry, modelled=[0])] if len(entry.modelled) > 1 else [entry]
         return min((self._fitted(each, self.method) for each in options), key=_rank)
@@ -234,7 +237,7 @@ def choose_family(
     data: Data, fitter: Fitter, method: str, suits: Callable[[Family], bool]
 ) -> Choice:
     """Return the best of the families that suit y, and that the other arguments allow."""
-    chooser = _Chooser(data, fitter, method, suits, Support.of(data))
+    chooser = _Chooser(data, fitter, METHODS[method], suits, Support.of(data))
     if not (groups := [chooser.screen(group) for group in chooser.groups()]):
         raise ValueError(
             "No family suits both this y and the other arguments: exposure needs a y that is never "
@@ -248,13 +251,16 @@ def choose_family(
         leader = min([guide, *others], key=_rank)
         if leader is not guide and leader.value <= limit:
             finished.append(chooser.finish(leader))
-        if method == "marginal" or leader.value <= limit:
+        if chooser.method == MARGINAL or leader.value <= limit:
             finished.append(chooser.finish(guide))
     best = chooser.best(finished, screened)
     assert best.fit is not None
     entries = {entry.family.name: entry for entry in [*screened, *finished]}
     ranking, note = _ranking(best, sorted(entries.values(), key=_rank))
-    return Choice(best.fit, for_family(data, best.family), best.modelled, ranking, note)
+    needs_penalty = chooser.method.default_priors and _is_undetermined(best.fit)
+    return Choice(
+        best.fit, for_family(data, best.family), best.modelled, ranking, note, needs_penalty
+    )
 
 
 def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str]:

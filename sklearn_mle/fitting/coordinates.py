@@ -24,6 +24,7 @@ from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
 from .least_squares import choose_basis, least_squares
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
+from .method import Guard
 from .problem import Group, Problem
 from .ridges import Ridge
 from .row_space import row_space_basis
@@ -75,8 +76,8 @@ class Coordinates:
         self.plain_rows = rows.leading(problem.n_plain)
         check_size(self.plain_rows, sum(map(len, problem.columns)))
         self.strengths = [
-            strength if len(columns) and (strength, problem.method) != ("auto", "ml") else 0.0
-            for columns, strength in zip(problem.columns, problem.strengths)
+            problem.method.strength(strength, index) if len(columns) else 0.0
+            for index, (columns, strength) in enumerate(zip(problem.columns, problem.strengths))
         ]
         initial = self.plain_rows.map(
             partial(_initial, family, data.training.typical, problem.offsets)
@@ -161,7 +162,7 @@ class Coordinates:
     def fences_at(self, distance: float) -> dict[int, Array]:
         """Return the fences of each parameter that would have some."""
         problem = self.problem
-        wanted = problem.method == "marginal" and problem.extrapolation_limit is not None
+        wanted = Guard.CLIPPING in problem.method.guards and problem.extrapolation_limit is not None
         fences = {
             index: place_fences(self.moments, self._tail_lengths, columns, distance)
             for index, columns in enumerate(problem.columns)
@@ -258,7 +259,7 @@ class Coordinates:
 
     def ceilings(self) -> list[Wall]:
         """Return the default method's limits on the training rows' scale, noise and shape."""
-        if self.problem.method == "ml":
+        if Guard.CEILING not in self.problem.method.guards:
             return []
         family, walls = self.family, self.shape_walls()
         modelled = family.has_noise and self.bases[family.noise].size > 1

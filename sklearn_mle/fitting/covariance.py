@@ -16,6 +16,7 @@ from ..linalg.curvature import Inverse
 from .coordinates import NEGLIGIBLE_STRENGTH, Coordinates
 from .draws import draw_coefficients
 from .honest_errors import unshrinking
+from .method import Guard
 from .overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from .protected_mean import Blend
 from .remembering import remember
@@ -100,7 +101,8 @@ class Covariance:
     def _counts(self) -> Counts | None:
         """Return the fitted counts, if they are to be tested for overdispersion."""
         coordinates, problem = self.coordinates, self.coordinates.problem
-        if not (coordinates.family.plain.fixed_dispersion and problem.method == "marginal"):
+        wanted = Guard.OVERDISPERSION in problem.method.guards
+        if not (wanted and coordinates.family.plain.fixed_dispersion):
             return None
         data, coefficients = problem.data, self.found.coefficients
         return counts_of(coordinates.likelihood, data.response, data.training, coefficients)

@@ -20,6 +20,7 @@ from ..terms.specifications import Random
 from .coordinates import FIRST_STRENGTH, INDICATOR_UNIT
 from .effects import describe_terms
 from .linear import fit_linear
+from .method import ML, REML
 from .outcome import Outcome
 from .pairs import promising_pairs
 from .problem import Fit, Group, Problem
@@ -97,7 +98,11 @@ def _has_gaps(rows: Rows) -> bool:
 
 def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
     """Return a rough additive fit with a constant noise."""
-    pilot = replace(problem, tol=_PILOT_TOLERANCE, method="ml")
+    shrunk = any(piece.prior not in ("plain", "free") for piece in chosen[0])
+    strengths = [ML.strength(alpha, index) for index, alpha in enumerate(problem.strengths)]
+    pilot = replace(
+        problem, tol=_PILOT_TOLERANCE, method=REML if shrunk else ML, strengths=strengths
+    )
     return _fit_pieces(pilot, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear)
 
 
@@ -145,8 +150,8 @@ def _fit_pieces(
     carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
     formula = builder.formula(chosen, [*carried, *chain(*inputs)])
     columns, groups = list[Array](), list[list[Group]]()
-    for pieces, alpha in zip(chosen, problem.strengths):
-        given = {"free": 0.0, "factors": _factor_strength(alpha, problem.method)}
+    for index, (pieces, alpha) in enumerate(zip(chosen, problem.strengths)):
+        given = {"free": 0.0, "factors": _factor_strength(problem.method.strength(alpha, index))}
         plain, own = _by_prior(
             formula, pieces, defaultdict(lambda: problem.term_strength, given), starts
         )
@@ -196,11 +201,9 @@ def _by_prior(
     return formula.columns(plain), groups
 
 
-def _factor_strength(alpha: Any, method: str) -> Any:
+def _factor_strength(alpha: Any) -> Any:
     """Return the strength that a large plain factor's indicators would have as plain columns."""
-    if alpha == "auto":
-        return 0.0 if method == "ml" else alpha
-    return alpha * INDICATOR_UNIT**2
+    return alpha if alpha == "auto" else alpha * INDICATOR_UNIT**2
 
 
 def with_formula(fit: Fit, formula: Formula, rows: Rows) -> Fit:

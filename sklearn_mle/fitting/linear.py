@@ -20,6 +20,7 @@ from .coordinates import Coordinates
 from .covariance import Covariance
 from .fences import DISTANCES, with_open_ends
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
+from .method import Guard
 from .newton import Penalty, Solution
 from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
 from .problem import Fit, Group, Problem
@@ -50,7 +51,7 @@ def fit_linear(problem: Problem) -> Fit:
     """Return the fitted model, with ``alphas_`` as its attributes."""
     problem, n_iter = counting(problem)
     fit = _fit_fences(Coordinates(problem)).result(n_iter())
-    wanted = problem.checks_tails and problem.method == "marginal" and fit.model.converged
+    wanted = problem.checks_tails and Guard.TAILS in problem.method.guards and fit.model.converged
     if wanted and problem.data.response.recorded.gaussian:
         return replace(fit, model=with_tails(fit.model, problem.data.rows))
     return fit
@@ -89,7 +90,7 @@ class LinearFit:
             return
         self.found = search.run()
         findings = (examination := search.examine(self.found)).findings()
-        if self.problem.method == "marginal" and not first_is_unbounded(findings):
+        if Guard.BLEND in self.problem.method.guards and not first_is_unbounded(findings):
             self.found, self.blend = protect_mean(search, self.found)
         if self.blend is not None:
             findings = (examination := search.examine(self.found)).findings()
@@ -149,8 +150,12 @@ class LinearFit:
 
     def _misfit(self) -> Warning | None:
         family, problem = self.family, self.problem
-        exempt = family.follows_variance or family.kind != "continuous" or problem.method == "ml"
-        if exempt or not problem.data.response.complete:
+        exempt = family.follows_variance or family.kind != "continuous"
+        if (
+            exempt
+            or Guard.MISFIT not in problem.method.guards
+            or not problem.data.response.complete
+        ):
             return None
         return check_coverage(self.coordinates.likelihood, self.found.coefficients)
 
@@ -176,7 +181,7 @@ class LinearFit:
     def _method(self) -> str:
         """Return what the estimate is, as `Posterior.method` names it."""
         if self.found.restricted:
-            return "marginal"
+            return self.problem.method.name if self.problem.method.restricted else "marginal"
         penalised = any(self.coordinates.strengths) or any(self.coordinates.groups)
         return "penalised" if penalised or self.diagnosis.outcome is Outcome.CEILING else "ml"
 

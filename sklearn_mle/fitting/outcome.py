@@ -109,8 +109,8 @@ def collapse_message(parameter: str, culprits: str) -> str:
         f"The likelihood has no maximum: some rows are fitted exactly, so their noise collapses "
         f"({culprits}). {parameter!r} is held at a limit set by the spread of y. Drop such columns "
         f"from the features of {parameter!r}, or merge rare categories. If many rows share one "
-        "value of y, such as zero, use a family that allows for that. Under method='ml', try the "
-        "default method too."
+        "value of y, such as zero, use a family that allows for that. Under method='ml' or 'reml', "
+        "try the default method too."
     )
 
 

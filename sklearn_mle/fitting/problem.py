@@ -12,6 +12,7 @@ from ..posterior.model import Model
 from ..posterior.response import Response
 from ..posterior.training import Training
 from ..terms.columns import Offset
+from .method import Method
 
 
 @dataclass(frozen=True)
@@ -77,8 +78,7 @@ class Problem:
     columns: list[Array]
     offsets: tuple[Offset, ...]
     fit_intercept: bool
-    #: "marginal" or "ml".
-    method: str
+    method: Method
     #: For each parameter, the strength of its ridge: a number or "auto".
     strengths: list[Any]
     extrapolation_limit: float | None
@@ -96,7 +96,7 @@ class Problem:
     contrasts: Sequence[Array] = ()
     #: The strength of the terms' ridges.
     term_strength: Any = "auto"
-    #: Whether the default method may give a normal model's predictions heavier tails.
+    #: Whether a method with that guard may give a normal model's predictions heavier tails.
     checks_tails: bool = False
 
     @property

@@ -9,6 +9,7 @@ from .._typing import Array
 from ..linalg.blocks import block_diagonal
 from ..posterior.memory import Memory, Quadratic
 from .coordinates import Coordinates
+from .method import Guard
 from .protected_mean import Blend
 from .ridges import Ridge, precision
 from .search import Found
@@ -97,7 +98,9 @@ def remember(
     joint = _quadratic(found, everything)
     places = np.append(everything[:size], coordinates.intercepts).astype(int)
     # In other families, a constant noise would move the location even if its formula were right.
-    protected = coordinates.problem.method == "marginal" and coordinates.family.follows_variance
+    protected = (
+        Guard.BLEND in coordinates.problem.method.guards and coordinates.family.follows_variance
+    )
     if blend is not None:
         if protected or blend.share > 0.5:
             noise, constant = noise_of(joint, size), _quadratic(blend.constant, places)

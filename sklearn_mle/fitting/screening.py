@@ -10,6 +10,7 @@ from ..data.rows import Block
 from ..posterior.coefficients import Posterior
 from .coordinates import Coordinates
 from .likelihood import Likelihood
+from .method import ML
 from .newton import Penalty, minimise
 from .outcome import collapsed
 from .problem import Data, Fit, Problem
@@ -105,7 +106,7 @@ def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
         columns=[columns if index in modelled else columns[:0] for index in range(count)],
         offsets=(),
         fit_intercept=True,
-        method="ml",
+        method=ML,
         strengths=[0.0] * count,
         extrapolation_limit=None,
         max_iter=None,

@@ -1,4 +1,4 @@
-"""The way from a linear model's start values to its maximum, under either method."""
+"""The way from a linear model's start values to its maximum, under any method."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -57,6 +57,7 @@ class Search:
 
     def __init__(self, coordinates: Coordinates) -> None:
         self.coordinates, problem = coordinates, coordinates.problem
+        self.method = problem.method
         self.training, self.size = problem.data.training, coordinates.parts[0].stop
         self.stopping = Stopping.of(
             self.training.total, problem.tol, problem.max_iter or MAX_ITER, problem.progress
@@ -65,7 +66,7 @@ class Search:
         self.ceilings = coordinates.ceilings()
         # A term's strength means little unless the noise allows for what the term has fitted.
         shrunk = any(group.strength == "auto" for group in coordinates.groups[0])
-        wanted = problem.method == "marginal" or shrunk
+        wanted = problem.method.restricted or shrunk
         self.integrable = wanted and self._is_integrable()
 
     @property
@@ -172,7 +173,7 @@ class Search:
         for name, deviation in family.shape_priors.items():
             index = family.parameters.index(name)
             if (
-                coordinates.problem.method == "marginal"
+                self.method.default_priors
                 and family.links[index] == coordinates.family.links[index]
             ):
                 precision[coordinates.parts[index].start] = deviation**-2
@@ -265,7 +266,8 @@ class Search:
         if shapes := [family.parameters.index(name) for name in family.plain.shape_priors]:
             linear = np.where(np.isin(self.coordinates.owners, shapes), 0.0, linear)
         chosen = any(ridge.automatic for ridge in ridges if not ridge.part.start)
-        if restricted and chosen and self.size >= self.training.n_rows:
+        interpolates = chosen and self.size >= self.training.n_rows
+        if restricted and interpolates and self.method.default_priors:
             # A mean that can pass through every row leaves the likelihood flat as the noise
             # vanishes. So the prior is flat on sigma, and not on its log (Chung et al., 2013).
             linear = linear + self.on_noise(1)

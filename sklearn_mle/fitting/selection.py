@@ -19,6 +19,7 @@ from .bases import Basis
 from .coordinates import Coordinates
 from .lasso import Lasso
 from .linear import LinearFit, counting, fit_linear
+from .method import Guard
 from .path import Path
 from .problem import Fit, Problem
 from .ridges import Ridge
@@ -94,7 +95,7 @@ def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
     whole = coordinates.with_first(basis) if coordinates.problem.factors else coordinates
     # By default the slopes are selected under a constant noise, which no quiet rows can mislead.
     constant_already = len(whole.owners) < basis.size + len(whole.parts)
-    joint = whole.problem.method == "ml" or constant_already
+    joint = Guard.BLEND not in whole.problem.method.guards or constant_already
     solver, ridges = _solver(whole if joint else whole.with_constant_noise(), blocks)
     if alpha != "auto":
         return _Solved(whole, solver, ridges, solver.solve(alpha, solver.start), [])

@@ -8,6 +8,7 @@ from .._typing import Array
 from ..data.rows import Block, Rows
 from ..fitting.formulas import prior_deviations
 from ..fitting.linear import fit_linear
+from ..fitting.method import MARGINAL
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..fitting.stopping import never_stop
@@ -32,7 +33,7 @@ def linear_part(problem: Problem) -> Problem:
         problem,
         columns=columns,
         strengths=strengths,
-        method="marginal",
+        method=MARGINAL,
         max_iter=None,
         progress=never_stop,
     )

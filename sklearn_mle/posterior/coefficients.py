@@ -34,7 +34,7 @@ class Posterior(Model):
     effective_df: float
     #: The lower and upper limits of the coefficients in the user's units, if any has one.
     bounds: Array | None = None
-    #: "ml" for the plain maximum-likelihood estimate, else "penalised" or "marginal".
+    #: "ml" for the plain maximum-likelihood estimate, else "penalised", "reml" or "marginal".
     method: str = "ml"
     #: For least squares, where errors and intervals are exactly Student's t.
     residual_df: float | None = None

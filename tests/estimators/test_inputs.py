@@ -232,7 +232,7 @@ def test_columns_are_selected_as_column_transformer_does(selection):
         ({"censoring": (5, 1)}, "censoring.*low below high"),
         ({"censoring": "interval"}, r"shape \(n, 2\)"),
         ({"truncation": (3, None)}, "truncation limits"),
-        ({"method": "reml"}, "'method'"),
+        ({"method": "REML"}, "'method'"),
         ({"alpha": -1}, "'alpha'"),
     ],
 )

@@ -1,0 +1,49 @@
+"""What an estimator's ``method`` stands for: a criterion, and the guards against a wrong model."""
+
+from dataclasses import dataclass
+from enum import Enum
+from typing import Any
+
+
+class Guard(Enum):
+    """A check of the model against the data. The values are what ``adjustments_`` reports."""
+
+    #: The long tails of the noise's columns are winsorised; see `fences`.
+    CLIPPING = "clipped_columns"
+    #: Soft bounds hold a row's scale, noise or shape; see `Coordinates.ceilings`.
+    CEILING = "ceiling"
+    #: A wrong mean is moved towards the fit with constant noise; see `protected_mean`.
+    BLEND = "blended_mean"
+    #: Errors and intervals widen for counts that vary too much; see `overdispersion`.
+    OVERDISPERSION = "overdispersion"
+    #: A normal model predicts with Student's t; see `tails`.
+    TAILS = "heavy_tails"
+    #: A family whose intervals miss the training rows is warned of; see `calibration`.
+    MISFIT = "misfit_warning"
+
+
+@dataclass(frozen=True)
+class Method:
+    """The criterion that a fit maximises, and the guards that may then change it."""
+
+    name: str
+    #: Whether the first parameter's free coefficients are integrated out, as in REML.
+    restricted: bool
+    #: Whether there are priors that the user did not ask for: on the slopes of the parameters
+    #: after the first, on shapes, and on a noise that could vanish.
+    default_priors: bool = False
+    guards: frozenset[Guard] = frozenset()
+
+    def strength(self, given: Any, parameter: int) -> Any:
+        """Return the strength of the ridge on a parameter's plain columns.
+
+        "auto" is the default of the parameters after the first, so there it asks for nothing.
+        """
+        chooses = self.default_priors if parameter else self.restricted
+        return 0.0 if given == "auto" and not chooses else given
+
+
+MARGINAL = Method("marginal", restricted=True, default_priors=True, guards=frozenset(Guard))
+REML = Method("reml", restricted=True)
+ML = Method("ml", restricted=False)
+METHODS = {method.name: method for method in (MARGINAL, REML, ML)}
