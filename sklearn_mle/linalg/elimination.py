@@ -29,6 +29,15 @@ def _longest_diagonal(curvature: Any) -> slice:
     return slice(int(starts[last]), last + 1)
 
 
+def check_remaining(count: int, size: int) -> None:
+    """Refuse to leave so many of a model's ``size`` coefficients dense."""
+    if count > (most := min(_MOST_REMAINING, _MOST_VALUES // size)):
+        raise ValueError(
+            f"Beside its largest factor this model has {count:,} coefficients, and the limit is "
+            f"{most:,}. Merge the rare levels of the other factors, or use fewer terms."
+        )
+
+
 class Elimination(NamedTuple):
     """A curvature as its diagonal block, that block's solution for the border, and what remains."""
 
@@ -53,10 +62,5 @@ class Elimination(NamedTuple):
             following = _longest_diagonal(complement)
             if following.stop - following.start >= FEWEST_LEVELS:
                 return cls(levels, others, pivots, multipliers, complement)
-        if len(others) > min(_MOST_REMAINING, _MOST_VALUES / size):
-            raise ValueError(
-                f"Beside its largest factor this model has {len(others):,} coefficients, and the "
-                f"limit is {min(_MOST_REMAINING, _MOST_VALUES // size):,}. Merge the rare levels "
-                "of the other factors, or use fewer terms."
-            )
+        check_remaining(len(others), size)
         return cls(levels, others, pivots, multipliers, dense(complement))
