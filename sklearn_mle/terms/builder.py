@@ -122,18 +122,49 @@ class Builder(Contents):
         return replace(curves, table=curves.table - np.divide(*self.rows.sum(sums)))
 
     def smooth(self, term: Smooth, plain: set[int]) -> Iterator[Piece]:
-        """Yield a curve, or a surface as two curves and their products (Wood et al., 2013)."""
+        """Yield a smooth, less what the ``plain`` columns give the model already."""
         written = [self.names[column] for column in term.columns]
-        written += [] if term.by is None else [f"by={self.names[term.by]}"]
+        options = {"by": term.by, "slope": term.slope}
+        written += [f"{name}={self.names[c]}" for name, c in options.items() if c is not None]
         label = f"Smooth({', '.join(written)})"
         knots = term.n_basis or (_KNOTS if len(term.columns) == 1 else _SURFACE_KNOTS)
         self._refuse_wide(term, label, knots)
+        parts = self._components(term, knots, plain if _is_additive(term) else set())
+        levels = None if term.by is None else Levels(term.by, self.counts(term.by)[0])
+        if term.slope is None:
+            for column in term.columns:
+                yield from self.gap(label, column, f"{label} gap {column}")
+            if levels is not None and term.by not in plain:
+                yield from self.plain_levels(label, replace(levels, skipped=1))
+            yield from self._for_each_level(label, parts, levels)
+        else:
+            z = self.curves(splines.multiplier, term.slope)
+            parts = [part._replace(functions=Product(part.functions, z)) for part in parts]
+            yield from self._for_each_level(label, parts, levels)
+            yield from self._constant_slopes(term, label, z, levels, term.slope in plain)
+
+    def _for_each_level(
+        self, label: str, parts: list[_Component], levels: Levels | None
+    ) -> Iterator[Piece]:
+        """Yield a smooth's components, once or for each level of its ``by``."""
+        if levels is None:
+            for name, functions, free in parts:
+                yield self.penalised(label, functions, "free" if free else label + name, name)
+            return
+        for value, level in zip(levels.values, self.level_names(levels)):
+            only = Levels(levels.column, np.array([value]))
+            for name, functions, free in parts:
+                prior = "free" if free else label + level + name
+                yield self.penalised(label, Product(only, functions), prior, f" {level}{name}")
+
+    def _components(self, term: Smooth, knots: int, plain: set[int]) -> list[_Component]:
+        """Return a curve, or a surface as two curves and their products (Wood et al., 2013)."""
         margins = [self._margin(column, knots, term.period) for column in term.columns]
         parts = [
             part
             for column, margin in zip(term.columns, margins)
             for part in margin
-            if not (part.free and column in plain and term.by is None)
+            if not (part.free and column in plain)
         ]
         if len(margins) == 2:
             parts += [
@@ -142,20 +173,20 @@ class Builder(Contents):
                 )
                 for a, b in product(*margins)
             ]
-        for column in term.columns:
-            yield from self.gap(label, column, f"{label} gap {column}")
-        if term.by is None:
-            for name, functions, free in parts:
-                yield self.penalised(label, functions, "free" if free else label + name, name)
-            return
-        levels = Levels(term.by, self.counts(term.by)[0])
-        if term.by not in plain:
-            yield from self.plain_levels(label, replace(levels, skipped=1))
-        for value, level in zip(levels.values, self.level_names(levels)):
-            only = Levels(term.by, np.array([value]))
-            for name, functions, free in parts:
-                prior = "free" if free else label + level + name
-                yield self.penalised(label, Product(only, functions), prior, f" {level}{name}")
+        return parts
+
+    def _constant_slopes(
+        self, term: Smooth, label: str, z: Curves, levels: Levels | None, has_slope: bool
+    ) -> Iterator[Piece]:
+        """Yield what a varying slope needs beside its centred curves: their heights, and gaps."""
+        if not has_slope:
+            yield self.penalised(label, z, "free", " constant")
+        if levels is not None and width(contrasts := replace(levels, skipped=1)):
+            yield self.penalised(label, Product(contrasts, z), "free", " levels")
+        yield from self.gap(label, z.column, f"{label} gap {z.column}")
+        for column in filter(self.has_gaps, term.columns):
+            part = f" {self.names[column]}[missing]"
+            yield self.penalised(label, Product(Gap(column), z), label + part, part)
 
     def _refuse_wide(self, term: Smooth, label: str, knots: int) -> None:
         """Refuse a smooth that would have too many coefficients, before any of it is built."""
@@ -205,14 +236,19 @@ class Builder(Contents):
         present |= {frozenset(term.columns) for term in terms if isinstance(term, Interaction)}
         for column in columns:
             pieces += self.plain([column], [column != self._whole])
+        # A column has one constant slope, whichever term gives it.
+        sloped = plain.union(*(t.columns for t in terms if _is_additive(t) and not t.period))
         for term in terms:
             if isinstance(term, Interaction):
                 dropped = [frozenset(term.columns) - {column} in present for column in term.columns]
                 pieces += self.plain(term.columns, dropped)
             elif isinstance(term, Random):
                 pieces += self.random(term.group, term.slope)
-            else:
+            elif term.slope is None:
                 pieces += self.smooth(term, plain)
+            else:
+                pieces += self.smooth(term, sloped)
+                sloped.add(term.slope)
         return pieces
 
     def formula(self, chosen: Sequence[Sequence[Piece]], carried: Sequence[Piece] = ()) -> Formula:
@@ -249,6 +285,11 @@ class Builder(Contents):
                 own = part.values.tolist() if isinstance(part, Levels) else ()
                 codes[part.column] = {*(codes.get(part.column) or ()), *own}
         return self.schema.keeping(codes | dict.fromkeys([*self.complete, *self._known]))
+
+
+def _is_additive(term: Any) -> bool:
+    """Return whether a term is a smooth that no other column multiplies."""
+    return isinstance(term, Smooth) and term.by is None and term.slope is None
 
 
 def _position(piece: Piece, large: bool) -> tuple[int, float]:

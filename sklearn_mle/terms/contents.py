@@ -135,8 +135,8 @@ class Contents:
             return
         message = (
             f"by gives each value of {self.names[column]!r} its own curve, and that column looks "
-            "like a measurement. Use a surface, Smooth(x, z), or if its values are labels, give "
-            "it a category type."
+            "like a measurement. For a slope that varies with x, use Smooth(x, slope=z), and for a "
+            "surface Smooth(x, z). If its values are labels, give it a category type."
         )
         if (values % 1).any() or self.looks_like_names(column):
             raise ValueError(message)

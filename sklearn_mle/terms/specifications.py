@@ -11,13 +11,17 @@ class Specification:
     def __init_subclass__(cls) -> None:
         cls.__module__ = __package__  # pickles then name the public path
 
+    @property
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
     def __repr__(self) -> str:
-        options = {k: v for k, v in vars(self).items() if k != "columns" and v is not None}
+        options = {name: value for name, value in self._given.items() if name != "columns"}
         arguments = [*map(repr, self.columns), *(f"{k}={v!r}" for k, v in options.items())]
         return f"{type(self).__name__}({', '.join(arguments)})"
 
     def __eq__(self, other: object) -> bool:
-        return type(self) is type(other) and vars(self) == vars(other)
+        return isinstance(other, type(self)) and self._given == other._given
 
     def __hash__(self) -> int:
         return hash(self.columns)
@@ -40,6 +44,10 @@ class Smooth(Specification):
     n_basis : int, optional
         The number of knots, which bounds the curve's detail. By default 16, and 6 on each side of
         a surface.
+    slope : str or int, optional
+        A column of numbers that multiplies the curve, which is then that column's slope: a varying
+        coefficient (Hastie and Tibshirani, 1993). Such a curve is not centred. It includes a
+        constant slope, unless the model has one already.
 
     Examples
     --------
@@ -47,8 +55,15 @@ class Smooth(Specification):
     Smooth('month', period=12)
     """
 
+    slope: Any = None  # for smooths that were stored before the argument existed
+
     def __init__(
-        self, *columns: Any, by: Any = None, period: float | None = None, n_basis: int | None = None
+        self,
+        *columns: Any,
+        by: Any = None,
+        period: float | None = None,
+        n_basis: int | None = None,
+        slope: Any = None,
     ) -> None:
         if len(columns) not in (1, 2):
             raise ValueError(f"Smooth takes one column, or two for a surface. Got {columns}.")
@@ -57,6 +72,7 @@ class Smooth(Specification):
         if n_basis is not None and not (n_basis == int(n_basis) and n_basis >= 3):
             raise ValueError(f"n_basis must be an integer of 3 or more, got {n_basis!r}.")
         self.columns, self.by, self.period, self.n_basis = columns, by, period, n_basis
+        self.slope = slope
 
 
 class Random(Specification):

@@ -42,6 +42,12 @@ def line(column: int, values: Array) -> Curves:
     return _normalised(Curves(column, ends, np.array([[0.0], [1.0]])), values)
 
 
+def multiplier(column: int, values: Array) -> Curves:
+    """Return the column over the root mean square of its distinct values, so that zero stays."""
+    size = np.linalg.norm(values) / np.sqrt(max(len(values), 1))
+    return Curves(column, np.array([0.0, size or 1.0]), np.array([[0.0], [1.0]]))
+
+
 def fenced_line(column: int, values: Array) -> Curves:
     """Return a `line` that levels off at Tukey's fences."""
     low, high = np.quantile(values, [0.25, 0.75])
