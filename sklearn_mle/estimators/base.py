@@ -382,9 +382,10 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         """
         if inputs.is_lazy(X):
             return self._lazily("predict_quantile", X, np.shape(q), q=copy(q))
-        quantiles = self.predict_dist(X).ppf(q)
-        if np.min(q, initial=1) <= 0.5:  # a far upper tail is no surprise
-            self._check_ceiling(quantiles[:, np.argmin(q)] if np.ndim(q) else quantiles, X)
+        quantiles = (distribution := self.predict_dist(X)).ppf(q)
+        if (ceiling := self.model_.ceiling) is not None and ceiling.is_far_below(quantiles):
+            # A far upper tail is no surprise, and a far row's lower tail may be near the data.
+            self._check_ceiling(distribution.ppf(0.5), X)
         return quantiles
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
