@@ -14,6 +14,7 @@ from ..fitting.choice import Choice, choose_family
 from ..fitting.problem import Data, Fit
 from ..posterior.response import KNOWN, Response
 from ..terms.columns import Offset
+from .fixed import fixed_value, with_fixed
 from .parameters import ParameterRegressor
 from .selection import Selection, select
 from .settings import by_parameter, read_response
@@ -28,7 +29,8 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
     ----------
     loc_features, scale_features : columns, default="all"
         The columns behind the mean and behind log sigma, as ``ColumnTransformer`` takes them:
-        names, positions, a mask, a slice or a callable. ``[]`` is a constant.
+        names, positions, a mask, a slice or a callable. ``[]`` is a constant, and
+        ``Fixed(value)`` a known one.
     <common>
 
     Attributes
@@ -93,11 +95,12 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         self.n_jobs = n_jobs
 
     def _response(self) -> Response:
-        return Response(Normal())
+        features = {"loc": self.loc_features, "scale": self.scale_features}
+        return with_fixed(Response(Normal()), features, self.fit_intercept)
 
     @property
     def _first_features(self) -> Any:
-        return self.loc_features
+        return self.loc_features if fixed_value(self.loc_features) is None else []
 
     def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
         return select(data, {a: getattr(self, a) for a in ("loc_features", "scale_features")}), ()
@@ -120,6 +123,7 @@ class DistributionalMLERegressor(ParameterRegressor):
         Columns as ``ColumnTransformer`` takes them, or "all". A parameter that is left out gets all
         columns if it is the first, and is otherwise a constant. With ``family="auto"`` the keys are
         "loc" and "scale", which stand for the first parameter and the spread, and default to all.
+        ``Fixed(value)`` holds a parameter of a named family at a known value.
     links : dict of parameter name to str, optional
         "identity", "log", "softplus", "inverse", "sqrt", "logit", "probit" or "cloglog".
     offset, exposure : str or int, optional
@@ -242,7 +246,13 @@ class DistributionalMLERegressor(ParameterRegressor):
 
     def _response(self) -> Response:
         family = self.family
+        features = self.features if isinstance(self.features, Mapping) else {}
         if self._chooses:
+            if any(fixed_value(given) is not None for given in features.values()):
+                raise ValueError(
+                    "A parameter's value means something different in each family, so "
+                    "family='auto' takes no Fixed. Name a family."
+                )
             if self.links or self.offset is not None:
                 raise ValueError(
                     "links and offset mean something different in each family, so family='auto' "
@@ -251,12 +261,14 @@ class DistributionalMLERegressor(ParameterRegressor):
             # Until one is chosen, the rows are read as those of a family that allows any y.
             family = "normal" if self.trials is None else "beta_binomial"
         known = {name: getattr(self, name) for name in KNOWN}
-        return read_response(family, self.links, self.censoring, self.truncation, **known)
+        response = read_response(family, self.links, self.censoring, self.truncation, **known)
+        return with_fixed(response, features, self.fit_intercept)
 
     @property
     def _first_features(self) -> Any:
         first = "loc" if self._chooses else read_family(self.family).parameters[0]
-        return self.features.get(first, "all") if isinstance(self.features, Mapping) else "all"
+        given = self.features.get(first, "all") if isinstance(self.features, Mapping) else "all"
+        return given if fixed_value(given) is None else []
 
     def _takes_exposure(self, family: Family) -> bool:
         own_link = family.links[0] == family.plain.links[0]
@@ -281,6 +293,11 @@ class DistributionalMLERegressor(ParameterRegressor):
             if (given := getattr(self, argument)) is not None
         )
         names = data.response.family.parameters
+        if offsets and 0 in data.response.recorded.pinned:
+            raise ValueError(
+                f"Fixed holds {names[0]!r} at one value, so it takes no offset or exposure. For a "
+                "known value in each row, use an offset with no features and fit_intercept=False."
+            )
         known = [*(offset.column for offset in offsets), *data.response.columns.values()]
         return select(
             data, {f"features[{n!r}]": features.get(n, []) for n in names}, known

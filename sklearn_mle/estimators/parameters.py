@@ -25,6 +25,7 @@ from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
 from ..terms.columns import Offset
 from ..terms.formula import FittedTerm
+from .fixed import as_known
 from .selection import Selection
 from .streaming import StreamingRegressor
 
@@ -235,6 +236,7 @@ class ParameterRegressor(StreamingRegressor):
 
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Add the coefficients to a fit's attributes."""
+        fit = replace(fit, model=as_known(fit.model))
         if self._hidden:
             return fit
         assert isinstance(fit.model, Posterior)

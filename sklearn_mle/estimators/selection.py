@@ -9,6 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..fitting.problem import Data
 from ..terms.specifications import Random, Specification
+from .fixed import fixed_value
 
 #: The positions of the plain columns, and the terms with positions in place of names.
 Selection: TypeAlias = tuple[Array, list[Specification]]
@@ -35,6 +36,8 @@ def _is_all(selection: Any) -> bool:
 
 def _select(data: Data, selection: Any, argument: str) -> Selection:
     """Return what an argument such as ``loc_features`` selects."""
+    if fixed_value(selection) is not None:  # which the response has read
+        return np.empty(0, int), []
     items = [selection] if isinstance(selection, Specification) else selection
     if not (isinstance(items, list | tuple) and any(isinstance(i, Specification) for i in items)):
         return data.columns(selection, argument), []

@@ -102,6 +102,8 @@ class Family(Settable):
     shape_priors: dict[str, float] = {}
     #: The limits, on their links, within which the default method holds some parameters.
     held: dict[str, Limits] = {}
+    #: The positions of the parameters that are known; see `Held`.
+    pinned: tuple[int, ...] = ()
     #: Limits past which a row is charged; see `Walled`.
     walls: Sequence[Any] = ()
     #: Parameters that may run off to a simpler family: name -> (direction, that family).

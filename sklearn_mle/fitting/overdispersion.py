@@ -174,7 +174,7 @@ class _DispersionLikelihood:
 
             def log_density(log_dispersion: Any) -> Array:
                 family, wider = plain.overdispersed(eta, np.exp(log_dispersion[0]))
-                recorded = replace(self.response, family=family).recorded
+                recorded = replace(self.response, family=family, fixed=()).recorded
                 return recorded.derivatives(y, wider[: len(family.links)], 0).value
 
             at = [(coefficients - (0, 1)) @ design]

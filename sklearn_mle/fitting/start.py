@@ -54,6 +54,7 @@ class Scales:
     def walled(self, family: Family, ceilings: Sequence[Wall] = ()) -> Family:
         """Return the family with a floor under its noise, if that could collapse, and ceilings."""
         walls = [*self.noise_wall(family, -1, self.floor), *ceilings]
+        walls = [wall for wall in walls if wall.parameter not in family.pinned]
         return Walled(family, walls) if walls else family
 
     def noise_wall(self, family: Family, side: int, noise: float) -> list[Wall]:

@@ -36,7 +36,7 @@ class LikelihoodRatioTest(NamedTuple):
 def residual_df(model: Posterior) -> float | None:
     """Return the degrees of freedom of the noise, if it is one constant to which t and F apply."""
     family = model.response.family
-    if not family.plain.f_tested:
+    if not family.plain.f_tested or family.noise in model.response.recorded.pinned:
         return None
     noise = model.status[model.owners() == family.parameters[family.noise]]
     df = model.training.total - model.effective_df + 1

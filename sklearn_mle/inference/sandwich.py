@@ -151,7 +151,7 @@ def sandwich(
         return np.hstack(parts) if model.equations else parts[0]
 
     count = training.total if repeats else training.n_rows
-    constants = len(family.parameters) - 1
+    constants = sum(index not in family.pinned for index in range(1, len(family.parameters)))
     residual_df = max(model.residual_df or count - model.effective_df + constants, 1)
     df, name = model.residual_df, kind
     if kind == "cluster":

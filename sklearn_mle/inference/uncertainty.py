@@ -36,7 +36,7 @@ def model_df(model: Posterior) -> float | None:
     """Return the degrees of freedom of the noise, if it was estimated without bias."""
     if model.overdispersion is not None:
         return model.overdispersion.df
-    if model.method in ("marginal", "reml") and model.response.family.spread:
+    if model.method in ("marginal", "reml") and model.response.recorded.spread:
         return max(model.training.total - model.effective_df + 1, 1)
     return model.residual_df
 

@@ -188,7 +188,9 @@ def _units(family: Family, y: Array, eta: list[Any]) -> Array:
         1.0 if link in UNITLESS else _typical(weight) ** -0.5
         for link, weight in zip(family.links, family.information(y, eta))
     )
-    return np.append(first, np.multiply(_LATER_PACE, later))
+    units = np.append(first, np.multiply(_LATER_PACE, later))
+    units[list(family.pinned)] = 0
+    return units
 
 
 def _warning(rivals: list[Fit], descent: Descent, usual_steps: int) -> Warning | None:

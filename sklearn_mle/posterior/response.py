@@ -8,6 +8,7 @@ import numpy as np
 from .._typing import Array, Eta, Limits, Matrix
 from ..data.rows import Block, Rows
 from ..families import Family
+from ..families.held import Held
 from ..families.known import WithEntry, WithPrecision, WithTrials
 from ..families.observed import OPEN, Censoring, Observed, as_intervals, check_events
 from ..linalg.design import dense
@@ -37,6 +38,8 @@ class Response:
     typical_precision: float = 1.0
     #: Whether the weights were precisions, and so end the records.
     weighted: bool = False
+    #: The position of each parameter that is known, with its value on its link.
+    fixed: tuple[tuple[int, float], ...] = ()
 
     @property
     def complete(self) -> bool:
@@ -71,7 +74,9 @@ class Response:
             family = WithTrials(family)
         if self.precision is not None:
             family = WithPrecision(family, self.typical_precision)
-        return WithPrecision(family, 1.0) if self.weighted else family
+        if self.weighted:
+            family = WithPrecision(family, 1.0)
+        return Held(family, dict(self.fixed)) if self.fixed else family
 
     def _column(self, name: str, X: Matrix) -> Array:
         return dense(X[:, [self.columns[name]]])[:, 0].astype(np.float64)

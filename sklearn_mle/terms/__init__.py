@@ -1,5 +1,5 @@
 """The terms of a linear predictor. They see X, and never y."""
 
-from .specifications import Interaction, Random, Smooth
+from .specifications import Fixed, Interaction, Random, Smooth
 
-__all__ = ["Interaction", "Random", "Smooth"]
+__all__ = ["Fixed", "Interaction", "Random", "Smooth"]

@@ -1,5 +1,7 @@
 """The terms that users write among an estimator's columns."""
 
+from math import isfinite
+from numbers import Real
 from typing import Any
 
 
@@ -98,6 +100,34 @@ class Random(Specification):
     def group(self) -> Any:
         """The column of labels."""
         return self.columns[0]
+
+
+class Fixed(Specification):
+    """In place of a parameter's columns, holds that parameter at a known value.
+
+    The parameter is not estimated, so it has no error and counts in no degrees of freedom.
+
+    Parameters
+    ----------
+    value : float
+        In the parameter's own units, and not on its link. With ``precision``, it is the value at a
+        precision of 1.
+
+    Examples
+    --------
+    >>> {"loc": [Random("study")], "scale": Fixed(1)}  # with precision, a meta-analysis
+    {'loc': [Random('study')], 'scale': Fixed(1)}
+    """
+
+    columns = ()
+
+    def __init__(self, value: float) -> None:
+        if isinstance(value, bool) or not (isinstance(value, Real) and isfinite(value)):
+            raise ValueError(f"Fixed takes one finite number. Got {value!r}.")
+        self.value: float = value
+
+    def __repr__(self) -> str:
+        return f"Fixed({self.value!r})"
 
 
 class Interaction(Specification):
