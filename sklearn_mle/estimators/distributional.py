@@ -40,7 +40,9 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
     intercept_, scale_intercept_ : float
     alpha_, scale_alpha_ : float
         The strengths of the penalties that were used.
-    log_likelihood_, effective_df_, aic_, bic_ : float
+    log_likelihood_, marginal_log_likelihood_, effective_df_, aic_, bic_ : float
+    adjustments_ : tuple of str
+        The guards against a wrong model that acted, such as "blended_mean".
     loss_curve_, n_networks_
         Of networks: the held-out loss in training, and their number, 0 if a linear model won.
     converged_, outcome_, n_iter_, n_features_in_, feature_names_in_
@@ -153,7 +155,9 @@ class DistributionalMLERegressor(ParameterRegressor):
         The slopes, intercept and penalty strength of each parameter.
     alpha_, scale_alpha_ : float
         The penalty strengths of the first parameter and of the noise.
-    log_likelihood_, effective_df_, aic_, bic_ : float
+    log_likelihood_, marginal_log_likelihood_, effective_df_, aic_, bic_ : float
+    adjustments_ : tuple of str
+        The guards against a wrong model that acted, such as "blended_mean".
     loss_curve_, n_networks_
         Of networks: the held-out loss in training, and their number, 0 if a linear model won.
     converged_, outcome_, n_iter_, n_features_in_, feature_names_in_

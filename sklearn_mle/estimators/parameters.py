@@ -13,7 +13,7 @@ from ..data.inputs import has_no_columns, linear_values
 from ..families.links import LINKS
 from ..fitting.formulas import fit_terms
 from ..fitting.linear import fit_linear
-from ..fitting.method import METHODS
+from ..fitting.method import METHODS, Guard, adjustments
 from ..fitting.problem import Data, Fit, Problem
 from ..fitting.remembering import MOST_REMEMBERED
 from ..fitting.search import MAX_ITER
@@ -36,7 +36,7 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
         "ml" is the textbook estimate. "reml" integrates out the first parameter's coefficients, as
         R's ``gls`` and ``gam`` do. "marginal" also shrinks the other parameters' slopes as far as
         the data support, so that intervals cover on small data too, and guards against a wrong
-        mean, long-tailed columns and overdispersed counts.
+        mean, long-tailed columns and overdispersed counts. Networks take only the default.
     alpha : float or "auto", default=0.0
         The penalty on the first parameter's slopes, which are free of units.
     l1_ratio : float, default=0.0
@@ -91,6 +91,17 @@ def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
     return lines
 
 
+def _after_update(model: Any) -> Posterior:
+    """Return an updated model with the guards that act on it now, and no stale criterion."""
+    acted = {
+        Guard.CLIPPING: Guard.CLIPPING.value in model.adjustments,
+        Guard.CEILING: Guard.CEILING.value in model.adjustments,
+        Guard.BLEND: model.memory.noise is not None,
+        Guard.OVERDISPERSION: model.overdispersion,
+    }
+    return replace(model, adjustments=adjustments(acted), marginal_log_likelihood=np.nan)
+
+
 class ParameterRegressor(StreamingRegressor):
     """The fit that both public forms share. They differ in how they name the columns."""
 
@@ -125,6 +136,18 @@ class ParameterRegressor(StreamingRegressor):
         """The fitted terms, if the model has any, or X had categories or dates."""
         formula = self._fitted().formula
         return [FittedTerm(*term) for term in (formula.terms if formula else ())]
+
+    @property
+    def adjustments_(self) -> tuple[str, ...]:
+        """The names of the guards against a wrong model that acted on this fit."""
+        return self._fitted().adjustments
+
+    @property
+    def marginal_log_likelihood_(self) -> float:
+        """The criterion of ``method`` at its maximum, with its constants."""
+        if not isinstance(model := self._fitted(), Posterior):
+            raise AttributeError("Networks have no marginal_log_likelihood_.")
+        return float(model.marginal_log_likelihood)
 
     @property
     def _first_features(self) -> Any:
@@ -189,6 +212,7 @@ class ParameterRegressor(StreamingRegressor):
         total = model.training.total + data.training.total
         stopping = Stopping.of(total, self.tol, self.max_iter or MAX_ITER, progress)
         fit = update(model, data, self.forgetting, self.extrapolation_limit, stopping)
+        fit = replace(fit, model=_after_update(fit.model))
         if model.ceiling is not None:
             offsets = model.predictor.terms[len(data.response.family.parameters) :]
             ceiling = model.ceiling.raised_to(Ceiling.of(data.rows, data.response, offsets))
@@ -219,7 +243,7 @@ class ParameterRegressor(StreamingRegressor):
             max_iter=self.max_iter,
             tol=self.tol,
             progress=progress,
-            l1_ratio=0.0 if self._hidden else self.l1_ratio,
+            l1_ratio=self.l1_ratio,
         )
         automatic = self.terms == "auto" and not data.blank
         solver = fit_lasso if self.l1_ratio else fit_linear

@@ -1,6 +1,6 @@
 """Checks of constructor arguments, made at ``fit``."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -61,13 +61,35 @@ _RULES = {
 }
 
 
+def _unhonoured(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
+    """Yield each argument that this kind of model has no use for, its default, and the reason."""
+    if np.size(settings.get("hidden_layer_sizes", ())):
+        yield "method", "marginal", "networks are judged on held-out rows, and not by a method"
+        yield "l1_ratio", 0, "networks have no lasso"
+        yield "forgetting", 0, "networks have no partial_fit"
+    if settings.get("terms") == "auto":
+        # scikit-learn's estimator checks set any regressor's alpha, so that is let through.
+        yield "l1_ratio", 0, "terms='auto' chooses each term's penalty, and has no lasso"
+        yield "scale_alpha", "auto", "terms='auto' chooses each term's penalty"
+        yield "forgetting", 0, "terms='auto' has no partial_fit"
+    if settings.get("l1_ratio"):
+        yield "forgetting", 0, "the lasso has no partial_fit"
+    if _among(settings.get("family"), "auto"):
+        yield "forgetting", 0, "family='auto' has no partial_fit"
+
+
 def check_settings(estimator: Any) -> None:
-    """Refuse any simple argument that has no meaning."""
+    """Refuse any simple argument that has no meaning, or that the model would ignore."""
     for name, value in vars(estimator).items():
         if name in _RULES and not _RULES[name][1](value):
             raise ValueError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {_RULES[name][0]}. "
                 f"Got {value!r} instead."
+            )
+    for name, default, reason in _unhonoured(vars(estimator)):
+        if (value := getattr(estimator, name, default)) != default:
+            raise ValueError(
+                f"{name}={value!r} would have no effect, since {reason}. Leave it at {default!r}."
             )
 
 

@@ -57,6 +57,10 @@ def _shifted(family: Family, origin: float, block: Block) -> Block:
     return Block(block.X, family.shift(block.y, origin), block.weight)
 
 
+def _is_free(group: Group) -> bool:
+    return not group.strength and group.deviation is None
+
+
 def _first_strength(group: Group, unit: float) -> float:
     if group.deviation is not None:
         return (unit / group.deviation) ** 2
@@ -226,26 +230,56 @@ class Coordinates:
     def ridges(self) -> list[Ridge]:
         """Return the prior of each penalised parameter, with any automatic one at its start."""
         ridges = []
-        for index, (plain, basis, part) in enumerate(zip(self.plain, self.bases, self.parts)):
+        for index, (plain, part) in enumerate(zip(self.plain, self.parts)):
             unit = self.scales.deviation if index == 0 and self.family.location else 1.0
             if plain.penalised is not None and plain.penalised.any():
                 automatic = self.strengths[index] == "auto"
                 if automatic and self.predictor.wide:
                     raise ValueError(
                         f"A penalty cannot be chosen automatically here. {TOO_WIDE} Give alpha and "
-                        "scale_alpha as numbers, or use method='ml'."
+                        "scale_alpha as numbers."
                     )
                 strength = FIRST_STRENGTH if automatic else self.strengths[index]
                 ridges.append(
                     Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
                 )
             for group in self.groups[index]:
-                places = basis.columns.searchsorted(group.columns) + plain.size - len(plain.columns)
+                places = self._places(index, group)
                 strength, automatic = _first_strength(group, unit), group.strength == "auto"
                 ridges.append(
                     Ridge(part, places, unit, strength, automatic, group.uncertain, group.role)
                 )
         return ridges
+
+    def _places(self, index: int, group: Group) -> Array:
+        """Return the places of a group's coefficients among those of its parameter."""
+        plain, columns = self.plain[index], self.bases[index].columns
+        return columns.searchsorted(group.columns) + plain.size - len(plain.columns)
+
+    def free(self, precision: Array) -> Array:
+        """Mark the coefficients with a flat prior, or a negligible ridge that stands for one."""
+        free = precision == 0
+        for index, (groups, part) in enumerate(zip(self.groups, self.parts)):
+            for group in filter(_is_free, groups):
+                free[part.start + self._places(index, group)] = True
+        return free
+
+    def flat_prior_constant(self) -> float:
+        """Return the constant of integrating out the first parameter's free coefficients.
+
+        A restricted log-likelihood is this, plus the penalised one, less half the log determinant
+        of the information in these coordinates. It has half of log 2 pi for each coefficient, and
+        the log Jacobian that puts the flat prior on the user's coefficients, as R has it. Along
+        dependent columns, that prior is on the slopes of least norm.
+        """
+        basis, intercept = self.plain[0], int(self.problem.fit_intercept)
+        free = basis.transform if basis.penalised is None else basis.transform[:, ~basis.penalised]
+        # The intercept's coordinate moves nothing else, and moving the origin changes no volume.
+        slopes = free[1:, intercept:]
+        slopes = slopes[slopes.any(axis=1)]
+        square = slopes if len(slopes) == slopes.shape[1] else np.linalg.qr(slopes, mode="r")
+        count = free.shape[1] + sum(len(g.columns) for g in self.groups[0] if _is_free(g))
+        return float(np.linalg.slogdet(square)[1] + count * np.log(2 * np.pi) / 2)
 
     def shape_walls(self) -> list[Wall]:
         """Return the limits within which the family's likelihood is regular."""

@@ -99,7 +99,7 @@ def _has_gaps(rows: Rows) -> bool:
 def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
     """Return a rough additive fit with a constant noise."""
     shrunk = any(piece.prior not in ("plain", "free") for piece in chosen[0])
-    strengths = [ML.strength(alpha, index) for index, alpha in enumerate(problem.strengths)]
+    strengths = [0.0 if alpha == "auto" else alpha for alpha in problem.strengths]
     pilot = replace(
         problem, tol=_PILOT_TOLERANCE, method=REML if shrunk else ML, strengths=strengths
     )

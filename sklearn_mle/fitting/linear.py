@@ -11,7 +11,7 @@ from .._typing import Array
 from ..data.columns import labels, listed
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
-from ..linalg.curvature import Inverse, plus_diagonal
+from ..linalg.curvature import Curvature, Inverse, plus_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
 from .bases import Basis
@@ -19,10 +19,11 @@ from .calibration import check_coverage
 from .coordinates import Coordinates
 from .covariance import Covariance
 from .fences import DISTANCES, with_open_ends
+from .laplace import log_integral
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
-from .method import Guard
+from .method import Guard, adjustments
 from .newton import Penalty, Solution
-from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded
+from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded, is_held_back
 from .problem import Fit, Group, Problem
 from .protected_mean import Blend, protect_mean
 from .search import MAX_ITER, Found, Search
@@ -170,18 +171,42 @@ class LinearFit:
             value -= cost.value + step @ cost.gradient_after(step / 2)
         return self.training.constant - value
 
-    def _inverse(self) -> Inverse:
-        """Return the inverse of the penalised curvature."""
-        found = self.found
+    def _marginal_log_likelihood(self, log_likelihood: float) -> float:
+        """Return the log-likelihood with the penalised coefficients integrated out.
+
+        A restricted method integrates out the first parameter's free ones too, where it can.
+        """
+        coordinates, found = self.coordinates, self.found
+        if self.blend is not None:  # which is not at the maximum
+            found = self.blend.joint
+            loss = coordinates.likelihood.evaluate(found.coefficients, order=0).value
+            log_likelihood = self.training.constant - loss
+        free = coordinates.free(found.penalty.precision)
+        has_integral = found.restricted or len(coordinates.parts) == 1
+        restricted = self.problem.method.restricted and has_integral
+        maximised = free & (coordinates.owners > 0) if restricted else free
+        if maximised.all():
+            return log_likelihood
+        if coordinates.predictor.wide or self.diagnosis.warning or not found.is_maximum:
+            return np.nan
+        precision = np.where(free, 0.0, found.penalty.precision)
+        integral = log_integral(found.coefficients, self._curvature(found), precision, maximised)
+        return log_likelihood + integral + (coordinates.flat_prior_constant() if restricted else 0)
+
+    def _curvature(self, found: Found) -> Curvature:
+        """Return the penalised curvature."""
         curvature = found.solution.point.curvature
         if self.family.kinked or not found.solution.converged:  # the observed one says nothing
             curvature = self.coordinates.likelihood.expected_curvature(found.coefficients)
-        return Inverse.of(plus_diagonal(curvature, found.penalty.precision))
+        return plus_diagonal(curvature, found.penalty.precision)
+
+    def _inverse(self) -> Inverse:
+        return Inverse.of(self._curvature(self.found))
 
     def _method(self) -> str:
         """Return what the estimate is, as `Posterior.method` names it."""
-        if self.found.restricted:
-            return self.problem.method.name if self.problem.method.restricted else "marginal"
+        if self.found.restricted and self.problem.method.restricted:
+            return self.problem.method.name
         penalised = any(self.coordinates.strengths) or any(self.coordinates.groups)
         return "penalised" if penalised or self.diagnosis.outcome is Outcome.CEILING else "ml"
 
@@ -221,17 +246,26 @@ class LinearFit:
             self.status[0][0] = "absent"
         departures = self.blend, fields.get("overdispersion")
         notes = [*self.diagnosis.notes, *(each.note for each in departures if each)]
-        if (warning := self.diagnosis.warning) is None and (warning := self._misfit()):
-            notes.append(str(warning))
-        ranges = found.solution.point.ranges[1:]
+        if misfit := self._misfit() if converged else None:
+            notes.append(str(misfit))
+        acted = {
+            Guard.CLIPPING: self.is_fenced,
+            Guard.CEILING: is_held_back(found.likelihood.family, found.solution.point),
+            Guard.BLEND: self.blend,
+            Guard.OVERDISPERSION: fields.get("overdispersion"),
+            Guard.MISFIT: misfit,
+        }
+        ranges, log_likelihood = found.solution.point.ranges[1:], self.log_likelihood()
         model = Posterior(
             response=problem.data.response,
             training=self.training,
-            log_likelihood=self.log_likelihood(),
+            log_likelihood=log_likelihood,
+            marginal_log_likelihood=self._marginal_log_likelihood(log_likelihood),
             converged=converged,
             outcome=self.diagnosis.outcome.value,
             n_iter=n_iter,
             notes=tuple(notes),
+            adjustments=adjustments(acted),
             limits=extrapolation_limits(self.family, ranges, problem.extrapolation_limit),
             predictor=coordinates.predictor_of(coordinates.bases, fitted=True),
             mode=mode,
@@ -242,7 +276,7 @@ class LinearFit:
             **fields,
         )
         described = self._describe_coefficients(df) if problem.groups and not wide else None
-        return Fit(model, {"alphas_": self._alphas()}, warning, described)
+        return Fit(model, {"alphas_": self._alphas()}, self.diagnosis.warning or misfit, described)
 
     def _describe_coefficients(self, shares: Array) -> tuple[Array, Array]:
         """Return each raw coefficient's effective degrees of freedom and its prior deviation."""

@@ -49,7 +49,12 @@ class _Expansion(NamedTuple):
 
     @classmethod
     def at(
-        cls, objective: Any, penalty: Penalty, point: Point, parts: Sequence[slice]
+        cls,
+        objective: Any,
+        penalty: Penalty,
+        point: Point,
+        parts: Sequence[slice],
+        maximised: Array,
     ) -> "_Expansion":
         inverses, start = [], 0
         if point.adjustment is None:
@@ -60,7 +65,9 @@ class _Expansion(NamedTuple):
         for part in parts[len(inverses) :]:
             own = slice(part.start - start, part.stop - start)
             inverses.append(
-                Inverse.of(plus_diagonal(information[own, own], penalty.precision[part]))
+                Inverse.given(
+                    plus_diagonal(information[own, own], penalty.precision[part]), maximised[part]
+                )
             )
         gradient = penalty.gradient(point)
         means = [point.coefficients[p] - each @ gradient[p] for p, each in zip(parts, inverses)]
@@ -134,13 +141,16 @@ def maximise_marginal(
     parts: Sequence[slice],
     stopping: Stopping,
     bounds: Array | None = None,
+    maximised: Array | None = None,
 ) -> Maximum:
     """Choose the automatic strengths, from a point that was evaluated under the given ridges.
 
     ``objective_under`` takes the prior precisions, on which a restricted likelihood depends if its
-    first parameter is penalised. ``fixed`` is the rest of the penalty.
+    first parameter is penalised. ``fixed`` is the rest of the penalty. ``maximised`` marks any
+    coefficients that are not integrated out.
     """
     size = len(point.coefficients)
+    maximised = np.zeros(size, bool) if maximised is None else maximised
     objective = objective_under(precision(ridges, size))
     moves_objective = point.adjustment is not None and any(
         ridge.automatic and ridge.part.start == 0 for ridge in ridges
@@ -157,7 +167,7 @@ def maximise_marginal(
     if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
         return solve(ridges, point, stopping.tol)
     penalty = Penalty(precision(ridges, size) + fixed.precision, fixed.linear)
-    expansion = _Expansion.at(objective, penalty, point, parts)
+    expansion = _Expansion.at(objective, penalty, point, parts, maximised)
     if not np.isfinite(np.concatenate(expansion.means)).all():
         return Maximum(Solution.at(point, Stop.NOT_FINITE), ridges, penalty)
     proposal = _Proposal.of(ridges, expansion, parts)
@@ -177,7 +187,7 @@ def maximise_marginal(
         solution = trial.solution
         if settled or not solution.converged:
             return trial
-        expansion = _Expansion.at(objective, trial.penalty, solution.point, parts)
+        expansion = _Expansion.at(objective, trial.penalty, solution.point, parts, maximised)
         value = _criterion(trial, expansion)
         if value <= least + 0.5 ** (count - 1):
             ridges, point, least, last = trial.ridges, solution.evaluated, value, proposal

@@ -1,5 +1,6 @@
 """What an estimator's ``method`` stands for: a criterion, and the guards against a wrong model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
@@ -28,6 +29,7 @@ class Method:
 
     name: str
     #: Whether the first parameter's free coefficients are integrated out, as in REML.
+    #: Those whose penalty is chosen always are.
     restricted: bool
     #: Whether there are priors that the user did not ask for: on the slopes of the parameters
     #: after the first, on shapes, and on a noise that could vanish.
@@ -39,11 +41,19 @@ class Method:
 
         "auto" is the default of the parameters after the first, so there it asks for nothing.
         """
-        chooses = self.default_priors if parameter else self.restricted
-        return 0.0 if given == "auto" and not chooses else given
+        return 0.0 if given == "auto" and parameter and not self.default_priors else given
 
 
 MARGINAL = Method("marginal", restricted=True, default_priors=True, guards=frozenset(Guard))
 REML = Method("reml", restricted=True)
 ML = Method("ml", restricted=False)
 METHODS = {method.name: method for method in (MARGINAL, REML, ML)}
+
+
+#: The guards that act on the coefficients, and so on any model that goes on from them.
+LASTING = (Guard.CLIPPING, Guard.CEILING, Guard.BLEND)
+
+
+def adjustments(acted: Mapping[Guard, object]) -> tuple[str, ...]:
+    """Return the names of the guards whose entries are true, always in the same order."""
+    return tuple(guard.value for guard in Guard if acted.get(guard))

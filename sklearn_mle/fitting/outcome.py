@@ -98,6 +98,11 @@ def collapsed(family: Family, point: Point) -> bool:
     return _breaches(family, point, floors=True).get(family.noise, -np.inf) > -1
 
 
+def is_held_back(family: Family, point: Point) -> bool:
+    """Return whether any row is past a ceiling."""
+    return any(breach > 0 for breach in _breaches(family, point, floors=False).values())
+
+
 def first_is_unbounded(findings: list[Finding]) -> bool:
     """Return whether the first parameter runs to its limit."""
     return any(found.outcome is Outcome.UNBOUNDED and not found.parameter for found in findings)

@@ -1,7 +1,9 @@
 """The restricted likelihood: the first parameter's coefficients are integrated out.
 
 Laplace's method makes that cost half the log determinant of their penalised information (Cox and
-Reid, 1987). For the normal family it is exact, and is REML (Patterson and Thompson, 1971).
+Reid, 1987). For the normal family it is exact, and is REML (Patterson and Thompson, 1971). Under
+maximum likelihood, the free coefficients are maximised and only the penalised ones are integrated
+out (Wood, 2011).
 """
 
 from dataclasses import dataclass
@@ -88,6 +90,8 @@ class RestrictedLikelihood:
     precision: Array
     #: Their values at which the information is taken, where it depends on them.
     reference: Array
+    #: Marks those that are not integrated out.
+    maximised: Array
 
     def information(self, coefficients: Array) -> Array:
         return self.likelihood.information(coefficients)
@@ -121,7 +125,7 @@ class RestrictedLikelihood:
         """
         likelihood, size = self.likelihood, len(self.reference)
         family, predictor = likelihood.family, likelihood.predictor
-        inverse = Inverse.of(plus_diagonal(first_information, self.precision))
+        inverse = Inverse.given(plus_diagonal(first_information, self.precision), self.maximised)
         if len(coefficients) == size + 1 and family.sensitivity is not None:
             return self._of_constant(inverse, first_information, family.sensitivity)
         raw = likelihood.to_raw(self._at_reference(coefficients))
@@ -157,7 +161,7 @@ class RestrictedLikelihood:
         curvature = likelihood.to_raw.curvature(curvature) / 2
         if curved and inverse.sparse_root is None:
             # The sum of all of H * H, less that of its diagonal.
-            off_diagonal = totals[1] - totals[0] + inverse.squared_hat_trace(self.precision)
+            off_diagonal = totals[1] - totals[0] + self._hat_traces(inverse)[1]
             direction = 2 * shared[size:] / max(totals[1], np.finfo(float).eps)
             curvature[size:, size:] -= off_diagonal / 2 * np.outer(direction, direction)
         weighting = 0.0
@@ -169,9 +173,14 @@ class RestrictedLikelihood:
         information = first_information, likelihood.to_raw.curvature(left_information)[size:, size:]
         return Adjustment(inverse, gradient, curvature, information, weighting)
 
+    def _hat_traces(self, inverse: Inverse) -> tuple[float, float]:
+        """Return the traces of H and its square, in which a maximised coefficient has no part."""
+        df, count = inverse.effective_df(self.precision).sum(), np.count_nonzero(self.maximised)
+        return df - count, inverse.squared_hat_trace(self.precision) - count
+
     def _of_constant(self, inverse: Inverse, information: Curvature, slope: float) -> Adjustment:
         """Return the cost for a constant noise, which needs only the traces of H and its square."""
-        df, last = inverse.effective_df(self.precision).sum(), np.append(0 * self.reference, 1)
-        second = slope**2 * (df - inverse.squared_hat_trace(self.precision)) / 2
+        (df, squared), last = self._hat_traces(inverse), np.append(0 * self.reference, 1)
+        second = slope**2 * (df - squared) / 2
         curvature = (np.diag if inverse.sparse_root is None else sparse.diags_array)(last * second)
         return Adjustment(inverse, last * slope * df / 2, curvature, (information, np.eye(1)))

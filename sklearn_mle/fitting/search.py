@@ -38,7 +38,7 @@ class Found(NamedTuple):
     solution: Solution
     ridges: Sequence[Ridge]
     penalty: Penalty
-    #: Whether the first parameter's coefficients were integrated out.
+    #: Whether the first parameter's coefficients were integrated out: under ML, the penalised ones.
     restricted: bool
 
     @property
@@ -65,7 +65,7 @@ class Search:
         self.unconstrained = coordinates.family.unconstrained
         self.ceilings = coordinates.ceilings()
         # A term's strength means little unless the noise allows for what the term has fitted.
-        shrunk = any(group.strength == "auto" for group in coordinates.groups[0])
+        shrunk = "auto" in (coordinates.strengths[0], *(g.strength for g in coordinates.groups[0]))
         wanted = problem.method.restricted or shrunk
         self.integrable = wanted and self._is_integrable()
 
@@ -235,11 +235,16 @@ class Search:
         family, size = likelihood.family, self.size
         *coarse, smooth = family.smoothed()[:_COARSE_STAND_INS] or [family]
         stage = replace(likelihood, family=smooth)
+        maximised = np.zeros(len(start), bool)
+        if not self.method.restricted:
+            maximised = self.coordinates.free(precision(ridges, len(start)))
 
         def objective_under(precision: Array) -> Objective:
             if not restricted:
                 return stage
-            return RestrictedLikelihood(stage, self.training, precision[:size], start[:size])
+            return RestrictedLikelihood(
+                stage, self.training, precision[:size], start[:size], maximised[:size]
+            )
 
         point = objective_under(precision(ridges, len(start))).evaluate(start)
         if restricted and point.value == np.inf:  # the information is not finite
@@ -252,7 +257,14 @@ class Search:
         if many:
             stopping = replace(stopping, tol=_COARSE_TOLERANCE * len(start))
         maximum = maximise_marginal(
-            objective_under, ridges, fixed, point, self.coordinates.parts, stopping, bounds
+            objective_under,
+            ridges,
+            fixed,
+            point,
+            self.coordinates.parts,
+            stopping,
+            bounds,
+            maximised,
         )
         if (coarse or many) and maximum.solution.stop not in (Stop.NOT_FINITE, Stop.CALLBACK):
             maximum = self._finish(likelihood, maximum, bounds)

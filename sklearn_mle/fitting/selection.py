@@ -213,6 +213,10 @@ class _HeldFit(LinearFit):
         self.found, examination = found, search.examine(found)
         self.diagnosis = examination.diagnose(examination.findings(), self._blame)
 
+    def _marginal_log_likelihood(self, log_likelihood: float) -> float:
+        """A lasso maximises none."""
+        return np.nan
+
     def _inverse(self) -> Inverse:
         """The slopes are not at the likelihood's maximum, so only their information is used."""
         found, size = self.found, len(self.first)

@@ -15,6 +15,7 @@ from scipy import optimize
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..families import StudentT
+from .method import Guard
 
 #: Residuals are counted at these sizes, so that no rows need be gathered.
 _SIZES = np.geomspace(0.01, 1000, 400)
@@ -66,4 +67,5 @@ def with_tails(model: Any, rows: Rows) -> Any:
         "The residuals are not those of normal errors, so predictions follow Student's t with "
         f"{df:.3g} degrees of freedom, at {factor:.2f} times the fitted scale."
     )
-    return replace(model, tails=(factor, df), notes=(*model.notes, note))
+    adjustments = (*model.adjustments, Guard.TAILS.value)
+    return replace(model, tails=(factor, df), notes=(*model.notes, note), adjustments=adjustments)

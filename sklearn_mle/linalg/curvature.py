@@ -3,7 +3,7 @@
 All add, scale and multiply vectors. This module holds whatever depends on which of them it is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -110,6 +110,21 @@ class Inverse:
             columns.append(carried @ rest.sparse_root)
         determinant = rest.half_log_determinant + float(np.log(pivots).sum()) / 2
         return cls(root, others[rest.kept], determinant, sparse.hstack(columns, format="csr"))
+
+    @classmethod
+    def given(cls, curvature: Curvature, held: Array) -> "Inverse":
+        """Invert a curvature with the marked coefficients held, so that they have no variance."""
+        if not held.any():
+            return cls.of(curvature)
+        moves = 1.0 - held
+        if isinstance(curvature, np.ndarray):
+            others = curvature * moves * moves[:, None]
+        else:
+            others = sparse.diags_array(moves) @ curvature @ sparse.diags_array(moves)
+        inverse = cls.of(plus_diagonal(others, 1.0 * held))
+        if (sparse_root := inverse.sparse_root) is not None:
+            sparse_root = sparse.csr_array(sparse.diags_array(moves) @ sparse_root)
+        return replace(inverse, root=inverse.root * moves[:, None], sparse_root=sparse_root)
 
     @property
     def roots(self) -> list[Any]:

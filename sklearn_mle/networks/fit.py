@@ -18,6 +18,7 @@ from ..data.rows import Block
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.links import UNITLESS
+from ..fitting.method import LASTING, adjustments
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..posterior.model import extrapolation_limits
@@ -84,7 +85,7 @@ def fit_network(
     gain = np.mean(rival_losses(rivals, batches) - descent.losses.min(axis=0))
     if not gain > _chance_gain(split.held_out.shape[1]):
         return fall_back(whole(), training, curve, descent.n_steps, warning)
-    model = _model(problem, batches, descent, additive)
+    model = replace(_model(problem, batches, descent, additive), adjustments=_inherited(starts))
     if not np.isfinite(model.log_likelihood):
         if isinstance(warning, NoMaximumWarning):  # there is no noise to learn
             return fall_back(whole(), training, curve, descent.n_steps, warning)
@@ -96,6 +97,12 @@ def fit_network(
         outcome = rivals[0].model.outcome if warning is rivals[0].warning else Outcome.STOPPED.value
         model = replace(model, converged=False, outcome=outcome, notes=(str(warning),))
     return Fit(model, {"loss_curve_": curve, "n_networks_": n_networks}, warning, start=additive)
+
+
+def _inherited(starts: list[Fit]) -> tuple[str, ...]:
+    """Return the guards that shaped the linear fits that the networks go on from."""
+    names = {name for start in starts for name in start.model.adjustments}
+    return adjustments({guard: guard.value in names for guard in LASTING})
 
 
 def _architecture(

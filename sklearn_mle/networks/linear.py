@@ -128,6 +128,7 @@ def fall_back(
         outcome=Outcome.STOPPED.value if stopped else fit.model.outcome,
         n_iter=n_steps,
         notes=(note, *fit.model.notes),
+        adjustments=fit.model.adjustments,
         linear=fit.model,
     )
     attributes = {"loss_curve_": curve, "n_networks_": 0}

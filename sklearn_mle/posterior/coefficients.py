@@ -36,6 +36,8 @@ class Posterior(Model):
     bounds: Array | None = None
     #: "ml" for the plain maximum-likelihood estimate, else "penalised", "reml" or "marginal".
     method: str = "ml"
+    #: With the coefficients integrated out that the method integrates; NaN if it is not known.
+    marginal_log_likelihood: float = np.nan
     #: For least squares, where errors and intervals are exactly Student's t.
     residual_df: float | None = None
     #: Why there are no standard errors or intervals, if there are none.

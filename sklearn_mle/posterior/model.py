@@ -34,6 +34,8 @@ class Model:
     n_iter: int = 1
     #: What a reader of the summary should know.
     notes: tuple[str, ...] = ()
+    #: The guards against a wrong model that acted; see `fitting.method.Guard`.
+    adjustments: tuple[str, ...] = ()
     #: The link-scale limits of each parameter after the first, in predictive distributions.
     limits: list[Limits] = field(default_factory=list)
     #: How X's columns are expanded, if it has categories or dates or the model has terms.

@@ -234,6 +234,14 @@ def test_columns_are_selected_as_column_transformer_does(selection):
         ({"truncation": (3, None)}, "truncation limits"),
         ({"method": "REML"}, "'method'"),
         ({"alpha": -1}, "'alpha'"),
+        ({"hidden_layer_sizes": (4,), "method": "ml"}, "method='ml' would have no effect"),
+        ({"hidden_layer_sizes": 4, "l1_ratio": 1}, "networks have no lasso"),
+        ({"hidden_layer_sizes": (4,), "forgetting": 0.1}, "networks have no partial_fit"),
+        ({"terms": "auto", "l1_ratio": 0.5}, "l1_ratio=0.5 would have no effect"),
+        ({"terms": "auto", "scale_alpha": 0}, "Leave it at 'auto'"),
+        ({"terms": "auto", "forgetting": 0.1}, "terms='auto' has no partial_fit"),
+        ({"l1_ratio": 1, "forgetting": 0.1}, "the lasso has no partial_fit"),
+        ({"family": "auto", "forgetting": 0.1}, "family='auto' has no partial_fit"),
     ],
 )
 def test_bad_settings_are_named(options, message):
