@@ -42,6 +42,8 @@ _LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
 NEGLIGIBLE_STRENGTH = 1e-5
 #: The unit of a slope on a column of zeros and ones: half its range.
 INDICATOR_UNIT = 0.5
+#: The strength on a level's own effect, for each unit of alpha. A contrast is two such effects.
+LEVEL_STRENGTH = 2 * INDICATOR_UNIT**2
 #: A direction is blamed on the columns that carry at least this share of its largest part.
 _CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._typing import Array
 from ..linalg.affine import Affine
@@ -58,15 +59,16 @@ class Covariance:
             draws = draw_coefficients(coordinates, found, root)
             fields["draws"] = None if draws is None else to_raw.directions(draws)
         if has_large_factor:
-            root = self._without_aliased(root, status)
+            root, fields["undetermined"] = self._without_aliased(root, status)
 
-        sums, design_effect = None, 1.0
+        sums, levels = None, self.inverse.sparse_root
         if (counts := self._counts()) is not None:
             sums = score_sums(counts, data.training)
             if (estimate := moment_estimate(sums, df)) is not None:
-                estimate, root = widen(counts, data.response, estimate, sums, root)
+                estimate, root = widen(counts, data.response, estimate, sums, root, levels)
                 fields |= {"overdispersion": estimate, "equations": equations}
-                design_effect = estimate.design_effect
+                if estimate.level_effects is not None:
+                    levels = levels @ sparse.diags_array(np.sqrt(estimate.level_effects))
 
         if is_maximum and not selected:
             fields["memory"] = remember(coordinates, found, self.blend, sums)
@@ -74,7 +76,7 @@ class Covariance:
         if any(basis.unseen is not None for basis in coordinates.bases):
             fields["root"] = np.hstack([fields["root"], self._unseen_root()])
         if has_large_factor:
-            fields["sparse_root"] = to_raw.directions(self.inverse.sparse_root) * design_effect**0.5
+            fields["sparse_root"] = to_raw.directions(levels)
         return fields
 
     def _unshrinking(self) -> Array | None:
@@ -82,21 +84,21 @@ class Covariance:
         moves = unshrinking(self.found.ridges, self.found.coefficients, self.inverse.root)
         return None if moves is None else self.to_raw.directions(moves)
 
-    def _without_aliased(self, root: Array, status: list[Array]) -> Array:
-        """Mark and leave out the directions in which a large plain factor repeats other columns.
+    def _without_aliased(self, root: Array, status: list[Array]) -> tuple[Array, Array | None]:
+        """Mark and split off the directions in which a large plain factor repeats other columns.
 
         Only the factor's negligible ridge holds those, so it makes up most of their precision.
         """
         ridges = [ridge for ridge in self.found.ridges if ridge.strength <= NEGLIGIBLE_STRENGTH]
         if not ridges:
-            return root
+            return root, None
         shares, directions = np.linalg.eigh(root.T * precision(ridges, len(root)) @ root)
         parts = root @ directions[:, shares > 0.5], root @ directions[:, shares <= 0.5]
         undetermined, rest = (np.linalg.norm(self.to_raw.directions(p), axis=1) for p in parts)
         aliased = np.split(undetermined > rest, np.cumsum(list(map(len, status)))[:-1])
         for own, marks in zip(status, aliased):
             own[marks & (own == "")] = "aliased"
-        return parts[1]
+        return parts[1], self.to_raw.directions(parts[0]) if parts[0].size else None
 
     def _counts(self) -> Counts | None:
         """Return the fitted counts, if they are to be tested for overdispersion."""

@@ -15,10 +15,19 @@ from ..posterior.coefficients import Posterior
 from ..terms.automatic import EFFECTS, Automatic
 from ..terms.builder import Builder
 from ..terms.formula import Formula, Piece, is_large
-from ..terms.functions import Levels
 from ..terms.specifications import Random
-from .coordinates import FIRST_STRENGTH, INDICATOR_UNIT
+from .coordinates import FIRST_STRENGTH, LEVEL_STRENGTH
 from .effects import describe_terms
+from .factors import (
+    FACTORS,
+    as_unpenalised,
+    is_contrast,
+    is_large_category,
+    is_plain_factor,
+    repays_elimination,
+    shared_part,
+    with_shared_added,
+)
 from .linear import fit_linear
 from .method import ML, REML
 from .outcome import Outcome
@@ -148,15 +157,24 @@ def _fit_pieces(
 ) -> Fit:
     """Fit each parameter's pieces. ``starts`` has prior deviations for the first one's ridges."""
     carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
-    formula = builder.formula(chosen, [*carried, *chain(*inputs)])
+    large = not inputs and repays_elimination(problem, chosen)
+    reported = builder.formula(chosen, [*carried, *chain(*inputs)], large)
+    large = large or is_large(reported.pieces)
+    alphas = [problem.method.strength(alpha, i) for i, alpha in enumerate(problem.strengths)]
+    penalised = [
+        list(filter(is_large_category, pieces)) if large and alpha and not inputs else []
+        for pieces, alpha in zip(chosen, alphas)
+    ]
+    shared = {p.key: p for p in chain(*penalised)}.values()
+    formula = replace(reported, pieces=(*reported.pieces, *map(shared_part, shared)))
     columns, groups = list[Array](), list[list[Group]]()
-    for index, (pieces, alpha) in enumerate(zip(chosen, problem.strengths)):
-        given = {"free": 0.0, "factors": _factor_strength(problem.method.strength(alpha, index))}
-        plain, own = _by_prior(
-            formula, pieces, defaultdict(lambda: problem.term_strength, given), starts
-        )
+    for pieces, factors, alpha in zip(chosen, penalised, alphas):
+        given = {"free": 0.0, FACTORS: alpha if alpha == "auto" else alpha * LEVEL_STRENGTH}
+        strengths = defaultdict(lambda: problem.term_strength, given)
+        pieces = [*pieces, *map(shared_part, factors)]
+        plain, own = _by_prior(formula, pieces, strengths, starts, large)
         columns, groups, starts = [*columns, plain], [*groups, own], {}
-    names, rows = list(formula.names), formula.expanded(problem.data.rows)
+    names, rows = list(formula.names), formula.expanded(problem.data.rows, large)
     problem = replace(
         problem,
         data=replace(problem.data, rows=rows, names=formula.names),
@@ -170,40 +188,40 @@ def _fit_pieces(
             formula.columns([p]) for p in chosen[0] if p.prior == "plain" and len(p.names) > 1
         ],
         contrasts=[
-            part for piece, part in zip(formula.pieces, formula.parts) if _is_contrast(piece)
+            part for piece, part in zip(formula.pieces, formula.parts) if is_contrast(piece)
         ],
         inputs=[formula.columns([p for p in own if p.prior == "input"]) for own in inputs],
     )
     with quiet_blas(rows.n_rows * rows.n_columns):
-        return with_formula(fit(problem), formula, rows)
-
-
-def _is_contrast(piece: Piece) -> bool:
-    return isinstance(piece.functions, Levels) and piece.functions.skipped == 1
+        result = fit(problem)
+        if shared:
+            added = {formula.columns([shared_part(p)])[0]: formula.columns([p]) for p in shared}
+            result = with_shared_added(result, added)
+        result = with_formula(result, reported, rows)
+    return as_unpenalised(result, reported.pieces) if large else result
 
 
 def _by_prior(
-    formula: Formula, pieces: list[Piece], strengths: Mapping[str, Any], starts: Mapping[str, float]
+    formula: Formula,
+    pieces: list[Piece],
+    strengths: Mapping[str, Any],
+    starts: Mapping[str, float],
+    large: bool,
 ) -> tuple[Array, list[Group]]:
     """Return a parameter's plain columns, and a group of columns for each of its ridges."""
     shared: dict[str, list[Piece]] = {"plain": []}
     for piece in sorted(pieces, key=formula.place):
-        apart = piece.prior == "plain" and piece.is_factor and is_large(formula.pieces)
-        shared.setdefault("factors" if apart else piece.prior, []).append(piece)
+        prior = FACTORS if large and is_plain_factor(piece) else piece.prior
+        shared.setdefault(prior, []).append(piece)
     plain = shared.pop("plain")
     # As in lme4, the errors of a mixed model take its variances as known.
-    smooth = {piece.prior for piece in pieces if piece.random_unit is None}
+    smooth = {piece.prior for piece in pieces if piece.random_unit is None} - {FACTORS}
     groups = []
     for prior, own in shared.items():
-        role = "effects" if prior.startswith(EFFECTS) else ""
+        role = "effects" if prior.startswith(EFFECTS) else FACTORS if prior == FACTORS else ""
         strength, start = strengths[prior], starts.get(prior)
         groups.append(Group(formula.columns(own), strength, prior in smooth, start, role))
     return formula.columns(plain), groups
-
-
-def _factor_strength(alpha: Any) -> Any:
-    """Return the strength that a large plain factor's indicators would have as plain columns."""
-    return alpha if alpha == "auto" else alpha * INDICATOR_UNIT**2
 
 
 def with_formula(fit: Fit, formula: Formula, rows: Rows) -> Fit:

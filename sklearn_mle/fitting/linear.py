@@ -16,8 +16,9 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
 from .bases import Basis
 from .calibration import check_coverage
-from .coordinates import Coordinates
+from .coordinates import LEVEL_STRENGTH, Coordinates
 from .covariance import Covariance
+from .factors import FACTORS
 from .fences import DISTANCES, with_open_ends
 from .laplace import log_integral
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
@@ -221,10 +222,13 @@ class LinearFit:
     def _alphas(self) -> dict[str, float]:
         """Return the strength of the ridge on each parameter's plain columns."""
         coordinates, names = self.coordinates, self.family.parameters
+        method, given = self.problem.method, self.problem.strengths
         alphas = dict.fromkeys(names, 0.0)
         for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
             if coordinates.strengths[index := coordinates.owners[ridge.part.start]]:
                 alphas[names[index]] = float(ridge.strength)
+            elif ridge.role == FACTORS and method.strength(given[index], index):
+                alphas[names[index]] = float(ridge.strength / LEVEL_STRENGTH)
         return alphas
 
     def result(self, n_iter: int) -> Fit:

@@ -103,7 +103,12 @@ def counts_of(
 
 
 def widen(
-    counts: Counts, response: Response, found: Overdispersion, sums: Array, root: Array
+    counts: Counts,
+    response: Response,
+    found: Overdispersion,
+    sums: Array,
+    root: Array,
+    sparse_root: Any = None,
 ) -> tuple[Overdispersion, Array]:
     """Refine a `moment_estimate`, and return it with the covariance root that allows for it."""
     likelihood = counts.likelihood
@@ -119,10 +124,13 @@ def widen(
 
     # Intervals follow the likelihood, but errors need the variance, which a long tail raises.
     pearson, widened, plain = likelihood.rows.sum(of_block)
-    extra = root.T @ likelihood.to_raw.curvature(widened * (pearson / found.df) - plain) @ root
-    values, vectors = np.linalg.eigh(extra)
-    values = 1 + np.maximum(values, 0)
-    return replace(found, design_effect=float(values.mean())), root @ (vectors * np.sqrt(values))
+    extra = likelihood.to_raw.curvature(widened * (pearson / found.df) - plain)
+    values, vectors = np.linalg.eigh(root.T @ extra @ root)
+    effects = values = 1 + np.maximum(values, 0)
+    if sparse_root is not None:  # each level has rows of its own, and so a factor of its own
+        levels = 1 + np.maximum(sparse_root.multiply(extra @ sparse_root).sum(axis=0), 0)
+        found, effects = replace(found, level_effects=levels), np.append(values, levels)
+    return replace(found, design_effect=float(effects.mean())), root @ (vectors * np.sqrt(values))
 
 
 def score_sums(counts: Counts, training: Training) -> Array:

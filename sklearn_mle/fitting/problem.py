@@ -66,6 +66,7 @@ class Group(NamedTuple):
     #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
     deviation: float | None = None
     #: "effects" for automatic slopes or a few automatic levels, whose shrinkage inference undoes.
+    #: "factors" for the levels of large plain categories.
     role: str = ""
 
 

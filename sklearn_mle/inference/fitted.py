@@ -18,6 +18,7 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..terms.base import Linearised
+from ..terms.formula import is_large
 
 #: The training rows must give the stored log-likelihood to this much per row, plus the rounding
 #: error of y as a share of the noise.
@@ -42,6 +43,9 @@ def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model
     model = inner.estimator._single_model()
     if isinstance(model, LinearFallback) and not networks:
         model = replace(model.linear, formula=model.formula, notes=model.notes)
+    eliminated = isinstance(model, Posterior) and model.sparse_root is not None
+    if eliminated and not is_large(model.formula.pieces):  # so every level can have every test
+        model = model.dense()
     return inner, model
 
 

@@ -118,9 +118,11 @@ class TermTests:
         slopes = np.concatenate([t.places for t in group_terms(self.uncertainty.inner, model)])
         aliased = slopes[model.status[slopes] == "aliased"]
         sizes = np.ones(len(model.mode))
-        # The fit is the solution of least norm, so its root spans all that the data determine.
         root, sizes[aliased] = _unit_rows(model.root[aliased])
-        found = linalg.null_space(np.linalg.qr(root.T, mode="r"), _ROUNDING)
+        if model.undetermined is not None:
+            found = np.linalg.qr(model.undetermined[aliased] * sizes[aliased, None])[0]
+        else:  # the solution has the least norm, so its root spans all that the data determine
+            found = linalg.null_space(np.linalg.qr(root.T, mode="r"), _ROUNDING)
         moves = np.zeros((len(sizes), found.shape[1]))
         moves[aliased] = found
         return moves, sizes

@@ -1,7 +1,7 @@
 """A model with coefficients whose uncertainty is normal: linear, or a curve."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -51,6 +51,8 @@ class Posterior(Model):
     equations: list[tuple[Array, Array]] | None = None
     #: With a large factor: further, sparse columns of the root, for what each level has alone.
     sparse_root: Any = None
+    #: With a large factor: as columns, the directions in which it repeats other columns.
+    undetermined: Array | None = None
     #: If a normal model's errors are better described by Student's t: its relative scale and df.
     tails: tuple[float, float] | None = None
     #: For intervals that undo the shrinkage of automatic effects: the move of the mode, and then
@@ -68,6 +70,21 @@ class Posterior(Model):
     def is_penalised(self) -> bool:
         """Whether a ridge or a smooth's penalty has shrunk any coefficient."""
         return bool(np.isin(self.status, ("shrunk", "basis")).any())
+
+    def dense(self) -> "Posterior":
+        """Return the same model, with what an eliminated factor's levels have alone in its root."""
+        used = np.unique(self.sparse_root.indices)
+        own = plain = self.sparse_root[:, used].toarray()
+        if self.overdispersion is not None and self.overdispersion.level_effects is not None:
+            plain = own / np.sqrt(self.overdispersion.level_effects[used])
+        *others, (raw, root) = self.equations or [(self.mode, self.root)]
+        return replace(
+            self,
+            predictor=replace(self.predictor, sparse=False),
+            root=np.hstack([own, self.root]),
+            equations=[*others, (raw, np.hstack([plain, root]))],
+            sparse_root=None,
+        )
 
     def criteria(self, log_likelihood: Values) -> tuple[Values, Values]:
         """Return the AIC and the BIC that go with a log-likelihood."""

@@ -1,10 +1,10 @@
 """How much more counts vary than their family allows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._typing import Values
+from .._typing import Array, Values
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,8 @@ class Overdispersion:
     df: float = np.inf
     #: An average row's information on the log of the variance, if a likelihood has measured that.
     information: float | None = None
+    #: With a large factor: the design effect along each column of the sparse root.
+    level_effects: Array | None = field(default=None, compare=False, repr=False)
 
     @property
     def note(self) -> str:

@@ -251,12 +251,17 @@ class Builder(Contents):
                 sloped.add(term.slope)
         return pieces
 
-    def formula(self, chosen: Sequence[Sequence[Piece]], carried: Sequence[Piece] = ()) -> Formula:
-        """Join each parameter's pieces. The ``carried`` ones come first, whoever uses them."""
+    def formula(
+        self, chosen: Sequence[Sequence[Piece]], carried: Sequence[Piece] = (), large: bool = False
+    ) -> Formula:
+        """Join each parameter's pieces. The ``carried`` ones come first, whoever uses them.
+
+        Factors come last if they are to be eliminated: if ``large`` asks for that, or `is_large`.
+        """
         distinct: dict[Any, Piece] = {}
         for piece in (*carried, *(piece for own in chosen for piece in own)):
             distinct.setdefault(piece.key, piece)
-        large = is_large([*distinct.values()])
+        large = large or is_large([*distinct.values()])
         distinct = dict(sorted(distinct.items(), key=lambda item: _position(item[1], large)))
         if not distinct:  # a matrix needs a column, even if no parameter uses it
             distinct["", ("",)] = Piece("", Gap(0), ("",))

@@ -74,7 +74,7 @@ class Piece:
 
 
 def is_large(pieces: Sequence[Piece]) -> bool:
-    """Return whether some pieces' curvature should be sparse, because of their levels."""
+    """Return whether some pieces' curvature must be sparse, because of their levels."""
     if sum(width(piece.functions) for piece in pieces if not piece.is_factor) > WIDE:
         return False  # the other columns would still be too many
     wide = sum(width(piece.functions) for piece in pieces) > WIDE
@@ -244,8 +244,8 @@ class Formula:
                     matrix[:, part] += np.outer(novel, piece.shares)
         return matrix
 
-    def expanded(self, rows: Rows) -> Rows:
-        """Return rows that are expanded as they are read."""
+    def expanded(self, rows: Rows, large: bool = False) -> Rows:
+        """Return rows that are expanded as they are read: sparse if asked, or if `is_large`."""
         precision = np.broadcast_to(rows.epsilon, rows.n_columns)
         epsilon = []
         for piece, part in zip(self.pieces, self.parts):
@@ -253,7 +253,7 @@ class Formula:
             epsilon += [precision.max() if column is None else precision[column]] * len(part)
         values = sum(stored(piece.functions) for piece in self.pieces)
         return rows.with_columns(
-            self._expand_block, np.array(epsilon), values, is_large(self.pieces)
+            self._expand_block, np.array(epsilon), values, large or is_large(self.pieces)
         )
 
     def _expand_block(self, block: Block) -> Block:
