@@ -16,8 +16,8 @@ from ..data import inputs
 from ..data.columns import listed
 from ..data.frames import as_frame, is_frame
 from ..data.schema import Schema
+from ..fitting.drift import is_ordered
 from ..fitting.problem import Data, Fit
-from ..fitting.streams import is_ordered
 from ..linalg.design import dense
 from .base import MLERegressor
 from .settings import check_settings

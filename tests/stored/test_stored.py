@@ -4,16 +4,19 @@ import pickle
 import pickletools
 import subprocess
 import sys
+from copy import deepcopy
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
 from sklearn_mle import GaussianMLERegressor
 from sklearn_mle.persistence.state import FORMAT, KINDS
 from sklearn_mle.posterior.model import Model
 
-from .write import answers, descriptions, updated
+from .write import answers, descriptions, shop, updated
 
 FOLDER = Path(__file__).parent
 PATHS = sorted(FOLDER.glob("*/*.pickle"))
@@ -35,6 +38,19 @@ def kinds(state):
     return set().union(*map(kinds, state)) if isinstance(state, list | tuple) else set()
 
 
+def assert_counts_are_updated_as_well(model, X, stored):
+    """Check an update of overdispersed counts, whose stored intervals followed the moments."""
+    table, y = shop(400)
+    rows, added = np.vstack([table[["size", "age"]], X]), np.arange(len(X)) + 1.0
+    whole = clone(model).fit(rows, np.r_[(y**2).round(), added])
+    model = deepcopy(model).partial_fit(X, added)
+    # Only the intervals were stored. Their middles are a little above the means.
+    assert_allclose(model.predict(X), stored.mean(axis=1), 0.05)
+    assert_allclose(model.predict(X), whole.predict(X), 1e-3)
+    right = whole.predict_interval(X)
+    assert np.all(abs(model.predict_interval(X) - right) <= abs(stored - right))
+
+
 def test_every_kind_of_model_has_a_fixture():
     assert descendants(Model) <= set(KINDS.values())
     models = [pickle.loads(path.read_bytes())[0] for path in PATHS]
@@ -48,10 +64,12 @@ def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path):
         for now, then in zip(answers(copy, X), expected, strict=True):
             assert_allclose(now, then, 1e-5, 1e-8)
         for name, then in dict(*further).items():
-            if name == "updated":  # which is a new fit, by today's method
-                assert_allclose(updated(copy, X), then, 0.05)
-            else:
+            if name != "updated":
                 assert_allclose(descriptions(copy)[name], then)
+            elif path.stem == "stream_counts":  # an update is a new fit, by today's method
+                assert_counts_are_updated_as_well(copy, X, then)
+            else:
+                assert_allclose(updated(copy, X), then, 0.05)
 
 
 @every_file
