@@ -184,7 +184,7 @@ class LinearFit:
             log_likelihood = self.training.constant - loss
         free = coordinates.free(found.penalty.precision)
         has_integral = found.restricted or len(coordinates.parts) == 1
-        restricted = self.problem.method.restricted and has_integral
+        restricted = self.problem.method.restricted and has_integral and 0 not in self.family.pinned
         maximised = free & (coordinates.owners > 0) if restricted else free
         if maximised.all():
             return log_likelihood

@@ -74,6 +74,7 @@ def test_a_known_mean_costs_the_scale_no_df(rows, method, links, centre, unit):
     assert parameters["loc"] == centre
     assert_allclose(parameters["scale"], np.sqrt(np.mean((y - centre) ** 2)), 1e-5)
     assert model.effective_df_ == pytest.approx(1)
+    assert model.marginal_log_likelihood_ == pytest.approx(model.log_likelihood_)
 
 
 def test_with_everything_known_the_distribution_is_the_given_one(rows):
