@@ -160,7 +160,7 @@ class Uncertainty:
 
     def df_notes(self, df: Values) -> list[str]:
         """Return a note, if few groups have lowered any of these degrees of freedom by much."""
-        fewest = np.min(df, initial=np.inf)
+        fewest = np.min(np.asarray(df, float), initial=np.inf)
         return [_FEW_GROUPS.format(fewest)] if fewest < min(self.df or np.inf, _FEW_DF) else []
 
     def critical(self, confidence: float, df: Values = None) -> Values:
