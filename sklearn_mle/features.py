@@ -9,10 +9,11 @@ from scipy import sparse
 
 from ._typing import Array
 from .data.columns import labels, select_columns
-from .data.frames import LEVELLED, as_frame, as_times, is_frame, unreadable
+from .data.frames import LEVELLED, MIXED_ZONES, as_frame, as_times, is_frame, unreadable
 from .data.inputs import NoFeatures, describe_columns, read_X
 from .data.sample import Sample, read_sample
 from .data.schema import Schema
+from .linalg.design import dense
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class Feature:
         elif self.kind != "number":
             backend = self.original.implementation
             column = nw.new_series(self.name, as_times(values, self.kind), backend=backend)
-            if self.zone:
+            if self.zone and self.zone != MIXED_ZONES:
                 column = column.dt.replace_time_zone("UTC").dt.convert_time_zone(self.zone)
         return _with_column(X, self.position, column)
 
@@ -119,7 +120,7 @@ def _frame_column(X: Any, position: int, name: str) -> Feature:
     schema, column = schema or Schema.of_numbers(1), frame[:, 0]
     if (kind := schema.kinds[0]) == "other":
         raise ValueError(unreadable(name))
-    values = read_X(coded).values[:, 0].astype(float)
+    values = dense(read_X(coded).values)[:, 0].astype(float)
     if kind in LEVELLED:
         named = tuple("missing" if level is None else str(level) for level in schema.levels[0])
         return Feature(position, name, "levels", values.astype(int), column, named)

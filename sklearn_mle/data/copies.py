@@ -6,6 +6,7 @@ A fit takes each copy for new evidence, so its errors are too small and its curv
 from functools import partial
 
 import numpy as np
+from scipy.special import bdtr
 
 from .._typing import Array
 from ..exceptions import DataWarning
@@ -17,36 +18,70 @@ _EXAMINED = 2000
 _FEWEST_REPEATED = 20
 #: Copies are this share of the rows at least, and rows with the same X mostly share their y.
 _LEAST_SHARE, _MOSTLY = 0.2, 0.8
-#: That says nothing if two rows have the same y anyway, with more than this probability.
+#: That is not enough if two rows have the same y anyway, with more than this probability.
 _MOST_TIES = 0.2
+#: A column is continuous if its distinct values are more than this share of the distinct rows.
+_CONTINUOUS = 0.5
+#: Agreement in y that is less probable than this is not put down to chance.
+_SIGNIFICANCE = 1e-6
 #: Fibonacci hashing: the product with this spreads any 64 bits evenly (Knuth, 1998, section 6.4).
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
-def _keys(share: float, block: Block) -> list[Array]:
-    """Return X's key and y's as one complex number, for about that share of the rows."""
+def _examined(share: float, used: Array, block: Block) -> tuple[Array, Array | slice]:
+    """Return X's key and y's as one complex number for about that share of the rows, and which."""
     X, y = block.X, block.y.reshape(len(block.y), -1)[:, 0]
+    weights = np.log(np.arange(X.shape[1]) + np.pi) * np.isin(np.arange(X.shape[1]), used)
     # A matrix product may round equal rows differently, and einsum does not.
-    keys = np.einsum("ij,j->i", X, weights := np.log(np.arange(X.shape[1]) + np.pi))
+    keys = np.einsum("ij,j->i", X, weights)
     if (gaps := np.flatnonzero(np.isnan(keys))).size:
         keys[gaps] = np.einsum("ij,j->i", np.nan_to_num(X[gaps], nan=np.e), weights)
+    chosen: Array | slice = slice(None)
     if share < 1:
         chosen = keys.astype(float).view(np.uint64) * _GOLDEN < share * 2.0**64
-        keys, y = keys[chosen], y[chosen]
-    return [keys + 1j * y]
+    return keys[chosen] + 1j * y[chosen], chosen
 
 
-def copies_warning(rows: Rows) -> DataWarning | None:
-    """Return a warning if many rows are copies, and discrete values do not explain that."""
-    keys = np.concatenate(rows.sum(partial(_keys, _EXAMINED / rows.n_rows)))
+def _keys(share: float, used: Array, block: Block) -> list[Array]:
+    return [_examined(share, used, block)[0]]
+
+
+def _values(share: float, used: Array, block: Block) -> list[Array]:
+    return [block.X[_examined(share, used, block)[1]][:, used]]
+
+
+def _neighbours_differ(X: Array, y: Array) -> float:
+    """Return how often y differs between distinct rows that are next in a continuous column.
+
+    Separate records with the same X would differ about as often. If X is discrete, it may settle
+    y, and rows have no neighbours: that gives 0.
+    """
+    sizes = np.array([len(np.unique(column)) for column in X.T])
+    if sizes.max() <= _CONTINUOUS * len(X):
+        return 0.0
+    order = np.lexsort(X.T[np.argsort(-sizes)])  # by the coarsest column first
+    return float(np.mean(np.diff(y[order]) != 0))
+
+
+def copies_warning(rows: Rows, used: Array) -> DataWarning | None:
+    """Return a warning if many rows are copies in y and the ``used`` columns, beyond chance."""
+    share = _EXAMINED / rows.n_rows
+    keys = np.concatenate(rows.sum(partial(_keys, share, used)))
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) > (1 - _LEAST_SHARE) * len(keys) or (counts > 1).sum() < _FEWEST_REPEATED:
         return None
     _, cell, targets = np.unique(distinct.real, return_inverse=True, return_counts=True)
-    agree = np.mean(targets[np.bincount(cell, counts) > 1] == 1) >= _MOSTLY
-    ties = np.square(np.unique(distinct.imag, return_counts=True)[1] / len(distinct)).sum()
-    if np.gcd.reduce(counts) == 1 and not (agree and ties < _MOST_TIES):
-        return None
+    differ = targets[np.bincount(cell, counts) > 1] > 1
+    if np.gcd.reduce(counts) == 1:
+        if differ.mean() > 1 - _MOSTLY:
+            return None
+        ties = np.square(np.unique(distinct.imag, return_counts=True)[1] / len(distinct)).sum()
+        if ties >= _MOST_TIES:
+            first = np.unique(keys.real, return_index=True)[1]
+            X = np.concatenate(rows.sum(partial(_values, share, used)))
+            chance = _neighbours_differ(X[first], keys.imag[first])
+            if bdtr(differ.sum(), len(differ), chance) > _SIGNIFICANCE:
+                return None
     return DataWarning(
         f"About {1 - len(distinct) / len(keys):.0%} of the rows are duplicates of others, in both "
         "X and y, as after a join on a repeated key. Each counts as new evidence, so errors and "

@@ -17,13 +17,16 @@ import numpy as np
 
 from .._extras import require
 from .._typing import Array
-from .text import iso_dates
+from .text import is_blank, iso_date, iso_dates
 
 #: The kinds of column that have levels.
 LEVELLED = ("category", "text")
+#: The zone of dates of which only some have one.
+MIXED_ZONES = "mixed"
 _DAY, _EPOCH = timedelta(days=1), datetime(1970, 1, 1, tzinfo=UTC)
 _TICKS = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
 _TICKS_A_DAY = 86_400e6
+_CONVERTERS = {"number": "to_numeric", "date": "to_datetime", "duration": "to_timedelta"}
 #: Python finds the levels of up to so many rows sooner than polars can start to.
 _FEW_ROWS = 2000
 
@@ -39,12 +42,23 @@ def as_frame(X: Any, names: Any = ()) -> Any:
     """Return X, or a frame of it if it is an Arrow batch, or a list of dicts with any ``names``."""
     if nw.dependencies.is_polars_lazyframe(X):
         raise TypeError("X is a lazy polars frame. Pass X.collect().")
-    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch):
-        return arrow.Table.from_batches([X])
+    if (arrow := nw.dependencies.get_pyarrow()) and isinstance(X, arrow.RecordBatch | arrow.Table):
+        return _plain_table(arrow, X)
     if not (isinstance(X, list) and X and isinstance(X[0], Mapping)):
         return X
     frame = require("pandas", "pandas").DataFrame(X)
     return frame[list(names)] if set(names) == set(frame) else frame
+
+
+def _plain_table(arrow: Any, X: Any) -> Any:
+    """Return an Arrow table without the layouts from which Arrow cannot take rows."""
+    table = X if isinstance(X, arrow.Table) else arrow.Table.from_batches([X])
+    for place, field in enumerate(table.schema):
+        if arrow.types.is_string_view(field.type) or arrow.types.is_run_end_encoded(field.type):
+            plain = getattr(field.type, "value_type", arrow.large_string())
+            values = arrow.array(table.column(place).to_pylist(), plain)
+            table = table.set_column(place, field.name, values)
+    return table
 
 
 def require_frame(X: Any) -> None:
@@ -75,14 +89,20 @@ def as_label(value: Any) -> Any:
     if isinstance(value, datetime):
         instant = datetime.combine(value.date(), value.timetz())
         return instant.astimezone(UTC) if instant.tzinfo else instant
+    if isinstance(value, timedelta | np.timedelta64):  # spelt as pandas spells it
+        span = _as_python(value)
+        clock = (_EPOCH + timedelta(0, span.seconds, span.microseconds)).time()
+        return f"{span.days} days {'+' * (span.days < 0)}{clock}"
     return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else str(value)
 
 
 def _as_python(value: Any) -> Any:
     """Return NumPy's times, and pandas' periods, as dates and durations."""
+    if hasattr(value, "asfreq"):  # its start_time may be in nanoseconds, which begin in 1677
+        value = np.datetime64(value.asfreq("us", "start").ordinal, "us")
     if isinstance(value, np.datetime64 | np.timedelta64):
         return value.astype(f"{type(value).__name__}[us]").item()
-    return getattr(value, "start_time", value)
+    return value
 
 
 def _kind_of(values: list[Any]) -> str:
@@ -90,12 +110,14 @@ def _kind_of(values: list[Any]) -> str:
     types = set(map(type, values)) - {type(None)}
     if any(issubclass(each, str) for each in types):
         return "text"
+    if np.timedelta64 in types:  # which NumPy counts among the integers
+        return "other"
     kinds = {"number": Real | Decimal | np.bool_, "date": date, "duration": timedelta}
     fitting = (kind for kind, held in kinds.items() if all(issubclass(t, held) for t in types))
     return next(fitting, "other") if types else "empty"
 
 
-def _as_number(value: Any) -> float:
+def as_number(value: Any) -> float:
     """Return a number as it is, and a time in days. A date without a zone counts as UTC."""
     if value is None:
         return np.nan
@@ -104,6 +126,14 @@ def _as_number(value: Any) -> float:
     if isinstance(value, date):
         return (value - _EPOCH.date()).days
     return value / _DAY if isinstance(value, timedelta) else float(value)
+
+
+def _spells_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _zone_name(zone: Any) -> str:
@@ -206,23 +236,29 @@ class Column:
     def zone(self) -> str | None:
         """The time zone of dates, if they have one. Of several, it is that of the latest."""
         if self._typed == "date":
-            zone = self.native.dt.tz if self._is_pandas else None
+            dtype = self.native.dtype if self._is_pandas else None
+            zone = getattr(getattr(dtype, "pyarrow_dtype", dtype), "tz", None)
             zone = zone or getattr(self.series.dtype, "time_zone", None)
             return zone and _zone_name(zone)
-        times = [value for value in self._contents[1] if isinstance(value, datetime)]
+        times = [value for value in self._as("date")[1] if isinstance(value, datetime)]
         if not (aware := [time for time in times if time.tzinfo]):
             return None
-        if len(aware) < len(times):
-            raise ValueError(
-                f"The column {self.name!r} has dates both with and without a time zone. Give all "
-                "of them one."
-            )
-        return _zone_name(max(aware).tzinfo)
+        return _zone_name(max(aware).tzinfo) if len(aware) == len(times) else MIXED_ZONES
 
     @property
     def is_single(self) -> bool:
         """Whether it is float32."""
         return self._typed == "number" and self.series.dtype == nw.Float32
+
+    def _as(self, kind: str) -> tuple[str, list[Any]]:
+        """Return `_contents` for a column that is wanted as that kind, which settles any doubt."""
+        held, values = self._contents
+        if held != "text":
+            return held, values
+        values = [None if is_blank(value) else value for value in values]
+        if kind == "date":
+            values = [iso_date(value) or value for value in values]
+        return _kind_of(values), values
 
     def numbers(self, kind: str) -> Array:
         """Return a column that is wanted as that kind, with time in days and missing values NaN."""
@@ -230,18 +266,31 @@ class Column:
             return self._converted()
         # A category of numbers holds labels, but one of dates is only a way to store them.
         is_settled = self._typed and (self._typed != "category" or kind == "number")
-        held, values = (self._typed, []) if is_settled else self._contents
+        held, values = (self._typed, []) if is_settled else self._as(kind)
         if held in (kind, "empty"):
-            return np.fromiter(map(_as_number, values), float, len(values))[self._distinct[0]]
+            return np.fromiter(map(as_number, values), float, len(values))[self._distinct[0]]
         if self.series.is_null().all():
             return np.full(len(self.series), np.nan)
         if held == "other":
             raise ValueError(unreadable(self.name))
-        example = self.series.drop_nulls()[:1].to_list()[0]
         raise ValueError(
-            f"The column {self.name!r} must hold {kind}s, but it holds {example!r}, of the "
-            f"kind {held!r}. Convert it to what it was at fit. A curve needs text and categories "
-            "encoded, such as by OneHotEncoder, and dates as numbers."
+            f"The column {self.name!r} must hold {kind}s, but it holds {self._fault(kind, values)}"
+        )
+
+    def _fault(self, kind: str, values: list[Any]) -> str:
+        """Quote a value that is not of the kind wanted, and say what to do about it."""
+        known = [value for value in values if value is not None]
+        wrong = [value for value in known if _kind_of([value]) != kind]
+        strays = [value for value in wrong if not (kind == "number" and _spells_number(value))]
+        convert = f"pandas.{_CONVERTERS[kind]}"
+        if 0 < len(strays) < len(known):
+            return f"{strays[0]!r}. Correct it, or make it missing by {convert}(errors='coerce')."
+        example = (wrong or self.series.drop_nulls()[:1].to_list())[0]
+        if kind != "number" or (wrong and not strays):
+            return f"{example!r}. Convert it, as by {convert}."
+        return (
+            f"{example!r}, of the kind {self.kind!r}. Convert it to what it was at fit. A curve "
+            "needs text and categories encoded, such as by OneHotEncoder, and dates as numbers."
         )
 
     def _converted(self) -> Array:
@@ -255,6 +304,11 @@ class Column:
         times = native.to_numpy(ticks, na_value=missing) if self._is_pandas else series.to_numpy()
         times = times.astype(ticks, copy=False)
         return np.where(np.isnat(times), np.nan, times.view(np.int64) / _TICKS_A_DAY)
+
+
+def mixed_zones(name: Any) -> str:
+    """Return the message for a column whose zone is `MIXED_ZONES`."""
+    return f"The column {name!r} has dates both with and without a time zone. Give all of them one."
 
 
 def unreadable(name: Any) -> str:

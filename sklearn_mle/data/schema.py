@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -11,8 +13,9 @@ import numpy as np
 from .._extras import require
 from .._typing import Array, Values
 from ..exceptions import DataWarning
-from .frames import LEVELLED, Column, columns_of, is_frame
+from .frames import LEVELLED, MIXED_ZONES, Column, as_number, columns_of, is_frame, mixed_zones
 from .inputs import Table, has_only_numbers, is_lazy, table_of
+from .text import canonical, folded, iso_date, iso_dates
 
 #: The code of a level that was not seen at fit.
 UNSEEN = -1
@@ -31,15 +34,42 @@ class _Observed(NamedTuple):
     zone: str | None
 
     @classmethod
-    def of(cls, column: Column) -> "_Observed":
-        kind = column.kind
+    def of(cls, column: Column, as_text: bool = False) -> "_Observed":
+        kind = "text" if as_text else column.kind
         levels = column.factorised[1] if kind in (*LEVELLED, "empty") else ()
-        zone = column.zone if kind == "date" else None
+        zone = column.zone if column.kind == "date" else None
         return cls(column.name, kind, levels, column.own_order(), zone)
 
 
-def _observe_chunk(X: Any) -> list[_Observed]:
-    return list(map(_Observed.of, columns_of(X)))
+def _observe_chunk(X: Any, texts: Collection[int]) -> list[_Observed]:
+    return [_Observed.of(column, place in texts) for place, column in enumerate(columns_of(X))]
+
+
+def _observe_lazily(X: Any) -> list[Sequence[_Observed]]:
+    """Return what each partition shows of each column."""
+    dask = require("dask", "dask")
+
+    def observe(texts: tuple[int, ...]) -> list[Sequence[_Observed]]:
+        chunks = (dask.delayed(_observe_chunk)(chunk, texts) for chunk in X.to_delayed())
+        return list(zip(*dask.compute(*chunks)))
+
+    columns = observe(())
+    # Whether text is dates depends on all of it, so where partitions differ their labels are read.
+    kinds = ({part.kind for part in parts} for parts in columns)
+    texts = tuple(place for place, own in enumerate(kinds) if own >= {"date", "text"})
+    return observe(texts) if texts else columns
+
+
+def _sort_key(level: Any) -> tuple[int, Any]:
+    """Put numbers first and text last, whatever types a column mixes."""
+    if isinstance(level, int | float | Decimal):
+        return 0, level
+    return 1 + isinstance(level, str), str(level)
+
+
+def _common_zone(zones: Collection[str | None]) -> str | None:
+    is_mixed = MIXED_ZONES in zones or (None in zones and any(zones))
+    return MIXED_ZONES if is_mixed else next(iter(zones), None)
 
 
 def _joined(parts: Sequence[_Observed]) -> tuple[str, dict[Any, int], str | None]:
@@ -51,13 +81,15 @@ def _joined(parts: Sequence[_Observed]) -> tuple[str, dict[Any, int], str | None
             "Give it one type."
         )
     if (kind := min(kinds)) not in LEVELLED:
-        return kind, {}, max((part.zone for part in parts), key=bool)
+        return kind, {}, _common_zone([part.zone for part in parts if part.kind == kind])
     values = {level for part in parts for level in part.levels}
+    if kind == "text" and iso_dates(values):
+        return "date", {}, max((part.zone for part in parts), key=bool)
     named = values - {None}
     # An order that lacks some levels is only that of one partition.
     order = next((part.order for part in parts if named.issubset(part.order)), ())
     rank = {level: place for place, level in enumerate(order)}
-    ordered = sorted(named, key=lambda v: (rank.get(v, 0), isinstance(v, str), v))
+    ordered = sorted(named, key=lambda v: (rank.get(v, 0), _sort_key(v)))
     return kind, {level: code for code, level in enumerate([*ordered, *values - named])}, None
 
 
@@ -84,9 +116,7 @@ class Schema:
         if not (lazy or is_frame(X)) or has_only_numbers(X):
             return None, X
         if lazy:
-            dask = require("dask", "dask")
-            chunks = dask.compute(*map(dask.delayed(_observe_chunk), X.to_delayed()))
-            schema = cls(*zip(*map(_joined, zip(*chunks))))
+            schema = cls(*zip(*map(_joined, _observe_lazily(X))))
             coded = schema.encode(X)
         else:
             columns = columns_of(X)
@@ -121,9 +151,13 @@ class Schema:
                 described[place] = _joined([later._replace(levels={None, *later.levels})])
                 values[:] = described[place][1].get(None, np.nan)
             elif kind in LEVELLED:
-                later = _Observed(column.name, kind, column.factorised[1], column.own_order(), None)
+                later = _Observed.of(column, as_text=True)._replace(kind=kind)
                 described[place] = _joined([later, later._replace(levels=own, order=list(own))])
-                moves = {code: described[place][1][level] for level, code in own.items()}
+                codes = described[place][1]  # there are none if the text has proved to be dates
+                moves = {
+                    code: codes[level] if codes else as_number(iso_date(level))
+                    for level, code in own.items()
+                }
                 values[:] = list(map(moves.get, values.tolist(), repeat(UNSEEN)))
         return Schema(*zip(*described)), coded
 
@@ -145,17 +179,28 @@ class Schema:
     def _coded(self, columns: list[Column]) -> Table:
         return table_of(columns, list(map(self._numbers, columns, range(len(columns)))))
 
+    @cached_property
+    def _canonical_levels(self) -> list[dict[Any, int]]:
+        return [{canonical(level): code for level, code in own.items()} for own in self.levels]
+
     def _numbers(self, column: Column, place: int) -> Values:
         if (kind := self.kinds[place]) == "other":
             return 0.0
         if kind in LEVELLED:
             places, values = column.factorised
-            codes = map(self.levels[place].get, values, repeat(UNSEEN))
-            return np.fromiter(codes, float, len(values))[places]
+            codes = np.fromiter(map(self.levels[place].get, values, repeat(UNSEEN)), float)
+            for new in np.flatnonzero(codes == UNSEEN):
+                codes[new] = self._canonical_levels[place].get(canonical(values[new]), UNSEEN)
+            return codes[places]
         numbers = column.numbers(kind)
         if kind == "date" and not np.isnan(numbers).all():
             _compare_zones(column.name, self.zones[place], column.zone)
         return numbers
+
+    @cached_property
+    def spellings(self) -> list[dict[str, Any]]:
+        """Each column's levels, by their `folded` names."""
+        return [{folded(level): level for level in own} for own in self.levels]
 
     def levels_in(self, X: Any, place: int, rows: Array) -> list[Any]:
         """Return the levels in some rows of one of a frame's columns."""
@@ -165,6 +210,10 @@ class Schema:
 
 def _compare_zones(name: Any, fitted: str | None, given: str | None) -> None:
     """Warn if only one of two sets of dates has a zone, so that their clocks may differ."""
+    if fitted == MIXED_ZONES:  # which a fit refuses if it uses the column
+        return
+    if given == MIXED_ZONES:
+        raise ValueError(mixed_zones(name))
     if fitted != "" and None in (fitted, given) and not (fitted in _UTC and given in _UTC):
         warnings.warn(
             f"The dates in {name!r} had the time zone {fitted} at fit, and now have {given}. Those "

@@ -32,6 +32,8 @@ from ..persistence import restore, store
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.response import Response
+from ..terms.columns import Columns, Offset
+from ..terms.predictor import LinearPredictor
 from .progress import ProgressMixin
 from .settings import check_settings
 
@@ -50,6 +52,17 @@ def _example(values: Any) -> Any:
     from ..data.lazy import example  # imports Dask
 
     return example(values)
+
+
+def _used_columns(model: Model, count: int) -> Array:
+    """Return the columns of X that a fitted model reads."""
+    if model.formula is not None:
+        return np.flatnonzero(np.array(model.formula.schema.kinds) != "other")
+    if not isinstance(predictor := getattr(model, "predictor", None), LinearPredictor):
+        return np.arange(count)
+    features = [term.columns for term in predictor.terms if isinstance(term, Columns)]
+    offsets = [term.column for term in predictor.terms if isinstance(term, Offset)]
+    return np.unique(np.hstack([*features, *offsets, *model.response.columns.values()]))
 
 
 class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
@@ -160,8 +173,10 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         fit = self._fit(data, progress)
         # Joins make frames, and copies do most harm to penalised terms.
         at_risk = is_frame(data.given) or fit.model.formula is not None
-        if at_risk and not data.rows.sparse and (warning := copies_warning(data.rows)):
-            warnings.warn(warning, stacklevel=6)
+        if at_risk and not data.rows.sparse:
+            used = _used_columns(fit.model, data.rows.n_columns)
+            if warning := copies_warning(data.rows, used):
+                warnings.warn(warning, stacklevel=6)
         return fit
 
     def _publish(self, fitter: Callable[..., Fit], data: Data, *given: Any) -> Self:
@@ -295,9 +310,21 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             eta = model.given(self._checked(X), self._n_jobs)
             return model.response.family.prediction(eta).mean(axis=0)
 
-    def _check_ceiling(self, predictions: Array, X: Any) -> None:
-        if self.model_.ceiling is not None:
-            self.model_.ceiling.check(predictions, partial(self._checked, X))
+    def _check_ceiling(self, coded: Callable[[], Matrix], means: Array | None = None) -> None:
+        """Warn of rows whose means, which may be at hand, are far above every training y."""
+        if (model := self.model_).ceiling is None:
+            return
+        if means is None:
+            with np.errstate(all="ignore"):
+                eta = model.given(coded(), self._n_jobs)
+                means = model.response.family.prediction(eta).mean(axis=0)
+        model.ceiling.check(means, coded)
+
+    def _rows_to_predict(self, X: Any) -> Matrix:
+        """Return the coded rows of which a predictive distribution is wanted."""
+        coded = self._checked(X)
+        self._check_ceiling(lambda: coded)
+        return coded
 
     def _std(self, X: Any) -> Array:
         return self._lazily("_std", X) if inputs.is_lazy(X) else self.predict_dist(X).std()
@@ -317,9 +344,9 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         std : ndarray of shape (n_samples,), if ``return_std``
         """
         if inputs.is_lazy(X):
-            mean = self._lazily("_mean", X, np.shape(getattr(self, "coef_", 0))[:-1])
+            mean = self._lazily("predict", X, np.shape(getattr(self, "coef_", 0))[:-1])
         else:
-            self._check_ceiling(mean := self._mean(X), X)
+            self._check_ceiling(partial(self._checked, X), mean := self._mean(X))
         return (mean, self._std(X)) if return_std else mean
 
     def _parameters(self, X: Any) -> Any:
@@ -360,7 +387,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         -------
         sklearn_mle.distributions.Distribution
         """
-        coded, model = self._checked(X), self._single_model()
+        coded, model = self._rows_to_predict(X), self._single_model()
         with quiet_blas(coded.size):
             distribution = model.distribution(coded, self._n_jobs)
         if observed:
@@ -382,11 +409,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         """
         if inputs.is_lazy(X):
             return self._lazily("predict_quantile", X, np.shape(q), q=copy(q))
-        quantiles = (distribution := self.predict_dist(X)).ppf(q)
-        if (ceiling := self.model_.ceiling) is not None and ceiling.is_far_below(quantiles):
-            # A far upper tail is no surprise, and a far row's lower tail may be near the data.
-            self._check_ceiling(distribution.ppf(0.5), X)
-        return quantiles
+        return self.predict_dist(X).ppf(q)
 
     def predict_interval(self, X: Any, coverage: float = 0.9) -> Array:
         """Return central prediction intervals.

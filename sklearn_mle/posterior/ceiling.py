@@ -47,10 +47,6 @@ class Ceiling:
         rate = max(self.largest_rate, other.largest_rate)
         return Ceiling(max(self.largest, other.largest), rate, self.offsets)
 
-    def is_far_below(self, values: Array) -> bool:
-        """Return whether any of some values might deserve a warning."""
-        return bool((values > _FAR * self.largest).any())
-
     def check(self, predictions: Array, coded: Callable[[], Matrix]) -> None:
         """Warn of far predictions, unless their rows' exposures explain them."""
         far = predictions > _FAR * self.largest

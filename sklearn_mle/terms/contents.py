@@ -9,11 +9,12 @@ import numpy as np
 
 from .._typing import Array
 from ..data.columns import labels, listed
-from ..data.frames import LEVELLED, as_times, unreadable
+from ..data.disguises import disguise
+from ..data.frames import LEVELLED, MIXED_ZONES, as_times, mixed_zones, unreadable
 from ..data.inputs import check_finite
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
-from ..data.text import disguise, lookalikes
+from ..data.text import lookalikes
 from ..exceptions import DataWarning
 from .functions import Levels
 
@@ -114,12 +115,13 @@ class Contents:
             name, levels = self.names[column], self.schema.levels[column]
             if self.kinds[column] == "other":
                 raise ValueError(unreadable(name))
+            if self.schema.zones[column] == MIXED_ZONES:
+                raise ValueError(mixed_zones(name))
             is_text = self.kinds[column] == "text" and column in features
             if is_text and (found := disguise(levels, name)):
                 if not found.is_harmless:
                     raise ValueError(found.message)
-                if len(levels) > 2:  # two values are one contrast, however they are read
-                    warnings.warn(found.message, DataWarning, stacklevel=2)
+                warnings.warn(found.message, DataWarning, stacklevel=2)
             if alike := lookalikes(levels):
                 warnings.warn(
                     f"The column {name!r} has levels that differ only in case, spaces or type: "

@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array, Matrix, Values
-from ..data.columns import labels, listed
 from ..data.inputs import Table, check_finite, read_X
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
-from ..data.text import folded
 from ..exceptions import DataWarning
 from ..linalg.blocks import consecutive
 from ..linalg.coded import Coded, Part
 from ..linalg.design import WIDE, dense
 from ..linalg.elimination import FEWEST_LEVELS
 from .functions import Functions, Levels, Product, assemble, factors, stored, width
+from .new_levels import new_level_messages
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
 #: of its variance within it. That is the ratio of their expected values in Brownian motion.
@@ -205,28 +204,7 @@ class Formula:
         return known
 
     def _new_levels(self, X: Any, table: Table) -> Iterator[str]:
-        """Yield a message for each column whose new levels have no effect, or look like errors.
-
-        Random effects expect new levels, but not as most of those given, nor as misspelt old ones.
-        """
-        for column, (levels, is_plain) in self._levels.items():
-            if not (novel := levels.novel(table.values) > 0).any():
-                continue
-            values, known = table.values[:, column], self.schema.levels[column]
-            new = np.unique(values[novel]).tolist()
-            if known:
-                new = self.schema.levels_in(X, column, novel)
-            spellings = {folded(level): level for level in known}
-            meant = [spellings[name] for name in map(folded, new) if name in spellings]
-            # If rare labels were left out at fit, they are not new.
-            has_all = not known or len(known) > max(known.values())
-            mostly = has_all and len(new) > max(len(np.unique(values[~novel])), 1)
-            if is_plain or meant or mostly:
-                hint = f" The fit had {listed(meant)}." * bool(meant)
-                yield (
-                    f"The column {labels(table.names, [column])[0]!r} has levels that were not "
-                    f"seen at fit: {listed(new)}.{hint}"
-                )
+        return new_level_messages(self._levels.values(), self.schema, X, table)
 
     def expand(self, X: Array) -> Matrix:
         """Return the expanded columns of some coded rows."""

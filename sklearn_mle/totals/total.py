@@ -116,7 +116,7 @@ def predict_total(
     if withheld := getattr(model, "withheld", None):
         raise ValueError(f"There is no predictive distribution. {withheld}")
     features = as_frame(inner.features(X), getattr(inner.estimator, "feature_names_in_", ()))
-    coded = inner.estimator._checked(features)
+    coded = inner.estimator._rows_to_predict(features)
     names, codes = _read_groups(groups, X, coded.shape[0])
     scenarios = Scenarios(model, coded, list(unseen_effects(model, features, coded)), random)
     observed = observed and not model.response.complete

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
@@ -18,6 +19,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
     plot,
 )
+from sklearn_mle.inference import marginal_effects
 from sklearn_mle.terms import Interaction
 
 REGIONS = ["East", "North", "West"]
@@ -179,6 +181,28 @@ def test_plots_have_an_axis_of_dates(sales):
         display = kind.from_estimator(model, *sales, feature="sold")
         assert display.x.dtype.kind == "M"
         plt.close(display.figure_)
+
+
+@pytest.mark.parametrize("layout", ["sparse", "runs", "string views"])
+def test_a_column_in_any_layout_has_its_effects_and_plots(layout):
+    generator = np.random.default_rng(0)
+    x, v = generator.normal(size=90), np.arange(90) // 30
+    plain = v.astype(float) if layout != "string views" else np.array(["a", "b", "c"])[v].tolist()
+    if layout == "sparse":
+        X = pd.DataFrame({"x": x, "v": pd.arrays.SparseArray(plain)})
+    elif layout == "runs":
+        X = pa.table({"x": x, "v": pc.run_end_encode(pa.array(plain))})
+    else:
+        X = pa.table({"x": x, "v": pa.array(plain, pa.string_view())})
+    model = GaussianMLERegressor().fit(X, y := generator.normal(x + v))
+    found = []
+    for each in (X, pd.DataFrame({"x": x, "v": plain})):
+        effects = plot.EffectDisplay.from_estimator(model, each, terms="v")
+        bands = plot.PredictionBandDisplay.from_estimator(model, each, y, feature="v")
+        margins = marginal_effects(model, each).to_frame()["estimate"]
+        found.append(np.hstack([effects.effects[0].values, bands.centre, margins]))
+        plt.close("all")
+    assert_allclose(*found)
 
 
 def test_a_wandering_trend_is_covered_forward_in_time():

@@ -1,11 +1,19 @@
 """Terms on columns that strain them, and the sizes past which they are refused."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from sklearn_mle import DataWarning, DistributionalMLERegressor, HeteroscedasticMLERegressor
+from sklearn_mle import (
+    DataWarning,
+    DistributionalMLERegressor,
+    HeteroscedasticMLERegressor,
+    NoMaximumWarning,
+    predict_total,
+)
 from sklearn_mle.families import Hurdle
 from sklearn_mle.terms import Interaction, Smooth
 
@@ -53,13 +61,16 @@ def test_an_exposure_that_is_named_for_the_zeros_is_used():
     assert_allclose(zeros, pd.Series(y == 0).groupby(X.years).mean(), 1e-4)
 
 
-@pytest.mark.parametrize("family", ["gamma", "lognormal", "poisson"])
+@pytest.mark.parametrize("family", ["gamma", "lognormal", "poisson", Hurdle("gamma")])
 def test_a_log_link_warns_far_above_every_y(family):
     generator = np.random.default_rng(0)
     x = generator.lognormal(0, 1, (300, 1))
-    model = DistributionalMLERegressor(family).fit(x, 1 + generator.poisson(5 * x[:, 0] ** 0.7))
+    y = 1 + generator.poisson(5 * x[:, 0] ** 0.7)
+    y[::3] *= isinstance(family, str)
+    model = DistributionalMLERegressor(family).fit(x, y)
     model.predict(x)
-    for call in (model.predict, model.predict_interval):
+    total = partial(predict_total, model)
+    for call in (model.predict, model.predict_interval, model.predict_dist, total):
         with pytest.warns(DataWarning, match="1 of these predictions are far above"):
             call([[1], [8 * x.max()]])
 
@@ -100,3 +111,10 @@ def test_a_wide_lasso_takes_a_category(levels):
     model = HeteroscedasticMLERegressor(alpha="auto", l1_ratio=1, scale_features=[])
     model.fit(X, generator.normal(X.x7, 0.3))
     assert model.coef_[7] == pytest.approx(1, abs=0.15)
+
+
+def test_an_exact_fit_of_automatic_terms_has_a_summary():
+    X = np.random.default_rng(0).normal(size=(37, 6))
+    with pytest.warns(NoMaximumWarning):
+        model = HeteroscedasticMLERegressor(terms="auto").fit(X, X[:, 0] + X[:, 1])
+    assert "Smooth(x0)" in str(model.summary())
