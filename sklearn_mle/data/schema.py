@@ -141,12 +141,14 @@ class Schema:
     def extended(self, coded: Array, X: Any) -> tuple["Schema", Array]:
         """Return the schema with any new levels of a frame, and some earlier rows recoded to it.
 
-        A column that has had only missing values takes the kind that it has in the frame.
+        A column that has had only missing values takes the kind of its first others.
         """
         coded, described = coded.copy(), list(zip(self.kinds, self.levels, self.zones))
         for place, column in enumerate(columns_of(X)):
             (kind, own, _), values = described[place], coded[:, place]
-            if set(own) == {None} or np.isnan(values).all():
+            blank = {None, ""} if column.kind == "date" else {None}
+            is_empty = blank.issuperset(own) if own else np.isnan(values).all()
+            if is_empty and set(column.factorised[1]) != {None}:
                 later = _Observed.of(column)
                 described[place] = _joined([later._replace(levels={None, *later.levels})])
                 values[:] = described[place][1].get(None, np.nan)

@@ -1,25 +1,26 @@
 """``partial_fit``: read a batch, and keep the first few until a model can stand for them."""
 
 from collections.abc import Callable
-from copy import copy, deepcopy
+from copy import copy
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 from sklearn.utils.metaestimators import available_if
 
-from .._typing import Array, Matrix, Values
 from ..data import inputs
-from ..data.columns import listed
-from ..data.frames import as_frame, is_frame
+from ..data.columns import labels, listed
+from ..data.frames import as_frame
 from ..data.schema import Schema
-from ..fitting.drift import is_ordered
+from ..fitting.drift import agree, is_ordered
 from ..fitting.problem import Data, Fit
-from ..linalg.design import dense
+from ..fitting.renewal import NotAddedError
+from ..terms.columns import Offset
 from .base import MLERegressor
+from .kept import Kept, read_first
+from .selection import Selection
 from .settings import check_settings
 
 #: The rows are kept until there are so many for each coefficient: the first if the fit can then
@@ -35,46 +36,10 @@ _REFIT_GROWTH = 1.05
 _ADJUSTABLE = {"forgetting", "weighting", "extrapolation_limit", "max_iter", "tol", "n_jobs"}
 
 
-class _Kept(NamedTuple):
-    """A stream's first rows, as plain data. An estimator holds these fields as a bare tuple."""
-
-    schema: Schema
-    #: The coded X, the y and the weights of each batch.
-    batches: tuple[tuple[Matrix, Array, Array], ...]
-    #: The relative rounding of each column, in the coarsest type that it has had.
-    precision: Values
-    #: The number of rows at the last refit.
-    n_fitted: int = 0
-
-    def plus(self, table: inputs.Table, y: Any, weight: Any) -> "_Kept":
-        """Return these rows and a copy of a batch, which is coded already."""
-        y = np.atleast_1d(inputs.read_floats(y, "y"))
-        if self.batches and y.size == len(y) and (first := self.batches[0][1]).size == len(first):
-            y = y.reshape(-1, *first.shape[1:])  # one target may come flat or as a column
-        weight = inputs.read_weight(1.0 if weight is None else weight, len(y))
-        batches = (*self.batches, deepcopy((table.values, y, weight)))
-        return self._replace(batches=batches, precision=np.maximum(self.precision, table.epsilon))
-
-    def joined(self) -> tuple[Matrix, Array, Array]:
-        """Return all the batches as one."""
-        blocks, y, weight = zip(*self.batches)
-        is_sparse = any(map(sparse.issparse, blocks))
-        X = sparse.csr_array(sparse.vstack(blocks)) if is_sparse else np.vstack(blocks)
-        return X, np.concatenate(y), np.concatenate(weight)
-
-    def extended(self, X: Any) -> "_Kept":
-        """Return the same rows, coded so as to allow for the levels of X too."""
-        if not is_frame(X) or (inputs.has_only_numbers(X) and not self.schema.needs_frame):
-            return self
-        coded, y, weight = self.joined()
-        schema, coded = self.schema.extended(dense(coded), X)
-        return self._replace(schema=schema, batches=((coded, y, weight),))
-
-
 class StreamingRegressor(MLERegressor):
     """Subclasses write `_update`, and may say by `_check_streams` that they cannot."""
 
-    #: The fields of `_Kept`, while the rows are too few or the updates are on trial.
+    #: The fields of `Kept`, while the rows are too few or the updates are on trial.
     _rows_: tuple[Any, ...]
     forgetting = 0.0  # for models that were stored before the argument existed
 
@@ -83,6 +48,25 @@ class StreamingRegressor(MLERegressor):
 
     def _check_streams(self) -> bool:
         return True
+
+    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
+        return [(np.arange(data.n_features), [])], ()
+
+    def _unselected(self, data: Data) -> tuple[int, ...]:
+        """Return the columns of X that no argument selects."""
+        selections, offsets = self._columns(data)
+        selected = {*data.response.columns.values(), *(offset.column for offset in offsets)}
+        for columns, terms in selections:
+            selected.update(columns.tolist())
+            for term in terms:
+                options = (getattr(term, option, None) for option in ("by", "slope"))
+                selected.update(term.columns, (each for each in options if each is not None))
+        return tuple(column for column in range(data.n_features) if column not in selected)
+
+    def _keep(self, kept: Kept, data: Data) -> None:
+        """Hold on to the rows that have just been fitted."""
+        kept = kept.without(self._unselected(data), self.model_.formula is not None)
+        self._rows_ = tuple(kept._replace(n_fitted=data.training.n_rows))
 
     def _needs_rows(self) -> bool:
         """Return whether the fit is still too rough to stand for its rows."""
@@ -137,34 +121,56 @@ class StreamingRegressor(MLERegressor):
         if sample_weight is not None and not np.any(sample_weight):
             return self
         check_settings(self)
-        kept = _Kept(*self._rows_) if "_rows_" in vars(self) else None
+        self._refuse_changed_arguments()
+        kept = Kept(*self._rows_) if "_rows_" in vars(self) else None
         if kept and self._needs_rows():
             return self._refit(kept, X, y, sample_weight)
-        self._refuse_changed_arguments()
         formula, coded = self.model_.formula, None
         if formula is not None and not inputs.is_lazy(X):
             formula.refuse_new_levels(X, coded := formula.read(X))
         schema = formula and formula.schema
         data = self._read(X, y, sample_weight, self._response(), self.weighting, schema, coded)
-        if kept is None or inputs.is_lazy(X):
+        if kept is None or self.forgetting or inputs.is_lazy(X):
             return self._publish(partial(self._add, formula), data, X, y, sample_weight)
+        table = self._table_of(X if coded is None else coded, y)
+        return self._add_on_trial(kept, data, table, X, y, sample_weight)
+
+    def _add_on_trial(
+        self, kept: Kept, data: Data, table: inputs.Table, X: Any, y: Any, weight: Any
+    ) -> Self:
+        """Update while the rows are still kept, and refit them if the update is in doubt.
+
+        A trial ends with a check against a refit. Updates that fail it are checked more often,
+        until one passes and so begins a new trial.
+        """
 
         def add_quietly(data: Data, progress: Callable[[], bool]) -> Fit:
-            return replace(self._add(formula, data, progress), warning=None)
+            return replace(self._add(self.model_.formula, data, progress), warning=None)
 
-        updated = copy(self)._publish(add_quietly, data, X, y, sample_weight)
+        try:
+            updated = copy(self)._publish(add_quietly, data, X, y, weight)
+        except NotAddedError:
+            return self._refit(kept, X, y, weight)
         model: Any = updated.model_
         is_due = model.training.n_rows >= _REFIT_GROWTH * kept.n_fitted
-        if not model.converged or (is_due and is_ordered(model.memory)):
-            return self._refit(kept, X, y, sample_weight)
-        if updated._is_on_trial(kept.n_fitted):
-            table = self._table_of(X if coded is None else coded, y)
-            updated._rows_ = tuple(kept.plus(table, y, sample_weight))
+        in_doubt = not model.converged or (
+            is_due and (kept.has_strayed or is_ordered(model.memory))
+        )
+        if updated._is_on_trial(kept.n_fitted) and not in_doubt:
+            updated._rows_ = tuple(kept.plus(table, y, weight))
+        else:
+            refit: Any = self._refit(kept, X, y, weight).model_
+            has_strayed = not agree(model, refit)
+            if has_strayed or in_doubt:
+                if "_rows_" in vars(self):
+                    self._rows_ = tuple(Kept(*self._rows_)._replace(has_strayed=has_strayed))
+                return self
         self.__dict__ = updated.__dict__
         return self
 
     def _add(self, formula: Any, data: Data, progress: Callable[[], bool]) -> Fit:
-        data.rows.sum(lambda block: inputs.check_finite(block.X, data.names))
+        gaps = formula.gaps if formula else ()
+        data.rows.sum(lambda block: inputs.check_finite(block.X, data.names, gaps))
         if formula is not None:
             data = replace(data, rows=formula.expanded(data.rows))
         return self._update(data, progress)
@@ -176,16 +182,18 @@ class StreamingRegressor(MLERegressor):
         return inputs.read_X(coded)
 
     def _begin(self, X: Any, y: Any, weight: Any) -> Self:
-        fitted = copy(self).fit(X, y, weight)
-        n_rows = fitted.model_.training.n_rows
-        if not inputs.is_lazy(X) and (fitted._needs_rows() or fitted._is_on_trial(n_rows)):
-            schema, coded = Schema.read(X)
-            kept = _Kept(schema or Schema.of_numbers(fitted.n_features_in_), (), 0.0, n_rows)
-            fitted._rows_ = tuple(kept.plus(self._table_of(coded, y), y, weight))
-        self.__dict__ = fitted.__dict__
+        if inputs.is_lazy(X):
+            return self.fit(X, y, weight)
+        check_settings(self)
+        schema, coded = read_first(X)
+        data = self._read(X, y, weight, self._response(), self.weighting, schema, coded)
+        self._publish(self._vetted_fit, data, X, y, weight)
+        if self._needs_rows() or self._is_on_trial(data.training.n_rows):
+            kept = Kept(schema or Schema.of_numbers(data.n_features), (), 0.0)
+            self._keep(kept.plus(self._table_of(coded, y), y, weight), data)
         return self
 
-    def _refit(self, kept: _Kept, X: Any, y: Any, weight: Any) -> Self:
+    def _refit(self, kept: Kept, X: Any, y: Any, weight: Any) -> Self:
         """Fit the kept rows and a batch together."""
         X = X.compute() if inputs.is_lazy(X) else X
         if is_blank := self._is_blank(X):
@@ -203,8 +211,12 @@ class StreamingRegressor(MLERegressor):
             None if set(kept.schema.kinds) <= {"number"} else kept.schema,
             inputs.Table(coded, vars(self).get("feature_names_in_"), kept.precision),
         )
+        if lost := sorted(set(kept.discarded) - set(self._unselected(data))):
+            raise ValueError(
+                f"The columns {listed(labels(data.names, lost))} are selected in this batch, but "
+                "were not in the earlier ones. Select columns by name, or give them one type."
+            )
         self._publish(self._vetted_fit, data, X, y, weight)
         if self._needs_rows() or self._is_on_trial(data.training.n_rows):
-            batches = ((coded, targets, weights),)
-            self._rows_ = tuple(kept._replace(batches=batches, n_fitted=data.training.n_rows))
+            self._keep(kept._replace(batches=((coded, targets, weights),)), data)
         return self

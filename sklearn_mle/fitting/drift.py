@@ -5,8 +5,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Values
 from ..data.rows import Block
+from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory
 from .likelihood import Likelihood
 from .renewal import Updated
@@ -14,11 +15,16 @@ from .renewal import Updated
 #: A drift is suspect, which only costs a refit, or beyond doubt, at so many times that by chance.
 _SUSPECT_DRIFT, _CERTAIN_DRIFT = 3.0, 10.0
 
-DRIFTED = (
+_DRIFTED = (
     "The estimates have moved too far for this stream's summary of its earlier rows, so they may "
     "be far from one fit of all the rows. The usual cause is the order of the rows: they are "
     "sorted, the data have changed, or a wild y came first. Shuffle them or call fit, or set "
     "forgetting to follow a change."
+)
+_WILD = (
+    "A few wild rows have moved the estimates too far for this stream's summary of its earlier "
+    "rows, so they may be far from one fit of all the rows. Begin again without those rows or with "
+    "a family that has longer tails, or call fit."
 )
 
 
@@ -67,12 +73,58 @@ def is_ordered(memory: Memory) -> bool:
     return bool(np.any(memory.drift > _SUSPECT_DRIFT * memory.chance_drift))
 
 
-def has_drifted(memory: Memory, total: float, design_effect: float) -> bool:
-    """Return whether the drift is more than chance, and large enough to matter.
+def forgotten(memory: Memory, decay: float) -> Memory:
+    """Return a memory whose next drift is one batch's step, beside a chance that has faded."""
+    return replace(memory, drift=0.0, drift_slope=0.0, chance_drift=decay * memory.chance_drift)
+
+
+def _design_effect(model: Posterior) -> float:
+    return model.overdispersion.design_effect if model.overdispersion else 1.0
+
+
+def _is_far(drift: Values, chance: Values, before: Posterior, after: Posterior) -> bool:
+    """Return whether a drift is more than chance, and large enough to matter.
 
     The quadratics' gradient is out by about half the drift, and its standard error is the root of
     the number of rows.
     """
-    drift, chance = (np.ravel(pair)[-1] for pair in (memory.drift, memory.chance_drift))
-    chance = max(chance, design_effect * sum(memory.sizes))  # the first fit has an error too
-    return bool(drift > max(_CERTAIN_DRIFT * chance, 2 * np.sqrt(design_effect * total)))
+    drift, chance = (np.ravel(pair)[-1] for pair in (drift, chance))
+    # The first fit has an error too.
+    chance = max(chance, _design_effect(before) * sum(before.memory.sizes))
+    material = 2 * np.sqrt(_design_effect(after) * after.training.total)
+    if after.overdispersion is not None:
+        # A wild count widens the errors without limit, but no quadratic holds once its rows have
+        # moved by 1 on the link. The drift is then the curvature in the intercept.
+        material = min(material, before.memory.joint.curvature[0, 0])
+    return bool(drift > max(_CERTAIN_DRIFT * chance, material))
+
+
+def drift_warning(before: Posterior, after: Posterior, forgetting: float) -> str | None:
+    """Return a message if an update has left the quadratics too far behind to be trusted.
+
+    Chance is judged by the rows before the batch, or a wild row would excuse itself.
+    """
+    memory = after.memory
+    is_far = _is_far(memory.drift, before.memory.chance_drift, before, after)
+    if not forgetting:  # then later rows do not mend the quadratics
+        if is_far or not before.converged:
+            return _DRIFTED if is_ordered(memory) else _WILD
+        return None
+    # A move that the rows agree on is a change to follow. A wild row counts until it has faded.
+    lingers = not before.converged and _is_far(memory.chance_drift, 0.0, before, after)
+    return _WILD if lingers or (is_far and not is_ordered(memory)) else None
+
+
+def _in_user_units(model: Posterior, raw: Array) -> Array:
+    pairs = zip(model.predictor.terms, model.predictor.parts)
+    return np.concatenate([term.in_user_units(raw[part]) for term, part in pairs])
+
+
+def agree(updated: Posterior, refit: Posterior) -> bool:
+    """Return whether each of an update's coefficients is within a standard error of a refit's.
+
+    The errors are the family's own, since those of overdispersed counts grow with a wild one.
+    """
+    gap = _in_user_units(updated, updated.mode) - _in_user_units(refit, refit.mode)
+    variances = np.square(_in_user_units(refit, refit.root)).sum(axis=1) / _design_effect(refit)
+    return bool(np.all(gap**2 <= variances, where=refit.status != "absent"))

@@ -28,6 +28,10 @@ _HOPELESS = 1e20
 _MOVES = (0.1, -0.1, 0.5, -0.5, 2.0, -2.0, 5.0, -5.0, 10.0, -10.0)
 
 
+class NotAddedError(ValueError):
+    """A batch and the earlier rows' quadratic have no maximum that could be found."""
+
+
 class _Exponential(NamedTuple):
     """A loss that is a line plus an exponential, as of a dispersion or a Poisson mean, to order 2.
 
@@ -190,7 +194,7 @@ class Batch:
         )
         if not solution.converged:
             message = stopped_message(solution.stop, batch.family.parameters[0])
-            raise ValueError(f"This batch was not added. {message}")
+            raise NotAddedError(f"This batch was not added. {message}")
         point = solution.point
         curvature = point.curvature
         if batch.family.kinked:

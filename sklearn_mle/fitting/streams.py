@@ -24,7 +24,7 @@ from ..posterior.memory import Memory, Quadratic
 from ..posterior.model import extrapolation_limits
 from ..posterior.overdispersion import Overdispersion
 from ..posterior.training import Training, rescaled
-from .drift import DRIFTED, has_drifted, with_drift
+from .drift import drift_warning, forgotten, with_drift
 from .likelihood import Likelihood, Point
 from .outcome import Outcome
 from .overdispersion import Earlier, counts_of, moment_estimate, renew, score_sums
@@ -143,15 +143,13 @@ def update(
     smooth = _floored(family.stand_in(_STAND_INS), memory)
     likelihood = Likelihood(smooth, model.predictor, rows, to_raw).prepared()
 
-    forgotten = 1 - (1 - forgetting) ** data.training.n_rows
-    batch = Batch(likelihood, memory, decay, forgotten / training.total, stopping)
+    lost = 1 - (1 - forgetting) ** data.training.n_rows
+    batch = Batch(likelihood, memory, decay, lost / training.total, stopping)
     joint = batch.add_to(memory.joint, memory.joint.coefficients)
     inverse, memory = joint.inverse, replace(memory, joint=joint.quadratic, noise=None)
     is_exact = family.gaussian and memory.sizes[1] == 1  # a normal with a constant noise
-    if forgetting or is_exact:  # then the estimates are free to move
-        memory = replace(memory, drift=0.0, drift_slope=0.0, chance_drift=0.0)
-    else:
-        memory = with_drift(memory, joint, inverse.root)
+    if not is_exact:
+        memory = with_drift(forgotten(memory, decay) if forgetting else memory, joint, inverse.root)
     served = _Served(joint.quadratic.coefficients, inverse.root, joint.point, memory)
     coefficients, root, point, memory, notes = _protected(batch, served, training.total)
 
@@ -162,19 +160,14 @@ def update(
     design_effect = 1.0
     if overdispersion is not None:
         design_effect, notes = overdispersion.design_effect, (*notes, overdispersion.note)
-    outcome = model.outcome if model.converged else Outcome.MAXIMUM.value
-    # Later rows do not mend the quadratics, unless those are forgotten.
-    had_drifted = not (model.converged or forgetting)
-    if drifted := had_drifted or has_drifted(memory, training.total, design_effect):
-        outcome, notes = Outcome.STOPPED.value, (*notes, DRIFTED)
     ranges = np.sort(np.hstack([memory.ranges, point.ranges]))[:, [0, -1]]
     earlier = decay * (model.log_likelihood - model.training.constant)
-    model = replace(
+    updated = replace(
         model,
         training=training,
         log_likelihood=training.constant + earlier - point.value,
-        converged=not drifted,
-        outcome=outcome,
+        converged=True,
+        outcome=model.outcome if model.converged else Outcome.MAXIMUM.value,
         notes=notes,
         limits=extrapolation_limits(family, ranges[1:], limit),
         mode=to_raw(coefficients),
@@ -185,5 +178,10 @@ def update(
         equations=None,
         memory=replace(memory, ranges=ranges),
     )
-    warning = ConvergenceWarning(DRIFTED) if drifted else None
-    return Fit(model, {"alphas_": _strengths(memory, family.parameters)}, warning)
+    attributes = {"alphas_": _strengths(memory, family.parameters)}
+    if (message := drift_warning(model, updated, forgetting)) is None:
+        return Fit(updated, attributes)
+    stopped = replace(
+        updated, converged=False, outcome=Outcome.STOPPED.value, notes=(*notes, message)
+    )
+    return Fit(stopped, attributes, ConvergenceWarning(message))

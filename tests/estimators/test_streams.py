@@ -2,6 +2,8 @@
 
 import pickle
 import pickletools
+import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import clone
+from sklearn.compose import make_column_selector
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 
@@ -21,7 +24,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
 )
 from sklearn_mle.families import FAMILIES
-from sklearn_mle.terms import Smooth
+from sklearn_mle.terms import Interaction, Smooth
 
 from ..zoo import estimator, simulate
 
@@ -124,7 +127,9 @@ def test_a_wild_count_leaves_intervals_like_those_of_one_fit(place, wild):
     y = generator.poisson(np.exp(1 + X[:, 0] / 2))
     y[place] = wild
     batch = DistributionalMLERegressor("poisson").fit(X[:, :2], y)
-    model, X, y = streamed(batch, X[:, :2], y, 200), X[:1000, :2], y[:1000]
+    is_far = (wild, place) == (9999, 1000)  # for a time, the stream is over 2 errors from one fit
+    with pytest.warns(ConvergenceWarning, match="wild") if is_far else nullcontext():
+        model, X, y = streamed(batch, X[:, :2], y, 200), X[:1000, :2], y[:1000]
     assert model.predict_dist(X).covers(y).mean() > 0.9
     assert 0.5 < mean_width(model, X) / mean_width(batch, X) < 2
 
@@ -134,7 +139,8 @@ def test_a_wild_number_of_successes_leaves_intervals_like_those_of_one_fit():
     y = generator.binomial(10_000, expit(X[:, 0] / 2 - 7))
     X[:, 4], y[1000] = 10_000, 9999
     batch = DistributionalMLERegressor("binomial", trials=4).fit(X, y)
-    model, X, y = streamed(batch, X, y, 200), X[:300], y[:300]
+    with pytest.warns(ConvergenceWarning, match="wild"):
+        model, X, y = streamed(batch, X, y, 200), X[:300], y[:300]
     assert model.predict_dist(X).covers(y).mean() > 0.9
     assert 0.5 < mean_width(model, X) / mean_width(batch, X) < 2
 
@@ -184,6 +190,12 @@ def test_shuffled_rows_are_soon_let_go(family, forgetting, batches):
     assert X[0, 0].tobytes() not in stored
 
 
+def test_rows_are_let_go_without_an_intercept_too():
+    X, y, _ = sensors(400)
+    stream = streamed(DistributionalMLERegressor(fit_intercept=False), X := X + 2000, y, 200)
+    assert X[0, 0].tobytes() not in pickle.dumps(stream)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 @pytest.mark.parametrize("family", ["normal", "binomial", "gamma"])
 def test_sorted_rows_that_were_not_kept_give_a_warning(family, sign):
@@ -205,19 +217,95 @@ def test_rows_may_be_sorted_by_a_feature(family):
     assert gap_in_errors(streamed(model, X[order], y[order], 400), model.fit(X, y)) < 1
 
 
-@pytest.mark.parametrize(("family", "place"), [("poisson", 100), ("poisson", 999), ("normal", 999)])
-def test_a_wild_row_is_not_taken_for_sorted_rows(family, place):
+@pytest.mark.parametrize("family", ["poisson", "normal"])
+def test_a_wild_row_is_not_taken_for_sorted_rows(family):
     model, X, y = outcomes(family)
-    y[place] = 9999
-    assert streamed(model, X, y, 200).converged_
+    y[999] = 9999
+    with pytest.warns(ConvergenceWarning, match="wild rows have moved"):
+        stream = streamed(model, X[:1000], y[:1000], 200)
+    assert not stream.converged_ and gap_in_errors(stream, model.fit(X[:1000], y[:1000])) > 1
+
+
+@pytest.mark.parametrize("family", ["poisson", "normal", "gamma"])
+def test_first_rows_that_a_wild_one_rules_are_kept_and_refitted(family):
+    model, X, y = outcomes(family)
+    y[100] = 9999
+    stream = streamed(model, X, y, 200)
+    assert stream.converged_ and gap_in_errors(stream, model.fit(X, y)) < 1
 
 
 def test_a_first_fit_whose_noise_a_wild_row_has_ruled_gives_a_warning():
     model, X, y = outcomes("normal")
     y[100] = 9999
+    model.fit(X[:200], y[:200])
     with pytest.warns(ConvergenceWarning, match="a wild y came first"):
-        stream = streamed(model, X, y, 200)
-    assert not stream.converged_
+        for rows in np.arange(200, 4000).reshape(-1, 200):
+            model.partial_fit(X[rows], y[rows])
+    assert not model.converged_
+
+
+def skewed(family, seed=2):
+    """Return a model and 6,000 rows of counts or amounts."""
+    generator = np.random.default_rng(seed)
+    X = generator.normal(size=(6000, 2))
+    mean = np.exp(1 + X[:, 0] / 2)
+    y = generator.negative_binomial(2, 2 / (2 + mean))
+    if family in ("gamma", "lognormal", "normal"):
+        y = generator.gamma(3, mean / 3)
+    elif family.startswith("zero_inflated"):
+        y = y * (generator.random(6000) > 0.3)
+    features = {"scale": "all"} if family == "normal" else None
+    return DistributionalMLERegressor(family, features=features), X, y
+
+
+@pytest.mark.parametrize("place", [100, 3000, 5900])
+@pytest.mark.parametrize("wild", [999_999, 10**8])
+@pytest.mark.parametrize(
+    "family",
+    [
+        "negative_binomial",
+        "poisson",
+        "zero_inflated_poisson",
+        "zero_inflated_negative_binomial",
+        "gamma",
+        "lognormal",
+        "normal",
+    ],
+)
+def test_after_a_wild_y_a_stream_is_near_one_fit_or_warns(family, wild, place):
+    model, X, y = skewed(family)
+    y[place] = wild
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        stream = streamed(model, X, y, 400)
+    messages = [str(each.message) for each in caught if each.category is ConvergenceWarning]
+    if stream.converged_:
+        assert gap_in_errors(stream, model.fit(X, y)) < 1
+    else:
+        assert "wild" in messages[-1] and stream.outcome_ == "stopped"
+
+
+def test_under_forgetting_a_wild_count_gives_a_warning_until_it_has_faded():
+    model, X, y = skewed("negative_binomial")
+    clean = streamed(model.set_params(forgetting=0.002), X, y, 200)
+    y[1000] = 10**8
+    model = streamed(model, X[:1000], y[:1000], 200)
+    for rows in np.arange(1000, 6000).reshape(-1, 200):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            model.partial_fit(X[rows], y[rows])
+        assert bool(caught) != model.converged_
+        assert not (model.converged_ and rows[0] < 2000)
+    assert model.converged_ and gap_in_errors(model, clean) < 1
+
+
+@pytest.mark.filterwarnings("ignore::sklearn_mle.exceptions.NoMaximumWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_sorted_rows_that_no_update_can_follow_are_refitted(seed):
+    model, X, y = skewed("negative_binomial", seed)
+    order = np.argsort(y, kind="stable")[:4000]
+    stream = streamed(model, X[order], y[order], 200)
+    assert stream.converged_ and gap_in_errors(stream, model.fit(X[order], y[order])) < 1
 
 
 @pytest.mark.parametrize("kind", [GaussianMLERegressor, HeteroscedasticMLERegressor])
@@ -430,3 +518,73 @@ def test_a_young_stream_pickles_without_the_internals_of_any_frame():
     assert not [
         word for word in words if word.startswith(("pandas", "pyarrow", "sklearn_mle.data"))
     ]
+
+
+@pytest.mark.parametrize("size", [8, 300])
+@pytest.mark.parametrize("emails", [False, True])
+def test_a_young_stream_keeps_only_the_columns_that_are_selected(emails, size):
+    X, y, _ = sensors(400)
+    X = pd.DataFrame(X[:, :2], columns=["x", "salary"])
+    if emails:
+        X["email"] = [f"person{number}@example.org" for number in range(400)]
+    model = HeteroscedasticMLERegressor(loc_features=["x"], scale_features=[])
+    for rows in (slice(size), slice(size, size + 8)):
+        stored = pickle.dumps(model.partial_fit(X[rows], y[rows]))
+        assert X.x[rows.stop - 1].tobytes() in stored and b"example.org" not in stored
+        assert not any(salary.tobytes() in stored for salary in X.salary.to_numpy())
+    model = pickle.loads(stored).partial_fit(X[size + 8 :], y[size + 8 :])
+    assert gap_in_errors(model, clone(model).fit(X, y)) < 0.1
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("terms", [[0], [Interaction(0, 1)]])
+def test_kept_rows_have_the_columns_of_terms_offsets_and_trials(terms, form):
+    X, _, generator = sensors(60)
+    X[:, 4] = generator.integers(5, 20, 60)
+    y = generator.binomial(X[:, 4].astype(int), expit(X[:, 0] + X[:, 3]))
+    model = DistributionalMLERegressor("binomial", features={"mean": terms}, offset=3, trials=4)
+    rows = X if terms != [0] else form(X)
+    stream = clone(model).partial_fit(rows[:10], y[:10])
+    assert X[0, 2].tobytes() not in pickle.dumps(stream)
+    assert_same_fit(stream.partial_fit(rows[10:], y[10:]), model.fit(rows, y))
+
+
+def test_a_column_that_was_not_kept_cannot_be_selected_later():
+    X, y = stores()
+    floats = make_column_selector(dtype_include=float)
+    model = HeteroscedasticMLERegressor(loc_features=floats, scale_features=[])
+    model.partial_fit(X[:8], y[:8])
+    with pytest.raises(ValueError, match="'store' are selected in this batch"):
+        model.partial_fit(X[8:].astype(float), y[8:])
+    with pytest.raises(ValueError, match="other values of 'loc_features'"):
+        model.set_params(loc_features="all").partial_fit(X[8:], y[8:])
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("missing", [None, np.nan])
+@pytest.mark.parametrize("kind", [GaussianMLERegressor, DistributionalMLERegressor])
+def test_a_text_column_may_be_missing_throughout_the_first_batches(kind, missing, form):
+    (X, y), model = stores(("a", "b", "c")), kind()
+    for rows in (slice(8), slice(8, 16)):
+        model.partial_fit(FORMS[form]({"x": list(X.x[rows]), "store": [missing] * 8}), y[rows])
+    model.partial_fit(FORMS[form](X[16:].to_dict("list")), y[16:])
+    X.loc[:15, "store"] = None
+    assert_same_fit(model, kind().fit(X, y))
+
+
+@pytest.mark.parametrize("size", [8, 100])
+@pytest.mark.parametrize("blank", [0, 1])
+@pytest.mark.parametrize("missing", [None, np.nan, ""])
+def test_unused_dates_may_be_missing_throughout_a_batch(missing, blank, size):
+    (X, y), model = stores(), DistributionalMLERegressor(features={"loc": ["x"]})
+    for index, rows in enumerate([slice(size), slice(size, size + 8), slice(size + 8, None)]):
+        model.partial_fit(X[rows].assign(day=missing if index == blank else "2020-03-01"), y[rows])
+    assert gap_in_errors(model, clone(model).fit(X.assign(day="2020-03-01"), y)) < 0.1
+
+
+@pytest.mark.parametrize("missing", [None, np.nan, ""])
+def test_missing_dates_in_a_used_column_are_refused_as_by_one_fit(missing):
+    (X, y), model = stores(), DistributionalMLERegressor()
+    model.partial_fit(X[:8].assign(day=missing), y[:8])
+    with pytest.raises(ValueError, match=r"NaN.*'day'"):
+        model.partial_fit(X[8:].assign(day="2020-03-01"), y[8:])
