@@ -1,12 +1,10 @@
 """Automatic terms on raw tables, and smooths where the truth is known.
 
-The timings need Rscript on the path, with mgcv and lme4.
+The timings need Rscript on the path, with mgcv.
 """
 
 import contextlib
-import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -15,10 +13,11 @@ import pandas as pd
 from common import duration, heading, peak_bytes, ratio, row, run, seconds, shape
 from mgcv_rust import Gam
 from ngboost import NGBRegressor
+from r import in_r
 from scipy import stats
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor
-from sklearn_mle.terms import Random, Smooth
+from sklearn_mle.terms import Smooth
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "shared"))
 import frames
@@ -70,20 +69,6 @@ def bands():
         row(f"{rows:,}", f"{np.mean(covered):.1%}")
 
 
-def in_r(table, call, report):
-    """Return the best time of a call on the frame ``d``, and some figures of its result ``m``."""
-    with tempfile.TemporaryDirectory() as folder:
-        table.to_csv(path := Path(folder) / "table.csv", index=False)
-        script = f"""
-            suppressMessages({{library(mgcv); library(lme4)}})
-            d <- read.csv("{path.as_posix()}", colClasses = "numeric")
-            times <- c()
-            while (sum(times) < 2) times <- c(times, system.time(m <- {call})[3])
-            cat(min(times), {report})"""
-        output = subprocess.run(["Rscript", "-e", script], capture_output=True, check=True).stdout
-    return [float(word) for word in output.split()]
-
-
 def waves(rows):
     generator = np.random.default_rng(0)
     X = pd.DataFrame(generator.uniform(size=(rows, 5)), columns=list("abcde"))
@@ -112,6 +97,7 @@ def smooths():
                     X.assign(y=y, truth=mean),
                     f"bam(y ~ {r_smooths(X)}, {name}, d, discrete = TRUE, nthreads = {threads})",
                     "sqrt(mean((fitted(m) - d$truth)^2))",
+                    "mgcv",
                 )
                 for threads in (1, 2)
             )
@@ -135,34 +121,11 @@ def sigma():
             X.assign(y=y, eta=eta, log_sigma=log_sigma),
             f"gam(list(y ~ {r_smooths(X)}, ~ {r_smooths('ab')}), gaulss(), d, optimizer = 'efs')",
             "sqrt(colMeans((cbind(fitted(m)[, 1], -log(fitted(m)[, 2])) - d[7:8])^2))",
+            "mgcv",
         )
         loc, scale = model.predict_parameters(X).values()
         ours = error(loc, eta), error(np.log(scale), log_sigma)
         row(f"{rows:,}", duration(spent), ratio(peer, spent), *np.divide(ours, errors).round(2))
-
-
-def factors():
-    heading("Data", "Shape", "Fit", "lme4", "Largest gap in a std", "Memory, with intervals")
-    generator = np.random.default_rng(0)
-    cases = {"InstEval": pd.read_parquet(frames.FOLDER.parent / "terms/insteval.parquet")}
-    cases["InstEval"] = cases["InstEval"][["service", "s", "d", "y"]].astype(float)
-    for rows, levels in ((100_000, 5000), (1_000_000, 50_000)):
-        x, group = generator.normal(size=rows), generator.integers(0, levels, rows)
-        y = generator.normal(x + generator.normal(0, 0.5, levels)[group])
-        cases[f"{levels:,} levels"] = pd.DataFrame({"x": x, "g": group, "y": y})
-    for name, table in cases.items():
-        (plain, *groups, _), X, y = table, table.drop(columns="y"), table["y"]
-        model = DistributionalMLERegressor(features={"loc": [plain, *map(Random, groups)]})
-        spent = seconds(lambda: model.fit(X, y))
-        peak = peak_bytes(lambda: model.fit(X, y).predict_interval(X))
-        peer, *stds = in_r(
-            table,
-            f"lmer(y ~ {plain} + {' + '.join(f'(1 | {group})' for group in groups)}, d)",
-            "sqrt(unlist(VarCorr(m)))",
-        )
-        gap = np.abs(np.divide([term.std for term in model.terms_[1:]], stds) - 1).max()
-        figures = duration(spent), ratio(peer, spent), f"{gap:.3%}", f"{peak / 1e6:.0f} MB"
-        row(name, shape(*X.shape), *figures)
 
 
 def boosted(X, y):
@@ -184,4 +147,4 @@ def boosting():
     row("Total", duration(ours), ratio(peer, ours))
 
 
-run(tables, forward, bands, smooths, sigma, factors, boosting)
+run(tables, forward, bands, smooths, sigma, boosting)

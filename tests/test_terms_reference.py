@@ -22,7 +22,9 @@ FEATURES = {
     "random_counts_salamanders": (["mined", "cover", Random("site")],),
     "random_crossed_penicillin": ([Random("plate"), Random("sample")],),
     "random_sleep": (["Days", Random("Subject")],),
-    "random_slope_sleep": (["Days", Random("Subject"), Random("Subject", slope="Days")],),
+    "random_slope_sleep": (
+        ["Days", Random("Subject"), Random("Subject", "centred", correlated=False)],
+    ),
     "random_zero_dyestuff": ([Random("Batch")],),
 }
 
@@ -31,8 +33,10 @@ def fitted(case):
     X = pd.read_csv(DATA / "terms" / f"{case['name']}.csv")
     y, trials = X.pop(case["target"]), X.pop(case["trials"]) if "trials" in case else None
     features = dict(zip(FAMILIES[case["family"]].parameters, FEATURES[case["name"]]))
-    # The default would widen the errors of cbpp, which is overdispersed within its herds.
-    method = "ml" if case["family"] == "binomial" else "marginal"
+    if case["name"] == "random_slope_sleep":
+        X["centred"] = X.Days - 4.5
+    # Outside the normal family, glmmTMB's REML reports the joint mode, and so does "reml".
+    method = "marginal" if case["family"] == "normal" or "edf" in case else "reml"
     model = DistributionalMLERegressor(case["family"], features=features, method=method)
     return model.fit(X, y if trials is None else y / trials, trials), X
 
@@ -50,7 +54,7 @@ def test_smooths_are_within_half_an_error_of_mgcv(case):
 @pytest.mark.parametrize("case", cases("terms", lambda case: "group_sd" in case))
 def test_random_effects_match_lme4_and_glmmtmb(case):
     model, _ = fitted(case)
-    table, tolerance = model.summary().to_frame(), 1e-3 if case["family"] == "normal" else 0.1
+    table, tolerance = model.summary().to_frame(), 1e-3
     fixed, errors = table[: len(case["estimates"])], np.array([*case["standard_errors"].values()])
     assert_allclose(fixed.estimate, [*case["estimates"].values()], 0, tolerance * errors.max() * 3)
     assert_allclose(fixed.std_error, errors, tolerance)

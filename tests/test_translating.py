@@ -178,10 +178,7 @@ def curve():
 @pytest.fixture(scope="module")
 def mixed():
     model = run("lme4::lmer(y ~ x + (x || g))").fit(DATA[["x", "g"]], DATA.grouped)
-    centred = DATA.assign(centred=DATA.x - DATA.x.mean())
-    peer = smf.mixedlm(
-        "grouped ~ x", centred, groups="g", re_formula="1", vc_formula={"slope": "0 + centred"}
-    )
+    peer = smf.mixedlm("grouped ~ x", DATA, groups="g", re_formula="1", vc_formula={"s": "0 + x"})
     return model, peer.fit()
 
 
@@ -364,13 +361,12 @@ def test_smooth_is_close(here, curve):
 
 
 @row("lme4::lmer(y ~ x + (x || g))", statsmodels=True)
-def test_random_slopes_are_close_on_a_centred_column(here, mixed):
+def test_random_slopes_are_close(here, mixed):
     model, peer = here().fit(DATA[["x", "g"]], DATA.grouped), mixed[1]
     assert_mixed_close(model, R["lmer"])
     variances = [peer.cov_re.iloc[0, 0], *peer.vcomp, peer.scale]
     theirs = {"coef": peer.fe_params, "errors": peer.bse_fe, "std": np.sqrt(variances)}
     assert_mixed_close(model, theirs)
-    assert_differ(R["lmer"]["std"], R["lmer_uncentred"]["std"], by=0.1)
 
 
 @row("glmnet::cv.glmnet", statsmodels=True)
@@ -645,9 +641,9 @@ def test_leverage_and_cooks_distance_agree(here, ols, poisson):
 @row("VarCorr(m)", statsmodels=True)
 def test_deviations_of_effects_are_close(here, mixed):
     model, peer = mixed
-    _, intercepts, slopes = here(1, m=model)
-    assert_allclose([intercepts.std, slopes.std], R["lmer"]["std"][:2], rtol=1e-2)
-    assert_allclose(intercepts.std, np.sqrt(peer.cov_re.iloc[0, 0]), rtol=1e-2)
+    deviations = here(m=model).columns["estimate"]
+    assert_allclose(deviations, R["lmer"]["std"][:2], rtol=1e-3)
+    assert_allclose(deviations[0], np.sqrt(peer.cov_re.iloc[0, 0]), rtol=1e-2)
 
 
 @row("AIC(m)", statsmodels=True)

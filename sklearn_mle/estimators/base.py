@@ -307,8 +307,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         if not (model := self._fitted()).response.varies:
             return self._map(model.predict, X)
         with np.errstate(all="ignore"):
-            eta = model.given(self._checked(X), self._n_jobs)
-            return model.response.family.prediction(eta).mean(axis=0)
+            return model.mean_given(self._checked(X), self._n_jobs)
 
     def _check_ceiling(self, coded: Callable[[], Matrix], means: Array | None = None) -> None:
         """Warn of rows whose means, which may be at hand, are far above every training y."""

@@ -69,7 +69,7 @@ def _given(root: Array, places: list[int]) -> Array:
     rows = root[places][:, moving]
     sizes = np.linalg.norm(rows, axis=1, keepdims=True)
     rest = root[:, moving] @ linalg.null_space(rows / np.where(sizes > 0, sizes, 1))
-    root = np.hstack([rest, root[:, ~moving]])
+    root = np.hstack([root[:, ~moving], rest])
     root[places] = 0
     return root
 

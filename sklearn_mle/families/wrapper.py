@@ -29,6 +29,7 @@ _TRAITS = (
     "boundaries",
     "censored",
     "truncated",
+    "pinned",
 )
 
 

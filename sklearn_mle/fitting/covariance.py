@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from .._typing import Array
 from ..linalg.affine import Affine
@@ -65,10 +64,8 @@ class Covariance:
         if (counts := self._counts()) is not None:
             sums = score_sums(counts, data.training)
             if (estimate := moment_estimate(sums, df)) is not None:
-                estimate, root = widen(counts, data.response, estimate, sums, root, levels)
+                estimate, root, levels = widen(counts, data.response, estimate, sums, root, levels)
                 fields |= {"overdispersion": estimate, "equations": equations}
-                if estimate.level_effects is not None:
-                    levels = levels @ sparse.diags_array(np.sqrt(estimate.level_effects))
 
         if is_maximum and not selected:
             fields["memory"] = remember(coordinates, found, self.blend, sums)

@@ -48,16 +48,21 @@ def describe_terms(
     effects = [np.bincount(m.columns, model.mode[m.slopes], rows.n_columns) for m in whole + trends]
     variances = _variances(rows, np.reshape(effects, (-1, rows.n_columns)).T).tolist()
 
-    terms, novelty = [], []
+    terms, novelty, integrated = [], [], dict[tuple[int, int], float]()
+    for component in formula.components:
+        to_user = formula.to_user_units(component)
+        stds = np.sqrt((to_user @ component.covariance @ to_user.T).diagonal()).tolist()
+        integrated |= {(component.parameter, p): std for p, std in zip(component.places, stds)}
     for term, variance in zip(whole, variances):
         first = formula.pieces[term.places[0]]
         prior_std = float(deviation[term.slopes[0]])
         std = None if first.random_unit is None else prior_std * first.random_unit
+        std = integrated.get(key := (term.parameter, term.places[0]), std)
         name = model.response.family.parameters[term.parameter]
         terms.append(FittedTerm(name, first.label, float(df[term.slopes].sum()), std))
         # A value that a term does not know is as uncertain as its effects are varied.
-        novel_variance = prior_std**2 if std else variance
-        novelty.append(EffectVariance(term.parameter, term.places[0], novel_variance))
+        if key not in integrated:
+            novelty.append(EffectVariance(*key, prior_std**2 if std else variance))
     drifts = [
         EffectVariance(trend.parameter, trend.places[0], variance)
         for trend, variance in zip(trends, variances[len(whole) :])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -11,12 +12,14 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Rows
 from ..data.threads import quiet_blas
+from ..mixed.fit import MixedFit, can_integrate
+from ..mixed.layout import Layout
 from ..posterior.coefficients import Posterior
 from ..terms.automatic import EFFECTS, Automatic
 from ..terms.builder import Builder
 from ..terms.formula import Formula, Piece, is_large
 from ..terms.specifications import Random
-from .coordinates import FIRST_STRENGTH, LEVEL_STRENGTH
+from .coordinates import FIRST_STRENGTH, LEVEL_STRENGTH, Coordinates
 from .effects import describe_terms
 from .factors import (
     FACTORS,
@@ -28,13 +31,17 @@ from .factors import (
     shared_part,
     with_shared_added,
 )
-from .linear import fit_linear
-from .method import ML, REML
+from .linear import counting, fit_linear
+from .method import ML, REML, Guard
 from .outcome import Outcome
 from .pairs import promising_pairs
 from .problem import Fit, Group, Problem
 
 _MOST_PAIRS = 12
+_NOT_INTEGRATED = (
+    "In this model the Random terms are independent ridges, fitted at the joint mode. With few "
+    "rows in each group, their deviations are too small unless y is continuous and uncensored."
+)
 #: The additive fit only guides the choice of pairs, so it stops within this much log-likelihood.
 _PILOT_TOLERANCE = 1.0
 
@@ -157,6 +164,34 @@ def _fit_pieces(
 ) -> Fit:
     """Fit each parameter's pieces. ``starts`` has prior deviations for the first one's ridges."""
     carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
+    with_ridges = partial(_fit_ridges, problem, builder, chosen, fit, carried, starts, inputs)
+    if fit is not fit_linear or not any(piece.is_random for piece in chain(*chosen)):
+        return with_ridges()
+    others = [[piece for piece in own if not piece.is_random] for own in chosen]
+    formula, fixed = builder.formula(chosen, carried), builder.formula(others, carried)
+    coded, (counted, n_iter) = problem.data.rows, counting(problem)
+    with quiet_blas(coded.n_rows * len(fixed.names)):
+        coordinates = Coordinates(_expanded(counted, builder, fixed, others, starts))
+        if not can_integrate(coordinates):
+            return with_ridges()
+        rows = formula.expanded(coded)
+        mixed = MixedFit(coordinates, Layout(formula, fixed, chosen), coded, rows)
+        if mixed.doubts_mean and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
+            return blend
+        result = mixed.result(n_iter())
+        return with_formula(result, result.model.formula, rows)
+
+
+def _fit_ridges(
+    problem: Problem,
+    builder: Builder,
+    chosen: list[list[Piece]],
+    fit: Callable[[Problem], Fit],
+    carried: list[Piece],
+    starts: Mapping[str, float],
+    inputs: Sequence[list[Piece]],
+) -> Fit:
+    """Fit pieces whose priors are all ridges, at the joint mode of their coefficients."""
     large = not inputs and repays_elimination(problem, chosen)
     reported = builder.formula(chosen, [*carried, *chain(*inputs)], large)
     large = large or is_large(reported.pieces)
@@ -167,15 +202,41 @@ def _fit_pieces(
     ]
     shared = {p.key: p for p in chain(*penalised)}.values()
     formula = replace(reported, pieces=(*reported.pieces, *map(shared_part, shared)))
+    chosen = [[*own, *map(shared_part, factors)] for own, factors in zip(chosen, penalised)]
+    problem = _expanded(problem, builder, formula, chosen, starts, inputs, large)
+    rows = problem.data.rows
+    with quiet_blas(rows.n_rows * rows.n_columns):
+        result = fit(problem)
+        if shared:
+            added = {formula.columns([shared_part(p)])[0]: formula.columns([p]) for p in shared}
+            result = with_shared_added(result, added)
+        result = with_formula(result, reported, rows)
+    if any(piece.is_random for piece in formula.pieces):
+        notes = (*result.model.notes, _NOT_INTEGRATED)
+        result = replace(result, model=replace(result.model, notes=notes))
+    return as_unpenalised(result, reported.pieces) if large else result
+
+
+def _expanded(
+    problem: Problem,
+    builder: Builder,
+    formula: Formula,
+    chosen: list[list[Piece]],
+    starts: Mapping[str, float],
+    inputs: Sequence[list[Piece]] = (),
+    large: bool = False,
+) -> Problem:
+    """Return the problem in a formula's columns, with a group of them for each ridge."""
     columns, groups = list[Array](), list[list[Group]]()
-    for pieces, factors, alpha in zip(chosen, penalised, alphas):
+    large = large or is_large(formula.pieces)
+    for index, pieces in enumerate(chosen):
+        alpha = problem.method.strength(problem.strengths[index], index)
         given = {"free": 0.0, FACTORS: alpha if alpha == "auto" else alpha * LEVEL_STRENGTH}
         strengths = defaultdict(lambda: problem.term_strength, given)
-        pieces = [*pieces, *map(shared_part, factors)]
         plain, own = _by_prior(formula, pieces, strengths, starts, large)
         columns, groups, starts = [*columns, plain], [*groups, own], {}
     names, rows = list(formula.names), formula.expanded(problem.data.rows, large)
-    problem = replace(
+    return replace(
         problem,
         data=replace(problem.data, rows=rows, names=formula.names),
         columns=columns,
@@ -192,13 +253,6 @@ def _fit_pieces(
         ],
         inputs=[formula.columns([p for p in own if p.prior == "input"]) for own in inputs],
     )
-    with quiet_blas(rows.n_rows * rows.n_columns):
-        result = fit(problem)
-        if shared:
-            added = {formula.columns([shared_part(p)])[0]: formula.columns([p]) for p in shared}
-            result = with_shared_added(result, added)
-        result = with_formula(result, reported, rows)
-    return as_unpenalised(result, reported.pieces) if large else result
 
 
 def _by_prior(

@@ -21,6 +21,7 @@ from .covariance import Covariance
 from .factors import FACTORS
 from .fences import DISTANCES, with_open_ends
 from .laplace import log_integral
+from .likelihood import Likelihood
 from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from .method import Guard, adjustments
 from .newton import Penalty, Solution
@@ -150,6 +151,11 @@ class LinearFit:
         names = labels(self.problem.data.names, self.coordinates.bases[index].columns[places])
         return f"see the columns {listed(names)}" if names else "in every row"
 
+    @property
+    def _likelihood(self) -> Likelihood:
+        """That of the coefficients that were found, without any walls."""
+        return self.coordinates.likelihood
+
     def _misfit(self) -> Warning | None:
         family, problem = self.family, self.problem
         exempt = family.follows_variance or family.kind != "continuous"
@@ -159,7 +165,7 @@ class LinearFit:
             or not problem.data.response.complete
         ):
             return None
-        return check_coverage(self.coordinates.likelihood, self.found.coefficients)
+        return check_coverage(self._likelihood, self.found.coefficients)
 
     def log_likelihood(self) -> float:
         solution = self.found.solution

@@ -10,7 +10,7 @@ with the strengths, so a loss is allowed, which halves in each round (Li and Fuk
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -40,8 +40,25 @@ class Maximum(NamedTuple):
     ridges: Sequence[Ridge]
     penalty: Penalty
 
+    @property
+    def converged(self) -> bool:
+        return self.solution.converged
 
-class _Expansion(NamedTuple):
+
+class _Fitted(Protocol):
+    """The end of a search under some ridges."""
+
+    @property
+    def ridges(self) -> Sequence[Ridge]: ...
+
+    @property
+    def converged(self) -> bool: ...
+
+
+Trial = TypeVar("Trial", bound=_Fitted)
+
+
+class Expansion(NamedTuple):
     """The normal posterior that each parameter has, alone, under a quadratic log-likelihood."""
 
     means: list[Array]
@@ -55,7 +72,7 @@ class _Expansion(NamedTuple):
         point: Point,
         parts: Sequence[slice],
         maximised: Array,
-    ) -> "_Expansion":
+    ) -> "Expansion":
         inverses, start = [], 0
         if point.adjustment is None:
             information = objective.information_at(point)
@@ -74,7 +91,7 @@ class _Expansion(NamedTuple):
         return cls(means, inverses)
 
 
-def _criterion(maximum: Maximum, expansion: _Expansion) -> float:
+def _criterion(maximum: Maximum, expansion: Expansion) -> float:
     """Return minus the log marginal likelihood, less constants."""
     point, precision = maximum.solution.point, maximum.penalty.precision
     # A restricted likelihood's value has the first determinant in it.
@@ -93,7 +110,7 @@ class _Proposal(NamedTuple):
 
     @classmethod
     def of(
-        cls, ridges: Sequence[Ridge], expansion: _Expansion, parts: Sequence[slice]
+        cls, ridges: Sequence[Ridge], expansion: Expansion, parts: Sequence[slice]
     ) -> "_Proposal":
         automatic, choices = [ridge for ridge in ridges if ridge.automatic], []
         for part, mean, inverse in zip(parts, *expansion):
@@ -156,7 +173,8 @@ def maximise_marginal(
         ridge.automatic and ridge.part.start == 0 for ridge in ridges
     )
 
-    def solve(ridges: Sequence[Ridge], start: Point, tol: float) -> Maximum:
+    def solve(ridges: Sequence[Ridge], last: Maximum, tol: float) -> Maximum:
+        start = last.solution.evaluated
         penalty, own = Penalty(precision(ridges, size) + fixed.precision, fixed.linear), objective
         if moves_objective:
             own = objective_under(penalty.precision)
@@ -164,35 +182,58 @@ def maximise_marginal(
         solution = newton(own, penalty, start, replace(stopping, tol=tol), bounds)
         return Maximum(solution, ridges, penalty)
 
-    if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
-        return solve(ridges, point, stopping.tol)
     penalty = Penalty(precision(ridges, size) + fixed.precision, fixed.linear)
-    expansion = _Expansion.at(objective, penalty, point, parts, maximised)
+    start = Maximum(Solution.at(point, Stop.NOT_FINITE), ridges, penalty)
+    if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
+        return solve(ridges, start, stopping.tol)
+    expansion = Expansion.at(objective, penalty, point, parts, maximised)
     if not np.isfinite(np.concatenate(expansion.means)).all():
-        return Maximum(Solution.at(point, Stop.NOT_FINITE), ridges, penalty)
-    proposal = _Proposal.of(ridges, expansion, parts)
+        return start
+
+    def judge(trial: Maximum) -> tuple[Expansion, float]:
+        expansion = Expansion.at(objective, trial.penalty, trial.solution.point, parts, maximised)
+        return expansion, _criterion(trial, expansion)
+
+    last, has_settled = choose_ridges(start, expansion, solve, judge, parts, stopping)
+    if has_settled:
+        return last
+    return last._replace(solution=last.solution._replace(stop=Stop.ITERATIONS))
+
+
+def choose_ridges(
+    accepted: Trial,
+    expansion: Expansion,
+    solve: Callable[[Sequence[Ridge], Trial, float], Trial],
+    judge: Callable[[Trial], tuple[Expansion, float]],
+    parts: Sequence[slice],
+    stopping: Stopping,
+) -> tuple[Trial, bool]:
+    """Return the last fit of the module's outer loop, and False if that ran out of rounds.
+
+    ``solve`` goes on from a fit under other ridges, to a tolerance. ``judge`` gives a fit's
+    expansion, and minus its log marginal likelihood.
+    """
+    proposal = _Proposal.of(accepted.ridges, expansion, parts)
     tolerance = max(_TOLERANCE * len(proposal.best) ** 2, stopping.tol)
     lengths, least = np.ones(len(proposal.best)), np.inf
     for count in range(stopping.max_iter):
         gain = proposal.gain * min(lengths.max(), 1) if count else np.inf
-        moved = proposal.apply(ridges, lengths)
+        moved = proposal.apply(accepted.ridges, lengths)
         # Proposals can flip between two peaks for ever, or press against the end of their range.
         still = all(
             math.isclose(new.strength, old.strength, rel_tol=_STILL)
-            for new, old in zip(moved, ridges)
+            for new, old in zip(moved, accepted.ridges)
         )
         settled = gain <= tolerance or (still and count > 0)
         tol = stopping.tol if settled else max(_FORCING * min(gain, 1), stopping.tol)
-        trial = solve(moved, point, tol)
-        solution = trial.solution
-        if settled or not solution.converged:
-            return trial
-        expansion = _Expansion.at(objective, trial.penalty, solution.point, parts, maximised)
-        value = _criterion(trial, expansion)
+        trial = solve(moved, accepted, tol)
+        if settled or not trial.converged:
+            return trial, True
+        expansion, value = judge(trial)
         if value <= least + 0.5 ** (count - 1):
-            ridges, point, least, last = trial.ridges, solution.evaluated, value, proposal
-            proposal = _Proposal.of(ridges, expansion, parts)
+            accepted, least, last = trial, value, proposal
+            proposal = _Proposal.of(accepted.ridges, expansion, parts)
             lengths = proposal.lengths(last, lengths) if count else lengths
         else:
             lengths = lengths / _MOST_SHRINKAGE
-    return trial._replace(solution=solution._replace(stop=Stop.ITERATIONS))
+    return trial, False

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import sparse, special
 
 from .._typing import Array, Values
 from ..data.rows import Block
@@ -108,9 +108,9 @@ def widen(
     found: Overdispersion,
     sums: Array,
     root: Array,
-    sparse_root: Any = None,
-) -> tuple[Overdispersion, Array]:
-    """Refine a `moment_estimate`, and return it with the covariance root that allows for it."""
+    sparse_root: Any,
+) -> tuple[Overdispersion, Array, Any]:
+    """Refine a `moment_estimate`, and return it with the covariance roots that allow for it."""
     likelihood = counts.likelihood
     if counts.have_wider_family:
         found = _maximise(counts, response, found, sums)
@@ -130,7 +130,9 @@ def widen(
     if sparse_root is not None:  # each level has rows of its own, and so a factor of its own
         levels = 1 + np.maximum(sparse_root.multiply(extra @ sparse_root).sum(axis=0), 0)
         found, effects = replace(found, level_effects=levels), np.append(values, levels)
-    return replace(found, design_effect=float(effects.mean())), root @ (vectors * np.sqrt(values))
+        sparse_root = sparse_root @ sparse.diags_array(np.sqrt(levels))
+    found = replace(found, design_effect=float(effects.mean()))
+    return found, root @ (vectors * np.sqrt(values)), sparse_root
 
 
 def score_sums(counts: Counts, training: Training) -> Array:

@@ -51,15 +51,21 @@ def blend_note(parameter: str, share: float) -> str:
     )
 
 
-def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
-    """Return the joint fit, or if its mean is misleading, the fit around a blended one."""
+def doubt(search: Search, joint: Found) -> float:
+    """Return how sure it is, from 0 to 1, that a modelled noise has pulled a wrong mean away."""
     coordinates, size = search.coordinates, search.size
     modelled = len(coordinates.owners) > size + len(coordinates.parts) - 1
     if not (modelled and size) or coordinates.predictor.wide or coordinates.family.truncated:
-        return joint, None
+        return 0.0
     if joint.solution.stop in (Stop.CALLBACK, Stop.NOT_FINITE):
-        return joint, None
-    if not (confidence := _hausman_test(search, joint)) > 0:
+        return 0.0
+    return float(np.fmax(_hausman_test(search, joint), 0))
+
+
+def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
+    """Return the joint fit, or if its mean is misleading, the fit around a blended one."""
+    coordinates, size = search.coordinates, search.size
+    if not (confidence := doubt(search, joint)):
         return joint, None
     constant = Search(coordinates.with_constant_noise()).run()
     if not constant.solution.converged:

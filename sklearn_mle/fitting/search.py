@@ -106,16 +106,29 @@ class Search:
         units, owners = self.coordinates.units(found.coefficients), self.coordinates.owners
         return Examination(found.likelihood, found.penalty, found.solution, units, owners)
 
+    def walled(self, family: Family) -> Family:
+        """Return a family with a floor under its noise, and with the method's ceilings."""
+        return self.coordinates.scales.walled(family, self.ceilings)
+
+    def _first_start(self, starts: list[Array]) -> Array:
+        # On a family's own links, least squares is the better start unless it overflows.
+        if self.unconstrained:
+            return starts[0]
+        likelihood = self.coordinates.likelihood
+        return best_start(subsample(likelihood, len(starts[0])) or likelihood, starts)
+
+    def rough(self) -> Array:
+        """Return coefficients within about a standard error of the maximum, at first strengths."""
+        coordinates, start = self.coordinates, self._first_start(self.coordinates.starts())
+        likelihood = replace(coordinates.likelihood, family=self.walled(coordinates.family))
+        penalty = Penalty(precision(coordinates.ridges(), len(start)) + self.shape_precision())
+        return self._safe_end(minimise(likelihood, penalty, start, self._pilot_stopping))
+
     def run(self) -> Found:
         """Climb from least squares, and then from wherever a better maximum is known to hide."""
         coordinates = self.coordinates
-        starts = coordinates.starts()
-        family = coordinates.scales.walled(coordinates.family, self.ceilings)
-        # On a family's own links, least squares is the better start unless it overflows.
-        start = starts[0]
-        if not self.unconstrained:
-            sample = subsample(coordinates.likelihood, len(start)) or coordinates.likelihood
-            start = best_start(sample, starts)
+        starts, family = coordinates.starts(), self.walled(coordinates.family)
+        start = self._first_start(starts)
         if (found := self._climb(family, start)).solution.stop is Stop.NOT_FINITE:
             found = self._climb(family, best_start(coordinates.likelihood, starts))
         if collapsed(family, found.solution.point):

@@ -8,6 +8,7 @@ from .margins import marginal_effects
 from .profile import profile_interval, profile_likelihood
 from .table import Summary, summary
 from .term_tests import anova
+from .variance_components import variance_components
 
 __all__ = [
     "Covariance",
@@ -22,4 +23,5 @@ __all__ = [
     "profile_interval",
     "profile_likelihood",
     "summary",
+    "variance_components",
 ]

@@ -38,31 +38,58 @@ class GroupVariance(NamedTuple):
         return np.minimum(share**2 / self.information, 1 / self.contrasts)
 
 
-def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVariance]:
-    """Yield one for each `Random` term that has its own variance, unless it is a large factor."""
-    if model.formula is None or not model.equations:
-        return
-    units = {
-        (parameter, piece.label): piece.random_unit
-        for index, parameter in enumerate(model.response.family.parameters)
-        for piece in model.formula.pieces_of(index)
-        if piece.random_unit and not piece.prior.startswith(EFFECTS)
-    }
-    for term in group_terms(inner, model) if units else ():
-        unit = units.get((term.parameter, term.label))
-        std = term.penalised and term.penalised.std
-        if not (unit and std) or len(term.places) > MOST_DENSE_LEVELS:
+def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Array, Array]]:
+    """Yield a root of the covariance, and its rows for one grouping's effects over their prior's.
+
+    Those are of shape (effects, levels, columns), and are independent under the prior.
+    """
+    assert model.equations is not None
+    formula, root, names = model.formula, model.equations[0][1], model.response.family.parameters
+    terms = {(term.parameter, term.label): term for term in group_terms(inner, model)}
+    for component in formula.components:
+        own = [
+            terms.pop((names[component.parameter], formula.pieces[p].label))
+            for p in component.places
+        ]
+        if model.sparse_root is not None and model.sparse_root[own[0].places].nnz:
             continue
-        if len(model.equations) == 1:
-            root, prior_std = model.equations[0][1], std / unit
-        else:
-            # A blend has the prior of its constant-noise fit, which `std` is not. The data say
-            # nothing of the levels' sum, so that keeps the prior's variance, which is the largest.
-            root = model.root
-            prior_std = np.linalg.norm(root[term.places], 2)
-        levels = root[term.places] / prior_std
+        variances, axes = np.linalg.eigh(component.covariance)
+        if not component.correlated.any():
+            variances, axes = component.covariance.diagonal(), np.eye(len(own))
+        levels = np.tensordot((axes / np.sqrt(variances)).T, [root[t.places] for t in own], 1)
+        for together in [levels] if component.correlated.any() else levels[:, None]:
+            yield root, together
+    for index, name in enumerate(names):
+        for piece in formula.pieces_of(index):
+            term = terms.get((name, piece.label))
+            std = term and term.penalised and term.penalised.std
+            is_small = len(piece.names) <= MOST_DENSE_LEVELS
+            if term and std and is_small and not piece.prior.startswith(EFFECTS):
+                yield _under_ridge(model, term.places, std / piece.random_unit)
+
+
+def _under_ridge(model: Posterior, places: Array, prior_std: float) -> tuple[Array, Array]:
+    assert model.equations is not None
+    root = model.equations[0][1]
+    if len(model.equations) > 1:
+        # A blend has the prior of its constant-noise fit, which `std` is not. The data say nothing
+        # of the levels' sum, so that keeps the prior's variance, which is the largest.
+        root = model.root
+        prior_std = float(np.linalg.norm(root[places], 2))
+    return root, root[None, places] / prior_std
+
+
+def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVariance]:
+    """Yield one for each grouping that has its own variance, unless it is a large factor.
+
+    Correlated effects count as one, since any variance in a Wishart matrix has the same df.
+    """
+    formula = model.formula
+    if not (formula and model.equations and any(piece.random_unit for piece in formula.pieces)):
+        return
+    for root, levels in _whitened_effects(inner, model):
         # The share of the levels' prior covariance that the data have taken away.
-        explained = np.eye(len(levels)) - levels @ levels.T
+        explained = max(np.eye(levels.shape[1]) - levels @ levels.mT, key=np.trace)
         if information := np.vdot(explained, explained):
             contrasts = max(np.trace(explained) ** 2 / information, 1)
-            yield GroupVariance(root @ levels.T, information, contrasts)
+            yield GroupVariance(root @ np.concatenate(levels).T, information, contrasts)

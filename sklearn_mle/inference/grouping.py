@@ -1,7 +1,7 @@
 """Gather a model's coefficients into the terms that a user thinks of."""
 
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from ..compose import Unwrapped
 from ..data.columns import labels
 from ..posterior.coefficients import Posterior
 from ..terms.formula import FittedTerm
-from ..terms.functions import Product
+from ..terms.functions import factors
 
 
 class Term(NamedTuple):
@@ -60,13 +60,6 @@ def sources(inner: Unwrapped) -> list[int | None]:
     return [None] * count if names is None else [_source(str(name), known) for name in names]
 
 
-def factors_of(functions: Any) -> list[Any]:
-    """Return the functions of single columns that some are the product of."""
-    if isinstance(functions, Product):
-        return factors_of(functions.left) + factors_of(functions.right)
-    return [functions]
-
-
 def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int], str]]:
     """Return the term's label, the estimator's columns and the ridge, for each of the design's."""
     own, given = labels(inner.names(), range(inner.estimator.n_features_in_)), user_names(inner)
@@ -77,7 +70,7 @@ def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[in
     reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
     found = []
     for piece in model.formula.pieces:
-        columns = [factor.column for factor in factors_of(piece.functions)]
+        columns = [factor.column for factor in factors(piece.functions)]
         label = plain[columns[0]] if piece.label == reached[columns[0]] else piece.label
         ridge = "" if piece.prior in ("plain", "free") else piece.prior
         found += [(label, columns, ridge)] * len(piece.names)

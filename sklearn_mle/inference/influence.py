@@ -34,7 +34,7 @@ def _hat_root(model: Posterior, likelihood: Likelihood) -> Array:
     likelihood = replace(likelihood, to_raw=Affine(root, model.mode))
     information = likelihood.first_information(np.zeros(root.shape[1]))
     if model.is_penalised:
-        information = information + prior_precision(likelihood)
+        information = information + prior_precision(model, likelihood)
     values, vectors = np.linalg.eigh(information)
     kept = values > _ROUNDING * values.max(initial=0)
     return root @ (vectors[:, kept] / np.sqrt(values[kept]))

@@ -17,6 +17,8 @@ from .fitted import find_testable
 
 #: The rounding error of a deviance, for up to this many rows and then in proportion to them.
 _ROUNDING, _ROUNDING_ROWS = 1e-6, 1000
+#: A variance of zero is fitted as a tiny one, which may cost so much deviance for each row.
+_LEAST_VARIANCE_COST = 1e-5
 
 
 class LikelihoodRatioTest(NamedTuple):
@@ -49,7 +51,7 @@ def _maximum(estimator: Any) -> Posterior:
         raise ValueError(
             f"A {model.method} fit is not at the maximum of the likelihood, so its ratio has no "
             "known distribution. Refit with method='ml', alpha=0 and scale_alpha=0. "
-            "With Smooth or Random terms, use anova."
+            "With Smooth terms, use anova."
         )
     if not model.converged:
         raise ValueError(f"A fit that has not converged cannot be tested. {' '.join(model.notes)}")
@@ -60,16 +62,31 @@ def _maximum(estimator: Any) -> Posterior:
     return model
 
 
+def _n_variances(model: Posterior) -> int:
+    return sum(len(each.places) for each in model.formula.components) if model.formula else 0
+
+
+def _size(model: Posterior) -> float:
+    return model.effective_df if model.n_parameters is None else model.n_parameters
+
+
+def _log_likelihood(model: Posterior) -> float:
+    return model.log_likelihood if model.n_parameters is None else model.marginal_log_likelihood
+
+
 def _p_value(small: Posterior, large: Posterior, statistic: float, df: int) -> float:
     """Refer a deviance to F where the noise was estimated, and else to chi-squared."""
     p_value = special.chdtrc(df, statistic)
     alike = small.response.family.plain == large.response.family.plain
-    if alike and residual_df(small) and (noise_df := residual_df(large)):
+    is_mixed = large.n_parameters is not None
+    if alike and not is_mixed and residual_df(small) and (noise_df := residual_df(large)):
         f = np.expm1(statistic / large.training.total) * noise_df / df
         p_value = special.fdtrc(df, noise_df, f)
     if alike and (wider := large.overdispersion) is not None:
         p_value = special.fdtrc(df, wider.df, statistic / df / wider.design_effect)
-    if large.response.family.plain.borders(small.response.family.plain):
+    if _n_variances(large) > _n_variances(small) or large.response.family.plain.borders(
+        small.response.family.plain
+    ):
         # At a boundary the deviance is an even mixture of two chi-squareds (Self and Liang, 1987).
         fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < _ROUNDING)
         p_value = (p_value + fewer) / 2
@@ -85,8 +102,8 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     chi-squared.
 
     That one model is a special case of the other is yours to know. If it lies at the other's
-    boundary, as the Poisson does in the negative binomial, the p-value is the mean of the
-    chi-squared ones for df and df - 1; with one df, that halves it.
+    boundary, as the Poisson does in the negative binomial, or lacks one of its `Random` terms, the
+    p-value is the mean of the chi-squared ones for df and df - 1; with one df, that halves it.
 
     Parameters
     ----------
@@ -110,7 +127,7 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     >>> test.df, test.p_value < 1e-10
     (1, True)
     """
-    small, large = sorted(map(_maximum, (restricted, full)), key=lambda model: model.effective_df)
+    small, large = sorted(map(_maximum, (restricted, full)), key=_size)
     if not small.training.matches(large.training):
         raise ValueError(
             "The models were fitted to different data. Refit both to the same rows, with the same "
@@ -122,9 +139,14 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
             "The likelihoods measure different things: refit with the same censoring and "
             "truncation, and with families that are both discrete or both continuous."
         )
-    df = round(large.effective_df - small.effective_df)
-    statistic = 2 * (large.log_likelihood - small.log_likelihood)
-    if df == 0 or statistic < -_ROUNDING * max(large.training.total / _ROUNDING_ROWS, 1):
+    df = round(_size(large) - _size(small))
+    statistic = 2 * (_log_likelihood(large) - _log_likelihood(small))
+    rounding = _ROUNDING * max(large.training.total / _ROUNDING_ROWS, 1)
+    if (
+        df == 0
+        or statistic
+        < -rounding - _LEAST_VARIANCE_COST * large.training.n_rows * _n_variances(large)
+    ):
         raise ValueError(
             "Neither model is a special case of the other: the one with more coefficients must fit "
             "at least as well. Compare them by aic_, or with compare_models."

@@ -75,13 +75,15 @@ def square_root(matrix: Array) -> Array:
     return vectors * np.sqrt(np.maximum(values, 0))
 
 
-def prior_precision(likelihood: Likelihood, blended: bool = False) -> Array:
+def prior_precision(model: Posterior, likelihood: Likelihood, blended: bool = False) -> Array:
     """Return what the rows leave of a unit curvature, at the origin of the coordinates.
 
     The root of a ``blended`` fit is scaled by its share, which its unpenalised directions show.
     """
     origin = np.zeros(likelihood.to_raw.matrix.shape[1])
-    if blended or likelihood.family.kinked:
+    # A normal mixed model's covariance has no terms between its mean and its noise.
+    is_orthogonal = model.n_parameters is not None and likelihood.family.plain.gaussian
+    if blended or likelihood.family.kinked or (is_orthogonal and model.response.complete):
         curvature = likelihood.expected_curvature(origin)
     else:
         curvature = likelihood.evaluate(origin).curvature
@@ -174,7 +176,9 @@ def sandwich(
     bread = np.hstack([root for _, root in equations])
     if model.is_penalised:
         priors = [
-            prior_precision(replace(likelihood, to_raw=Affine(root, raw)), place < len(equations))
+            prior_precision(
+                model, replace(likelihood, to_raw=Affine(root, raw)), place < len(equations)
+            )
             for place, (raw, root) in enumerate(equations, 1)
         ]
         meat = meat + block_diagonal(priors)

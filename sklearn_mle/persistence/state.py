@@ -20,6 +20,7 @@ from ..posterior.overdispersion import Overdispersion
 from ..posterior.response import Response
 from ..posterior.training import Training
 from ..terms.columns import Columns, Offset
+from ..terms.components import Component
 from ..terms.formula import Formula, Piece
 from ..terms.functions import Curves, Gap, Levels, Number, Product
 from ..terms.predictor import LinearPredictor
@@ -31,6 +32,7 @@ KINDS: dict[str, Any] = {
     "architecture": Architecture,
     "ceiling": Ceiling,
     "columns": Columns,
+    "component": Component,
     "curves": Curves,
     "formula": Formula,
     "gap": Gap,

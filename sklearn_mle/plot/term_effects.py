@@ -8,10 +8,10 @@ import numpy as np
 from .._typing import Array
 from ..features import Feature, read_feature
 from ..inference.fitted import linearised
-from ..inference.grouping import Term, factors_of, sources, user_names
+from ..inference.grouping import Term, sources, user_names
 from ..inference.uncertainty import Uncertainty
 from ..terms.base import Linearised
-from ..terms.functions import Levels
+from ..terms.functions import Levels, factors
 from .data import POINTS, commonest, grid, rows_at
 
 #: The most levels of a factor alone, and of one that gives each level a curve.
@@ -71,16 +71,16 @@ class TermEffects:
     def _axis(self, term: Term, column: int, feature: Feature) -> tuple[Feature, float | None]:
         """Return a column as the term reads it, and the period of its cycle if it has one."""
         pieces = self.model.formula.pieces if self.model.formula else ()
-        factors = [
+        parts = [
             factor
             for piece in pieces
-            for factor in factors_of(piece.functions)
+            for factor in factors(piece.functions)
             if piece.label == term.label and factor.column == column
         ]
         is_binary = len(np.unique(feature.values)) <= 2
-        if is_binary or any(isinstance(factor, Levels) for factor in factors):
+        if is_binary or any(isinstance(factor, Levels) for factor in parts):
             return feature.as_levels(), None
-        periods = [factor.period for factor in factors if getattr(factor, "period", None)]
+        periods = [factor.period for factor in parts if getattr(factor, "period", None)]
         return feature, max(periods, default=None)
 
     def effect(self, term: Term, confidence: float) -> Effect:

@@ -6,6 +6,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from .._typing import Array, Eta, Matrix, Values
 from ..distributions import Distribution, Mixture
@@ -18,6 +19,9 @@ from .model import Model
 from .novelty import dispersed
 from .overdispersion import Overdispersion
 from .predictive import Covariance, predictive, select, student
+
+#: The Gauss-Hermite rule by which a prediction averages over a known group's effect.
+_NODES, _WEIGHTS = special.roots_hermitenorm(5)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,6 +62,11 @@ class Posterior(Model):
     #: For intervals that undo the shrinkage of automatic effects: the move of the mode, and then
     #: further columns of the root.
     unshrinking: Array | None = None
+    #: In a mixed model: the effective number of parameters, once the effects are integrated out.
+    n_parameters: float | None = None
+    #: If the effects are conditional means: how many of the first columns of the equations' root,
+    #: with any sparse root, move them while the other coefficients stay.
+    n_conditional: int | None = None
     #: What ``partial_fit`` goes on from: a `Memory`, if the model can be updated.
     memory: Any = None
 
@@ -89,10 +98,38 @@ class Posterior(Model):
     def criteria(self, log_likelihood: Values) -> tuple[Values, Values]:
         """Return the AIC and the BIC that go with a log-likelihood."""
         count, deviance = self.effective_df, -2 * log_likelihood
+        if self.n_parameters is not None and self.method in ("ml", "penalised"):
+            count, deviance = self.n_parameters, -2 * self.marginal_log_likelihood
         return deviance + 2 * count, deviance + np.log(self.training.n_observations) * count
 
     def eta(self, X: Matrix) -> list[Values]:
         return self.predictor.at(X, self.mode).eta
+
+    @property
+    def _averages(self) -> bool:
+        """Whether the mean of y depends on how uncertain a known group's effect is."""
+        family = self.response.family
+        is_linear = family.mean_is_first and family.links[0] == "identity"
+        return self.n_conditional is not None and not is_linear
+
+    def _over_effects(self, X: Matrix) -> Array:
+        """Return the parameters at `_NODES` of the known groups' effects on the first."""
+        assert self.equations is not None
+        block, root = self.predictor.at(X, self.mode), self.equations[0][1][:, : self.n_conditional]
+        result = _stacked(block.eta, X)[:, None].repeat(len(_NODES), axis=1)
+        result[0] += _NODES[:, None] * np.sqrt(self.variance(block, 0, root))
+        return result
+
+    def _average(self, eta: Eta) -> Array:
+        return _WEIGHTS @ self.response.family.prediction(eta) / _WEIGHTS.sum()
+
+    def predict(self, X: Matrix) -> Array:
+        return self._average(list(self._over_effects(X))) if self._averages else super().predict(X)
+
+    def mean_given(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        if not self._averages:
+            return super().mean_given(X, n_jobs)
+        return self._average(self.response.given(list(self.map(self._over_effects, X, n_jobs)), X))
 
     def moments(self, X: Matrix) -> Array:
         """Return each parameter, and then the variance of each."""

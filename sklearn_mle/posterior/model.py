@@ -55,6 +55,10 @@ class Model:
         """Return link-scale values of shape (parameters, members, rows), for an ensemble of one."""
         return np.array([np.broadcast_to(values, (1, X.shape[0])) for values in self.eta(X)])
 
+    def mean_given(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        """Return the mean of y for any number of coded rows, at their precisions and trials."""
+        return self.response.family.prediction(self.given(X, n_jobs)).mean(axis=0)
+
     def given(self, X: Matrix, n_jobs: int | None = None) -> Eta:
         """Return `members` of any number of coded rows, at their precisions and trials."""
         return self.response.given(list(self.map(self.members, X, n_jobs)), X)

@@ -82,17 +82,17 @@ class Automatic:
     def _of_category(self, column: int, first: bool) -> Iterator[Piece]:
         if not (most := min(self.sizes[column], self.most_levels)):
             return
-        for piece in self.builder.random(column, None, most):
-            count = len(piece.names)
-            if not first:
-                if count <= self.most_later_levels:
-                    yield replace(piece, prior=EFFECTS)
-            elif count <= 2:  # which is a single contrast
+        piece = self.builder.intercepts(column, most)
+        count = len(piece.names)
+        if not first:
+            if count <= self.most_later_levels:
                 yield replace(piece, prior=EFFECTS)
-            elif count <= _FEW_LEVELS:
-                yield replace(piece, prior=f"{EFFECTS} of {self.builder.names[column]}")
-            else:
-                yield piece
+        elif count <= 2:  # which is a single contrast
+            yield replace(piece, prior=EFFECTS)
+        elif count <= _FEW_LEVELS:
+            yield replace(piece, prior=f"{EFFECTS} of {self.builder.names[column]}")
+        else:
+            yield piece
 
     def _of_number(self, column: int, first: bool) -> Iterator[Piece]:
         label = f"Smooth({self.builder.names[column]})"

@@ -96,19 +96,33 @@ class Builder(Contents):
             mean = shares[0] if len(columns) == 1 and shares else None
             yield Piece(label, functions, tuple(map(":".join, product(*names))), shares=mean)
 
-    def random(self, group: int, slope: int | None, most: int | None = None) -> Iterator[Piece]:
-        """Yield an intercept or a slope for each level, or for the ``most`` commonest."""
+    def intercepts(self, group: int, most: int | None = None) -> Piece:
+        """Return a shrunk effect for each level, or for the ``most`` commonest."""
         values, counts = self.counts(group)
         levels = Levels(group, values[np.sort(np.argsort(-counts, kind="stable")[:most])])
-        label, names = f"Random({self.names[group]})", self.level_names(levels)
-        if slope is None:
-            yield Piece(label, levels, tuple(names), label, random_unit=1.0)
-        elif len(self.values(slope)) > 1:
-            label = f"Random({self.names[group]}, slope={self.names[slope]})"
-            line = self.centred(self.curves(splines.line, slope))
-            names = [f"{name}:{self.names[slope]}" for name in names]
-            unit = float(np.ptp(line.table) / np.ptp(line.grid))
-            yield Piece(label, Product(levels, line), tuple(names), label, random_unit=unit)
+        label = f"Random({self.names[group]})"
+        return Piece(label, levels, tuple(self.level_names(levels)), label, random_unit=1.0)
+
+    def random(self, term: Random, others: Sequence[Any]) -> Iterator[Piece]:
+        """Yield an intercept or a slope for each level."""
+        piece = replace(self.intercepts(term.group), correlated=term.correlated)
+        if term.slope is None:
+            yield piece
+        elif len(self.values(term.slope)) > 1:
+            # Beside an intercept that it may correlate with, centring leaves the model the same.
+            if term.correlated and Random(term.group) in others:
+                line = self.centred(self.curves(splines.line, term.slope))
+            else:
+                line = self.curves(splines.multiplier, term.slope)
+            label = f"Random({self.names[term.group]}, slope={self.names[term.slope]})"
+            yield replace(
+                piece,
+                label=label,
+                prior=label,
+                functions=Product(piece.functions, line),
+                names=tuple(f"{name}:{self.names[term.slope]}" for name in piece.names),
+                random_unit=float(np.ptp(line.table) / np.ptp(line.grid)),
+            )
 
     def centred(self, curves: Curves) -> Curves:
         """Return functions that sum to zero over the training rows in which they are known."""
@@ -243,7 +257,7 @@ class Builder(Contents):
                 dropped = [frozenset(term.columns) - {column} in present for column in term.columns]
                 pieces += self.plain(term.columns, dropped)
             elif isinstance(term, Random):
-                pieces += self.random(term.group, term.slope)
+                pieces += self.random(term, terms)
             elif term.slope is None:
                 pieces += self.smooth(term, plain)
             else:

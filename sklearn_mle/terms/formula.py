@@ -17,6 +17,7 @@ from ..linalg.blocks import consecutive
 from ..linalg.coded import Coded, Part
 from ..linalg.design import WIDE, dense
 from ..linalg.elimination import FEWEST_LEVELS
+from .components import Component
 from .functions import Functions, Levels, Product, assemble, factors, stored, width
 from .new_levels import new_level_messages
 
@@ -47,6 +48,13 @@ class Piece:
     span: tuple[float, float] | None = None
     #: For such a pair: the column of those instants.
     time_column: int | None = None
+    #: For a `Random` term that the user wrote: whether it is correlated with its group's others.
+    correlated: bool | None = None
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it is a `Random` term that the user wrote."""
+        return self.correlated is not None
 
     @property
     def key(self) -> Hashable:
@@ -112,6 +120,8 @@ class NovelEffect(NamedTuple):
     variances: Values
     #: Whether it is a random walk in time, and not the effect of a new level or of a gap.
     is_walk: bool
+    #: The direction in which it moves each row.
+    signs: Values = 1.0
 
 
 @dataclass(frozen=True)
@@ -135,6 +145,8 @@ class Formula:
     terms: tuple[tuple[Any, ...], ...] = ()
     #: The `Piece.prior` of each of the `members`. Some stored models have none.
     priors: tuple[tuple[str, ...], ...] = ()
+    #: The covariances of the `Random` terms that were integrated out.
+    components: tuple[Component, ...] = ()
 
     @property
     def fitted_terms(self) -> list[FittedTerm]:
@@ -237,13 +249,34 @@ class Formula:
     def _expand_block(self, block: Block) -> Block:
         return block._replace(X=self.expand(block.X))
 
+    def to_user_units(self, component: Component) -> Array:
+        """Return the map from a level's coefficients to its effects on the columns as given."""
+        pieces = [self.pieces[place] for place in component.places]
+        at_zero = np.zeros((1, len(self.schema.kinds)))
+        matrix = np.diag([piece.random_unit or 1.0 for piece in pieces])
+        for row, piece in zip(matrix, pieces):
+            if isinstance(
+                piece.functions, Levels
+            ):  # the intercept is where every slope's column is 0
+                row[:] = np.hstack([other.multipliers(at_zero) for other in pieces])
+        return matrix
+
     def novel_effects(self, X: Array) -> Iterator[NovelEffect]:
         """Yield the effects of the new levels, gaps and times that some coded rows have."""
         for effect in map(EffectVariance._make, self.novelty):
             piece = self.pieces[effect.place]
             if np.any(novel := piece.functions.novel(X)):
-                variances = effect.variance * (novel * piece.multipliers(X) ** 2)
-                yield NovelEffect(effect.parameter, piece, variances, is_walk=False)
+                moves = novel * piece.multipliers(X)
+                variances = effect.variance * moves**2
+                yield NovelEffect(effect.parameter, piece, variances, False, np.sign(moves))
+        for component in self.components:
+            pieces = [self.pieces[place] for place in component.places]
+            if np.any(novel := factors(pieces[0].functions)[0].novel(X)):
+                columns = [novel * piece.multipliers(X) for piece in pieces]
+                for moves in component.new_level_root.T @ columns:
+                    yield NovelEffect(
+                        component.parameter, pieces[0], moves**2, False, np.sign(moves)
+                    )
         for effect in map(EffectVariance._make, self.drifts):
             piece = self.pieces[effect.place]
             if (spans := piece.spans_beyond(X)).any():

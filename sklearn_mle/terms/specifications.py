@@ -85,7 +85,10 @@ class Random(Specification):
     group : str or int
         A column of labels, which may be numbers.
     slope : str or int, optional
-        Gives each level an independent slope on this column, centred, in place of an intercept.
+        Gives each level a slope on this column, in place of an intercept.
+    correlated : bool, default=True
+        A group's intercept and slopes in one parameter share a full covariance matrix. False makes
+        this term independent of the others, as lme4's ``||`` does.
 
     Examples
     --------
@@ -93,8 +96,12 @@ class Random(Specification):
     [Random('subject'), Random('subject', slope='days')]
     """
 
-    def __init__(self, group: Any, slope: Any = None) -> None:
+    correlated = True
+
+    def __init__(self, group: Any, slope: Any = None, correlated: bool = True) -> None:
         self.columns, self.slope = (group,), slope
+        if not correlated:  # the default is not printed
+            self.correlated = False
 
     @property
     def group(self) -> Any:

@@ -12,14 +12,13 @@ from ..families import Family
 from ..families.links import convert
 from ..features import read_feature
 from ..inference.fitted import blocks, linearised, reached_root
-from ..inference.grouping import factors_of
 from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.predictive import most_variance
 from ..terms.base import after_steps
 from ..terms.formula import NovelEffect
-from ..terms.functions import Levels
+from ..terms.functions import Levels, factors
 
 #: Rows are taken this many at a time, so that their values under all the draws stay in cache.
 _ROWS = 500
@@ -56,22 +55,22 @@ class Unseen(NamedTuple):
         return np.vstack([walk.cumsum(axis=0) for walk in np.split(steps, self.starts)])
 
 
-def _of_new_values(effect: NovelEffect, X: Any, coded: Matrix) -> Unseen:
+def _of_new_values(effect: NovelEffect, X: Any) -> Unseen:
     """Return an effect that the rows of one new level share. A gap's is each row's own."""
-    factors = np.sqrt(effect.variances) * np.sign(effect.piece.multipliers(coded))
-    first = factors_of(effect.piece.functions)[0]
+    deviations = np.sqrt(effect.variances) * effect.signs
+    first = factors(effect.piece.functions)[0]
     if isinstance(first, Levels):
         labels = read_feature(X, first.column).values
     else:
-        labels = np.arange(len(factors))
-    codes = np.unique(np.where(factors != 0, labels, -1), return_inverse=True)[1]
-    return Unseen(effect.parameter, codes, factors)
+        labels = np.arange(len(deviations))
+    codes = np.unique(np.where(deviations != 0, labels, -1), return_inverse=True)[1]
+    return Unseen(effect.parameter, codes, deviations)
 
 
 def _of_new_times(effect: NovelEffect, coded: Matrix) -> Unseen:
     """Return a random walk, or for a pair of a date and a category, one for each level."""
     level = np.zeros(len(effect.variances))
-    for factor in factors_of(effect.piece.functions):
+    for factor in factors(effect.piece.functions):
         if isinstance(factor, Levels):
             level = np.nan_to_num(coded[:, factor.column], nan=-1)
     instants, codes = np.unique(np.c_[level, effect.variances], axis=0, return_inverse=True)
@@ -87,9 +86,7 @@ def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
         return
     for effect in model.formula.novel_effects(coded):
         if np.any(effect.variances):
-            yield (
-                _of_new_times(effect, coded) if effect.is_walk else _of_new_values(effect, X, coded)
-            )
+            yield (_of_new_times(effect, coded) if effect.is_walk else _of_new_values(effect, X))
 
 
 @dataclass(frozen=True)

@@ -106,8 +106,7 @@ a$gam <- smooth(curve)
 mixed <- function(m) {
   list(coef = fixef(m), errors = errors(vcov(m)), std = as.data.frame(VarCorr(m))$sdcor)
 }
-a$lmer <- mixed(lmer(grouped ~ x + (centred || g), transform(d, centred = x - mean(x))))
-a$lmer_uncentred <- mixed(lmer(grouped ~ x + (x || g), d))
+a$lmer <- mixed(lmer(grouped ~ x + (x || g), d))
 
 columns <- as.matrix(d[c("x", "z", "u", "v")])
 lasso <- function(y, family) {

@@ -1,0 +1,94 @@
+"""The deviations and correlations of a model's random effects, with intervals.
+
+In a balanced design, a variance plus that with which one level's effect is estimated is a scaled
+chi-squared. So each interval is that sum's, less the second part. Unlike Wald's, it is lopsided and
+can start at zero. Its degrees of freedom match the estimate's own error (Satterthwaite, 1946).
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy import special
+from sklearn.utils import check_scalar
+
+from ..report import Report
+from ..terms.components import Component
+from ..terms.formula import Formula
+from .fitted import find_model
+
+_HEADINGS = ("parameter", "term", "kind", "estimate", "lower", "upper")
+_NO_INTERVAL = "A term without an interval was fitted as a ridge, whose strength is taken as known."
+
+
+def _rows(formula: Formula, component: Component, tail: float) -> Iterator[tuple[Any, ...]]:
+    """Yield the term, kind, estimate and limits of each deviation, and then each correlation."""
+    to_user = formula.to_user_units(component)
+    covariance, sampling = (
+        to_user @ m @ to_user.T for m in (component.covariance, component.sampling)
+    )
+    errors = np.einsum("ai,ijm,bj->abm", to_user, component.errors, to_user)
+    labels, variances = [formula.pieces[p].label for p in component.places], covariance.diagonal()
+    for a, label in enumerate(labels):
+        whole = variances[a] + sampling[a, a]
+        df = np.clip(2 * whole**2 / (errors[a, a] @ errors[a, a]), 1, component.df)
+        limits = whole * df / special.chdtri(df, [tail, 1 - tail]) - sampling[a, a]
+        yield label, "std", np.sqrt(variances[a]), *np.sqrt(np.maximum(limits, 0))
+    for b, a in zip(*np.nonzero(component.correlated)):
+        scale = np.sqrt(variances[a] * variances[b])
+        correlation = covariance[a, b] / scale
+        relative = errors[a, a] / variances[a] + errors[b, b] / variances[b]
+        error = np.linalg.norm(errors[a, b] / scale - correlation * relative / 2)
+        margin = special.stdtrit(component.df, 1 - tail) * error / (1 - correlation**2)
+        limits = np.tanh(np.arctanh(correlation) + np.array([-margin, margin]))  # Fisher's z
+        yield f"{labels[a]} with {labels[b]}", "correlation", correlation, *limits
+
+
+def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
+    """Return each deviation and correlation of the random terms, with an interval.
+
+    Deviations are on the link scale. A slope's is for its column as it was given, and an
+    intercept's is where those columns are zero, as in lme4.
+
+    Parameters
+    ----------
+    estimator : fitted estimator
+        It may be inside a pipeline or a search.
+    confidence : float, default=0.95
+
+    Returns
+    -------
+    Report
+        With the columns parameter, term, kind ("std" or "correlation"), estimate, lower and upper.
+
+    Examples
+    --------
+    >>> from sklearn_mle import DistributionalMLERegressor
+    >>> from sklearn_mle.terms import Random
+    >>> batches, y = [[0], [0], [1], [1], [2], [2], [3], [3]], [1, 2, 6, 7, 3, 4, 9, 8]
+    >>> model = DistributionalMLERegressor(features={"loc": [Random(0)]}).fit(batches, y)
+    >>> variance_components(model).to_frame().round(2)
+      parameter        term kind  estimate  lower  upper
+    0       loc  Random(x0)  std      3.07   1.69  11.58
+    """
+    check_scalar(
+        confidence, "confidence", float, min_val=0, max_val=1, include_boundaries="neither"
+    )
+    model = find_model(estimator)[1]
+    formula, names, rows = model.formula, model.response.family.parameters, []
+    with np.errstate(all="ignore"):
+        for each in formula.components if formula else ():
+            rows += [
+                (names[each.parameter], *r) for r in _rows(formula, each, (1 - confidence) / 2)
+            ]
+    listed = {row[:2] for row in rows}
+    ridges = [
+        (term.parameter, term.label, "std", term.std, np.nan, np.nan)
+        for term in (formula.fitted_terms if formula else ())
+        if term.std is not None and term[:2] not in listed
+    ]
+    if not rows + ridges:
+        raise ValueError("This model has no Random term, and so no variance components.")
+    columns = dict(zip(_HEADINGS, zip(*rows, *ridges)))
+    header = [f"intervals: {100 * confidence:g}%"]
+    return Report("Variance components", header, columns, [_NO_INTERVAL] * bool(ridges))

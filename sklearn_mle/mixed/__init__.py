@@ -1,0 +1,1 @@
+"""Mixed models: the effects of `Random` terms are integrated out of the likelihood."""

@@ -1,0 +1,190 @@
+"""Fit a model with `Random` terms: start from the fit without them, and integrate them out."""
+
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+from ..data.rows import Rows
+from ..fitting.coordinates import Coordinates
+from ..fitting.likelihood import Likelihood, Point
+from ..fitting.linear import LinearFit
+from ..fitting.method import Guard, adjustments
+from ..fitting.newton import Penalty, Solution
+from ..fitting.outcome import is_held_back
+from ..fitting.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
+from ..fitting.problem import Fit
+from ..fitting.protected_mean import doubt
+from ..fitting.search import Found, Search
+from ..linalg.affine import Affine
+from ..linalg.blocks import block_diagonal
+from ..linalg.design import dense
+from ..posterior.coefficients import Posterior
+from ..posterior.model import extrapolation_limits
+from .layout import Layout
+from .posterior import JointPosterior
+from .strengths import maximise
+
+
+def can_integrate(coordinates: Coordinates) -> bool:
+    """Return whether the other columns fit in a dense design, and the log density is smooth."""
+    predictor, scales = coordinates.predictor, coordinates.scales
+    is_noise_free = coordinates.family.spread and scales.noise == scales.floor
+    return not (predictor.wide or predictor.sparse or coordinates.family.kinked or is_noise_free)
+
+
+class MixedFit(LinearFit):
+    """``coordinates`` are those of the model without its `Random` terms."""
+
+    def __init__(self, coordinates: Coordinates, layout: Layout, coded: Rows, rows: Rows) -> None:
+        self.layout, self.coded, self.rows = layout, coded, rows
+        super().__init__(coordinates)
+
+    def _search(self, search: Search) -> None:
+        coordinates = self.coordinates
+        records = self.layout.records(coordinates, self.coded)
+        self.maximum = maximum = maximise(search, records)
+        self.joint = JointPosterior(point := maximum.point)
+        self.predictor, self.places = self.layout.predictor(coordinates, self.rows.sparse)
+        # The usual examination looks at the coefficients, with the effects held.
+        coefficients, precision = point.modes.coefficients, point.objective.precision
+        size, family = len(precision), search.walled(self.problem.data.response.recorded)
+        directions = self._to_raw(np.eye(len(self.joint.mean), size))
+        to_raw = Affine(directions, self._mode - directions @ coefficients)
+        ranges = np.array([[np.min(eta), np.max(eta)] for eta in point.modes.eta])
+        gradient = point.gradient[:size] - precision * coefficients
+        curvature = self.joint.curvature[:size, :size] - np.diag(precision)
+        at = Point(coefficients, point.value, gradient, curvature, ranges)
+        self.found = Found(
+            Likelihood(family, self.predictor, self.rows, to_raw),
+            Solution(at, at, maximum.step[:size], maximum.stop, 1),
+            maximum.ridges,
+            Penalty(precision),
+            restricted=bool(point.objective.integrated.any()),
+        )
+        examination = search.examine(self.found)
+        self.diagnosis = examination.diagnose(examination.findings(), self._blame)
+
+    @property
+    def doubts_mean(self) -> bool:
+        """Whether the guard against a wrong mean would act, if the effects were known."""
+        if Guard.BLEND not in self._guards or len(self.coordinates.parts) == 1:
+            return False
+        given = copy(self.coordinates)
+        given.likelihood = self._likelihood
+        return doubt(Search(given), self.found) > 0
+
+    @cached_property
+    def _transform(self) -> Array:
+        return block_diagonal([basis.transform for basis in self.coordinates.bases])
+
+    def _placed(self, values: Array) -> Array:
+        """Move the other raw coefficients, and then the effects, to their places."""
+        result = np.empty_like(values)
+        result[self.places] = values
+        return result
+
+    def _to_raw(self, values: Array) -> Array:
+        """Convert a vector, or columns, of the solver's coefficients and then the effects."""
+        size = self.joint.size
+        return self._placed(np.concatenate([self._transform @ values[:size], values[size:]]))
+
+    @cached_property
+    def _mode(self) -> Array:
+        mode = self._to_raw(self.joint.mean)
+        mode[0] += self.coordinates.origin
+        return mode
+
+    @property
+    def _likelihood(self) -> Likelihood:
+        return replace(self.found.likelihood, family=self.problem.data.response.recorded)
+
+    def _covariance(self, df: float) -> dict[str, Any]:
+        """Return the posterior's fields that describe its covariance."""
+        joint, data, point = self.joint, self.problem.data, self.maximum.point
+        own = joint.own.tocoo()
+        rows = self.places[own.row + len(self.places) - len(joint.mean)]
+        own = sparse.csr_array((own.data, (rows, own.col)), (len(self.places), own.shape[1]))
+        given, following = self._to_raw(joint.shared), self._to_raw(joint.following)
+        if not self.predictor.sparse:
+            given, own = np.hstack([dense(own), given]), None
+        root = np.hstack([given, following[:, : joint.size]])
+        # Joint modes add up to y as they are. Conditional means do so once they are averaged over.
+        n_conditional = None if point.objective.joint else given.shape[1]
+        fields: dict[str, Any] = {"equations": [(self._mode, root)], "n_conditional": n_conditional}
+        if (counts := self._counts(len(root))) is not None:
+            sums = score_sums(counts, data.training)
+            if (found := moment_estimate(sums, df)) is not None:
+                found, root, own = widen(counts, data.response, found, sums, root, own)
+                fields["overdispersion"] = found
+        errors = self._to_raw(joint.strength_errors(self.found.ridges))
+        root = np.hstack([root, following[:, joint.size :], errors])
+        return fields | {"root": root, "sparse_root": own}
+
+    def _counts(self, size: int) -> Counts | None:
+        """Return the fitted counts in the raw coefficients, if their dispersion is to be tested."""
+        if not (self.family.plain.fixed_dispersion and Guard.OVERDISPERSION in self._guards):
+            return None
+        raw = replace(self._likelihood, to_raw=Affine(sparse.eye_array(size, format="csr")))
+        return counts_of(raw, self.problem.data.response, self.training, self._mode)
+
+    @property
+    def _guards(self) -> frozenset[Guard]:
+        return self.problem.method.guards
+
+    def log_likelihood(self) -> float:
+        records = replace(self.maximum.point.records, family=self.family)
+        eta = records.eta(*np.split(self.joint.mean, [self.joint.size]))
+        return self.training.constant + float(records.expand(eta, 0).values.sum())
+
+    def _marginal_log_likelihood(self, log_likelihood: float) -> float:
+        is_restricted = self.maximum.point.objective.integrated.all()
+        restricted = is_restricted and self.problem.method.restricted
+        constant = self.coordinates.flat_prior_constant() if restricted else 0.0
+        return self.training.constant + constant - self.maximum.criterion
+
+    def result(self, n_iter: int) -> Fit:
+        """Return the posterior, with the notes and the warning that the checks have given."""
+        problem, joint, warning = self.problem, self.joint, self.diagnosis.warning
+        fields = self._covariance(df := joint.effective_df)
+        misfit = None if warning else self._misfit()
+        overdispersion, point = fields.get("overdispersion"), self.found.solution.point
+        notes = [*self.diagnosis.notes, *([overdispersion.note] if overdispersion else ())]
+        acted = {
+            Guard.CLIPPING: self.is_fenced,
+            Guard.CEILING: is_held_back(self.found.likelihood.family, point),
+            Guard.OVERDISPERSION: overdispersion,
+            Guard.MISFIT: misfit,
+        }
+        if not problem.fit_intercept:
+            self.status[0][0] = "absent"
+        shrunk = np.full(len(joint.mean) - joint.size, "shrunk")
+        model = Posterior(
+            response=problem.data.response,
+            training=self.training,
+            log_likelihood=self.log_likelihood(),
+            marginal_log_likelihood=self._marginal_log_likelihood(np.nan),
+            converged=warning is None,
+            outcome=self.diagnosis.outcome.value,
+            n_iter=n_iter,
+            notes=tuple(notes + [str(misfit)] * bool(misfit)),
+            adjustments=adjustments(acted),
+            limits=extrapolation_limits(self.family, point.ranges[1:], problem.extrapolation_limit),
+            formula=replace(self.layout.formula, components=tuple(joint.components(self.layout))),
+            predictor=self.predictor,
+            mode=self._mode,
+            effective_df=df,
+            n_parameters=joint.n_parameters,
+            status=self._placed(np.concatenate([*self.status, shrunk])),
+            method=problem.method.name if problem.method.restricted else self._method(),
+            **fields,
+        )
+        shares = 1 - joint.variances / joint.prior_variances
+        of_effects = shares[joint.size :], np.sqrt(joint.prior_variances[joint.size :])
+        described = map(np.append, self._describe_coefficients(shares), of_effects)
+        df_each, deviations = map(self._placed, described)
+        return Fit(model, {"alphas_": self._alphas()}, warning or misfit, (df_each, deviations))

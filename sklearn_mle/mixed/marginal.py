@@ -1,0 +1,217 @@
+"""The likelihood with the effects integrated out, as a function of everything else.
+
+Its arguments are the coefficients, and then the free entries of each prior's Cholesky factor
+(Bates et al., 2015). The integral is Laplace's, with the observed curvature, or else quadrature.
+Either way, the gradient is the posterior mean of the complete data's score (Fisher's identity).
+Laplace's method gives that mean exactly, once the posterior's skewness is allowed for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._typing import Array, Values
+from ..linalg.blocks import block_diagonal, consecutive
+from ..linalg.curvature import inverse_root
+from .curvature import Weights
+from .groupings import Prior
+from .modes import Modes, System, find_modes
+from .quadrature import Quadrature
+from .records import Records
+
+#: The squared distance, in standard errors for each effect, within which the modes must be found:
+#: for Laplace's method, and for quadrature, whose nodes need only be near them.
+_EXACT, _ROUGH = 1e-12, 1e-4
+#: The curvature in a log deviation that the data say nothing of, which keeps its steps finite.
+_LEAST_CURVATURE = 1e-2
+
+
+@dataclass(frozen=True)
+class MarginalLikelihood:
+    """What the outer solver minimises."""
+
+    records: Records
+    #: For each grouping, about the standard errors of one level's effects.
+    resolutions: Sequence[Array]
+    #: The prior precision of each coefficient.
+    precision: Array
+    #: Which of the first parameter's coefficients are integrated out too, as in REML.
+    integrated: Array
+    #: Whether those are found together with the effects, and not by their own marginal likelihood.
+    joint: bool
+    #: The quadrature's nodes for each effect. One is Laplace's method.
+    nodes: int = 1
+
+    @cached_property
+    def parts(self) -> list[slice]:
+        """Where the coefficients lie among the arguments, and then each grouping's entries."""
+        counts = [int(grouping.free.sum()) for grouping in self.records.effects.groupings]
+        return consecutive([len(self.precision), *counts])
+
+    def evaluate(self, arguments: Array, effects: Array) -> "Evaluation | None":
+        """Search for the modes from some effects. Return None if the likelihood is not finite."""
+        each = zip(self.records.effects.groupings, self.parts[1:], self.resolutions)
+        priors = [grouping.prior(arguments[part], units) for grouping, part, units in each]
+        tolerance = (_ROUGH if self.nodes > 1 else _EXACT) * len(effects)
+        start = arguments[self.parts[0]], effects
+        found = find_modes(self.records, priors, self.precision, start, self.joint, tolerance)
+        if found is None:
+            return None
+        point = Evaluation(self, arguments, priors, *found)
+        return point if np.isfinite(point.value + point.gradient.sum()) else None
+
+
+class Evaluation:
+    """Minus the log marginal likelihood at one point, with the coefficients' priors."""
+
+    def __init__(
+        self,
+        objective: MarginalLikelihood,
+        arguments: Array,
+        priors: list[Prior],
+        modes: Modes,
+        system: System,
+    ) -> None:
+        self.objective, self.priors, self.modes, self.system = objective, priors, modes, system
+        self.records = records = objective.records
+        self.arguments = np.append(modes.coefficients, arguments[objective.parts[0].stop :])
+        self.value = modes.value + system.effects.half_log_determinant
+        for grouping, prior in zip(records.effects.groupings, priors):
+            self.value += grouping.n_levels * prior.half_log_determinant
+        self._integrate_coefficients()
+        self.quadrature = None
+        if objective.nodes > 1:
+            roots = system.effects.roots
+            self.quadrature = rule = Quadrature(records, priors[0], modes, roots, objective.nodes)
+            self.value -= rule.gain
+            #: The posterior mean of the effects.
+            self.means, scores = rule.means.ravel(), rule.scores
+            moments = [rule.covariances.sum(axis=2) + rule.means @ rule.means.T]
+        else:
+            scores, moments = self._laplace()
+        self.shortfalls = [
+            grouping.n_levels * np.eye(len(own)) - prior.whitened(own)
+            for grouping, prior, own in zip(records.effects.groupings, priors, moments)
+        ]
+        of_coefficients = objective.precision * modes.coefficients - records.gradient(scores)
+        self.gradient = np.concatenate(
+            [of_coefficients, *map(Prior.gradient, priors, self.shortfalls)]
+        )
+        #: The part of the gradient that `value` leaves out.
+        self.adjustment = np.zeros(len(arguments))
+        if objective.joint:
+            self.value += self.log_volume
+            self.gradient[records.parts[0]] = 0
+        elif objective.integrated.any():
+            self._adjust()
+
+    def _integrate_coefficients(self) -> None:
+        """Find the columns of a root of the covariance that the integrated coefficients add."""
+        chosen, system = self.objective.integrated, self.system
+        root = system.root if chosen.all() else inverse_root(system.complement[chosen][:, chosen])
+        #: Half the log determinant of their curvature.
+        self.log_volume = -float(np.log(np.abs(root.diagonal())).sum())
+        self._root = np.eye(len(chosen))[:, chosen] @ root
+        self._carried = -system.regression @ self._root
+
+    def _added_moments(self) -> list[Array]:
+        """Return what the integrated coefficients add to each grouping's second moments."""
+        return [np.einsum("agj,bgj->ab", c, c) for c in self.records.effects.split(self._carried)]
+
+    def _added_covariances(self) -> Weights:
+        """Return what they add to each row's covariance of its parameters."""
+        moves = {index: Z @ self._carried for index, Z in self.records.effects.designs.items()}
+        moves[0] = moves.get(0, 0.0) + self.records.designs[0] @ self._root
+        return {(i, j): np.einsum("ij,ij->i", moves[i], moves[j]) for i in moves for j in moves}
+
+    def _tilt(self, covariances: Weights, parameter: int) -> Values:
+        """Return what the log determinant adds to each row's score for one parameter."""
+        if not parameter and self.records.is_normal:
+            return np.zeros(len(self.records.y))
+        slopes = self.records.weight_slopes(self.modes.eta, self.modes.rows.weights, parameter)
+        return sum(values * slopes[key] for key, values in covariances.items()) / -2
+
+    def _laplace(self) -> tuple[list[Array], list[Array]]:
+        """Return the posterior means of the rows' scores and of the effects' products."""
+        records, modes, joint = self.records, self.modes, self.objective.joint
+        covariances, sums = self.system.effects.row_covariances(), self.system.effects.level_sums()
+        if joint:
+            added = self._added_covariances()
+            covariances = {key: value + covariances.get(key, 0.0) for key, value in added.items()}
+            sums = list(map(np.add, sums, self._added_moments()))
+        tilts = [self._tilt(covariances, index) for index in range(len(modes.eta))]
+        scores, shift = list(map(np.add, modes.rows.scores, tilts)), 0 * modes.effects
+        if not self.records.is_normal:  # the mean then lies to one side of the mode
+            of_coefficients = tilts[0] @ records.designs[0] if joint else None
+            shift, move = self.system.solve(records.effects.gather(tilts), of_coefficients)
+            moves = records.moved(
+                [records.designs[0] @ move if joint else 0.0, *[0.0] * len(tilts)], shift
+            )
+            for i, j in modes.rows.weights:
+                scores[i] = scores[i] - modes.rows.weights[i, j] * moves[j]
+        self.means = modes.effects + (0 if joint else shift)
+        parts = zip(sums, *map(records.effects.split, (modes.effects, shift)))
+        return scores, [total + b @ b.T + b @ d.T + d @ b.T for total, b, d in parts]
+
+    def _adjust(self) -> None:
+        """Add the gradient of `log_volume` in the variances and the later parameters.
+
+        This is Cox and Reid's (1987) adjustment, so the first parameter is held.
+        """
+        records, later = self.records, range(1, len(self.modes.eta))
+        covariances = self._added_covariances() if later else {}
+        tilts = [np.zeros(len(records.y)), *(self._tilt(covariances, index) for index in later)]
+        added = [-prior.whitened(own) for prior, own in zip(self.priors, self._added_moments())]
+        of_priors = map(Prior.gradient, self.priors, added)
+        self.adjustment = np.concatenate([-records.gradient(tilts), *of_priors])
+        self.gradient = self.gradient + self.adjustment
+        self.shortfalls = list(map(np.add, self.shortfalls, added))
+
+    @cached_property
+    def _profile(self) -> tuple[Array, Array, Array]:
+        """The joint density's curvature in the arguments, its border, and the modes' regression."""
+        records, weights, size = (
+            self.records,
+            self.modes.rows.weights,
+            len(self.objective.precision),
+        )
+        later = [records.border(weights, index) for index in range(1, len(records.parts))]
+        border = np.zeros((records.effects.size, len(self.arguments)))
+        border[:, :size] = np.hstack([self.system.border, *later])
+        blocks = [records.gram(weights) + np.diag(self.objective.precision)]
+        effects, parts = records.effects.split(self.modes.effects), self.objective.parts[1:]
+        for prior, own, rows, part in zip(self.priors, effects, records.effects.parts, parts):
+            moves = prior.slopes @ (prior.whitening @ own)
+            border[rows, part] = -(prior.whitening.T @ moves).reshape(len(moves), -1).T
+            blocks.append(np.einsum("aig,big->ab", moves, moves))
+        return block_diagonal(blocks), border, self.system.effects.solve(border)
+
+    @property
+    def regression(self) -> Array:
+        """How far the effects' modes fall for a unit of each argument."""
+        return self._profile[2]
+
+    @cached_property
+    def curvature(self) -> Array:
+        """About the second derivatives: the average information (Gilmour et al., 1995).
+
+        In a variance, the log determinant takes back about half of the joint density's curvature.
+        """
+        (direct, border, regression), records = self._profile, self.records
+        result, is_variance = direct - border.T @ regression, np.ones(len(direct), bool)
+        for index, part in enumerate(records.parts):
+            is_variance[part] = index and index not in records.effects.designs
+            if is_variance[part.start]:  # whose own rows' information stays whole
+                result[part, part] += direct[part, part]
+        means, variances = np.flatnonzero(~is_variance), np.flatnonzero(is_variance)
+        carried = result[variances][:, means] @ inverse_root(result[means][:, means])
+        own = np.ix_(variances, variances)
+        result[own] = (result[own] + carried @ carried.T) / 2
+        for prior, shortfall, part in zip(self.priors, self.shortfalls, self.objective.parts[1:]):
+            values, vectors = np.linalg.eigh(shortfall)
+            result[part, part] += prior.bending(vectors * np.maximum(values, 0) @ vectors.T)
+            entries = self.arguments[part]
+            result[part, part] += np.eye(len(entries)) * _LEAST_CURVATURE / (1 + entries @ entries)
+        return result

@@ -1,0 +1,105 @@
+"""Adaptive Gauss-Hermite quadrature, for the effects of one grouping (Liu and Pierce, 1994).
+
+The integral is then a product over the levels. Each level's nodes are centred on its mode and
+scaled by its curvature, so one node is Laplace's method, which is poor for small groups of counts
+or of yes-or-no rows.
+"""
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from .._typing import Array
+from .groupings import Prior
+from .modes import Modes
+from .records import Expansion, Records
+
+#: By the number of effects: the nodes for each, in ever finer rules. More would cost too much.
+NODES = {1: (5, 11, 25), 2: (3, 5, 9), 3: (3, 5)}
+
+
+@cache
+def _rule(count: int, dimensions: int) -> tuple[Array, Array]:
+    """Return the nodes, and their log weights over a standard normal's relative density."""
+    points, weights = special.roots_hermitenorm(count)
+    grid = np.array(list(product(range(count), repeat=dimensions)))
+    return points[grid], (np.log(weights / weights.sum()) + points**2 / 2)[grid].sum(axis=1)
+
+
+def _finite(values: Array) -> Array:
+    """Return zeros where a node, which then has no mass, is outside the family's range."""
+    return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
+
+
+class Quadrature:
+    """Each level's posterior, as masses on its nodes."""
+
+    def __init__(
+        self, records: Records, prior: Prior, modes: Modes, roots: Array, count: int
+    ) -> None:
+        self.records, self.prior, self.modes, self.roots = records, prior, modes, roots
+        self.grouping = grouping = records.effects.groupings[0]
+        self.nodes, log_weights = _rule(count, len(roots))
+        self.centres = records.effects.split(modes.effects)[0]
+        peak = self._log_densities(self.centres, modes.rows)
+        masses, scores = [], [0.0] * len(modes.eta)
+        for (effects, rows), log_weight in zip(self._at_nodes(1), log_weights):
+            masses.append(_finite(np.exp(self._log_densities(effects, rows) - peak + log_weight)))
+            of_rows = masses[-1][grouping.codes]
+            scores = [total + of_rows * _finite(own) for total, own in zip(scores, rows.scores)]
+        totals = np.sum(masses, axis=0)
+        #: What the log-likelihood gains over Laplace's.
+        self.gain = float(np.log(totals).sum())
+        self.masses = masses / totals
+        #: The posterior mean of each row's scores, of each level's effects, and their covariance.
+        self.scores = [score / totals[grouping.codes] for score in scores]
+        mean = self.nodes.T @ self.masses
+        spread = (
+            np.einsum("qa,qb->abq", self.nodes, self.nodes) @ self.masses - mean * mean[:, None]
+        )
+        self.means = self.centres + np.einsum("abg,bg->ag", roots, mean)
+        self.covariances = np.einsum("acg,cdg,bdg->abg", roots, spread, roots)
+
+    def _log_densities(self, effects: Array, rows: Expansion) -> Array:
+        squares = np.square(self.prior.whitening @ effects).sum(axis=0)
+        return self.grouping.totals(rows.values) - squares / 2
+
+    def _at_nodes(self, order: int) -> Iterator[tuple[Array, Expansion]]:
+        for node in self.nodes:
+            step = node @ self.roots
+            eta = self.records.moved(self.modes.eta, step.ravel())
+            yield self.centres + step, self.records.expand(eta, order)
+
+    def curvature(self) -> Array:
+        """Return that of minus the log-likelihood, in the coefficients and the prior's factor.
+
+        It is the posterior mean of the complete data's, less the posterior covariance of their
+        score (Louis, 1982).
+        """
+        records, prior, grouping = self.records, self.prior, self.grouping
+        weights: dict[Any, Any] = dict.fromkeys(self.modes.rows.weights, 0.0)
+        mean: Any = 0.0
+        squares, moments, traces = 0.0, 0.0, np.einsum("aii->a", prior.slopes)[:, None]
+        for (effects, rows), mass in zip(self._at_nodes(2), self.masses):
+            of_rows, white = mass[grouping.codes], prior.whitening @ effects
+            weights = {
+                k: total + of_rows * _finite(rows.weights[k]) for k, total in weights.items()
+            }
+            columns = zip(map(_finite, rows.scores), records.designs)
+            scores = np.vstack(
+                [grouping.totals(score * column) for score, X in columns for column in X.T]
+                + [(np.einsum("ig,aij,jg->ag", white, prior.slopes, white) - traces) / 2]
+            )
+            mean, squares = mean + scores * mass, squares + (scores * mass) @ scores.T
+            moments = moments + (white * mass) @ white.T
+        result, size = mean @ mean.T - squares, records.parts[-1].stop
+        result[:size, :size] += records.gram(weights)
+        expected = grouping.n_levels * np.eye(len(self.roots))
+        result[size:, size:] += prior.bending(expected - moments) + np.einsum(
+            "aij,bjk,ki->ab", prior.slopes, prior.slopes, moments - expected / 2
+        )
+        return result

@@ -1,0 +1,138 @@
+"""The outer solver: a quasi-Newton method that starts each step from the average information."""
+
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from .._typing import Array
+from ..fitting.stopping import Stop, Stopping
+from ..linalg.curvature import inverse_root
+from .marginal import Evaluation
+from .records import Records
+
+#: So many of the latest steps correct the curvature, if they gained less than this.
+_REMEMBERED, _LOCAL_GAIN = 4, 10.0
+#: No step moves a later parameter's coefficient further than this, on its link.
+_LONGEST_STEP = 1.0
+_MOST_HALVINGS = 20
+#: A value may rise by this much for each effect, through the error of an integral, if the gradients
+#: speak for the step.
+_INTEGRATION_ERROR = 1e-5
+#: The difference step for a curvature, in standard errors, and the most directions that get one.
+_STEP, _MOST_DIRECTIONS = 0.01, 12
+#: A coarse rule is followed to within this squared distance, in standard errors, or for so long.
+_NEAR, _FEW_STEPS = 0.1, 20
+#: A finer rule is needless if it moves nothing by `_NEAR` errors, or the deviations by this share.
+_NEGLIGIBLE = 0.01
+#: A first guess at a variance is at least this share of a level's sampling variance.
+_LEAST_START = 0.25
+
+
+def _corrected(curvature: Array, pairs: Iterable[tuple[Array, Array]]) -> Array:
+    """Apply the BFGS update for each step and its change in the gradient."""
+    for step, change in pairs:
+        image = curvature @ step
+        if step @ change > 0 and step @ image > 0:
+            curvature = curvature + np.outer(change, change / (step @ change))
+            curvature -= np.outer(image, image / (step @ image))
+    return curvature
+
+
+def _after(point: Evaluation, step: Array) -> Evaluation | None:
+    """Evaluate a step, from where it should take the effects' modes or else from where they are."""
+    objective, arguments, effects = point.objective, point.arguments + step, point.modes.effects
+    predicted = objective.evaluate(arguments, effects - point.regression @ step)
+    return predicted or objective.evaluate(arguments, effects)
+
+
+def _is_better(trial: Evaluation, point: Evaluation) -> bool:
+    step = trial.arguments - point.arguments
+    rise = trial.value - point.value + step @ (point.adjustment + trial.adjustment) / 2
+    slack = _INTEGRATION_ERROR * len(point.means) * (step @ (point.gradient + trial.gradient) < 0)
+    return bool(rise < slack)
+
+
+def minimise(point: Evaluation, stopping: Stopping) -> tuple[Evaluation, Array, Stop]:
+    """Return the minimum, the step that would come next, and why the search stopped."""
+    pairs = deque[tuple[Array, Array]](maxlen=_REMEMBERED)
+    later = slice(point.records.parts[0].stop, point.records.parts[-1].stop)
+    for _ in range(stopping.max_iter):
+        root = inverse_root(_corrected(point.curvature, pairs))
+        step = -root @ (point.gradient @ root)
+        if stopping.progress():
+            return point, step, Stop.CALLBACK
+        if (decrement := -step @ point.gradient) < stopping.tol:
+            return point, step, Stop.CONVERGED
+        step /= max(np.abs(step[later]).max(initial=0) / _LONGEST_STEP, 1)
+        for length in 0.5 ** np.arange(_MOST_HALVINGS):
+            if (trial := _after(point, length * step)) and _is_better(trial, point):
+                break
+        else:
+            return point, step, Stop.NO_PROGRESS
+        if decrement < 2 * _LOCAL_GAIN:
+            pairs.append((trial.arguments - point.arguments, trial.gradient - point.gradient))
+        point = trial
+    return point, step, Stop.ITERATIONS
+
+
+def with_enough_nodes(point: Evaluation, counts: Sequence[int], stopping: Stopping) -> Evaluation:
+    """Climb under ever finer rules of quadrature, until the next would hardly move the minimum."""
+    for count in counts:
+        point = minimise(point, replace(stopping, tol=_NEAR, max_iter=_FEW_STEPS))[0]
+        objective, before = replace(point.objective, nodes=count), point.gradient
+        point = objective.evaluate(point.arguments, point.modes.effects) or point
+        root, entries = inverse_root(point.curvature), slice(objective.parts[0].stop, None)
+        move = (point.gradient - before) @ root
+        change, size = (np.linalg.norm(each[entries]) for each in (root @ move, point.arguments))
+        if move @ move < _NEAR**2 or change < _NEGLIGIBLE * size:
+            break
+    return point
+
+
+def observed_curvature(point: Evaluation) -> Array:
+    """Return the curvature at a minimum, as exactly as standard errors need it.
+
+    Under Laplace's method, differences of the gradient correct the average information along the
+    variances, and along the coefficients too if there are few (Schnabel's block update, 1983).
+    """
+    objective, curvature = point.objective, point.curvature
+    if point.quadrature is not None:
+        precision = np.pad(objective.precision, (0, len(curvature) - len(objective.precision)))
+        return point.quadrature.curvature() + np.diag(precision)
+    if point.records.is_normal:
+        return curvature
+    first = point.records.parts[0].stop * (objective.joint or len(curvature) > _MOST_DIRECTIONS)
+    # In these directions, the arguments that come earlier follow to their own best values.
+    steps = (
+        _STEP * inverse_root(curvature[::-1, ::-1])[::-1, ::-1][:, first:][:, -_MOST_DIRECTIONS:]
+    )
+    trials = [trial for step in steps.T if (trial := _after(point, step))]
+    steps = np.reshape([t.arguments - point.arguments for t in trials], (-1, len(curvature))).T
+    changes = np.reshape([t.gradient - point.gradient for t in trials], (-1, len(curvature))).T
+    images = curvature @ steps
+    old, new = (
+        moves @ inverse_root((steps.T @ moves + moves.T @ steps) / 2) for moves in (images, changes)
+    )
+    return curvature - old @ old.T + new @ new.T
+
+
+def first_guess(records: Records, coefficients: Array, largest: Array) -> tuple[list[Array], Array]:
+    """Return each grouping's resolution, and arguments with moment estimates of the variances.
+
+    ``largest`` bounds the first deviation of each parameter's effects.
+    """
+    eta = records.eta(coefficients, np.zeros(records.effects.size))
+    weights, scores = records.information(eta), records.expand(eta, 1).scores
+    resolutions, arguments = [], [coefficients]
+    for grouping, totals in zip(
+        records.effects.groupings, records.effects.split(records.effects.gather(scores))
+    ):
+        information = grouping.blocks(weights).diagonal().T
+        resolutions.append(information.mean(axis=1) ** -0.5)
+        ratios = np.nanmean(totals**2 / information, axis=1) - 1
+        most = largest[list(grouping.parameters)] / resolutions[-1]
+        deviations = np.minimum(np.sqrt(np.maximum(ratios, _LEAST_START)), most)
+        arguments.append(np.diag(deviations)[grouping.free])
+    return resolutions, np.concatenate(arguments)
