@@ -9,17 +9,10 @@ import sklearn_mle
 
 ROOT = Path(sklearn_mle.__file__).parent
 LAYERS = [
-    *("linalg", "data", "families", "terms", "distributions", "posterior", "fitting"),
-    *(
-        "curves",
-        "networks",
-        "persistence",
-        "compose",
-        "features",
-        "inference",
-        "totals",
-        "estimators",
-    ),
+    *("linalg", "families", "data", "terms", "distributions", "posterior", "least_squares"),
+    *("fitting", "guards", "streaming", "linear", "mixed", "lasso", "selection", "additive"),
+    *("curves", "networks", "persistence", "compose", "features", "inference", "totals"),
+    "estimators",
 ]
 
 

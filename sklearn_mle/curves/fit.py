@@ -12,17 +12,17 @@ from .._typing import Array
 from ..data.columns import listed
 from ..data.rows import Block
 from ..families.links import LINKS
-from ..fitting.least_squares import normal_maximum
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS
 from ..fitting.newton import Penalty, minimise
 from ..fitting.outcome import Diagnosis, Examination, Outcome, stopped_message
 from ..fitting.problem import Data, Fit
 from ..fitting.start import Scales, best_start
-from ..fitting.stopping import Stopping
+from ..least_squares.solve import normal_maximum
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import inverse_root
+from ..stopping import Stopping
 from .global_search import global_search
 from .least_squares import Squares, determined_root, fit_squares, undetermined
 from .posterior import CurvePosterior

@@ -13,7 +13,7 @@ from scipy import optimize
 from scipy.linalg import lapack
 
 from .._typing import Array
-from ..fitting.stopping import Stop, Stopping
+from ..stopping import Stop, Stopping
 from .predictor import jacobian
 
 Residuals = Callable[[Array], Array]

@@ -20,6 +20,7 @@ from ..data.columns import labels, listed, select_columns
 from ..data.copies import copies_warning
 from ..data.frames import LEVELLED, as_frame, is_frame, require_frame
 from ..data.moments import NonFiniteColumnsError
+from ..data.response import Response
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
 from ..data.threads import quiet_blas
@@ -31,7 +32,6 @@ from ..inference import Summary, summary
 from ..persistence import restore, store
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
-from ..posterior.response import Response
 from ..terms.columns import Columns, Offset
 from ..terms.predictor import LinearPredictor
 from .progress import ProgressMixin

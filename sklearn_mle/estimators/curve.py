@@ -14,13 +14,13 @@ from ..curves.fit import CurveFit
 from ..curves.posterior import CurvePosterior
 from ..curves.predictor import CurvePredictor, read_only
 from ..data import inputs
+from ..data.response import Response
 from ..data.rows import Rows
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN
 from ..fitting.problem import Data, Fit
-from ..fitting.stopping import Stopping
-from ..posterior.response import Response
+from ..stopping import Stopping
 from .base import MLERegressor
 from .settings import read_limits, read_response
 

@@ -8,11 +8,11 @@ from typing import Any, Self
 from sklearn.utils import Tags
 
 from .._typing import Array
+from ..data.response import KNOWN, Response
 from ..families import FAMILIES, Family, Normal
 from ..families.names import read_family
-from ..fitting.choice import Choice, choose_family
 from ..fitting.problem import Data, Fit
-from ..posterior.response import KNOWN, Response
+from ..selection.family import Choice, choose_family
 from ..terms.columns import Offset
 from .fixed import fixed_value, with_fixed
 from .parameters import ParameterRegressor

@@ -8,12 +8,12 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._typing import Array
+from ..data.response import Response
 from ..families import Family
 from ..families.links import LINKS
 from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
-from ..posterior.response import Response
 from ..terms.specifications import Fixed
 
 

@@ -9,24 +9,24 @@ from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
+from ..additive.fit import fit_terms, with_formula
 from ..data import inputs
 from ..data.moments import Moments, measure
 from ..data.rows import Rows
 from ..families import Normal
-from ..fitting.bases import CONSTANT
-from ..fitting.formulas import fit_terms, with_formula
-from ..fitting.least_squares import LeastSquares, least_squares, non_negative, normal_maximum
 from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
-from ..fitting.linear import fit_linear
 from ..fitting.method import ML
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit, Problem
-from ..fitting.scatter import scatter, stand_ins, unforgotten
-from ..fitting.stopping import Stop, never_stop
+from ..least_squares.bases import CONSTANT
+from ..least_squares.solve import LeastSquares, least_squares, non_negative, normal_maximum
 from ..linalg.blocks import block_diagonal
 from ..linalg.design import WIDE
+from ..linear.fit import fit_linear
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model, Response
+from ..stopping import Stop, never_stop
+from ..streaming.scatter import scatter, stand_ins, unforgotten
 from ..terms.builder import Builder
 from ..terms.formula import is_large
 from ..terms.predictor import LinearPredictor

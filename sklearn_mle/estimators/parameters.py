@@ -9,20 +9,20 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._typing import Array
+from ..additive.fit import fit_terms
 from ..data.inputs import has_no_columns, linear_values
 from ..families.links import LINKS
-from ..fitting.formulas import fit_terms
-from ..fitting.linear import fit_linear
 from ..fitting.method import METHODS, Guard, adjustments
 from ..fitting.problem import Data, Fit, Problem
-from ..fitting.remembering import MOST_REMEMBERED
 from ..fitting.search import MAX_ITER
-from ..fitting.selection import fit_lasso
-from ..fitting.stopping import Stopping
-from ..fitting.streams import update
+from ..lasso.fit import fit_lasso
+from ..linear.fit import fit_linear
 from ..networks.fit import fit_network
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
+from ..stopping import Stopping
+from ..streaming.remembering import MOST_REMEMBERED
+from ..streaming.update import update
 from ..terms.columns import Offset
 from ..terms.formula import FittedTerm
 from .fixed import as_known

@@ -7,7 +7,7 @@ from sklearn import get_config
 from sklearn.callback import CallbackSupportMixin, with_callbacks
 from sklearn.utils.metadata_routing import MetadataRouter
 
-from ..fitting.stopping import never_stop
+from ..stopping import never_stop
 
 #: Fits, calling its argument after each iteration to ask whether to stop; returns the attributes.
 Work = Callable[[Callable[[], bool]], dict[str, Any]]

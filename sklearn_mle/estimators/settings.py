@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from .._typing import Limits
+from ..data.response import KNOWN, Response
 from ..families import Family
 from ..families.names import read_family
 from ..families.observed import OPEN
 from ..families.relinked import Relinked
 from ..fitting.method import METHODS
-from ..posterior.response import KNOWN, Response
 
 
 def _number(value: Any, least: float, kind: type = Real) -> bool:

@@ -14,9 +14,9 @@ from ..data import inputs
 from ..data.columns import labels, listed
 from ..data.frames import as_frame
 from ..data.schema import Schema
-from ..fitting.drift import agree, is_ordered
 from ..fitting.problem import Data, Fit
-from ..fitting.renewal import NotAddedError
+from ..streaming.drift import agree, is_ordered
+from ..streaming.renewal import NotAddedError
 from ..terms.columns import Offset
 from .base import MLERegressor
 from .kept import Kept, read_first

@@ -1,1 +1,1 @@
-"""From a likelihood to a posterior. docs/method.md gives the mathematics."""
+"""The solver: the likelihood, Newton's method, priors, the marginal likelihood and the outcome."""

@@ -14,20 +14,20 @@ from ..data.rows import Block
 from ..families import Family
 from ..families.links import UNITLESS
 from ..families.walled import Wall
+from ..least_squares.bases import CONSTANT, Basis, standardised_basis, with_exchangeable_levels
+from ..least_squares.row_space import row_space_basis
+from ..least_squares.solve import choose_basis, least_squares
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.design import WIDE
 from ..terms.columns import Offset
 from ..terms.predictor import LinearPredictor
-from .bases import CONSTANT, Basis, standardised_basis, with_exchangeable_levels
 from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
-from .least_squares import choose_basis, least_squares
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
 from .method import Guard
 from .problem import Group, Problem
 from .ridges import Ridge
-from .row_space import row_space_basis
 from .start import Scales
 
 #: A y whose mean is so many times its noise is shifted, or residuals would lose their digits.

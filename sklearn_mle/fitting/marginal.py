@@ -16,10 +16,10 @@ import numpy as np
 
 from .._typing import Array
 from ..linalg.curvature import Inverse, plus_diagonal
+from ..stopping import Stop, Stopping
 from .likelihood import Point
 from .newton import Penalty, Solution, newton
 from .ridges import Evidence, Ridge, choose_strengths, precision
-from .stopping import Stop, Stopping
 
 #: The strengths have settled when a move would gain less than this, times their number squared.
 _TOLERANCE = 1e-5

@@ -16,9 +16,9 @@ import numpy as np
 from .._typing import Array, Values
 from ..families import Family
 from ..linalg.curvature import Curvature, plus_diagonal, solve
+from ..stopping import Stop, Stopping
 from .lasso import Lasso, LassoModel
 from .likelihood import Likelihood, Point
-from .stopping import Stop, Stopping
 
 #: A step is accepted if it gains the first share of what it promised, and trusted past the second.
 _SUFFICIENT_GAIN, _GOOD_GAIN = 0.05, 0.5

@@ -14,9 +14,9 @@ from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.links import LINKS
 from ..linalg.curvature import solve
+from ..stopping import Stop
 from .likelihood import Likelihood, Point, extent
 from .newton import Penalty, Solution
-from .stopping import Stop
 
 #: A parameter that a last step moves by less than this share of its unit has settled.
 _STILL = 0.02

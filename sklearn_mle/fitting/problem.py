@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from .._typing import Array
 from ..data.columns import select_columns
+from ..data.response import Response
 from ..data.rows import Rows
 from ..data.schema import Schema
+from ..data.training import Training
 from ..posterior.model import Model
-from ..posterior.response import Response
-from ..posterior.training import Training
 from ..terms.columns import Offset
 from .method import Method
 

@@ -14,11 +14,11 @@ from scipy import sparse
 
 from .._typing import Array, Eta, Values
 from ..data.rows import Block
+from ..data.training import Training
 from ..families import Family
 from ..families.differences import moved
 from ..families.links import UNITLESS
 from ..linalg.curvature import Curvature, Inverse, plus_diagonal
-from ..posterior.training import Training
 from .likelihood import Likelihood, Point
 
 #: The difference step for a sensitivity, on a log scale, and the rounding of a difference.

@@ -10,6 +10,7 @@ from .._typing import Array
 from ..data.rows import Block
 from ..families import Family
 from ..linalg.curvature import inverse_root, plus_diagonal
+from ..stopping import Stop, Stopping
 from .coordinates import Coordinates
 from .likelihood import Likelihood, Point
 from .marginal import Maximum, maximise_marginal
@@ -18,7 +19,6 @@ from .outcome import Examination, collapsed, first_is_unbounded
 from .restricted import RestrictedLikelihood
 from .ridges import Ridge, precision
 from .start import best_start
-from .stopping import Stop, Stopping
 from .warm_start import descend, has_many_coefficients, subsample, warm_start
 
 MAX_ITER = 200

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from .._typing import Array
 from ..data.rows import Block
+from ..least_squares.bases import Basis
 from ..linalg.blocks import consecutive
 from ..linalg.curvature import inverse_root, plus_diagonal
-from .bases import Basis
+from ..stopping import Stopping
 from .likelihood import Likelihood, Point
 from .newton import Penalty, newton
-from .stopping import Stopping
 
 #: A subsample saves time only past so many values, and if it is at most this share of the rows.
 _FEWEST_VALUES, _LARGEST_SHARE = 250_000, 1 / 3

@@ -11,12 +11,12 @@ from ..compose import Unwrapped, unwrap
 from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
 from ..data.rows import block_length, block_slices, take_rows
+from ..data.training import AMBIGUOUS_WEIGHTS
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
 from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
-from ..posterior.training import AMBIGUOUS_WEIGHTS
 from ..terms.base import Linearised
 from ..terms.formula import is_large
 

@@ -11,8 +11,8 @@ from ..curves.predictor import CurvePredictor
 from ..fitting.likelihood import Likelihood
 from ..fitting.newton import Penalty, minimise
 from ..fitting.problem import Data
-from ..fitting.stopping import Stopping
 from ..posterior.coefficients import Posterior
+from ..stopping import Stopping
 
 _STOPPING = Stopping(tol=1e-8, max_iter=200)
 #: Deviances that differ by less than this share are level with each other.

@@ -12,17 +12,17 @@ from .._typing import Array
 from ..data.rows import Rows
 from ..fitting.coordinates import Coordinates
 from ..fitting.likelihood import Likelihood, Point
-from ..fitting.linear import LinearFit
 from ..fitting.method import Guard, adjustments
 from ..fitting.newton import Penalty, Solution
 from ..fitting.outcome import is_held_back
-from ..fitting.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from ..fitting.problem import Fit
-from ..fitting.protected_mean import doubt
 from ..fitting.search import Found, Search
+from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
+from ..guards.protected_mean import doubt
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.design import dense
+from ..linear.fit import LinearFit
 from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
 from .layout import Layout

@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
-from ..fitting.stopping import Stop, Stopping
 from ..linalg.curvature import inverse_root
+from ..stopping import Stop, Stopping
 from .marginal import Evaluation
 from .records import Records
 

@@ -10,8 +10,8 @@ from .._typing import Array
 from ..fitting.marginal import Expansion, choose_ridges
 from ..fitting.ridges import Ridge, precision
 from ..fitting.search import Search
-from ..fitting.stopping import Stop
 from ..linalg.curvature import Inverse
+from ..stopping import Stop
 from .marginal import Evaluation, MarginalLikelihood
 from .quadrature import NODES
 from .records import Records

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 
 from .._typing import Array
+from ..additive.fit import prior_deviations
 from ..data.rows import Block, Rows
-from ..fitting.formulas import prior_deviations
-from ..fitting.linear import fit_linear
+from ..data.training import Training, describe
 from ..fitting.method import MARGINAL
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
-from ..fitting.stopping import never_stop
 from ..linalg.coded import Coded
 from ..linalg.design import WIDE
+from ..linear.fit import fit_linear
 from ..posterior.coefficients import Posterior
-from ..posterior.training import Training, describe
+from ..stopping import never_stop
 from .architecture import Skip
 from .batches import Batches, Split
 from .distinct import DistinctRows

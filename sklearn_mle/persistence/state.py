@@ -9,7 +9,9 @@ from typing import Any
 
 from ..curves.posterior import CurvePosterior
 from ..curves.predictor import CurvePredictor
+from ..data.response import Response
 from ..data.schema import Schema
+from ..data.training import Training
 from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
@@ -17,8 +19,6 @@ from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory, Quadratic
 from ..posterior.overdispersion import Overdispersion
-from ..posterior.response import Response
-from ..posterior.training import Training
 from ..terms.columns import Columns, Offset
 from ..terms.components import Component
 from ..terms.formula import Formula, Piece

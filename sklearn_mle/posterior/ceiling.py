@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._typing import Array, Matrix
+from ..data.response import Response
 from ..data.rows import Block, Rows
 from ..exceptions import DataWarning
 from ..terms.columns import Offset
-from .response import Response
 
 #: A prediction is far if it is more than so many times the largest y.
 _FAR = 10.0

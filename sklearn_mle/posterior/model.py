@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array, Eta, Limits, Matrix, Values
+from ..data.response import Response
 from ..data.rows import block_length, map_rows
+from ..data.training import Training
 from ..distributions import Distribution, Recorded
 from ..distributions.followed import Followed
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN
 from .ceiling import Ceiling
-from .response import Response
-from .training import Training
 
 #: Takes a block of rows, and returns values with the rows on the last axis.
 Method = Callable[[Matrix], Array]

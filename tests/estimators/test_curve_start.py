@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_mle import CurveMLERegressor
 from sklearn_mle.curves.least_squares import fit_squares
-from sklearn_mle.fitting.stopping import Stop, Stopping
+from sklearn_mle.stopping import Stop, Stopping
 
 from ..reference import cases
 

@@ -12,8 +12,8 @@ from sklearn_mle.data.rows import Rows
 from sklearn_mle.families import Normal
 from sklearn_mle.fitting.likelihood import Likelihood
 from sklearn_mle.fitting.newton import Penalty, minimise
-from sklearn_mle.fitting.stopping import Stopping
 from sklearn_mle.linalg.affine import Affine
+from sklearn_mle.stopping import Stopping
 from sklearn_mle.terms.columns import Columns
 from sklearn_mle.terms.predictor import LinearPredictor
 

@@ -12,8 +12,8 @@ from sklearn_mle import (
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
 )
-from sklearn_mle.fitting import factors
 from sklearn_mle.inference import anova, likelihood_ratio_test, profile_interval
+from sklearn_mle.linear import factors
 from sklearn_mle.terms import Fixed
 
 

@@ -7,9 +7,9 @@ from scipy import optimize
 
 from sklearn_mle.fitting.likelihood import Point
 from sklearn_mle.fitting.newton import Penalty, newton
-from sklearn_mle.fitting.stopping import Stop, Stopping
 from sklearn_mle.linalg.curvature import Inverse, inverse_root, solve
 from sklearn_mle.linalg.design import Operator
+from sklearn_mle.stopping import Stop, Stopping
 
 NONE, TIGHT = Penalty(np.zeros(2)), Stopping(1e-14, 200)
 

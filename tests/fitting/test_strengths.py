@@ -13,7 +13,7 @@ from sklearn_mle.fitting.likelihood import Point
 from sklearn_mle.fitting.marginal import maximise_marginal
 from sklearn_mle.fitting.newton import Penalty
 from sklearn_mle.fitting.ridges import Ridge
-from sklearn_mle.fitting.stopping import Stop, Stopping
+from sklearn_mle.stopping import Stop, Stopping
 
 from ..zoo import simulate
 

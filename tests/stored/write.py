@@ -224,6 +224,9 @@ def models():
     yield "additive_network", HeteroscedasticMLERegressor(terms="auto", **network), X, y * X[:, 1]
     X = np.c_[X[:, 0], np.arange(1500) % 650]
     yield "large_factor", Distributional(features={"loc": [0, Random(1)]}), X, y + np.sin(X[:, 1])
+    slopes = {"mean": [0, Random(1), Random(1, slope=0)]}
+    X = np.c_[X[:, 0], np.arange(1500) % 30]
+    yield "correlated", Distributional("poisson", features=slopes), X, X[:, 1] % 4 + (y > 0)
     for name in ZOO:
         yield name, estimator(name), *simulate(name, 200)[:2]
 

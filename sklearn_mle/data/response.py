@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._typing import Array, Eta, Limits, Matrix
-from ..data.rows import Block, Rows
 from ..families import Family
 from ..families.held import Held
 from ..families.known import WithEntry, WithPrecision, WithTrials
 from ..families.observed import OPEN, Censoring, Observed, as_intervals, check_events
 from ..linalg.design import dense
+from .rows import Block, Rows
 from .training import Training, describe
 
 #: The arguments that name a column of X which is no feature, with what its values must be.

@@ -14,12 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Values
+from ..fitting.outcome import Outcome
+from ..fitting.problem import Fit, Problem
 from ..posterior.coefficients import Posterior
+from ..streaming.remembering import MOST_REMEMBERED
 from ..terms.formula import Piece, is_large
 from ..terms.functions import Entries, Levels, width
-from .outcome import Outcome
-from .problem import Fit, Problem
-from .remembering import MOST_REMEMBERED
 
 #: The prior that a parameter's large plain categories share.
 FACTORS = "factors"

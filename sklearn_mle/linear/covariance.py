@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
+from ..fitting.coordinates import NEGLIGIBLE_STRENGTH, Coordinates
+from ..fitting.method import Guard
+from ..fitting.ridges import precision, strength_errors
+from ..fitting.search import Found
+from ..guards.draws import draw_coefficients
+from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
+from ..guards.protected_mean import Blend
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse
-from .coordinates import NEGLIGIBLE_STRENGTH, Coordinates
-from .draws import draw_coefficients
-from .honest_errors import unshrinking
-from .method import Guard
-from .overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
-from .protected_mean import Blend
-from .remembering import remember
-from .ridges import precision, strength_errors
-from .search import Found
+from ..streaming.remembering import remember
+from .unshrinking import unshrinking
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from scipy import special
 from .._typing import Array
 from ..data.rows import Block
 from ..exceptions import MisfitWarning
-from .likelihood import Likelihood
+from ..fitting.likelihood import Likelihood
 
 _MOST_ROWS = 500
 #: Intervals of the first coverage must hold the second share of the rows, unless by this chance.

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from .._typing import Array
+from ..fitting.ridges import Ridge
 from ..linalg.curvature import inverse_root
-from .ridges import Ridge
 
 #: Under this strength, a slope may be as large as its unit.
 _WEAK = 1.0

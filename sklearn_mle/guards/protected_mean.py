@@ -13,9 +13,9 @@ from scipy import linalg, special
 
 from .._typing import Array
 from ..data.rows import Block
+from ..fitting.search import Found, Search
 from ..linalg.curvature import Inverse, plus_diagonal
-from .search import Found, Search
-from .stopping import Stop
+from ..stopping import Stop
 
 #: A gap whose mean square is below this share of the residuals' is not worth testing.
 IMMATERIAL = 2e-3

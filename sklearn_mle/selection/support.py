@@ -8,7 +8,7 @@ from .._typing import Array
 from ..data.rows import Block
 from ..families import candidates
 from ..families.candidates import Group
-from .problem import Data
+from ..fitting.problem import Data
 
 #: Counts with no upper limit seldom have so many rows at their greatest value.
 _FEWEST_AT_TOP = 5

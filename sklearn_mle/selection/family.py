@@ -19,11 +19,11 @@ from ..data.rows import Rows
 from ..families import Family, candidates
 from ..families.candidates import Group
 from ..families.tails import log_between
+from ..fitting.limits import NO_RESIDUALS
+from ..fitting.method import MARGINAL, METHODS, Method
+from ..fitting.outcome import Outcome
+from ..fitting.problem import Data, Fit
 from ..posterior.coefficients import Posterior
-from .limits import NO_RESIDUALS
-from .method import MARGINAL, METHODS, Method
-from .outcome import Outcome
-from .problem import Data, Fit
 from .screening import charge_for_mean, is_exact, predictors, rough_fit
 from .support import Support
 

@@ -12,15 +12,15 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block
 from ..families import Family
+from ..fitting.lasso import Lasso
+from ..fitting.likelihood import Likelihood
+from ..fitting.newton import Penalty, Solution, newton
+from ..fitting.ridges import Ridge, precision
+from ..fitting.search import Search
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..linalg.design import Design, shift
+from ..stopping import Stop, Stopping
 from .conditional import Conditional
-from .lasso import Lasso
-from .likelihood import Likelihood
-from .newton import Penalty, Solution, newton
-from .ridges import Ridge, precision
-from .search import Search
-from .stopping import Stop, Stopping
 
 #: The slopes may use at most this share of the rows' degrees of freedom.
 MOST_DF_SHARE = 0.8

@@ -9,28 +9,28 @@ import numpy as np
 
 from .._typing import Array
 from ..data.columns import labels, listed
+from ..fitting.coordinates import LEVEL_STRENGTH, Coordinates
+from ..fitting.fences import DISTANCES, with_open_ends
+from ..fitting.laplace import log_integral
+from ..fitting.likelihood import Likelihood
+from ..fitting.limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
+from ..fitting.method import Guard, adjustments
+from ..fitting.newton import Penalty, Solution
+from ..fitting.outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded, is_held_back
+from ..fitting.problem import Fit, Group, Problem
+from ..fitting.search import MAX_ITER, Found, Search
+from ..guards.misfit import check_coverage
+from ..guards.protected_mean import Blend, protect_mean
+from ..guards.tails import with_tails
+from ..least_squares.bases import Basis
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Curvature, Inverse, plus_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
-from .bases import Basis
-from .calibration import check_coverage
-from .coordinates import LEVEL_STRENGTH, Coordinates
+from ..stopping import Stop
 from .covariance import Covariance
 from .factors import FACTORS
-from .fences import DISTANCES, with_open_ends
-from .laplace import log_integral
-from .likelihood import Likelihood
-from .limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
-from .method import Guard, adjustments
-from .newton import Penalty, Solution
-from .outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded, is_held_back
-from .problem import Fit, Group, Problem
-from .protected_mean import Blend, protect_mean
-from .search import MAX_ITER, Found, Search
-from .stopping import Stop
-from .tails import with_tails
 
 #: The log-likelihood that a fence's position must earn, as if it were two more coefficients.
 _WORTH_A_FENCE = 2.0

@@ -6,7 +6,7 @@ import numpy as np
 
 from .._typing import Array
 from ..data.moments import Moments
-from .least_squares import LeastSquares
+from ..least_squares.solve import LeastSquares
 
 #: Forgetting leaves each direction the information of so many rows.
 _LEAST_ROWS = 0.1

@@ -15,24 +15,24 @@ from sklearn.exceptions import ConvergenceWarning
 from .._typing import Array
 from ..data.columns import labels, listed
 from ..data.rows import Block
+from ..data.training import Training, rescaled
 from ..families import Family
 from ..families.walled import Wall, Walled
+from ..fitting.likelihood import Likelihood, Point
+from ..fitting.outcome import Outcome
+from ..fitting.problem import Data, Fit
+from ..guards.overdispersion import Earlier, counts_of, moment_estimate, renew, score_sums
+from ..guards.protected_mean import IMMATERIAL, blend_note
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal, consecutive
 from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory, Quadratic
 from ..posterior.model import extrapolation_limits
 from ..posterior.overdispersion import Overdispersion
-from ..posterior.training import Training, rescaled
+from ..stopping import Stopping
 from .drift import drift_warning, forgotten, with_drift
-from .likelihood import Likelihood, Point
-from .outcome import Outcome
-from .overdispersion import Earlier, counts_of, moment_estimate, renew, score_sums
-from .problem import Data, Fit
-from .protected_mean import IMMATERIAL, blend_note
 from .remembering import noise_of, ridges_of
 from .renewal import Batch, Updated
-from .stopping import Stopping
 
 #: A combination of columns has varied if it is this share of the size of its terms.
 _VARIED = 1e-5

@@ -11,19 +11,19 @@ import numpy as np
 from sklearn.utils import Bunch
 
 from .._typing import Array
+from ..fitting.coordinates import Coordinates
+from ..fitting.lasso import Lasso
+from ..fitting.method import Guard
+from ..fitting.problem import Fit, Problem
+from ..fitting.ridges import Ridge
+from ..fitting.search import Search
+from ..least_squares.bases import Basis
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..linalg.design import WIDE
+from ..linear.fit import LinearFit, counting, fit_linear
 from .alternation import Alternation, Step, with_walls
-from .bases import Basis
-from .coordinates import Coordinates
-from .lasso import Lasso
-from .linear import LinearFit, counting, fit_linear
-from .method import Guard
 from .path import Path
-from .problem import Fit, Problem
-from .ridges import Ridge
-from .search import Search
 
 #: An eigenvalue of a factor's covariance below this share of the largest is rounding error.
 _ROUNDING = 1e-12

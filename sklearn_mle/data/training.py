@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..data.rows import Block, Rows
 from ..families import Family
+from .rows import Block, Rows
 
 AMBIGUOUS_WEIGHTS = (
     "Standard errors and tests are withheld, because whole weights above 1 can mean two things. "

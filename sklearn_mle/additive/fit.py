@@ -12,16 +12,11 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Rows
 from ..data.threads import quiet_blas
-from ..mixed.fit import MixedFit, can_integrate
-from ..mixed.layout import Layout
-from ..posterior.coefficients import Posterior
-from ..terms.automatic import EFFECTS, Automatic
-from ..terms.builder import Builder
-from ..terms.formula import Formula, Piece, is_large
-from ..terms.specifications import Random
-from .coordinates import FIRST_STRENGTH, LEVEL_STRENGTH, Coordinates
-from .effects import describe_terms
-from .factors import (
+from ..fitting.coordinates import FIRST_STRENGTH, LEVEL_STRENGTH, Coordinates
+from ..fitting.method import ML, REML, Guard
+from ..fitting.outcome import Outcome
+from ..fitting.problem import Fit, Group, Problem
+from ..linear.factors import (
     FACTORS,
     as_unpenalised,
     is_contrast,
@@ -31,11 +26,16 @@ from .factors import (
     shared_part,
     with_shared_added,
 )
-from .linear import counting, fit_linear
-from .method import ML, REML, Guard
-from .outcome import Outcome
-from .pairs import promising_pairs
-from .problem import Fit, Group, Problem
+from ..linear.fit import counting, fit_linear
+from ..mixed.fit import MixedFit, can_integrate
+from ..mixed.layout import Layout
+from ..posterior.coefficients import Posterior
+from ..selection.pairs import promising_pairs
+from ..terms.automatic import EFFECTS, Automatic
+from ..terms.builder import Builder
+from ..terms.formula import Formula, Piece, is_large
+from ..terms.specifications import Random
+from .effects import describe_terms
 
 _MOST_PAIRS = 12
 _NOT_INTEGRATED = (

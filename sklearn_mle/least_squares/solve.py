@@ -10,11 +10,11 @@ from scipy.sparse.linalg import LinearOperator, lsqr
 from .._typing import Array, Values
 from ..data.moments import Moments
 from ..data.rows import Block, Rows
+from ..data.training import Training
 from ..linalg.design import WIDE, Design, Operator, dense, shift
-from ..posterior.training import Training
+from ..stopping import Stop
 from .bases import Basis, orthonormal_basis, standardised_basis
 from .factorisation import Factor, factorise, rounding
-from .stopping import Stop
 
 #: Sparse data with more columns than rows is factored if it has fewer cells than this.
 _MOST_FACTORED = 1_000_000

@@ -13,12 +13,12 @@ from scipy import stats
 
 from .._typing import Array
 from ..data.rows import Block
+from ..fitting.coordinates import Coordinates
+from ..fitting.newton import Penalty, minimise
+from ..fitting.search import Found
 from ..linalg.curvature import inverse_root, plus_diagonal
+from ..stopping import Stopping
 from ..terms.base import after_steps
-from .coordinates import Coordinates
-from .newton import Penalty, minimise
-from .search import Found
-from .stopping import Stopping
 
 #: The draws come in so many antithetic pairs.
 _PAIRS = 64

@@ -7,9 +7,9 @@ import numpy as np
 
 from .._typing import Array, Values
 from ..data.rows import Block
+from ..fitting.likelihood import Likelihood
 from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory
-from .likelihood import Likelihood
 from .renewal import Updated
 
 #: A drift is suspect, which only costs a refit, or beyond doubt, at so many times that by chance.

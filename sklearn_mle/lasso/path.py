@@ -12,9 +12,9 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block
 from ..families import Family
+from ..fitting.lasso import LassoModel
+from ..fitting.newton import Penalty
 from .alternation import MOST_DF_SHARE, MOST_NOISE_SCORE, Alternation, Selected, Step
-from .lasso import LassoModel
-from .newton import Penalty
 
 #: Each strength is this share of the last, for at most so many steps.
 _STRENGTH_RATIO, _MOST_STEPS = 0.9, 120

@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from .._typing import Array
+from ..fitting.likelihood import Likelihood, Point
+from ..fitting.marginal import maximise_marginal
+from ..fitting.newton import Penalty
+from ..fitting.outcome import collapsed, stopped_message
+from ..fitting.ridges import precision
 from ..linalg.affine import Affine
 from ..linalg.blocks import consecutive
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..posterior.memory import Memory, Quadratic
-from .likelihood import Likelihood, Point
-from .marginal import maximise_marginal
-from .newton import Penalty
-from .outcome import collapsed, stopped_message
+from ..stopping import Stopping
 from .remembering import ridges_of, stored_ridges
-from .ridges import precision
-from .stopping import Stopping
 
 #: Newton's method comes down an exponential by a factor of e a step, so a start with a greater loss
 #: is passed over. These moves of an intercept are tried instead.

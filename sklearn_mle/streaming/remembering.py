@@ -6,13 +6,13 @@ import numpy as np
 from scipy import linalg
 
 from .._typing import Array
+from ..fitting.coordinates import Coordinates
+from ..fitting.method import Guard
+from ..fitting.ridges import Ridge, precision
+from ..fitting.search import Found
+from ..guards.protected_mean import Blend
 from ..linalg.blocks import block_diagonal
 from ..posterior.memory import Memory, Quadratic
-from .coordinates import Coordinates
-from .method import Guard
-from .protected_mean import Blend
-from .ridges import Ridge, precision
-from .search import Found
 
 #: A larger model is not remembered, since that would triple its size.
 MOST_REMEMBERED = 1000

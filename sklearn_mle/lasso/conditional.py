@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block
-from .likelihood import Likelihood, Point
+from ..fitting.likelihood import Likelihood, Point
 
 
 @dataclass(frozen=True)

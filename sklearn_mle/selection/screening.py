@@ -7,15 +7,15 @@ import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block
+from ..fitting.coordinates import Coordinates
+from ..fitting.likelihood import Likelihood
+from ..fitting.method import ML
+from ..fitting.newton import Penalty, minimise
+from ..fitting.outcome import collapsed
+from ..fitting.problem import Data, Fit, Problem
+from ..fitting.start import best_start
 from ..posterior.coefficients import Posterior
-from .coordinates import Coordinates
-from .likelihood import Likelihood
-from .method import ML
-from .newton import Penalty, minimise
-from .outcome import collapsed
-from .problem import Data, Fit, Problem
-from .start import best_start
-from .stopping import Stopping, never_stop
+from ..stopping import Stopping, never_stop
 from .support import Support
 
 #: Families are screened on at most so many rows.

@@ -11,15 +11,15 @@ import numpy as np
 from scipy import sparse, special
 
 from .._typing import Array, Values
+from ..data.response import Response
 from ..data.rows import Block
+from ..data.training import Training
 from ..families import differences
 from ..families.links import LINKS
+from ..fitting.likelihood import Likelihood, Point
+from ..fitting.newton import Penalty, newton
 from ..posterior.overdispersion import Overdispersion
-from ..posterior.response import Response
-from ..posterior.training import Training
-from .likelihood import Likelihood, Point
-from .newton import Penalty, newton
-from .stopping import Stopping
+from ..stopping import Stopping
 
 #: Each of the two score tests is one-sided, at this level.
 _CRITICAL = -special.ndtri(0.02)

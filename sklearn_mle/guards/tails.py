@@ -15,7 +15,7 @@ from scipy import optimize
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..families import StudentT
-from .method import Guard
+from ..fitting.method import Guard
 
 #: Residuals are counted at these sizes, so that no rows need be gathered.
 _SIZES = np.geomspace(0.01, 1000, 400)

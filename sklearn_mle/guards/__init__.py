@@ -1,0 +1,1 @@
+"""The default method's checks of a fitted model against the data."""

@@ -1,0 +1,1 @@
+"""Least squares, and the well-scaled coordinates that it gives every other fit."""

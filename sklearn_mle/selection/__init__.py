@@ -1,0 +1,1 @@
+"""The choice of a family, and of the pairs among automatic terms."""

@@ -1,0 +1,1 @@
+"""What `partial_fit` keeps of the earlier rows, and how it adds a batch."""
