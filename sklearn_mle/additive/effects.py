@@ -42,7 +42,7 @@ def describe_terms(
             labelled.setdefault((parameter, piece.label), []).append(place)
             if piece.span is not None:
                 trends.append(member)
-            if piece.prior != "plain" and piece.random_unit is None:
+            if not piece.is_plain and piece.random_unit is None:
                 status[member.slopes] = "basis"
     whole = [_Member.of(model, formula, index, places) for (index, _), places in labelled.items()]
     effects = [np.bincount(m.columns, model.mode[m.slopes], rows.n_columns) for m in whole + trends]

@@ -1,6 +1,5 @@
 """Fit a model whose columns are categories, dates or terms: expand them, fit, and describe them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -17,7 +16,6 @@ from ..fitting.method import ML, REML, Guard
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Group, Problem
 from ..linear.factors import (
-    FACTORS,
     as_unpenalised,
     is_contrast,
     is_large_category,
@@ -31,10 +29,12 @@ from ..mixed.fit import MixedFit, can_integrate
 from ..mixed.layout import Layout
 from ..posterior.coefficients import Posterior
 from ..selection.pairs import promising_pairs
-from ..terms.automatic import EFFECTS, Automatic
+from ..terms.automatic import Automatic
 from ..terms.builder import Builder
-from ..terms.formula import Formula, Piece, is_large
-from ..terms.specifications import Random
+from ..terms.formula import Formula, is_large
+from ..terms.piece import Piece
+from ..terms.priors import FACTORS, FREE, INPUT, PLAIN, Prior
+from ..terms.random import Random
 from .effects import describe_terms
 
 _MOST_PAIRS = 12
@@ -75,7 +75,7 @@ def fit_terms(
         builder.pieces(none, own) + maker.pieces(columns, first=not index)
         for index, (columns, own) in enumerate(zip(problem.columns, terms))
     ]
-    starts: dict[str, float] = {}
+    starts: dict[Prior, float] = {}
     if automatic and earlier is not None:
         chosen[0], starts = _pieces_like(earlier, chosen[0]), _first_deviations(earlier)
     elif automatic:
@@ -114,7 +114,7 @@ def _has_gaps(rows: Rows) -> bool:
 
 def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
     """Return a rough additive fit with a constant noise."""
-    shrunk = any(piece.prior not in ("plain", "free") for piece in chosen[0])
+    shrunk = any(piece.prior.has_variance for piece in chosen[0])
     strengths = [0.0 if alpha == "auto" else alpha for alpha in problem.strengths]
     pilot = replace(
         problem, tol=_PILOT_TOLERANCE, method=REML if shrunk else ML, strengths=strengths
@@ -137,13 +137,13 @@ def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
     return [*pieces, *(piece for piece in used if piece.label not in labels)]
 
 
-def _first_deviations(fit: Fit) -> dict[str, float]:
+def _first_deviations(fit: Fit) -> dict[Prior, float]:
     """Return the prior deviation under each of the first parameter's ridges."""
     formula, deviations = fit.model.formula, prior_deviations(fit)
     return {
         formula.pieces[place].prior: deviations[formula.parts[place][0]]
         for place in formula.members[0]
-        if formula.pieces[place].prior not in ("plain", "free")
+        if formula.pieces[place].prior.has_variance
     }
 
 
@@ -159,7 +159,7 @@ def _fit_pieces(
     builder: Builder,
     chosen: list[list[Piece]],
     fit: Callable[[Problem], Fit],
-    starts: Mapping[str, float] = {},
+    starts: Mapping[Prior, float] = {},
     inputs: Sequence[list[Piece]] = (),
 ) -> Fit:
     """Fit each parameter's pieces. ``starts`` has prior deviations for the first one's ridges."""
@@ -188,7 +188,7 @@ def _fit_ridges(
     chosen: list[list[Piece]],
     fit: Callable[[Problem], Fit],
     carried: list[Piece],
-    starts: Mapping[str, float],
+    starts: Mapping[Prior, float],
     inputs: Sequence[list[Piece]],
 ) -> Fit:
     """Fit pieces whose priors are all ridges, at the joint mode of their coefficients."""
@@ -222,7 +222,7 @@ def _expanded(
     builder: Builder,
     formula: Formula,
     chosen: list[list[Piece]],
-    starts: Mapping[str, float],
+    starts: Mapping[Prior, float],
     inputs: Sequence[list[Piece]] = (),
     large: bool = False,
 ) -> Problem:
@@ -231,9 +231,23 @@ def _expanded(
     large = large or is_large(formula.pieces)
     for index, pieces in enumerate(chosen):
         alpha = problem.method.strength(problem.strengths[index], index)
-        given = {"free": 0.0, FACTORS: alpha if alpha == "auto" else alpha * LEVEL_STRENGTH}
-        strengths = defaultdict(lambda: problem.term_strength, given)
-        plain, own = _by_prior(formula, pieces, strengths, starts, large)
+        given = {FREE: 0.0, FACTORS: alpha if alpha == "auto" else alpha * LEVEL_STRENGTH}
+        shared: dict[Prior, list[Piece]] = {PLAIN: []}
+        for piece in sorted(pieces, key=formula.place):
+            prior = FACTORS if large and is_plain_factor(piece) else piece.prior
+            shared.setdefault(prior, []).append(piece)
+        plain = formula.columns(shared.pop(PLAIN))
+        own = [
+            Group(
+                formula.columns(members),
+                given.get(prior, problem.term_strength),
+                # As in lme4, errors take the variance of some levels as known.
+                prior != FACTORS and any(piece.random_unit is None for piece in members),
+                starts.get(prior),
+                prior.role,
+            )
+            for prior, members in shared.items()
+        ]
         columns, groups, starts = [*columns, plain], [*groups, own], {}
     names, rows = list(formula.names), formula.expanded(problem.data.rows, large)
     return replace(
@@ -245,37 +259,12 @@ def _expanded(
             for offset in problem.offsets
         ),
         groups=groups,
-        factors=[
-            formula.columns([p]) for p in chosen[0] if p.prior == "plain" and len(p.names) > 1
-        ],
+        factors=[formula.columns([p]) for p in chosen[0] if p.is_plain and len(p.names) > 1],
         contrasts=[
             part for piece, part in zip(formula.pieces, formula.parts) if is_contrast(piece)
         ],
-        inputs=[formula.columns([p for p in own if p.prior == "input"]) for own in inputs],
+        inputs=[formula.columns([p for p in own if p.prior == INPUT]) for own in inputs],
     )
-
-
-def _by_prior(
-    formula: Formula,
-    pieces: list[Piece],
-    strengths: Mapping[str, Any],
-    starts: Mapping[str, float],
-    large: bool,
-) -> tuple[Array, list[Group]]:
-    """Return a parameter's plain columns, and a group of columns for each of its ridges."""
-    shared: dict[str, list[Piece]] = {"plain": []}
-    for piece in sorted(pieces, key=formula.place):
-        prior = FACTORS if large and is_plain_factor(piece) else piece.prior
-        shared.setdefault(prior, []).append(piece)
-    plain = shared.pop("plain")
-    # As in lme4, the errors of a mixed model take its variances as known.
-    smooth = {piece.prior for piece in pieces if piece.random_unit is None} - {FACTORS}
-    groups = []
-    for prior, own in shared.items():
-        role = "effects" if prior.startswith(EFFECTS) else FACTORS if prior == FACTORS else ""
-        strength, start = strengths[prior], starts.get(prior)
-        groups.append(Group(formula.columns(own), strength, prior in smooth, start, role))
-    return formula.columns(plain), groups
 
 
 def with_formula(fit: Fit, formula: Formula, rows: Rows) -> Fit:

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._typing import Array
 from ..fitting.problem import Data
-from ..terms.specifications import Random, Specification
+from ..terms.random import Random
+from ..terms.specifications import Specification
 from .fixed import fixed_value
 
 #: The positions of the plain columns, and the terms with positions in place of names.

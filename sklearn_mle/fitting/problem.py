@@ -12,6 +12,7 @@ from ..data.schema import Schema
 from ..data.training import Training
 from ..posterior.model import Model
 from ..terms.columns import Offset
+from ..terms.priors import Role
 from .method import Method
 
 
@@ -65,9 +66,8 @@ class Group(NamedTuple):
     uncertain: bool
     #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
     deviation: float | None = None
-    #: "effects" for automatic slopes or a few automatic levels, whose shrinkage inference undoes.
-    #: "factors" for the levels of large plain categories.
-    role: str = ""
+    #: That of the pieces' `Prior`.
+    role: Role = "plain"
 
 
 @dataclass(frozen=True)

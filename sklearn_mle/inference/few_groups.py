@@ -13,7 +13,6 @@ import numpy as np
 from .._typing import Array, Values
 from ..compose import Unwrapped
 from ..posterior.coefficients import Posterior
-from ..terms.automatic import EFFECTS
 from ..terms.formula import MOST_DENSE_LEVELS
 from .grouping import group_terms
 
@@ -64,7 +63,7 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
             term = terms.get((name, piece.label))
             std = term and term.penalised and term.penalised.std
             is_small = len(piece.names) <= MOST_DENSE_LEVELS
-            if term and std and is_small and not piece.prior.startswith(EFFECTS):
+            if term and std and is_small and piece.prior.role != "effects":
                 yield _under_ridge(model, term.places, std / piece.random_unit)
 
 

@@ -72,7 +72,7 @@ def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[in
     for piece in model.formula.pieces:
         columns = [factor.column for factor in factors(piece.functions)]
         label = plain[columns[0]] if piece.label == reached[columns[0]] else piece.label
-        ridge = "" if piece.prior in ("plain", "free") else piece.prior
+        ridge = repr(piece.prior) if piece.prior.has_variance else ""
         found += [(label, columns, ridge)] * len(piece.names)
     return found
 
@@ -88,7 +88,7 @@ def group_terms(inner: Unwrapped, model: Posterior) -> list[Term]:
             members.setdefault((parameter, label), []).append((place, used, ridge))
     penalised = {}
     if (formula := model.formula) is not None:
-        written = {piece.label for piece in formula.pieces if piece.prior != "plain"}
+        written = {piece.label for piece in formula.pieces if not piece.is_plain}
         penalised = {(t.parameter, t.label): t for t in formula.fitted_terms if t.label in written}
     terms = []
     for key, own in members.items():

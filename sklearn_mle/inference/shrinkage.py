@@ -36,7 +36,7 @@ def with_noise_unshrunk(uncertainty: Uncertainty) -> Uncertainty:
     if model.formula is None:
         df = model.effective_df - (model.root.shape[1] - len(places))
     else:
-        labels = {piece.label for piece in model.formula.pieces if piece.prior == "plain"}
+        labels = {piece.label for piece in model.formula.pieces if piece.is_plain}
         fitted = model.formula.fitted_terms
         df = sum(t.effective_df for t in fitted if t.parameter in owners and t.label in labels)
     directions, triangle = np.linalg.qr(model.root[places].T)

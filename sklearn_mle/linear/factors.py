@@ -18,16 +18,15 @@ from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..posterior.coefficients import Posterior
 from ..streaming.remembering import MOST_REMEMBERED
-from ..terms.formula import Piece, is_large
+from ..terms.formula import is_large
 from ..terms.functions import Entries, Levels, width
-
-#: The prior that a parameter's large plain categories share.
-FACTORS = "factors"
+from ..terms.piece import Piece
+from ..terms.priors import FACTORS
 
 
 def is_plain_factor(piece: Piece) -> bool:
     """Return whether a piece is plain, with enough levels to be eliminated."""
-    return piece.prior == "plain" and piece.is_factor
+    return piece.is_plain and piece.is_factor
 
 
 def is_contrast(piece: Piece) -> bool:

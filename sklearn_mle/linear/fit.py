@@ -30,7 +30,6 @@ from ..posterior.coefficients import Posterior
 from ..posterior.model import extrapolation_limits
 from ..stopping import Stop
 from .covariance import Covariance
-from .factors import FACTORS
 
 #: The log-likelihood that a fence's position must earn, as if it were two more coefficients.
 _WORTH_A_FENCE = 2.0
@@ -233,7 +232,7 @@ class LinearFit:
         for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
             if coordinates.strengths[index := coordinates.owners[ridge.part.start]]:
                 alphas[names[index]] = float(ridge.strength)
-            elif ridge.role == FACTORS and method.strength(given[index], index):
+            elif ridge.role == "factors" and method.strength(given[index], index):
                 alphas[names[index]] = float(ridge.strength / LEVEL_STRENGTH)
         return alphas
 

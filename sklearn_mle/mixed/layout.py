@@ -10,8 +10,9 @@ from .._typing import Array
 from ..data.rows import Block, Rows
 from ..fitting.coordinates import Coordinates
 from ..terms.columns import Columns
-from ..terms.formula import Formula, Piece
+from ..terms.formula import Formula
 from ..terms.functions import factors
+from ..terms.piece import Piece
 from ..terms.predictor import LinearPredictor
 from .groupings import Effects, Grouping
 from .records import Records
@@ -41,7 +42,7 @@ class Layout:
         for parameter, pieces in enumerate(chosen):
             for piece in sorted(filter(lambda piece: piece.is_random, pieces), key=formula.place):
                 shared = formula.pieces[formula.place(piece)]
-                member = Member(parameter, replace(shared, correlated=piece.correlated))
+                member = Member(parameter, replace(shared, prior=piece.prior))
                 own = groups.setdefault(factors(piece.functions)[0].column, {})
                 own[parameter, piece.key] = member
         self.members = sorted(
@@ -57,7 +58,7 @@ class Layout:
 
         codes, values = map(_joined, zip(*rows.sum(entries)))
         parameters = tuple(member.parameter for member in members)
-        linked = np.array([member.piece.correlated for member in members])
+        linked = np.array([member.piece.prior.correlated for member in members])
         free = np.equal.outer(parameters, parameters) & linked & linked[:, None]
         free = np.tril(free) | np.eye(len(members), dtype=bool)
         return Grouping(codes, len(members[0].piece.names), values.T.copy(), parameters, free)

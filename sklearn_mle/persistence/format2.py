@@ -34,7 +34,28 @@ def _migrated(value: Any, n_columns: int) -> Any:
     parts = {name: _migrated(part, n_columns) for name, part in value.items()}
     if parts["kind"] == "formula":
         parts["schema"] = _schema(parts["schema"], n_columns)
+        pieces = parts["pieces"]
+        parts["priors"] = tuple(
+            tuple(_prior(name, pieces[place]) for name, place in zip(names, places))
+            for names, places in zip(parts["priors"], parts["members"])
+        )
+    if parts["kind"] == "piece":
+        parts["prior"] = _prior(parts["prior"], parts)
     return parts
+
+
+def _prior(name: str, piece: dict[str, Any]) -> dict[str, Any]:
+    """Decode a prior, which was a role or the name of a ridge."""
+    if name in ("plain", "input", "identity", "free", "effects"):
+        return {"kind": "prior", "role": name}
+    role = (
+        "effects"
+        if name.startswith("effects of ")
+        else "levels"
+        if piece["random_unit"]
+        else "smooth"
+    )
+    return {"kind": "prior", "role": role, "name": name}
 
 
 def _schema(schema: dict[str, Any] | None, n_columns: int) -> dict[str, Any]:

@@ -21,9 +21,11 @@ from ..posterior.memory import Memory, Quadratic
 from ..posterior.overdispersion import Overdispersion
 from ..terms.columns import Columns, Offset
 from ..terms.components import Component
-from ..terms.formula import Formula, Piece
+from ..terms.formula import Formula
 from ..terms.functions import Curves, Gap, Levels, Number, Product
+from ..terms.piece import Piece
 from ..terms.predictor import LinearPredictor
+from ..terms.priors import Prior
 from . import format1, format2
 
 FORMAT = 3
@@ -41,6 +43,7 @@ KINDS: dict[str, Any] = {
     "number": Number,
     "quadratic": Quadratic,
     "piece": Piece,
+    "prior": Prior,
     "product": Product,
     "schema": Schema,
     "curve_posterior": CurvePosterior,

@@ -1,5 +1,8 @@
 """The terms of a linear predictor. They see X, and never y."""
 
-from .specifications import Fixed, Interaction, Random, Smooth
+from .interaction import Interaction
+from .random import Random
+from .smooth import Smooth
+from .specifications import Fixed
 
 __all__ = ["Fixed", "Interaction", "Random", "Smooth"]

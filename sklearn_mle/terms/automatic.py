@@ -10,9 +10,11 @@ import numpy as np
 from .._typing import Array
 from . import splines
 from .builder import Builder
-from .formula import MOST_DENSE_LEVELS, Piece
+from .formula import MOST_DENSE_LEVELS
 from .functions import Curves, Functions, Gap, Levels, Number, Product, factors, width
-from .specifications import Random
+from .piece import Piece
+from .priors import EFFECTS, IDENTITY, INPUT, Prior
+from .random import Random
 
 #: About so many coefficients are shared out among the curves, and as many among the levels.
 _BUDGET = MOST_DENSE_LEVELS
@@ -32,10 +34,10 @@ _CYCLES = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}
 _FEWEST_PERIODS, _FEWEST_PHASES = 1.0, 3
 #: Phases are the same if they agree to so many decimals of a day.
 _PHASE_DECIMALS = 4
-#: Single coefficients say too little to choose a strength each, so they share this ridge.
-EFFECTS = "effects"
 #: A category with no more levels than this is read as effects too, under a ridge of its own.
 _FEW_LEVELS = 10
+#: The small curves of a later parameter share one prior.
+_CURVES = Prior("smooth", "curves")
 
 
 class Automatic:
@@ -90,7 +92,7 @@ class Automatic:
         elif count <= 2:  # which is a single contrast
             yield replace(piece, prior=EFFECTS)
         elif count <= _FEW_LEVELS:
-            yield replace(piece, prior=f"{EFFECTS} of {self.builder.names[column]}")
+            yield replace(piece, prior=Prior("effects", piece.label))
         else:
             yield piece
 
@@ -108,24 +110,26 @@ class Automatic:
         # On a log scale, a line that followed a long tail would end far above every y.
         make_line = splines.fenced_line if self.log_scale and kind == "number" else splines.line
         line = builder.centred(builder.curves(make_line, column))
-        yield builder.penalised(label, line, EFFECTS, " line")
+        yield Piece.numbered(label, line, EFFECTS, " line")
         if len(builder.values(column)) > 2:
             ranked = builder.centred(builder.curves(splines.ranked, column, knots))
-            yield replace(builder.penalised(label, ranked, label), span=self._span(column))
+            yield replace(
+                Piece.numbered(label, ranked, Prior("smooth", label)), span=self._span(column)
+            )
         for cycle, curves in self._cycles(column, knots):
             own = f"Smooth({builder.names[column]}, {cycle})"
-            yield builder.penalised(own, curves, own)
+            yield Piece.numbered(own, curves, Prior("smooth", own))
 
     def _later_curves(self, label: str, column: int) -> Iterator[Piece]:
         """Yield small curves that level off beyond the data, as a log scale soon must."""
         builder = self.builder
         ranked = builder.centred(builder.curves(splines.ranked, column, _FEW_KNOTS))
-        yield builder.penalised(label, _columns(ranked, slice(1)), EFFECTS, " rank")
+        yield Piece.numbered(label, _columns(ranked, slice(1)), EFFECTS, " rank")
         if len(builder.values(column)) > 2:
-            yield builder.penalised(label, _columns(ranked, slice(1, None)), "curves", " bends")
+            yield Piece.numbered(label, _columns(ranked, slice(1, None)), _CURVES, " bends")
         for cycle, curves in self._cycles(column, _FEW_KNOTS):
             own = f"Smooth({builder.names[column]}, {cycle})"
-            yield builder.penalised(own, curves, "curves", " few")
+            yield Piece.numbered(own, curves, _CURVES, " few")
 
     def _span(self, column: int) -> tuple[float, float] | None:
         """Return the first and the last instant of a column, if it holds dates."""
@@ -150,14 +154,12 @@ class Automatic:
         seen = [column for term in terms if not isinstance(term, Random) for column in term.columns]
         every = [column for term in terms for column in term.columns]
         identities = [
-            Piece("", Number(column), (f"{self.builder.names[column]} code",), "identity")
+            Piece("", Number(column), (f"{self.builder.names[column]} code",), IDENTITY)
             for column in sorted({*columns, *every})
             if self.builder.has_levels(column)
         ]
         return identities + [
-            self.builder.penalised(
-                self.builder.names[column], functions, "input", f" input {place}"
-            )
+            Piece.numbered(self.builder.names[column], functions, INPUT, f" input {place}")
             for column in sorted({*columns, *seen})
             for place, functions in enumerate(self._inputs(column))
         ]
@@ -201,7 +203,7 @@ class Automatic:
         functions = Product(margins[left], margins[right])
         if width(functions) > _WIDEST_PAIR:
             return None
-        piece = self.builder.penalised(label, functions, label)
+        piece = Piece.numbered(label, functions, Prior("smooth", label))
         for margin in (margins[left], margins[right]):
             # An effect that has changed with time goes on changing, as the trend does.
             if not isinstance(margin, Curves) or margin.period is not None:

@@ -16,68 +16,17 @@ from ..exceptions import DataWarning
 from ..linalg.blocks import consecutive
 from ..linalg.coded import Coded, Part
 from ..linalg.design import WIDE, dense
-from ..linalg.elimination import FEWEST_LEVELS
 from .components import Component
-from .functions import Functions, Levels, Product, assemble, factors, stored, width
+from .functions import Levels, assemble, factors, stored, width
 from .new_levels import new_level_messages
+from .piece import Piece
+from .priors import Prior
 
 #: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
 #: of its variance within it. That is the ratio of their expected values in Brownian motion.
 _DRIFT = 6.0
 #: A penalised factor with more levels than this is quicker to eliminate than to treat as dense.
 MOST_DENSE_LEVELS = 600
-
-
-@dataclass(frozen=True)
-class Piece:
-    """Some adjacent columns of the expanded matrix. A term is the pieces with its label."""
-
-    label: str
-    functions: Functions
-    #: The name of each column.
-    names: tuple[str, ...]
-    #: "plain" for columns like any other; "free" for a term's unpenalised part; "input" for a
-    #: network's inputs, and "identity" for what else tells its rows apart; and otherwise the name
-    #: of the ridge that they share with the parameter's other pieces of that name.
-    prior: str = "plain"
-    #: For a plain category: the share of each level, which is the row of one that was not seen.
-    shares: Array | None = None
-    #: For random effects: what a coefficient is multiplied by to have the user's units.
-    random_unit: float | None = None
-    #: For a trend in time, or a pair with one: the first and the last instant that it has seen.
-    span: tuple[float, float] | None = None
-    #: For such a pair: the column of those instants.
-    time_column: int | None = None
-    #: For a `Random` term that the user wrote: whether it is correlated with its group's others.
-    correlated: bool | None = None
-
-    @property
-    def is_random(self) -> bool:
-        """Whether it is a `Random` term that the user wrote."""
-        return self.correlated is not None
-
-    @property
-    def key(self) -> Hashable:
-        """Pieces with equal keys are the same columns."""
-        return self.label, self.names
-
-    @property
-    def is_factor(self) -> bool:
-        """Whether it has enough levels to be eliminated, in a large model."""
-        return self.functions.shape[0] > FEWEST_LEVELS
-
-    def multipliers(self, X: Array) -> Values:
-        """Return what each row multiplies its level's effect by: for a random slope, its column."""
-        if self.random_unit is not None and isinstance(self.functions, Product):
-            return self.functions.right.at(X).values[:, 0]
-        return 1.0
-
-    def spans_beyond(self, X: Array) -> Array:
-        """Return how far each row's time is outside `span`, in lengths of that."""
-        assert self.span is not None
-        first, last = self.span
-        time = X[:, getattr(self.functions, "column", self.time_column)]
-        return np.fmax(np.maximum(first - time, time - last), 0) / (last - first)
 
 
 def is_large(pieces: Sequence[Piece]) -> bool:
@@ -87,7 +36,7 @@ def is_large(pieces: Sequence[Piece]) -> bool:
     wide = sum(width(piece.functions) for piece in pieces) > WIDE
     return any(
         piece.is_factor
-        and (wide or (piece.prior != "plain" and piece.functions.shape[0] > MOST_DENSE_LEVELS))
+        and (wide or (not piece.is_plain and piece.functions.shape[0] > MOST_DENSE_LEVELS))
         for piece in pieces
     )
 
@@ -133,8 +82,9 @@ class Formula:
 
     schema: Schema
     pieces: tuple[Piece, ...]
-    #: The positions of each parameter's pieces.
+    #: The positions of each parameter's pieces, and the prior that each has there.
     members: tuple[tuple[int, ...], ...]
+    priors: tuple[tuple[Prior, ...], ...]
     #: The columns of X that may have gaps.
     gaps: tuple[int, ...] = ()
     #: The `EffectVariance` of each term, at a value that it does not know.
@@ -143,8 +93,6 @@ class Formula:
     drifts: tuple[tuple[int, int, float], ...] = ()
     #: The fields of each `FittedTerm`.
     terms: tuple[tuple[Any, ...], ...] = ()
-    #: The `Piece.prior` of each of the `members`. Some stored models have none.
-    priors: tuple[tuple[str, ...], ...] = ()
     #: The covariances of the `Random` terms that were integrated out.
     components: tuple[Component, ...] = ()
 
@@ -170,8 +118,6 @@ class Formula:
     def pieces_of(self, parameter: int) -> list[Piece]:
         """Return one parameter's pieces, each with the prior that it has there."""
         pieces = [self.pieces[place] for place in self.members[parameter]]
-        if not self.priors:
-            return pieces
         return [replace(p, prior=prior) for p, prior in zip(pieces, self.priors[parameter])]
 
     def columns(self, pieces: Sequence[Piece]) -> Array:
@@ -223,7 +169,7 @@ class Formula:
         X = X.astype(np.float64, copy=False)
         matrix = assemble([piece.functions for piece in self.pieces], X)
         for piece, part in zip(self.pieces, self.parts):
-            if piece.prior == "plain" and np.any(novel := piece.functions.novel(X)):
+            if piece.is_plain and np.any(novel := piece.functions.novel(X)):
                 if piece.shares is None:
                     raise ValueError(
                         f"The interaction {piece.label!r} has no effect for a new level."
