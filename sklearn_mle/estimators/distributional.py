@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 from sklearn.utils import Tags
 
@@ -12,14 +11,10 @@ from ..data.response import KNOWN, Response
 from ..families import FAMILIES, Family, Normal
 from ..families.names import read_family
 from ..fitting.problem import Data, Fit
-from ..selection.family import Choice, choose_family
-from ..terms.columns import Offset
 from .fixed import fixed_value, with_fixed
 from .parameters import ParameterRegressor
-from .selection import Selection, select
-from .settings import by_parameter, read_response
-
-_PENALISED = "With no penalty, no family had a maximum, so alpha='auto' was used."
+from .settings import read_response
+from .specification import ModelSpecification
 
 
 class HeteroscedasticMLERegressor(ParameterRegressor):
@@ -97,15 +92,18 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         self.n_jobs = n_jobs
 
     def _response(self) -> Response:
-        features = {"loc": self.loc_features, "scale": self.scale_features}
-        return with_fixed(Response(Normal()), features, self.fit_intercept)
+        return with_fixed(Response(Normal()), self._features, self.fit_intercept)
+
+    @property
+    def _features(self) -> dict[str, Any]:
+        return {"loc": self.loc_features, "scale": self.scale_features}
 
     @property
     def _first_features(self) -> Any:
         return self.loc_features if fixed_value(self.loc_features) is None else []
 
-    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
-        return select(data, {a: getattr(self, a) for a in ("loc_features", "scale_features")}), ()
+    def _specification(self) -> ModelSpecification:
+        return self._specify(self._features, features_argument="{}_features")
 
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]
@@ -274,87 +272,18 @@ class DistributionalMLERegressor(ParameterRegressor):
         given = self.features.get(first, "all") if isinstance(self.features, Mapping) else "all"
         return given if fixed_value(given) is None else []
 
-    def _takes_exposure(self, family: Family) -> bool:
-        own_link = family.links[0] == family.plain.links[0]
-        return family.links[0] == "log" or (family.plain.log_scale and own_link)
-
-    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
-        family = data.response.family
-        if self.exposure is not None and not self._takes_exposure(family):
-            raise ValueError(
-                f"exposure needs a log link, but {family.parameters[0]!r} has the "
-                f"{family.links[0]} link. Use offset instead."
-            )
-        features = {family.parameters[0]: "all", **by_parameter(self.features, family, "features")}
-        return self._select(data, features)
-
-    def _select(
-        self, data: Data, features: Mapping[str, Any]
-    ) -> tuple[list[Selection], tuple[Offset, ...]]:
-        offsets = tuple(
-            Offset(int(data.columns([given], argument)[0]), argument == "exposure")
-            for argument in ("offset", "exposure")
-            if (given := getattr(self, argument)) is not None
-        )
-        names = data.response.family.parameters
-        if offsets and 0 in data.response.recorded.pinned:
-            raise ValueError(
-                f"Fixed holds {names[0]!r} at one value, so it takes no offset or exposure. For a "
-                "known value in each row, use an offset with no features and fit_intercept=False."
-            )
-        known = [*(offset.column for offset in offsets), *data.response.columns.values()]
-        return select(
-            data, {f"features[{n!r}]": features.get(n, []) for n in names}, known
-        ), offsets
+    def _specification(self) -> ModelSpecification:
+        return self._specify(self.features, offset=self.offset, exposure=self.exposure)
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         if not self._chooses:
             return super()._fit(data, progress)
-        model, notes = self, []
-        choice = model._choose(data, progress)
-        if choice.needs_penalty and self.alpha == 0:
-            model, notes = self._with(alpha="auto"), [_PENALISED]
-            choice = model._choose(data, progress)
-        best = choice.fit
-        if self._hidden:
-            best = model._fit_parameters(choice.data, choice.modelled, best, progress)
-        described = replace(best.model, notes=(choice.note, *notes, *best.model.notes))
-        attributes = best.attributes | {"family_ranking_": choice.ranking}
-        return self._described(choice.data, replace(best, model=described, attributes=attributes))
+        return self._described(data, self._specification().fit_best_family(data, progress))
 
     def _check_streams(self) -> bool:
         if self._chooses:
             raise AttributeError("family='auto' has no partial_fit. Name the family.")
         return super()._check_streams()
-
-    def _with(self, **arguments: Any) -> Self:
-        other = copy(self)
-        other.__dict__ = vars(self) | arguments
-        return other
-
-    def _choose(self, data: Data, progress: Callable[[], bool]) -> Choice:
-        def fit(data: Data, modelled: list[int], earlier: Fit | None, method: str) -> Fit:
-            linear = self._with(method=method, hidden_layer_sizes=())
-            return linear._fit_parameters(data, modelled, earlier, progress)
-
-        def suits(family: Family) -> bool:
-            exposed = self.exposure is None or self._takes_exposure(family)
-            return exposed and (self.precision is None or family.has_noise)
-
-        return choose_family(data, fit, self.method, suits)
-
-    def _fit_parameters(
-        self, data: Data, modelled: list[int], earlier: Fit | None, progress: Callable[[], bool]
-    ) -> Fit:
-        """Fit a candidate, whose noise takes the features of "scale", and the rest of "loc"."""
-        family = data.response.family
-        given = by_parameter(self.features, Normal(), "features", "auto")
-        noise = family.noise if family.has_noise else None
-        features = {
-            family.parameters[index]: given.get("scale" if index == noise else "loc", "all")
-            for index in modelled
-        }
-        return self._fit_columns(data, *self._select(data, features), progress, earlier)
 
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]

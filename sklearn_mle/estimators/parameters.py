@@ -1,32 +1,23 @@
-"""The fit that the heteroscedastic and the distributional estimators share."""
+"""The arguments and attributes that the heteroscedastic and distributional estimators share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils import Tags
 
 from .._typing import Array
-from ..additive.fit import fit_terms
 from ..data.inputs import has_no_columns, linear_values
 from ..families.links import LINKS
-from ..fitting.method import METHODS, Guard, adjustments
-from ..fitting.problem import Data, Fit, Problem
-from ..fitting.search import MAX_ITER
-from ..lasso.fit import fit_lasso
-from ..linear.fit import fit_linear
-from ..networks.fit import fit_network
-from ..posterior.ceiling import Ceiling
+from ..fitting.method import METHODS
+from ..fitting.problem import Data, Fit
 from ..posterior.coefficients import Posterior
-from ..stopping import Stopping
-from ..streaming.remembering import MOST_REMEMBERED
-from ..streaming.update import update
 from ..terms.columns import Offset
 from ..terms.formula import FittedTerm
 from .fixed import as_known
 from .selection import Selection
+from .specification import ModelSpecification
 from .streaming import StreamingRegressor
 
 _COMMON = """terms : {"linear", "auto"}, default="linear"
@@ -69,16 +60,6 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
     n_jobs : int, optional
         Threads. By default, the BLAS thread limit in force."""
 
-_NO_MEMORY = (
-    "This model cannot be updated, so call fit with all the rows. An update needs a fit by this "
-    f"version with more rows than coefficients and at most {MOST_REMEMBERED:,} of those, with no "
-    "Smooth or Random, and with any precisions given as a column and not as weights."
-)
-_NO_MAXIMUM = (
-    "This model cannot be updated, since its fit found no maximum. Call fit with more rows, or "
-    "begin with partial_fit, which waits for them."
-)
-
 
 def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
     """Return each parameter's fitted intercept, and its slope in each of X's columns."""
@@ -91,19 +72,8 @@ def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
     return lines
 
 
-def _after_update(model: Any) -> Posterior:
-    """Return an updated model with the guards that act on it now, and no stale criterion."""
-    acted = {
-        Guard.CLIPPING: Guard.CLIPPING.value in model.adjustments,
-        Guard.CEILING: Guard.CEILING.value in model.adjustments,
-        Guard.BLEND: model.memory.noise is not None,
-        Guard.OVERDISPERSION: model.overdispersion,
-    }
-    return replace(model, adjustments=adjustments(acted), marginal_log_likelihood=np.nan)
-
-
 class ParameterRegressor(StreamingRegressor):
-    """The fit that both public forms share. They differ in how they name the columns."""
+    """The base of both public forms, which differ in how they name the columns."""
 
     # Models that were stored before these arguments existed have none of their own.
     terms: str = "linear"
@@ -166,8 +136,31 @@ class ParameterRegressor(StreamingRegressor):
             )
         return True
 
-    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
+    def _specification(self) -> ModelSpecification:
         raise NotImplementedError
+
+    def _specify(self, features: Mapping[str, Any] | None, **others: Any) -> ModelSpecification:
+        """Return the model that the shared arguments and a subclass's own ask for."""
+        return ModelSpecification(
+            features=features,
+            method=METHODS[self.method],
+            automatic_terms=self.terms == "auto",
+            alpha=self.alpha,
+            l1_ratio=self.l1_ratio,
+            scale_alpha=self.scale_alpha,
+            hidden_layer_sizes=self._hidden,
+            n_networks=self.n_networks,
+            fit_intercept=bool(self.fit_intercept),
+            extrapolation_limit=self.extrapolation_limit,
+            forgetting=self.forgetting,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            random_state=self.random_state,
+            **others,
+        )
+
+    def _columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
+        return self._specification().columns(data)
 
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]
@@ -198,7 +191,7 @@ class ParameterRegressor(StreamingRegressor):
             return family.prediction([first, *others])
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        return self._described(data, self._fit_columns(data, *self._columns(data), progress))
+        return self._described(data, self._specification().fit(data, progress))
 
     def _check_streams(self) -> bool:
         if self.terms == "auto" or self._hidden or self.l1_ratio:
@@ -206,57 +199,11 @@ class ParameterRegressor(StreamingRegressor):
         return True
 
     def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        model: Any = self.model_
-        if model.memory is None or model.response.weighted or data.response.weighted:
-            raise ValueError(_NO_MEMORY if model.converged else _NO_MAXIMUM)
-        total = model.training.total + data.training.total
-        stopping = Stopping.of(total, self.tol, self.max_iter or MAX_ITER, progress)
-        fit = update(model, data, self.forgetting, self.extrapolation_limit, stopping)
-        fit = replace(fit, model=_after_update(fit.model))
-        if model.ceiling is not None:
-            offsets = model.predictor.terms[len(data.response.family.parameters) :]
-            ceiling = model.ceiling.raised_to(Ceiling.of(data.rows, data.response, offsets))
-            fit = replace(fit, model=replace(fit.model, ceiling=ceiling))
-        return self._described(data, fit)
+        return self._described(data, self._specification().update(self.model_, data, progress))
 
     @property
     def _hidden(self) -> tuple[int, ...]:
         return tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
-
-    def _fit_columns(
-        self,
-        data: Data,
-        selections: list[Selection],
-        offsets: tuple[Offset, ...],
-        progress: Callable[[], bool],
-        earlier: Fit | None = None,
-    ) -> Fit:
-        columns, terms = map(list, zip(*selections))
-        problem = Problem(
-            data=data,
-            columns=columns,
-            offsets=offsets,
-            fit_intercept=bool(self.fit_intercept),
-            method=METHODS[self.method],
-            strengths=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
-            extrapolation_limit=self.extrapolation_limit,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=progress,
-            l1_ratio=self.l1_ratio,
-        )
-        automatic = self.terms == "auto" and not data.blank
-        solver = fit_lasso if self.l1_ratio else fit_linear
-        if hidden := self._hidden:
-            solver = partial(
-                fit_network,
-                hidden=hidden,
-                n_networks=self.n_networks,
-                random_state=self.random_state,
-            )
-        fit = fit_terms(problem, terms, automatic, solver, bool(hidden), earlier)
-        ceiling = Ceiling.of(data.rows, data.response, offsets)
-        return replace(fit, model=replace(fit.model, ceiling=ceiling))
 
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Add the coefficients to a fit's attributes."""
@@ -264,7 +211,7 @@ class ParameterRegressor(StreamingRegressor):
         if self._hidden:
             return fit
         assert isinstance(fit.model, Posterior)
-        formula, family = fit.model.formula, data.response.family
+        formula, family = fit.model.formula, fit.model.response.family
         names = family.parameters
         count = data.n_features if formula is None else len(formula.names)
         lines = dict(zip(names, _lines(fit.model, count)))

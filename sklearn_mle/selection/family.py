@@ -20,7 +20,7 @@ from ..families import Family, candidates
 from ..families.candidates import Group
 from ..families.tails import log_between
 from ..fitting.limits import NO_RESIDUALS
-from ..fitting.method import MARGINAL, METHODS, Method
+from ..fitting.method import MARGINAL, Method
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit
 from ..posterior.coefficients import Posterior
@@ -38,7 +38,7 @@ _WIDEST_COUNT_ERROR = 30.0
 
 
 class Fitter(Protocol):
-    def __call__(self, data: Data, modelled: list[int], earlier: Fit | None, method: str) -> Fit:
+    def __call__(self, data: Data, modelled: list[int], earlier: Fit | None, method: Method) -> Fit:
         """Fit the user's model, in which those of the parameters follow X."""
 
 
@@ -120,9 +120,13 @@ class _Chooser:
     data: Data
     fitter: Fitter
     method: Method
-    suits: Callable[[Family], bool]
+    allows: Callable[[Family], bool]
     support: Support
     guides: dict[str, _Entry] = field(default_factory=dict)
+
+    def _suits(self, family: Family) -> bool:
+        """Return whether the user's model allows a family, and it can take any precisions."""
+        return self.allows(family) and (self.data.response.precision is None or family.has_noise)
 
     def _modelled(self, family: Family, noise: bool = True) -> list[int]:
         """Return the parameters that should follow X."""
@@ -133,7 +137,7 @@ class _Chooser:
 
     def _fitted(self, entry: _Entry, method: Method) -> _Entry:
         data = for_family(self.data, entry.family)
-        fit = self.fitter(data, entry.modelled, entry.guide, method.name)
+        fit = self.fitter(data, entry.modelled, entry.guide, method)
         assert isinstance(fit.model, Posterior)
         value = criterion(fit.model.log_likelihood, fit.model.effective_df, data)
         if fit.model.outcome == Outcome.COLLAPSE.value and is_exact(data, fit):
@@ -168,12 +172,12 @@ class _Chooser:
         value, error = self._when_rounded(positive)
         if error > _WIDEST_COUNT_ERROR:
             return support.measurements()
-        if self.suits(real):
+        if self._suits(real):
             value = min(value, self._when_rounded(real)[0])
         rivals = candidates.COUNTS[:1]
         if support.low == 1:  # where counts that have lost their zeros begin
             rivals += candidates.TWO_PART_COUNTS
-        if any(self.suits(f) and value >= self._guide(f).value - _CLEAR_GAP for f in rivals):
+        if any(self._suits(f) and value >= self._guide(f).value - _CLEAR_GAP for f in rivals):
             return []
         # A sharper density would be rewarded for the ties that coarse rounding makes.
         return support.measurements() if error > 1 else [(positive,), (real,)]
@@ -181,7 +185,7 @@ class _Chooser:
     def groups(self) -> list[Group]:
         """Return the groups of families that suit y and the other arguments."""
         groups = self._measurements() or self.support.groups(self.data)
-        return [kept for group in groups if (kept := tuple(filter(self.suits, group)))]
+        return [kept for group in groups if (kept := tuple(filter(self._suits, group)))]
 
     def _screen(self, family: Family, data: Data) -> float:
         """Return the criterion of a rough fit to a guide's predictors."""
@@ -234,10 +238,10 @@ class _Chooser:
 
 
 def choose_family(
-    data: Data, fitter: Fitter, method: str, suits: Callable[[Family], bool]
+    data: Data, fitter: Fitter, method: Method, allows: Callable[[Family], bool]
 ) -> Choice:
     """Return the best of the families that suit y, and that the other arguments allow."""
-    chooser = _Chooser(data, fitter, METHODS[method], suits, Support.of(data))
+    chooser = _Chooser(data, fitter, method, allows, Support.of(data))
     if not (groups := [chooser.screen(group) for group in chooser.groups()]):
         raise ValueError(
             "No family suits both this y and the other arguments: exposure needs a y that is never "
@@ -251,13 +255,13 @@ def choose_family(
         leader = min([guide, *others], key=_rank)
         if leader is not guide and leader.value <= limit:
             finished.append(chooser.finish(leader))
-        if chooser.method == MARGINAL or leader.value <= limit:
+        if method == MARGINAL or leader.value <= limit:
             finished.append(chooser.finish(guide))
     best = chooser.best(finished, screened)
     assert best.fit is not None
     entries = {entry.family.name: entry for entry in [*screened, *finished]}
     ranking, note = _ranking(best, sorted(entries.values(), key=_rank))
-    needs_penalty = chooser.method.default_priors and _is_undetermined(best.fit)
+    needs_penalty = method.default_priors and _is_undetermined(best.fit)
     return Choice(
         best.fit, for_family(data, best.family), best.modelled, ranking, note, needs_penalty
     )

@@ -1,0 +1,178 @@
+"""A model as a value: what an estimator's arguments ask for, and how to fit it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from ..additive.fit import fit_terms
+from ..families import Family, Normal
+from ..fitting.method import Guard, Method, adjustments
+from ..fitting.problem import Data, Fit, Problem
+from ..fitting.search import MAX_ITER
+from ..lasso.fit import fit_lasso
+from ..linear.fit import fit_linear
+from ..networks.fit import fit_network
+from ..posterior.ceiling import Ceiling
+from ..posterior.coefficients import Posterior
+from ..selection.family import choose_family
+from ..stopping import Stopping
+from ..streaming.remembering import MOST_REMEMBERED
+from ..streaming.update import update
+from ..terms.columns import Offset
+from .selection import Selection, select
+from .settings import by_parameter
+
+_NO_MEMORY = (
+    "This model cannot be updated, so call fit with all the rows. An update needs a fit by this "
+    f"version with more rows than coefficients and at most {MOST_REMEMBERED:,} of those, with no "
+    "Smooth or Random, and with any precisions given as a column and not as weights."
+)
+_NO_MAXIMUM = (
+    "This model cannot be updated, since its fit found no maximum. Call fit with more rows, or "
+    "begin with partial_fit, which waits for them."
+)
+_PENALISED = "With no penalty, no family had a maximum, so alpha='auto' was used."
+
+
+@dataclass(frozen=True)
+class ModelSpecification:
+    """A model for the family that the data come with. Most fields are the estimators' arguments."""
+
+    #: What each parameter follows, by its name. By default the first follows all of X.
+    features: Mapping[str, Any] | None
+    method: Method
+    automatic_terms: bool
+    alpha: float | str
+    l1_ratio: float
+    scale_alpha: float | str
+    hidden_layer_sizes: tuple[int, ...]
+    n_networks: int
+    fit_intercept: bool
+    extrapolation_limit: float | None
+    forgetting: float
+    max_iter: int | None
+    tol: float | None
+    random_state: Any
+    offset: str | int | None = None
+    exposure: str | int | None = None
+    #: How messages name the argument that gave a parameter's features.
+    features_argument: str = "features[{!r}]"
+
+    def allows(self, family: Family) -> bool:
+        """Return whether a family can take the exposure, if there is one."""
+        own_link = family.links[0] == family.plain.links[0]
+        on_log_scale = family.links[0] == "log" or (family.plain.log_scale and own_link)
+        return self.exposure is None or on_log_scale
+
+    def columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
+        """Return each parameter's columns and terms, and the first one's offsets."""
+        family = data.response.family
+        first = family.parameters[0]
+        if not self.allows(family):
+            raise ValueError(
+                f"exposure needs a log link, but {first!r} has the {family.links[0]} link. Use "
+                "offset instead."
+            )
+        features = {first: "all", **by_parameter(self.features, family, "features")}
+        offsets = tuple(
+            Offset(int(data.columns([given], argument)[0]), argument == "exposure")
+            for argument, given in (("offset", self.offset), ("exposure", self.exposure))
+            if given is not None
+        )
+        if offsets and 0 in data.response.recorded.pinned:
+            raise ValueError(
+                f"Fixed holds {first!r} at one value, so it takes no offset or exposure. For a "
+                "known value in each row, use an offset with no features and fit_intercept=False."
+            )
+        known = [*(offset.column for offset in offsets), *data.response.columns.values()]
+        given = {self.features_argument.format(n): features.get(n, []) for n in family.parameters}
+        return select(data, given, known), offsets
+
+    @property
+    def _solver(self) -> Callable[[Problem], Fit]:
+        if hidden := self.hidden_layer_sizes:
+            count, seed = self.n_networks, self.random_state
+            return partial(fit_network, hidden=hidden, n_networks=count, random_state=seed)
+        return fit_lasso if self.l1_ratio else fit_linear
+
+    def fit(self, data: Data, progress: Callable[[], bool], earlier: Fit | None = None) -> Fit:
+        """Fit the model. An ``earlier`` fit of a like first parameter lends its automatic terms."""
+        selections, offsets = self.columns(data)
+        columns, terms = map(list, zip(*selections))
+        problem = Problem(
+            data=data,
+            columns=columns,
+            offsets=offsets,
+            fit_intercept=self.fit_intercept,
+            method=self.method,
+            strengths=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
+            extrapolation_limit=self.extrapolation_limit,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=progress,
+            l1_ratio=self.l1_ratio,
+        )
+        automatic, networks = self.automatic_terms and not data.blank, bool(self.hidden_layer_sizes)
+        fit = fit_terms(problem, terms, automatic, self._solver, networks, earlier)
+        ceiling = Ceiling.of(data.rows, data.response, offsets)
+        return replace(fit, model=replace(fit.model, ceiling=ceiling))
+
+    def fit_best_family(self, data: Data, progress: Callable[[], bool]) -> Fit:
+        """Choose the family too, by linear fits. The keys of ``features`` are "loc" and "scale"."""
+
+        def fit_candidate(
+            data: Data, modelled: list[int], earlier: Fit | None, method: Method
+        ) -> Fit:
+            linear = replace(self, method=method, hidden_layer_sizes=())
+            return linear._following(data.response.family, modelled).fit(data, progress, earlier)
+
+        choice = choose_family(data, fit_candidate, self.method, self.allows)
+        if choice.needs_penalty and self.alpha == 0:
+            fit = replace(self, alpha="auto").fit_best_family(data, progress)
+            ranking, *others = fit.model.notes
+            return replace(fit, model=replace(fit.model, notes=(ranking, _PENALISED, *others)))
+        fit = choice.fit
+        if self.hidden_layer_sizes:
+            networks = self._following(choice.data.response.family, choice.modelled)
+            fit = networks.fit(choice.data, progress, fit)
+        model = replace(fit.model, notes=(choice.note, *fit.model.notes))
+        attributes = fit.attributes | {"family_ranking_": choice.ranking}
+        return replace(fit, model=model, attributes=attributes)
+
+    def _following(self, family: Family, modelled: list[int]) -> "ModelSpecification":
+        """Return the model in which those parameters follow X: the noise as "scale" would."""
+        given = by_parameter(self.features, Normal(), "features", "auto")
+        noise = family.noise if family.has_noise else None
+        features = {
+            family.parameters[index]: given.get("scale" if index == noise else "loc", "all")
+            for index in modelled
+        }
+        return replace(self, features=features)
+
+    def update(self, model: Any, data: Data, progress: Callable[[], bool]) -> Fit:
+        """Add a batch of rows to a fitted model."""
+        if model.memory is None or model.response.weighted or data.response.weighted:
+            raise ValueError(_NO_MEMORY if model.converged else _NO_MAXIMUM)
+        total = model.training.total + data.training.total
+        stopping = Stopping.of(total, self.tol, self.max_iter or MAX_ITER, progress)
+        fit = update(model, data, self.forgetting, self.extrapolation_limit, stopping)
+        fit = replace(fit, model=_after_update(fit.model))
+        if model.ceiling is not None:
+            offsets = model.predictor.terms[len(data.response.family.parameters) :]
+            ceiling = model.ceiling.raised_to(Ceiling.of(data.rows, data.response, offsets))
+            fit = replace(fit, model=replace(fit.model, ceiling=ceiling))
+        return fit
+
+
+def _after_update(model: Any) -> Posterior:
+    """Return an updated model with the guards that act on it now, and no stale criterion."""
+    acted = {
+        Guard.CLIPPING: Guard.CLIPPING.value in model.adjustments,
+        Guard.CEILING: Guard.CEILING.value in model.adjustments,
+        Guard.BLEND: model.memory.noise is not None,
+        Guard.OVERDISPERSION: model.overdispersion,
+    }
+    return replace(model, adjustments=adjustments(acted), marginal_log_likelihood=np.nan)
