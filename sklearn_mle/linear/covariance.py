@@ -68,7 +68,7 @@ class Covariance:
                 fields |= {"overdispersion": estimate, "equations": equations}
 
         if is_maximum and not selected:
-            fields["memory"] = remember(coordinates, found, self.blend, sums)
+            fields["memory"] = remember(coordinates, found, self.blend, sums, self.inverse.root)
         fields["root"] = to_raw.directions(np.hstack([root, errors]))
         if any(basis.unseen is not None for basis in coordinates.bases):
             fields["root"] = np.hstack([fields["root"], self._unseen_root()])

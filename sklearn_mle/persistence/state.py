@@ -17,7 +17,7 @@ from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
-from ..posterior.memory import Memory, Quadratic
+from ..posterior.memory import Memory, Outline, Quadratic
 from ..posterior.overdispersion import Overdispersion
 from ..terms.columns import Columns, Offset
 from ..terms.components import Component
@@ -53,6 +53,7 @@ KINDS: dict[str, Any] = {
     "linear_predictor": LinearPredictor,
     "network": NetworkModel,
     "offset": Offset,
+    "outline": Outline,
     "overdispersion": Overdispersion,
     "posterior": Posterior,
     "relinked": Relinked,

@@ -67,7 +67,7 @@ class Posterior(Model):
     #: If the effects are conditional means: how many of the first columns of the equations' root,
     #: with any sparse root, move them while the other coefficients stay.
     n_conditional: int | None = None
-    #: What ``partial_fit`` goes on from: a `Memory`, if the model can be updated.
+    #: What ``partial_fit`` goes on from: a `Memory` or its `Outline`, if the model can be updated.
     memory: Any = None
 
     @property

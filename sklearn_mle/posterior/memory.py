@@ -46,3 +46,22 @@ class Memory:
     drift: Values = 0.0
     drift_slope: Values = 0.0
     chance_drift: Values = 0.0
+
+
+@dataclass(frozen=True)
+class Outline:
+    """The few numbers that make a `Memory` of a posterior's mode and root, if one is needed."""
+
+    #: The transform's flat places and values, for intercepts and penalised slopes.
+    entries: tuple[Array, Array]
+    #: Its other columns are those of the root, within their own parameter, times these.
+    scales: Array
+    origin: float
+    sizes: tuple[int, ...]
+    #: The ridges and the precision of a `Quadratic`, and its linear part along the root's columns.
+    prior: tuple[tuple[tuple[Any, ...], ...], Array, Array]
+    ranges: Array
+    dormant: tuple[tuple[int, Array], ...]
+    #: Whether the mean is to be checked against that of a constant noise.
+    protected: bool
+    dispersion: Values

@@ -1,6 +1,7 @@
-"""Keep a finished fit's likelihood as a quadratic, from which a stream can go on."""
+"""Recover a finished fit's likelihood as a quadratic, from which a stream can go on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from scipy import linalg
@@ -11,10 +12,11 @@ from ..fitting.method import Guard
 from ..fitting.ridges import Ridge, precision
 from ..fitting.search import Found
 from ..guards.protected_mean import Blend
-from ..linalg.blocks import block_diagonal
-from ..posterior.memory import Memory, Quadratic
+from ..linalg.blocks import block_diagonal, consecutive
+from ..posterior.coefficients import Posterior
+from ..posterior.memory import Memory, Outline, Quadratic
 
-#: A larger model is not remembered, since that would triple its size.
+#: A larger model is not remembered: its stream would hold and factorise several dense matrices.
 MOST_REMEMBERED = 1000
 #: A combination of standardised columns with less variance than this is constant.
 _CONSTANT = 1e-11
@@ -85,37 +87,97 @@ def _dormant(coordinates: Coordinates) -> tuple[tuple[int, Array], ...]:
     return tuple(found)
 
 
+def _is_protected(coordinates: Coordinates) -> bool:
+    # In other families, a constant noise would move the location even if its formula were right.
+    return Guard.BLEND in coordinates.problem.method.guards and coordinates.family.follows_variance
+
+
+def _with_constant_noise(sizes: tuple[int, ...]) -> Array:
+    """Return the places of the first parameter's coefficients, and of the others' intercepts."""
+    return np.append(np.arange(sizes[0]), np.cumsum(sizes)[:-1])
+
+
+def _constant_of(joint: Quadratic, sizes: tuple[int, ...]) -> Quadratic | None:
+    """Return the quadratic of a constant noise, unless that is the joint one."""
+    if len(places := _with_constant_noise(sizes)) == len(joint.places):
+        return None
+    return part_of(joint, places, [ridge for ridge in ridges_of(joint) if not ridge.part.start])
+
+
 def remember(
-    coordinates: Coordinates, found: Found, blend: Blend | None, dispersion: Array | None
-) -> Memory | None:
-    """Return what a stream needs of a fit to plain columns, unless it is too large."""
-    bases, size = coordinates.bases, coordinates.parts[0].stop
+    coordinates: Coordinates,
+    found: Found,
+    blend: Blend | None,
+    dispersion: Array | None,
+    root: Array,
+) -> Memory | Outline | None:
+    """Return what a stream needs of a fit to plain columns, beyond what its posterior holds.
+
+    ``root`` is the lower triangular root of the inverse curvature.
+    """
+    bases, protected = coordinates.bases, _is_protected(coordinates)
     too_wide = sum(len(basis.aliased) for basis in bases) > MOST_REMEMBERED
     if too_wide or any(coordinates.groups) or any(basis.unseen is not None for basis in bases):
         return None
+    sizes, everything = tuple(basis.size for basis in bases), np.arange(len(root))
     transform = block_diagonal([basis.transform for basis in bases])
-    everything, constant, noise = np.arange(transform.shape[1]), None, None
-    joint = _quadratic(found, everything)
-    places = np.append(everything[:size], coordinates.intercepts).astype(int)
-    # In other families, a constant noise would move the location even if its formula were right.
-    protected = (
-        Guard.BLEND in coordinates.problem.method.guards and coordinates.family.follows_variance
-    )
-    if blend is not None:
+    joint, constant, noise = _quadratic(found, everything), None, None
+    origin, ranges, dormant = coordinates.origin, found.solution.point.ranges, _dormant(coordinates)
+    if blend is None and not coordinates.problem.data.response.fixed:
+        # Unpenalised slopes may have any coordinates, so they can take the root's.
+        is_free = np.array([basis.penalised is None for basis in bases])[coordinates.owners]
+        is_free[coordinates.intercepts] = False
+        is_free[: int(coordinates.problem.fit_intercept)] = False
+        places = np.flatnonzero(transform * ~is_free)
+        scales = np.sqrt(np.abs(joint.curvature.diagonal())) * is_free
+        prior = joint.ridges, joint.precision, joint.linear @ root
+        entries = places, transform.take(places)
+        return Outline(
+            entries, scales, origin, sizes, prior, ranges, dormant, protected, dispersion
+        )
+    # The posterior of a blend, or with a fixed parameter, does not hold the joint curvature.
+    if blend is None:
+        constant = _constant_of(joint, sizes) if protected else None
+    else:
         if protected or blend.share > 0.5:
-            noise, constant = noise_of(joint, size), _quadratic(blend.constant, places)
+            noise = noise_of(joint, sizes[0])
+            constant = _quadratic(blend.constant, _with_constant_noise(sizes))
         joint = _quadratic(blend.joint, everything)
-    elif protected and len(places) < len(everything):
-        constant = part_of(joint, places, [r for r in found.ridges if not r.part.start])
-    sizes, ranges = tuple(basis.size for basis in bases), found.solution.point.ranges
+    return Memory(transform, origin, sizes, joint, ranges, dormant, constant, noise, dispersion)
+
+
+def recall(model: Posterior) -> Memory:
+    """Return a model's memory, which the first update derives from its mode and its root."""
+    if isinstance(outline := model.memory, Memory):
+        return outline
+    raw_root = model.equations[0][1] if model.equations else model.root  # before any widening
+    transform = np.zeros(raw_root.shape)
+    for rows, columns in zip(model.predictor.parts, consecutive(list(outline.sizes))):
+        transform[rows, columns] = raw_root[rows, columns] * outline.scales[columns]
+    transform.put(*outline.entries)
+
+    mode = model.mode - np.eye(1, len(transform))[0] * outline.origin
+    solved = _in_coordinates(transform, np.column_stack([mode, raw_root]))
+    coefficients, inverse = solved[:, 0], np.linalg.inv(solved[:, 1:])
+    (ridges, rest, linear), places = outline.prior, np.arange(len(coefficients))
+    joint = Quadratic(places, coefficients, inverse.T @ inverse, ridges, rest, linear @ inverse)
+    prior = precision(ridges_of(joint), len(places)) + rest
+    joint = replace(joint, curvature=joint.curvature - np.diag(prior))
     return Memory(
         transform,
-        coordinates.origin,
-        sizes,
+        outline.origin,
+        outline.sizes,
         joint,
-        ranges,
-        _dormant(coordinates),
-        constant,
-        noise,
-        dispersion,
+        outline.ranges,
+        outline.dormant,
+        _constant_of(joint, outline.sizes) if outline.protected else None,
+        dispersion=outline.dispersion,
     )
+
+
+def _in_coordinates(transform: Array, raw: Array) -> Array:
+    """Solve ``transform @ result = raw``, whose rows may be in very different units."""
+    units = np.linalg.norm(transform, axis=1, keepdims=True)
+    units[units == 0] = 1
+    orthogonal, triangle = np.linalg.qr(transform / units)
+    return linalg.solve_triangular(triangle, orthogonal.T @ (raw / units))

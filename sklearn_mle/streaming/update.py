@@ -31,7 +31,7 @@ from ..posterior.model import extrapolation_limits
 from ..posterior.overdispersion import Overdispersion
 from ..stopping import Stopping
 from .drift import drift_warning, forgotten, with_drift
-from .remembering import noise_of, ridges_of
+from .remembering import noise_of, recall, ridges_of
 from .renewal import Batch, Updated
 
 #: A combination of columns has varied if it is this share of the size of its terms.
@@ -135,6 +135,7 @@ def update(
     model: Posterior, data: Data, forgetting: float, limit: float | None, stopping: Stopping
 ) -> Fit:
     """Return a model with the expanded rows of ``data`` added, and with ``alphas_``."""
+    model = replace(model, memory=recall(model))
     _refuse_new_variation(model, data)
     memory, family = model.memory, data.response.recorded
     training, decay, factor = model.training.merged(data.training, forgetting)

@@ -588,3 +588,15 @@ def test_missing_dates_in_a_used_column_are_refused_as_by_one_fit(missing):
     model.partial_fit(X[:8].assign(day=missing), y[:8])
     with pytest.raises(ValueError, match=r"NaN.*'day'"):
         model.partial_fit(X[8:].assign(day="2020-03-01"), y[8:])
+
+
+@pytest.mark.parametrize("alpha", [0, 1.0])
+def test_a_fit_stores_one_matrix_and_can_still_be_updated(alpha):
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(8000, 100))
+    y = generator.gamma(2, np.exp(X[:, 0] / 2))
+    model = DistributionalMLERegressor("gamma", alpha=alpha)
+    stored = pickle.dumps(clone(model).fit(X[:6000], y[:6000]))
+    assert len(stored) < 1.3 * 8 * X.shape[1] ** 2
+    updated = pickle.loads(stored).partial_fit(X[6000:], y[6000:])
+    assert gap_in_errors(updated, model.fit(X, y)) < 0.25
