@@ -82,6 +82,14 @@ class Grouping:
             result[a, b] = result[b, a] = self.totals(weight * self.values[a] * self.values[b])
         return result
 
+    def by_row(self, matrices: Array) -> dict[tuple[int, int], Any]:
+        """Return what a covariance of each level's effects gives each row's parameters."""
+        result: dict[tuple[int, int], Any] = {}
+        for a, b in np.ndindex(matrices.shape[:2]):
+            key, product = (self.parameters[a], self.parameters[b]), self.values[a] * self.values[b]
+            result[key] = result.get(key, 0.0) + product * matrices[a, b][self.codes]
+        return result
+
     def prior(self, entries: Array, resolution: Array) -> Prior:
         """Return the prior whose factor has these free entries, in units of ``resolution``."""
         factor, moves = np.zeros(self.free.shape), self._moves * resolution[:, None]

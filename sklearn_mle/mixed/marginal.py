@@ -2,8 +2,8 @@
 
 Its arguments are the coefficients, and then the free entries of each prior's Cholesky factor
 (Bates et al., 2015). The integral is Laplace's, with the observed curvature, or else quadrature.
-Either way, the gradient is the posterior mean of the complete data's score (Fisher's identity).
-Laplace's method gives that mean exactly, once the posterior's skewness is allowed for.
+Either way, the gradient is the posterior mean of the complete data's score (Fisher's identity),
+plus what the approximation gains as the modes and their curvature move, and so it is exact.
 """
 
 from collections.abc import Sequence
@@ -18,12 +18,11 @@ from ..linalg.curvature import inverse_root
 from .curvature import Weights
 from .groupings import Prior
 from .modes import Modes, System, find_modes
-from .quadrature import Quadrature
+from .quadrature import Expectations, Quadrature
 from .records import Records
 
-#: The squared distance, in standard errors for each effect, within which the modes must be found:
-#: for Laplace's method, and for quadrature, whose nodes need only be near them.
-_EXACT, _ROUGH = 1e-12, 1e-4
+#: The modes are found within this squared distance, in standard errors, for each effect.
+_TOLERANCE = 1e-12
 #: The curvature in a log deviation that the data say nothing of, which keeps its steps finite.
 _LEAST_CURVATURE = 1e-2
 
@@ -54,7 +53,7 @@ class MarginalLikelihood:
         """Search for the modes from some effects. Return None if the likelihood is not finite."""
         each = zip(self.records.effects.groupings, self.parts[1:], self.resolutions)
         priors = [grouping.prior(arguments[part], units) for grouping, part, units in each]
-        tolerance = (_ROUGH if self.nodes > 1 else _EXACT) * len(effects)
+        tolerance = _TOLERANCE * len(effects)
         start = arguments[self.parts[0]], effects
         found = find_modes(self.records, priors, self.precision, start, self.joint, tolerance)
         if found is None:
@@ -86,11 +85,12 @@ class Evaluation:
             roots = system.effects.roots
             self.quadrature = rule = Quadrature(records, priors[0], modes, roots, objective.nodes)
             self.value -= rule.gain
-            #: The posterior mean of the effects.
-            self.means, scores = rule.means.ravel(), rule.scores
-            moments = [rule.covariances.sum(axis=2) + rule.means @ rule.means.T]
+            scores, moments, _ = self._with_moving_nodes(rule.expectations())
+            #: The posterior mean of the effects, or their mode if that is joint.
+            self.means = rule.means.ravel()
         else:
-            scores, moments = self._laplace()
+            scores, moments, skewness = self._with_moving_nodes(self._at_modes())
+            self.means = modes.effects + (0 if objective.joint else skewness)
         self.shortfalls = [
             grouping.n_levels * np.eye(len(own)) - prior.whitened(own)
             for grouping, prior, own in zip(records.effects.groupings, priors, moments)
@@ -133,27 +133,34 @@ class Evaluation:
         slopes = self.records.weight_slopes(self.modes.eta, self.modes.rows.weights, parameter)
         return sum(values * slopes[key] for key, values in covariances.items()) / -2
 
-    def _laplace(self) -> tuple[list[Array], list[Array]]:
-        """Return the posterior means of the rows' scores and of the effects' products."""
-        records, modes, joint = self.records, self.modes, self.objective.joint
-        covariances, sums = self.system.effects.row_covariances(), self.system.effects.level_sums()
-        if joint:
+    def _at_modes(self) -> Expectations:
+        """Return those of Laplace's method."""
+        curvature, effects = self.system.effects, self.records.effects.split(self.modes.effects)
+        covariances = curvature.row_covariances()
+        moments = [total + own @ own.T for total, own in zip(curvature.level_sums(), effects)]
+        if self.objective.joint:
             added = self._added_covariances()
             covariances = {key: value + covariances.get(key, 0.0) for key, value in added.items()}
-            sums = list(map(np.add, sums, self._added_moments()))
-        tilts = [self._tilt(covariances, index) for index in range(len(modes.eta))]
-        scores, shift = list(map(np.add, modes.rows.scores, tilts)), 0 * modes.effects
-        if not self.records.is_normal:  # the mean then lies to one side of the mode
-            of_coefficients = tilts[0] @ records.designs[0] if joint else None
-            shift, move = self.system.solve(records.effects.gather(tilts), of_coefficients)
-            moves = records.moved(
-                [records.designs[0] @ move if joint else 0.0, *[0.0] * len(tilts)], shift
-            )
-            for i, j in modes.rows.weights:
-                scores[i] = scores[i] - modes.rows.weights[i, j] * moves[j]
-        self.means = modes.effects + (0 if joint else shift)
-        parts = zip(sums, *map(records.effects.split, (modes.effects, shift)))
-        return scores, [total + b @ b.T + b @ d.T + d @ b.T for total, b, d in parts]
+            moments = list(map(np.add, moments, self._added_moments()))
+        return Expectations(self.modes.rows.scores, moments, covariances)
+
+    def _with_moving_nodes(self, held: Expectations) -> tuple[list[Array], list[Array], Values]:
+        """Return the scores and the moments that give the exact gradient, by the adjoint method.
+
+        The last result is the adjoint. Under Laplace's method it is the mean less the mode.
+        """
+        records, modes, joint = self.records, self.modes, self.objective.joint
+        tilts = [self._tilt(held.covariances, index) for index in range(len(modes.eta))]
+        scores = list(map(np.add, held.scores, tilts))
+        if records.is_normal:
+            return scores, held.moments, 0.0
+        first, force = records.designs[0], records.effects.gather(tilts) + held.force
+        shift, move = self.system.solve(force, tilts[0] @ first if joint else None)
+        moves = records.moved([first @ move if joint else 0.0, *[0.0] * len(tilts)], shift)
+        for i, j in modes.rows.weights:
+            scores[i] = scores[i] - modes.rows.weights[i, j] * moves[j]
+        parts = zip(held.moments, *map(records.effects.split, (modes.effects, shift)))
+        return scores, [total + b @ d.T + d @ b.T for total, b, d in parts], shift
 
     def _adjust(self) -> None:
         """Add the gradient of `log_volume` in the variances and the later parameters.

@@ -32,7 +32,8 @@ class JointPosterior:
         self.curvature = observed_curvature(point)
         roots = point.system.effects.roots
         if point.quadrature is not None:
-            roots = np.linalg.cholesky(point.quadrature.covariances.T).transpose(1, 2, 0)
+            variances, axes = np.linalg.eigh(point.quadrature.covariances.T)
+            roots = (axes * np.sqrt(np.abs(variances))[:, None]).transpose(1, 2, 0)
         own, shared = point.system.effects.root(roots)
         self.own = sparse.vstack([sparse.csr_array((self.size, own.shape[1])), own], "csr")
         self.shared = np.pad(shared, ((self.size, 0), (0, 0)))

@@ -8,12 +8,13 @@ or of yes-or-no rows.
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
-from .._typing import Array
+from .._typing import Array, Values
+from .curvature import Weights
 from .groupings import Prior
 from .modes import Modes
 from .records import Expansion, Records
@@ -35,6 +36,18 @@ def _finite(values: Array) -> Array:
     return values if np.isfinite(values.sum()) else np.nan_to_num(values, posinf=0, neginf=0)
 
 
+class Expectations(NamedTuple):
+    """What the gradient needs of a rule whose nodes are placed by the modes and the curvature."""
+
+    #: The mean of each row's scores, and for each grouping the sum of its effects' products.
+    scores: list[Array]
+    moments: list[Array]
+    #: Minus twice the derivative of the log integral in each row's weights.
+    covariances: Weights
+    #: Its derivative in the nodes' centres.
+    force: Values = 0.0
+
+
 class Quadrature:
     """Each level's posterior, as masses on its nodes."""
 
@@ -46,23 +59,41 @@ class Quadrature:
         self.nodes, log_weights = _rule(count, len(roots))
         self.centres = records.effects.split(modes.effects)[0]
         peak = self._log_densities(self.centres, modes.rows)
-        masses, scores = [], [0.0] * len(modes.eta)
+        masses, forces, scores = [], [], [0.0] * len(modes.eta)
         for (effects, rows), log_weight in zip(self._at_nodes(1), log_weights):
             masses.append(_finite(np.exp(self._log_densities(effects, rows) - peak + log_weight)))
-            of_rows = masses[-1][grouping.codes]
-            scores = [total + of_rows * _finite(own) for total, own in zip(scores, rows.scores)]
+            of_rows, own = masses[-1][grouping.codes], list(map(_finite, rows.scores))
+            scores = [total + of_rows * score for total, score in zip(scores, own)]
+            of_effects = records.effects.gather(own).reshape(effects.shape)
+            forces.append(of_effects - prior.precision @ effects)
         totals = np.sum(masses, axis=0)
         #: What the log-likelihood gains over Laplace's.
         self.gain = float(np.log(totals).sum())
         self.masses = masses / totals
-        #: The posterior mean of each row's scores, of each level's effects, and their covariance.
-        self.scores = [score / totals[grouping.codes] for score in scores]
+        self._scores = [score / totals[grouping.codes] for score in scores]
+        self._forces = self.masses[:, None] * forces
         mean = self.nodes.T @ self.masses
-        spread = (
-            np.einsum("qa,qb->abq", self.nodes, self.nodes) @ self.masses - mean * mean[:, None]
-        )
+        squares = np.einsum("qa,qb->abq", self.nodes, self.nodes) @ self.masses
+        #: The posterior mean of each level's effects, and their covariance.
         self.means = self.centres + np.einsum("abg,bg->ag", roots, mean)
-        self.covariances = np.einsum("acg,cdg,bdg->abg", roots, spread, roots)
+        self.covariances = self._unscaled(squares - mean * mean[:, None])
+
+    def _unscaled(self, matrices: Array) -> Array:
+        """Take each level's matrix from the units of the nodes to those of the effects."""
+        return np.einsum("acg,cdg,bdg->abg", self.roots, matrices, self.roots)
+
+    def expectations(self) -> Expectations:
+        """Return the rule's, with what it gains as its nodes move. An exact one gains nothing."""
+        size = len(self.roots)
+        stretch = np.einsum(
+            "cag,cbg->abg", self.roots, np.einsum("qb,qcg->cbg", self.nodes, self._forces)
+        )
+        lower = np.tri(size, k=-1, dtype=bool)[:, :, None]  # the roots have no entries there
+        stretch = np.where(lower, stretch.transpose(1, 0, 2), stretch) + np.eye(size)[:, :, None]
+        leverage = self._unscaled(stretch)
+        moments = (self.covariances + leverage).sum(axis=2) + self.means @ self.means.T
+        force = self._forces.sum(axis=0).ravel()
+        return Expectations(self._scores, [moments], self.grouping.by_row(leverage), force)
 
     def _log_densities(self, effects: Array, rows: Expansion) -> Array:
         squares = np.square(self.prior.whitening @ effects).sum(axis=0)

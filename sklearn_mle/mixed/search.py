@@ -14,12 +14,13 @@ from .records import Records
 
 #: So many of the latest steps correct the curvature, if they gained less than this.
 _REMEMBERED, _LOCAL_GAIN = 4, 10.0
-#: No step moves a later parameter's coefficient further than this, on its link.
+#: No step moves a later parameter further than this on its link, or a deviation by more than this
+#: multiple of itself and its resolution.
 _LONGEST_STEP = 1.0
 _MOST_HALVINGS = 20
-#: A value may rise by this much for each effect, through the error of an integral, if the gradients
+#: A value may rise by this much for each effect, through the error in their modes, if the gradients
 #: speak for the step.
-_INTEGRATION_ERROR = 1e-5
+_NOISE = 1e-6
 #: The difference step for a curvature, in standard errors, and the most directions that get one.
 _STEP, _MOST_DIRECTIONS = 0.01, 12
 #: A coarse rule is followed to within this squared distance, in standard errors, or for so long.
@@ -47,17 +48,25 @@ def _after(point: Evaluation, step: Array) -> Evaluation | None:
     return predicted or objective.evaluate(arguments, effects)
 
 
+def _shortened(point: Evaluation, step: Array) -> Array:
+    later = step[point.records.parts[0].stop : point.records.parts[-1].stop]
+    shares = (
+        np.linalg.norm(step[part]) / (1 + np.linalg.norm(point.arguments[part]))
+        for part in point.objective.parts[1:]
+    )
+    return step / max(_LONGEST_STEP, *np.abs(later), *shares) * _LONGEST_STEP
+
+
 def _is_better(trial: Evaluation, point: Evaluation) -> bool:
     step = trial.arguments - point.arguments
     rise = trial.value - point.value + step @ (point.adjustment + trial.adjustment) / 2
-    slack = _INTEGRATION_ERROR * len(point.means) * (step @ (point.gradient + trial.gradient) < 0)
+    slack = _NOISE * len(point.means) * (step @ (point.gradient + trial.gradient) < 0)
     return bool(rise < slack)
 
 
 def minimise(point: Evaluation, stopping: Stopping) -> tuple[Evaluation, Array, Stop]:
     """Return the minimum, the step that would come next, and why the search stopped."""
     pairs = deque[tuple[Array, Array]](maxlen=_REMEMBERED)
-    later = slice(point.records.parts[0].stop, point.records.parts[-1].stop)
     for _ in range(stopping.max_iter):
         root = inverse_root(_corrected(point.curvature, pairs))
         step = -root @ (point.gradient @ root)
@@ -65,7 +74,7 @@ def minimise(point: Evaluation, stopping: Stopping) -> tuple[Evaluation, Array, 
             return point, step, Stop.CALLBACK
         if (decrement := -step @ point.gradient) < stopping.tol:
             return point, step, Stop.CONVERGED
-        step /= max(np.abs(step[later]).max(initial=0) / _LONGEST_STEP, 1)
+        step = _shortened(point, step)
         for length in 0.5 ** np.arange(_MOST_HALVINGS):
             if (trial := _after(point, length * step)) and _is_better(trial, point):
                 break

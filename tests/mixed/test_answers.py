@@ -132,3 +132,11 @@ def test_a_variance_that_the_data_cannot_show_leaves_least_squares(groups):
     model = normal(INTERCEPTS).fit(X.assign(g=groups), y)
     assert model.converged_
     assert model.coef_[0] == pytest.approx(np.polyfit(X.x, y, 1)[0], 1e-6)
+
+
+def test_slopes_of_a_few_yes_or_no_rows_converge_quickly():
+    for seed in range(15):
+        X, (u, v), generator = panel(40, 3, seed)
+        y = generator.binomial(1, special.expit(2 * u + v * X.x))
+        model = DistributionalMLERegressor("binomial", features={"mean": SLOPES}, method="ml")
+        assert model.fit(X, y).converged_ and model.n_iter_ < 60
