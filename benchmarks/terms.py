@@ -64,7 +64,8 @@ def bands():
             model = DistributionalMLERegressor(features={"loc": [Smooth(0)]})
             posterior = model.fit(X, generator.normal(np.sin(X[:, 0]), 0.5)).model_
             block = posterior.predictor.at(posterior.formula.expand(X), posterior.mode)
-            errors = (block.eta[0] - np.sin(X[:, 0])) / np.sqrt(block.variance(0, posterior.root))
+            variances = posterior.covariance.variance(block, 0)
+            errors = (block.eta[0] - np.sin(X[:, 0])) / np.sqrt(variances)
             covered.append(np.mean(np.abs(errors) < stats.norm.ppf(0.975)))
         row(f"{rows:,}", f"{np.mean(covered):.1%}")
 

@@ -33,8 +33,9 @@ def test_probabilities_match_an_average_over_draws_of_the_coefficients(name):
     draws = stats.qmc.MultivariateNormalQMC(np.zeros(len(fit.mode)), rng=0).random(64)
     draws = np.vstack([draws, -draws]) @ np.linalg.inv(np.linalg.cholesky(draws.T @ draws / 64)).T
     y = ours.ppf([0.01, 0.05, 0.3, 0.5, 0.7, 0.95, 0.99])
+    root = fit.covariance.root
     shares = [
-        oracle(name, fit.predictor.at(X, fit.mode + fit.root @ draw).eta).cdf(y.T) for draw in draws
+        oracle(name, fit.predictor.at(X, fit.mode + root @ draw).eta).cdf(y.T) for draw in draws
     ]
     assert_allclose(ours.cdf(y), np.mean(shares, axis=0).T, 0, 1e-3)
 

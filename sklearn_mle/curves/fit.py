@@ -22,6 +22,7 @@ from ..least_squares.solve import normal_maximum
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import inverse_root
+from ..posterior.covariance import Covariance
 from ..stopping import Stopping
 from .global_search import global_search
 from .least_squares import Squares, determined_root, fit_squares, undetermined
@@ -201,6 +202,7 @@ class CurveFit:
         if optimum.curvature is not None:
             root = root @ inverse_root(root.T @ optimum.curvature @ root)
         residual_df = self.data.training.total - root.shape[1] + 1
+        withheld = NO_RESIDUALS if self.plain and residual_df <= 0 else None
         model = CurvePosterior(
             response=self.data.response,
             training=self.data.training,
@@ -211,12 +213,11 @@ class CurveFit:
             notes=diagnosis.notes,
             predictor=self.curve,
             mode=raw,
-            root=root,
+            covariance=Covariance(root=root, withheld=withheld),
             status=status,
             bounds=bounds,
             effective_df=float(root.shape[1]),
             residual_df=residual_df if self.plain and residual_df > 0 else None,
-            withheld=NO_RESIDUALS if self.plain and residual_df <= 0 else None,
         )
         return Fit(model, {}, diagnosis.warning)
 

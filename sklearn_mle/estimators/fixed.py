@@ -5,9 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
 
-from .._typing import Array
 from ..data.response import Response
 from ..families import Family
 from ..families.links import LINKS
@@ -61,19 +59,6 @@ def with_fixed(response: Response, features: Mapping[str, Any], has_intercept: b
     return replace(response, fixed=tuple(fixed.items()))
 
 
-def _given(root: Array, places: list[int]) -> Array:
-    """Return a root of the covariance once some coefficients are known, with fewer columns."""
-    moving = root[places].any(axis=0)
-    if not moving.any():
-        return root
-    rows = root[places][:, moving]
-    sizes = np.linalg.norm(rows, axis=1, keepdims=True)
-    rest = root[:, moving] @ linalg.null_space(rows / np.where(sizes > 0, sizes, 1))
-    root = np.hstack([root[:, ~moving], rest])
-    root[places] = 0
-    return root
-
-
 def as_known(model: Model) -> Model:
     """Return a fitted model whose held parameters have no uncertainty, and count in no df."""
     fixed, family = dict(model.response.fixed), model.response.family
@@ -89,16 +74,12 @@ def as_known(model: Model) -> Model:
     if not isinstance(model, Posterior):
         return model
     places = [model.predictor.parts[index].start for index in fixed]
-    mode, status, is_free = model.mode.copy(), model.status.copy(), np.ones(len(model.mode))
-    mode[places], status[places], is_free[places] = list(fixed.values()), "absent", 0
-    keep = sparse.diags_array(is_free, format="csr")
-    moves = {name: getattr(model, name) for name in ("draws", "sparse_root", "unshrinking")}
+    mode, status = model.mode.copy(), model.status.copy()
+    mode[places], status[places] = list(fixed.values()), "absent"
     return replace(
         model,
         mode=mode,
         status=status,
         effective_df=max(model.effective_df - len(places), 0),
-        root=None if model.root is None else _given(model.root, places),
-        equations=model.equations and [(raw, _given(r, places)) for raw, r in model.equations],
-        **{name: keep @ columns for name, columns in moves.items() if columns is not None},
+        covariance=model.covariance.given(places),
     )

@@ -24,6 +24,7 @@ from ..linalg.blocks import block_diagonal
 from ..linalg.design import WIDE
 from ..linear.fit import fit_linear
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import Covariance
 from ..posterior.model import Model, Response
 from ..stopping import Stop, never_stop
 from ..streaming.scatter import scatter, stand_ins, unforgotten
@@ -178,7 +179,7 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             status=np.append(model.status[:-1], "absent"),
             effective_df=rank + 1.0,
             residual_df=residual_df or None,
-            withheld=None if residual_df else NO_RESIDUALS,
+            covariance=replace(model.covariance, withheld=None if residual_df else NO_RESIDUALS),
         )
         attributes = {
             "coef_": raw[1:-1],
@@ -245,6 +246,11 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             bounds[0, [0, -1]] = -np.inf
             bounds[:, 0] = bounds[:, 0] if self.fit_intercept else 0
         converged, residual_df = solution.stop is Stop.CONVERGED, solution.residual_df
+        if wide:
+            covariance = Covariance.unknown(len(status), TOO_WIDE)
+        else:
+            withheld = None if residual_df else NO_RESIDUALS
+            covariance = Covariance(root=block_diagonal(roots), withheld=withheld)
         return Posterior(
             bounds=bounds,
             response=data.response,
@@ -256,11 +262,10 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             notes=() if converged else (_UNSOLVED.format(solution.n_iter),),
             predictor=LinearPredictor(terms),
             mode=np.append(raw, np.log(scale)),
-            root=None if wide else block_diagonal(roots),
+            covariance=covariance,
             status=status,
             effective_df=np.nan if wide else rank + 1.0,
             residual_df=residual_df if residual_df > 0 else None,
-            withheld=TOO_WIDE if wide else None if residual_df else NO_RESIDUALS,
         )
 
     @property

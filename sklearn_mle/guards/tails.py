@@ -37,8 +37,9 @@ def _residual_counts(model: Any, block: Block) -> Array:
     loc, log_scale, variance, _ = model.moments(block.X)
     weight = block.weighted(1.0)
     leverage = variance * np.exp(-2 * log_scale)
-    if len(model.equations or ()) > 1:  # a blend, each of whose fits has its own leverage
-        fits = [(model.predictor.at(block.X, raw), root) for raw, root in model.equations]
+    if model.covariance.blend:  # each of whose fits has its own leverage
+        equations = model.covariance.equations(model.mode)
+        fits = [(model.predictor.at(block.X, raw), root) for raw, root in equations]
         leverage = sum(fit.variance(0, root) * np.exp(-2 * fit.eta[1]) for fit, root in fits)
     if model.training.weighting == "relative":
         leverage = leverage * weight

@@ -8,6 +8,7 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import listed
 from ..distributions.base import check_level
+from ..posterior.covariance import Draws
 from ..report import Report
 from .fitted import TRANSFORMED_TARGET
 from .propagation import Propagated
@@ -128,7 +129,7 @@ def estimate(
     inner, model = uncertainty.inner, uncertainty.model
     names: list[Any] = []
     quantity = _unnamed(quantity, names) if callable(quantity) else quantity
-    notes = [] if model.draws is None else [_LOPSIDED]
+    notes = [_LOPSIDED] if isinstance(model.covariance, Draws) else []
     if not model.converged:
         notes += model.notes
     if X is None and not inner.estimator.n_features_in_ and not _reads_names(uncertainty, quantity):

@@ -42,15 +42,15 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
 
     Those are of shape (effects, levels, columns), and are independent under the prior.
     """
-    assert model.equations is not None
-    formula, root, names = model.formula, model.equations[0][1], model.response.family.parameters
+    formula, names = model.formula, model.response.family.parameters
+    root = model.covariance.uncorrected().root
     terms = {(term.parameter, term.label): term for term in group_terms(inner, model)}
     for component in formula.components:
         own = [
             terms.pop((names[component.parameter], formula.pieces[p].label))
             for p in component.places
         ]
-        if model.sparse_root is not None and model.sparse_root[own[0].places].nnz:
+        if model.covariance.level_root(own[0].places).nnz:
             continue
         variances, axes = np.linalg.eigh(component.covariance)
         if not component.correlated.any():
@@ -64,18 +64,13 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
             std = term and term.penalised and term.penalised.std
             is_small = len(piece.names) <= MOST_DENSE_LEVELS
             if term and std and is_small and piece.prior.role != "effects":
-                yield _under_ridge(model, term.places, std / piece.random_unit)
-
-
-def _under_ridge(model: Posterior, places: Array, prior_std: float) -> tuple[Array, Array]:
-    assert model.equations is not None
-    root = model.equations[0][1]
-    if len(model.equations) > 1:
-        # A blend has the prior of its constant-noise fit, which `std` is not. The data say nothing
-        # of the levels' sum, so that keeps the prior's variance, which is the largest.
-        root = model.root
-        prior_std = float(np.linalg.norm(root[places], 2))
-    return root, root[None, places] / prior_std
+                prior_std = std / piece.random_unit
+                if model.covariance.blend:
+                    # A blend has the prior of its constant-noise fit, which `std` is not. The data
+                    # say nothing of the levels' sum, so that keeps the prior's variance, which is
+                    # the largest.
+                    prior_std = float(np.linalg.norm(root[term.places], 2))
+                yield root, root[None, term.places] / prior_std
 
 
 def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVariance]:
@@ -83,8 +78,8 @@ def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVarianc
 
     Correlated effects count as one, since any variance in a Wishart matrix has the same df.
     """
-    formula = model.formula
-    if not (formula and model.equations and any(piece.random_unit for piece in formula.pieces)):
+    has_random = model.formula and any(piece.random_unit for piece in model.formula.pieces)
+    if not has_random or model.covariance.curvature_root is None:
         return
     for root, levels in _whitened_effects(inner, model):
         # The share of the levels' prior covariance that the data have taken away.

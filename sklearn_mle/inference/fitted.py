@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._typing import Matrix
+from .._typing import Array, Matrix
 from ..compose import Unwrapped, unwrap
 from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
@@ -18,7 +18,6 @@ from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..terms.base import Linearised
-from ..terms.formula import is_large
 
 #: The training rows must give the stored log-likelihood to this much per row, plus the rounding
 #: error of y as a share of the noise.
@@ -43,17 +42,15 @@ def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model
     model = inner.estimator._single_model()
     if isinstance(model, LinearFallback) and not networks:
         model = replace(model.linear, formula=model.formula, notes=model.notes)
-    eliminated = isinstance(model, Posterior) and model.sparse_root is not None
-    if eliminated and not is_large(model.formula.pieces):  # so every level can have every test
-        model = model.dense()
-    return inner, model
+    # So that every level of an eliminated factor can have every test.
+    return inner, model.dense() if isinstance(model, Posterior) else model
 
 
 def why_no_errors(model: Posterior) -> str | None:
     """Return the reason for which a model has no standard errors, if there is one."""
     if "selected" in model.status:
         return _SELECTED.format(np.sum(model.status == "dropped"))
-    return model.withheld or (AMBIGUOUS_WEIGHTS if model.training.ambiguous else None)
+    return model.covariance.withheld or (AMBIGUOUS_WEIGHTS if model.training.ambiguous else None)
 
 
 def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
@@ -94,8 +91,8 @@ def blocks(model: Model, X: Matrix, length: int | None = None) -> Iterator[tuple
         yield rows, take_rows(X, rows)
 
 
-def reached_root(model: Posterior, X: Matrix) -> Any:
-    """Return the columns of a large factor's sparse root that move some coded rows."""
+def reached_coefficients(model: Posterior, X: Matrix) -> Array:
+    """Return the places of the coefficients that some coded rows depend on."""
     random = np.random.default_rng(0)
     count = len(model.response.family.parameters)
     # Random scores cannot cancel, so this is nonzero in every coefficient that a row depends on.
@@ -103,7 +100,7 @@ def reached_root(model: Posterior, X: Matrix) -> Any:
         linearised(model, part).gradient(list(random.uniform(1, 2, (count, part.shape[0]))))
         for _, part in blocks(model, X)
     )
-    return model.sparse_root[:, np.unique(model.sparse_root[np.flatnonzero(gradient)].indices)]
+    return np.flatnonzero(gradient)
 
 
 def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) -> Likelihood:
@@ -124,10 +121,9 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     estimator._check_columns(X, data.names, data.n_features)
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
     rows = rows if formula is None else formula.expanded(rows)
-    likelihood = Likelihood(
-        model.response.recorded, model.predictor, rows, Affine(model.root, model.mode)
-    )
-    origin = np.zeros(model.root.shape[1])
+    to_raw = Affine(model.covariance.root, model.mode)
+    likelihood = Likelihood(model.response.recorded, model.predictor, rows, to_raw)
+    origin = np.zeros(model.covariance.root.shape[1])
     value = model.training.constant - likelihood.evaluate(origin, order=0).value
     noise = np.exp(min(-value, -model.log_likelihood) / model.training.total - _NORMAL_ENTROPY)
     slack = _SLACK + _ROUNDING * model.training.typical / noise * model.response.family.location

@@ -28,7 +28,7 @@ _FULL_LEVERAGE = 1 - 1e-10
 
 def _hat_root(model: Posterior, likelihood: Likelihood) -> Array:
     """Return a root of the inverse of the information that the hat matrix is made from."""
-    root = model.equations[0][1] if model.equations and len(model.equations) == 1 else model.root
+    root = model.covariance.uncorrected().root
     if model.residual_df or is_incomplete(likelihood.family):
         return root
     likelihood = replace(likelihood, to_raw=Affine(root, model.mode))
@@ -50,9 +50,8 @@ def _influence(model: Posterior, likelihood: Likelihood) -> tuple[Array, Array]:
         information = family.first_information(block.y, rows.eta)
         variance = np.einsum("ij,ij->i", moves, moves)
         leverage = leverages(family, block.y, rows, root, moves)
-        if model.sparse_root is not None:
-            own = rows.variance(0, model.sparse_root)
-            variance, leverage = variance + own, leverage + own * information
+        own = model.covariance.level_variance(rows, 0)
+        variance, leverage = variance + own, leverage + own * information
         squares = weight * np.square(family.derivatives(block.y, rows.eta, 1).score[0])
         return [np.array([weight * leverage, weight * squares * variance, squares / information])]
 

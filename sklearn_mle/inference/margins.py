@@ -249,12 +249,13 @@ def marginal_effects(
         with warnings.catch_warnings(action="ignore"):  # those of X itself have just been given
             for position in chosen:
                 found += margins.effects(read_feature(X, position), asked=features is not None)
-        values = unit * np.reshape([each for _, each in found], (-1, len(uncertainty.root) + 1))
+        values = unit * np.reshape([each for _, each in found], (-1, len(margins.model.mode) + 1))
         estimates, gradients = values[:, 0], values[:, 1:]
         if unshrunk.shift is not None:
             estimates = estimates + gradients @ unshrunk.shift
         df = unshrunk.gradient_df(gradients.T)
-        columns = unshrunk.columns(estimates, unshrunk.errors(gradients.T), confidence, df)
+        errors = unshrunk.covariance.errors(gradients.T)
+        columns = unshrunk.columns(estimates, errors, confidence, df)
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
     notes += unshrunk.df_notes(df)
     if unshrunk.shift is not None:

@@ -81,11 +81,11 @@ def _coordinates(model: Posterior, index: int) -> tuple[Array, int, float, Array
     They come as a map to the raw coefficients, the place of that one, its unit, and their bounds.
     """
     in_user_units = model.predictor.in_user_units
-    estimates, root = in_user_units(model.mode), in_user_units(model.root)
+    estimates, root = in_user_units(model.mode), in_user_units(model.covariance.root)
     if model.bounds is None:  # so the coordinates may be rotated, and stay uncorrelated
         rotation = np.linalg.qr(root[index][:, None], mode="complete")[0]
         unbounded = np.full((2, len(rotation)), np.inf) * [[-1], [1]]
-        return model.root @ rotation, 0, root[index] @ rotation[:, 0], unbounded
+        return model.covariance.root @ rotation, 0, root[index] @ rotation[:, 0], unbounded
     errors = np.linalg.norm(root, axis=1)
     units = np.where(errors > 0, errors, _BOUND_UNIT * (np.abs(estimates) + (estimates == 0)))
     transform = np.linalg.inv(in_user_units(np.eye(len(units)))) * units

@@ -12,7 +12,7 @@ from ..data.columns import listed
 from ..distributions.mixture import one_member
 from ..families.links import LINKS, UNITLESS
 from ..terms.base import Linearised
-from .fitted import blocks, coefficient_names, linearised, reached_root
+from .fitted import blocks, coefficient_names, linearised, reached_coefficients
 from .propagation import Function, Propagated, is_separate, propagate, variance
 from .uncertainty import Uncertainty, dense_columns, is_listed
 
@@ -78,7 +78,7 @@ class OfRows:
     def __init__(self, intervals: Intervals, X: Matrix) -> None:
         self.intervals = intervals
         self.uncertainty = intervals.uncertainty
-        self.model = self.uncertainty.model
+        self.model, self.covariance = self.uncertainty.model, self.uncertainty.covariance
         self.family = self.model.response.family
         self.X, self.n_rows = X, X.shape[0]
         self.count = len(self.family.parameters)
@@ -96,7 +96,7 @@ class OfRows:
     def _variances(self, block: Linearised, index: int, root: Array | None) -> Values:
         """Return one parameter's variances under a raw root, or for None its whole ones."""
         if root is None:
-            return self.uncertainty.variances(block, index)
+            return self.covariance.variance(block, index)
         return block.variance(index, root)
 
     def parameter(self, index: int) -> Propagated:
@@ -106,7 +106,7 @@ class OfRows:
             block = linearised(self.model, X)
             eta[rows] = self.model.response.given(self._unbiased(block.eta), X)[index]
             centre[rows] = eta[rows] + self._shift(block, index)
-            error[rows] = np.sqrt(self.uncertainty.variances(block, index))
+            error[rows] = np.sqrt(self.covariance.variance(block, index))
             critical[rows] = self.intervals.critical(partial(self._variances, block, index))
         link, own = LINKS[self.family.links[index]], LINKS[self.family.plain.links[index]]
         margin = critical * error
@@ -130,7 +130,7 @@ class OfRows:
 
     def _row_roots(self, root: Array | None) -> Array:
         """Return a root of each row's covariance of its parameters, as `_variances` has it."""
-        dense, indices = self.uncertainty.root if root is None else root, range(self.count)
+        dense, indices = self.covariance.root if root is None else root, range(self.count)
         products = np.zeros((self.count, self.count, self.n_rows))
         for rows, X in blocks(self.model, self.X):
             block = linearised(self.model, X)
@@ -182,9 +182,8 @@ class OfRows:
         """Return how independent deviations move the parameters, as (parameters, rows, those)."""
         model = self.model
         if root is None:
-            root = self.uncertainty.root
-            if model.sparse_root is not None:
-                root = np.hstack([root, dense_columns(reached_root(model, self.X))])
+            reached = self.covariance.reached_root(partial(reached_coefficients, model, self.X))
+            root = np.hstack([self.covariance.root, dense_columns(reached)])
         moves = np.empty((self.count, self.n_rows, root.shape[1]))
         for rows, X in blocks(model, self.X):
             block = linearised(model, X)
@@ -233,7 +232,7 @@ def of_coefficients(
     mode = model.predictor.in_user_units(model.mode)
     shape = _numbers(quantity(coefficients := _Coefficients(places, mode))).shape
     used = np.array(sorted(coefficients.read), int)
-    of_levels = dense_columns(uncertainty.sparse_root[used])
+    of_levels = dense_columns(uncertainty.covariance.level_root(used))
     whole_root = np.hstack([uncertainty.reported_root()[used], of_levels])
     lacking = np.isnan(whole_root).any(axis=1)
 

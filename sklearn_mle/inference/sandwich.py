@@ -141,7 +141,7 @@ def sandwich(
     """
     family, training, rows = likelihood.family, model.training, likelihood.rows
     repeats = training.weighting == "frequency"
-    equations = model.equations or [(model.mode, model.root)]
+    equations = model.covariance.equations(model.mode)
     if kind in _DEPENDENT and not rows.local:
         raise ValueError(f"covariance={kind!r} needs data in memory or in a memory map, not Dask.")
 
@@ -150,7 +150,7 @@ def sandwich(
             _row_scores(family, block, model.predictor.at(block.X, raw), root, kind, repeats)
             for raw, root in equations
         ]
-        return np.hstack(parts) if model.equations else parts[0]
+        return np.hstack(parts) if model.covariance.blend else parts[0]
 
     count = training.total if repeats else training.n_rows
     constants = sum(index not in family.pinned for index in range(1, len(family.parameters)))
@@ -173,6 +173,7 @@ def sandwich(
         meat = rows.sum(lambda block: (values := scores(block)).T.dot(values))
         meat *= count / residual_df if kind == "HC1" else 1
 
+    is_corrected = model.covariance.curvature_root is not None
     bread = np.hstack([root for _, root in equations])
     if model.is_penalised:
         priors = [
@@ -182,7 +183,7 @@ def sandwich(
             for place, (raw, root) in enumerate(equations, 1)
         ]
         meat = meat + block_diagonal(priors)
-    elif not (model.residual_df or model.equations or family.kinked or (model.status != "").any()):
+    elif not (model.residual_df or is_corrected or family.kinked or (model.status != "").any()):
         # The fit's own curvature is from just before its last step.
         inverse = inverse_root(likelihood.evaluate(np.zeros(bread.shape[1])).curvature)
         bread = bread @ inverse @ inverse.T

@@ -18,6 +18,7 @@ from scipy import linalg, special
 from .._typing import Array
 from ..data.columns import listed
 from ..linalg.design import WIDE
+from ..posterior.covariance import unit_rows
 from ..report import Report
 from ..terms.functions import Product
 from .fitted import terms as coefficient_labels
@@ -51,20 +52,13 @@ class Test(NamedTuple):
     reason: str = ""
 
 
-def _unit_rows(root: Array) -> tuple[Array, Array]:
-    """Return a root's rows at unit length, so that no units matter, and their lengths."""
-    sizes = np.linalg.norm(root, axis=1)
-    sizes[sizes == 0] = 1
-    return root / sizes[:, None], sizes
-
-
 def _wald(estimates: Array, root: Array) -> Test:
     """Test that some contrasts are zero, given a root of their covariance."""
     if not len(estimates):
         return Test(0, reason="aliased")
     if len(estimates) == 1 and (variance := np.vdot(root, root)):
         return Test(1, estimates[0] ** 2 / variance)
-    root, sizes = _unit_rows(root)
+    root, sizes = unit_rows(root)
     axes, errors, _ = np.linalg.svd(root, full_matrices=False)
     if len(errors) < len(estimates) or errors[-1] < _ROUNDING:
         return Test(len(estimates), reason="singular")
@@ -79,7 +73,7 @@ def _pooled(scores: Array, variances: Array) -> Test:
 
 def _inverse(root: Array) -> Array:
     """Return the precision that goes with a root of a covariance."""
-    root, errors = _unit_rows(root)
+    root, errors = unit_rows(root)
     return linalg.pinvh(root @ root.T) / np.outer(errors, errors)
 
 
@@ -107,9 +101,9 @@ class TermTests:
 
     def __init__(self, uncertainty: Uncertainty) -> None:
         self.uncertainty, self.model = uncertainty, uncertainty.model
+        self.covariance = uncertainty.covariance
         #: The root of the posterior covariance before any correction, unless the fit is a blend.
-        equations = self.model.equations or ()
-        self.posterior: Any = equations[0][1] if len(equations) == 1 else None
+        self.posterior: Any = None if self.covariance.blend else self.covariance.curvature_root
 
     @cached_property
     def _dependences(self) -> tuple[Array, Array]:
@@ -118,18 +112,15 @@ class TermTests:
         slopes = np.concatenate([t.places for t in group_terms(self.uncertainty.inner, model)])
         aliased = slopes[model.status[slopes] == "aliased"]
         sizes = np.ones(len(model.mode))
-        root, sizes[aliased] = _unit_rows(model.root[aliased])
-        if model.undetermined is not None:
-            found = np.linalg.qr(model.undetermined[aliased] * sizes[aliased, None])[0]
-        else:  # the solution has the least norm, so its root spans all that the data determine
-            found = linalg.null_space(np.linalg.qr(root.T, mode="r"), _ROUNDING)
+        sizes[aliased] = unit_rows(model.covariance.root[aliased])[1]
+        found = model.covariance.null_space(aliased, _ROUNDING)
         moves = np.zeros((len(sizes), found.shape[1]))
         moves[aliased] = found
         return moves, sizes
 
     def _plain(self, places: Array) -> Test:
         """Return Wald's test, of the estimable contrasts if some coefficients are aliased."""
-        estimates, root = self.model.mode[places], self.uncertainty.root[places]
+        estimates, root = self.model.mode[places], self.covariance.root[places]
         if not (self.model.status[places] == "aliased").any():
             return _wald(estimates, root)
         moves, sizes = (values[places] for values in self._dependences)
@@ -158,7 +149,7 @@ class TermTests:
         if prior is None:
             return self._approximate(places, effective_df)
         # The term's precision, given the held coefficients.
-        others, sizes = _unit_rows(self.posterior[held])
+        others, sizes = unit_rows(self.posterior[held])
         regression = np.linalg.lstsq(others.T, self.posterior[places].T)[0].T / sizes
         precision = _inverse(self.posterior[places] - regression @ self.posterior[held])
         information, directions = np.linalg.eigh(precision - np.diag(prior))
@@ -170,7 +161,7 @@ class TermTests:
         if not (directions := directions[:, information > least]).size:
             return Test(0, reason="aliased")
         # The root's further columns are the strengths' own errors, which the score does not have.
-        root = self.uncertainty.root[:, : self.posterior.shape[1]]
+        root = self.covariance.root[:, : self.posterior.shape[1]]
         to_scores = directions.T @ precision
         moves = to_scores @ (root[places] - regression @ root[held])
         variances, axes = np.linalg.eigh(moves @ moves.T - (directions.T * prior) @ directions)
@@ -180,14 +171,14 @@ class TermTests:
 
     def _approximate(self, places: Array, effective_df: float) -> Test:
         """Refer the shrunk estimate to a chi-squared with more than its expected value."""
-        test = _wald(self.model.mode[places], self.uncertainty.root[places])
+        test = _wald(self.model.mode[places], self.covariance.root[places])
         if test.reason:
             return test
         return Test(np.ceil(effective_df), test.statistic, "approximate")
 
     def _eliminated(self, term: Term, variances: Array) -> Test:
         """Test a large factor, whose levels have these variances alone, beside the dense root."""
-        estimates, root = self.model.mode[term.places], self.uncertainty.root[term.places]
+        estimates, root = self.model.mode[term.places], self.covariance.root[term.places]
         if term.penalised is not None:  # each level's own score, with all else held
             total_variance = variances.sum() + np.vdot(root, root)
             prior = (len(root) - term.penalised.effective_df) / total_variance
@@ -206,7 +197,7 @@ class TermTests:
                 return Test(reason=code)
         if term.penalised is not None and term.label.startswith("Pair("):
             return Test(reason="chosen")
-        if self.model.sparse_root is not None and (own := self.model.sparse_root[term.places]).nnz:
+        if (own := self.covariance.level_root(term.places)).nnz:
             alone = own.nnz == len(np.unique(own.indices)) and (np.diff(own.indptr) == 1).all()
             # Neither a sandwich nor an overdispersion reaches what each level has alone.
             exact = self.uncertainty.name == "model" and not self.model.overdispersion

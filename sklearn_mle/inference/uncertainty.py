@@ -1,20 +1,20 @@
 """The covariance of a model's coefficients, under the model itself or from a sandwich."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse, special
+from scipy import special
 from sklearn.utils import check_scalar
 
 from .._typing import Array, Values
 from ..compose import Unwrapped
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
-from ..terms.base import Linearised
+from ..posterior.covariance import Covariance
 from .few_groups import GroupVariance, group_variances
 from .fitted import find_testable, training_likelihood
 from .sandwich import sandwich
@@ -91,8 +91,7 @@ class Uncertainty:
 
     inner: Unwrapped
     model: Posterior
-    #: With any sparse root of the model's, ``root @ root.T`` is that covariance.
-    root: Array
+    covariance: Covariance
     #: The degrees of freedom of t and F, where those apply.
     df: float | None
     name: str
@@ -106,16 +105,19 @@ class Uncertainty:
         if not is_at_maximum(model):
             raise ValueError(" ".join([NOT_A_MAXIMUM, *model.notes]))
         if options.covariance == "model":
-            return cls(inner, model, model.root * model.inflation, model_df(model), "model")
-        likelihood = training_likelihood(inner, options.X, options.y, options.sample_weight)
-        robust = sandwich(model, likelihood, options.covariance, options.groups, options.lags)
-        return cls(inner, model, robust.root, robust.df, robust.name)
+            root, df, name = model.covariance.root * model.inflation, model_df(model), "model"
+        else:
+            likelihood = training_likelihood(inner, options.X, options.y, options.sample_weight)
+            kind = options.covariance
+            root, df, name = sandwich(model, likelihood, kind, options.groups, options.lags)
+        return cls(inner, model, replace(model.covariance, root=root), df, name)
 
-    @property
-    def sparse_root(self) -> Any:
-        """The root's sparse columns, of which there may be none. No intercept has a part in it."""
-        root = self.model.sparse_root
-        return sparse.csr_array((len(self.root), 0)) if root is None else root
+    def under_weaker_prior(self, moves: Array | None) -> "Uncertainty":
+        """Return it with the moves of `Covariance.weaker_prior`, if there are any."""
+        if moves is None:
+            return self
+        shift = moves[:, 0] + (0 if self.shift is None else self.shift)
+        return replace(self, covariance=self.covariance.widened(moves[:, 1:]), shift=shift)
 
     @cached_property
     def _group_variances(self) -> list[GroupVariance]:
@@ -140,20 +142,21 @@ class Uncertainty:
 
     def coefficient_df(self) -> Array:
         """Return the degrees of freedom of each coefficient, in the user's units."""
+        in_user_units = self.model.predictor.in_user_units
 
         def variance_along(root: Array | None) -> Array:
             if root is None:
-                return self._squared_lengths(self.model.predictor.in_user_units(self.root))
-            return np.square(self.model.predictor.in_user_units(root)).sum(axis=1)
+                return self._squared_lengths(in_user_units(self.covariance.root))
+            return np.square(in_user_units(root)).sum(axis=1)
 
-        return np.broadcast_to(self.df_of(variance_along), len(self.root))
+        return np.broadcast_to(self.df_of(variance_along), len(self.model.mode))
 
     def gradient_df(self, gradients: Array) -> Values:
         """Return the degrees of freedom of quantities whose raw gradients are these columns."""
 
         def variance_along(root: Array | None) -> Array:
             if root is None:
-                return self.errors(gradients) ** 2
+                return self.covariance.errors(gradients) ** 2
             return np.square(root.T @ gradients).sum(axis=0)
 
         return self.df_of(variance_along)
@@ -184,23 +187,14 @@ class Uncertainty:
         test = f"t with {self.df:.6g} df" if self.df else "z"
         return f"covariance: {self.name}   statistic: {test}   intervals: {100 * confidence:g}%"
 
-    def variances(self, rows: Linearised, index: int) -> Values:
-        """Return each row's variance of one parameter, on the link scale."""
-        return self.model.variance(rows, index, self.root)
-
-    def errors(self, gradients: Array) -> Array:
-        """Return the standard errors of quantities whose raw gradients are these columns."""
-        moves = np.vstack([self.root.T @ gradients, self.sparse_root.T @ gradients])
-        return np.linalg.norm(moves, axis=0)
-
     def reported_root(self) -> Array:
         """Return the dense root in the user's units, with NaN for those without an error."""
         model = self.model
         in_user_units = model.predictor.in_user_units
-        root = in_user_units(self.root).copy()
+        root = in_user_units(self.covariance.root).copy()
         shrunk = model.status == "shrunk"
         if self.name != "model" and shrunk.any():  # a sandwich says little of one cluster's level
-            sizes = np.linalg.norm(in_user_units(model.root)[shrunk], axis=1)
+            sizes = np.linalg.norm(in_user_units(model.covariance.root)[shrunk], axis=1)
             own = np.linalg.norm(root[shrunk], axis=1)
             root[shrunk] *= (sizes / np.where(own > 0, own, 1))[:, None]
         root[(model.status != "") & ~shrunk] = np.nan
@@ -212,5 +206,4 @@ class Uncertainty:
 
     def _squared_lengths(self, root: Array) -> Array:
         """Return each coefficient's variance under a dense root, with the sparse one."""
-        rest = 0 if self.model.sparse_root is None else self.sparse_root.power(2).sum(axis=1)
-        return np.vecdot(root, root) + rest
+        return np.vecdot(root, root) + self.covariance.level_root().power(2).sum(axis=1)

@@ -19,13 +19,16 @@ from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_su
 from ..guards.protected_mean import Blend
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
-from ..linalg.curvature import Inverse
+from ..linalg.curvature import Inverse, inverse_root
+from ..posterior.covariance import Covariance, covariance_of
 from ..streaming.remembering import remember
-from .unshrinking import unshrinking
+
+#: Under this strength, a slope may be as large as its unit.
+_WEAK = 1.0
 
 
 @dataclass(frozen=True)
-class Covariance:
+class Maximum:
     """A maximum, with the inverse of its penalised curvature."""
 
     coordinates: Coordinates
@@ -35,51 +38,65 @@ class Covariance:
     #: From the coordinates to the fitted predictor's coefficients.
     to_raw: Affine
 
-    def fields(self, status: list[Array], df: float, is_maximum: bool) -> dict[str, Any]:
+    def fields(
+        self, status: list[Array], df: float, is_maximum: bool, withheld: str | None
+    ) -> dict[str, Any]:
         """Return the posterior's fields, and mark in ``status`` any that prove to be aliased."""
-        coordinates, found, to_raw = self.coordinates, self.found, self.to_raw
+        coordinates, found, raw = self.coordinates, self.found, self._raw
+        family = coordinates.family
         data, selected = coordinates.problem.data, coordinates.problem.l1_ratio
-        root, has_large_factor = self.inverse.root, self.inverse.sparse_root is not None
-        # Each estimating equation's solution and root, from which robust errors are found.
-        equations = [(to_raw(found.coefficients), to_raw.directions(root))]
-        fields, errors = dict[str, Any](), root[:, :0]
+        root, levels = self.inverse.root, self.inverse.sparse_root
+        fields, parts = dict[str, Any](), dict[str, Any](withheld=withheld)
+        curvature_root, errors = root, root[:, :0]
         if any(coordinates.groups):
             errors = strength_errors(found.ridges, found.coefficients, root)
-            fields |= {"equations": equations, "unshrinking": self._unshrinking()}
+            parts["unshrinking"] = raw(self._unshrinking())
 
         if self.blend is not None:
             size, count = self.blend.root.shape
-            later = equations[0][0], to_raw.directions(root[:, count:])
-            equations = fields["equations"] = [*self.blend.equations, later]
+            origin = coordinates.origin * np.eye(1, len(self.blend.equations[0][0]))[0]
+            parts["blend"] = tuple((mode + origin, own) for mode, own in self.blend.equations)
+            curvature_root = root[:, count:]
             root = block_diagonal([self.blend.root, root[size:, count:]])
-        elif (coordinates.family.censored or coordinates.family.truncated) and not (
-            has_large_factor or selected
-        ):
-            draws = draw_coefficients(coordinates, found, root)
-            fields["draws"] = None if draws is None else to_raw.directions(draws)
-        if has_large_factor:
-            root, fields["undetermined"] = self._without_aliased(root, status)
+        elif (family.censored or family.truncated) and levels is None and not selected:
+            parts["draws"] = raw(draw_coefficients(coordinates, found, root))
+        if levels is not None:
+            root, parts["undetermined"] = self._without_aliased(root, status)
 
-        sums, levels = None, self.inverse.sparse_root
+        sums = None
         if (counts := self._counts()) is not None:
             sums = score_sums(counts, data.training)
             if (estimate := moment_estimate(sums, df)) is not None:
                 estimate, root, levels = widen(counts, data.response, estimate, sums, root, levels)
-                fields |= {"overdispersion": estimate, "equations": equations}
+                fields["overdispersion"] = estimate
 
+        if any(coordinates.groups) or root is not self.inverse.root:
+            parts["curvature_root"] = raw(curvature_root)
         if is_maximum and not selected:
             fields["memory"] = remember(coordinates, found, self.blend, sums, self.inverse.root)
-        fields["root"] = to_raw.directions(np.hstack([root, errors]))
+        covariance = covariance_of(raw(np.hstack([root, errors])), sparse_root=raw(levels), **parts)
         if any(basis.unseen is not None for basis in coordinates.bases):
-            fields["root"] = np.hstack([fields["root"], self._unseen_root()])
-        if has_large_factor:
-            fields["sparse_root"] = to_raw.directions(levels)
-        return fields
+            covariance = covariance.widened(self._unseen_root())
+        return fields | {"covariance": covariance}
+
+    def _raw(self, columns: Any) -> Any:
+        """Convert directions to the raw coefficients, if there are any."""
+        return None if columns is None else self.to_raw.directions(columns)
 
     def _unshrinking(self) -> Array | None:
-        """Return the raw moves with which inference undoes the shrinkage of automatic effects."""
-        moves = unshrinking(self.found.ridges, self.found.coefficients, self.inverse.root)
-        return None if moves is None else self.to_raw.directions(moves)
+        """Return what a weak prior on the automatic effects would change.
+
+        Among many idle columns, a small effect is shrunk to zero with no error at all. That serves
+        predictions, but its interval would miss the truth half the time.
+        """
+        effects = (r for r in self.found.ridges if r.role == "effects" and not r.part.start)
+        if not (own := [ridge for ridge in effects if ridge.strength > _WEAK]):
+            return None
+        places = np.concatenate([ridge.penalised for ridge in own])
+        slack = np.concatenate([[r.unit**2 / (r.strength - _WEAK)] * len(r.penalised) for r in own])
+        root = self.inverse.root
+        gain = inverse_root(np.diag(slack) - root[places] @ root[places].T)
+        return Covariance(root=root).weaker_prior(self.found.coefficients, places, gain)
 
     def _without_aliased(self, root: Array, status: list[Array]) -> tuple[Array, Array | None]:
         """Mark and split off the directions in which a large plain factor repeats other columns.

@@ -97,15 +97,12 @@ def with_shared_added(fit: Fit, shared: dict[int, Array]) -> Fit:
             fences=None if term.fences is None else term.fences[:, ~is_shared],
         )
     add = matrix.tocsr()[np.flatnonzero(is_kept)]
-    names = "root", "sparse_root", "unshrinking", "undetermined", "draws"
-    moves = {name: getattr(model, name) for name in names}
     model = replace(
         model,
         predictor=replace(model.predictor, terms=tuple(terms)),
         mode=add @ model.mode,
         status=model.status[is_kept],
-        equations=model.equations and [(add @ raw, add @ root) for raw, root in model.equations],
-        **{name: add @ columns for name, columns in moves.items() if columns is not None},
+        covariance=model.covariance.mapped(add),
     )
     return replace(fit, model=model, coefficients=(df[is_kept], deviations[is_kept]))
 

@@ -27,9 +27,10 @@ from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Curvature, Inverse, plus_diagonal
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import Covariance
 from ..posterior.model import extrapolation_limits
 from ..stopping import Stop
-from .covariance import Covariance
+from .covariance import Maximum
 
 #: The log-likelihood that a fence's position must earn, as if it were two more coefficients.
 _WORTH_A_FENCE = 2.0
@@ -219,8 +220,6 @@ class LinearFit:
     def _withheld(self) -> str | None:
         """Return the reason for which there are no standard errors, if there is one."""
         coordinates = self.coordinates
-        if coordinates.predictor.wide:
-            return TOO_WIDE
         needs_residuals = self.family.spread and not coordinates.strengths[0]
         return NO_RESIDUALS if needs_residuals and coordinates.squares.residual_df == 0 else None
 
@@ -241,16 +240,16 @@ class LinearFit:
         coordinates, problem, found = self.coordinates, self.problem, self.found
         wide, converged = coordinates.predictor.wide, self.diagnosis.warning is None
         to_raw = Affine(block_diagonal([basis.transform for basis in coordinates.bases]))
-        fields, df = dict[str, Any](root=None), np.full(1, np.nan)
-        if not wide:
-            inverse = self._inverse()
-            df = inverse.effective_df(found.penalty.precision)
-            covariance = Covariance(coordinates, found, self.blend, inverse, to_raw)
-            fields = covariance.fields(self.status, float(df.sum()), converged)
         mode = to_raw(found.coefficients)
         mode[0] += coordinates.origin
-        for raw, _ in fields.get("equations", ()):
-            raw[0] += coordinates.origin
+        if wide:
+            df = np.full(1, np.nan)
+            fields = dict[str, Any](covariance=Covariance.unknown(len(mode), TOO_WIDE))
+        else:
+            inverse = self._inverse()
+            df = inverse.effective_df(found.penalty.precision)
+            maximum = Maximum(coordinates, found, self.blend, inverse, to_raw)
+            fields = maximum.fields(self.status, float(df.sum()), converged, self._withheld())
         if not problem.fit_intercept:
             self.status[0][0] = "absent"
         departures = self.blend, fields.get("overdispersion")
@@ -281,7 +280,6 @@ class LinearFit:
             effective_df=float(df.sum()),
             status=np.concatenate(self.status),
             method=self._method(),
-            withheld=self._withheld(),
             **fields,
         )
         described = self._describe_coefficients(df) if problem.groups and not wide else None

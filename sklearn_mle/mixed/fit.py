@@ -24,6 +24,7 @@ from ..linalg.blocks import block_diagonal
 from ..linalg.design import dense
 from ..linear.fit import LinearFit
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import covariance_of
 from ..posterior.model import extrapolation_limits
 from .layout import Layout
 from .posterior import JointPosterior
@@ -112,10 +113,10 @@ class MixedFit(LinearFit):
         given, following = self._to_raw(joint.shared), self._to_raw(joint.following)
         if not self.predictor.sparse:
             given, own = np.hstack([dense(own), given]), None
-        root = np.hstack([given, following[:, : joint.size]])
+        root = curvature_root = np.hstack([given, following[:, : joint.size]])
         # Joint modes add up to y as they are. Conditional means do so once they are averaged over.
         n_conditional = None if point.objective.joint else given.shape[1]
-        fields: dict[str, Any] = {"equations": [(self._mode, root)], "n_conditional": n_conditional}
+        fields: dict[str, Any] = {}
         if (counts := self._counts(len(root))) is not None:
             sums = score_sums(counts, data.training)
             if (found := moment_estimate(sums, df)) is not None:
@@ -123,7 +124,10 @@ class MixedFit(LinearFit):
                 fields["overdispersion"] = found
         errors = self._to_raw(joint.strength_errors(self.found.ridges))
         root = np.hstack([root, following[:, joint.size :], errors])
-        return fields | {"root": root, "sparse_root": own}
+        covariance = covariance_of(
+            root, sparse_root=own, curvature_root=curvature_root, n_conditional=n_conditional
+        )
+        return fields | {"covariance": covariance}
 
     def _counts(self, size: int) -> Counts | None:
         """Return the fitted counts in the raw coefficients, if their dispersion is to be tested."""

@@ -47,8 +47,9 @@ class RareColumns(NamedTuple):
         if len(starts) == 1 or not len(self.columns):
             return modes
         places = starts[0].predictor.terms[0].columns.searchsorted(self.columns)
+        roots = [start.covariance.root[places + 1] for start in starts]
         # A member that has seen none of a column's rows has no slope for it, and so no error.
-        errors = np.max([np.linalg.norm(s.root[places + 1], axis=1) for s in starts], axis=0)
+        errors = np.max([np.linalg.norm(root, axis=1) for root in roots], axis=0)
         moves = rng.permuted(np.outer(normal_scores(len(starts)), errors), axis=0)
         for start, mode, move in zip(starts, modes, moves):
             mode[places + 1] += move

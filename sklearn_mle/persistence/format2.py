@@ -1,4 +1,8 @@
-"""The migration from format 2, whose schemas listed their levels and knew no time zones."""
+"""The migration from format 2.
+
+Its schemas listed their levels and knew no time zones, and its posteriors held the fields of their
+covariance themselves.
+"""
 
 from typing import Any
 
@@ -41,7 +45,20 @@ def _migrated(value: Any, n_columns: int) -> Any:
         )
     if parts["kind"] == "piece":
         parts["prior"] = _prior(parts["prior"], parts)
+    if parts["kind"] in ("posterior", "curve_posterior"):
+        parts["covariance"] = _covariance(parts)
     return parts
+
+
+def _covariance(posterior: dict[str, Any]) -> dict[str, Any]:
+    """Take the fields of the covariance out of a posterior."""
+    names = "root", "sparse_root", "undetermined", "draws", "unshrinking", "withheld"
+    parts = {name: part for name in names if (part := posterior.pop(name, None)) is not None}
+    parts.setdefault("root", np.empty((len(posterior["mode"]), 0)))  # wide data had none
+    if equations := posterior.pop("equations", None):
+        parts["blend"], parts["curvature_root"] = tuple(equations[:-1]), equations[-1][1]
+    kind = "large_factor" if "sparse_root" in parts else "draws" if "draws" in parts else None
+    return {"kind": kind or "covariance", **parts}
 
 
 def _prior(name: str, piece: dict[str, Any]) -> dict[str, Any]:

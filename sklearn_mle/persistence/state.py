@@ -17,6 +17,7 @@ from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import Covariance, Draws, LargeFactor
 from ..posterior.memory import Memory, Outline, Quadratic
 from ..posterior.overdispersion import Overdispersion
 from ..terms.columns import Columns, Offset
@@ -35,9 +36,12 @@ KINDS: dict[str, Any] = {
     "ceiling": Ceiling,
     "columns": Columns,
     "component": Component,
+    "covariance": Covariance,
     "curves": Curves,
+    "draws": Draws,
     "formula": Formula,
     "gap": Gap,
+    "large_factor": LargeFactor,
     "levels": Levels,
     "memory": Memory,
     "number": Number,

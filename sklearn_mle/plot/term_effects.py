@@ -113,8 +113,8 @@ class TermEffects:
         gradients = self._gradients(points, np.eye(count)) - self.average
         contrasts = np.zeros_like(gradients)
         contrasts[term.places] = gradients[term.places]
-        df = self.uncertainty.gradient_df(contrasts)
-        return self.uncertainty.critical(confidence, df) * self.uncertainty.errors(contrasts)
+        critical = self.uncertainty.critical(confidence, self.uncertainty.gradient_df(contrasts))
+        return critical * self.uncertainty.covariance.errors(contrasts)
 
 
 def _grid(feature: Feature, period: float | None, most_levels: int, count: int) -> Array:

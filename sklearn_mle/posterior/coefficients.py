@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 from typing import Any
 
@@ -14,11 +15,13 @@ from ..families import Family, StudentT
 from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
-from ..terms.base import Linearised, after_steps
+from ..terms.base import after_steps
+from ..terms.formula import is_large
+from .covariance import Covariance, Draws, LargeFactor
 from .model import Model
 from .novelty import dispersed
 from .overdispersion import Overdispersion
-from .predictive import Covariance, predictive, select, student
+from .predictive import RowCovariance, predictive, select, student
 
 #: The Gauss-Hermite rule by which a prediction averages over a known group's effect.
 _NODES, _WEIGHTS = special.roots_hermitenorm(5)
@@ -30,8 +33,7 @@ class Posterior(Model):
 
     predictor: Any
     mode: Array
-    #: ``root @ root.T`` is the covariance. Wide data has none.
-    root: Any
+    covariance: Covariance
     #: For each raw coefficient: "", "absent", "aliased", "bound", "shrunk", "unbounded", "basis"
     #: for one of a smooth's, which has no meaning alone, or after a lasso "selected" or "dropped".
     status: Array
@@ -44,29 +46,12 @@ class Posterior(Model):
     marginal_log_likelihood: float = np.nan
     #: For least squares, where errors and intervals are exactly Student's t.
     residual_df: float | None = None
-    #: Why there are no standard errors or intervals, if there are none.
-    withheld: str | None = None
     #: By how much counts vary more than the family allows, if they do.
     overdispersion: Overdispersion | None = None
-    #: Where the posterior is far from normal: equally likely steps from the mode, as columns.
-    draws: Any = None
-    #: If the estimate does not solve its own score equations with its covariance as their inverse
-    #: curvature: the raw coefficients and the inverse curvature's root, of each fit that it sums.
-    equations: list[tuple[Array, Array]] | None = None
-    #: With a large factor: further, sparse columns of the root, for what each level has alone.
-    sparse_root: Any = None
-    #: With a large factor: as columns, the directions in which it repeats other columns.
-    undetermined: Array | None = None
     #: If a normal model's errors are better described by Student's t: its relative scale and df.
     tails: tuple[float, float] | None = None
-    #: For intervals that undo the shrinkage of automatic effects: the move of the mode, and then
-    #: further columns of the root.
-    unshrinking: Array | None = None
     #: In a mixed model: the effective number of parameters, once the effects are integrated out.
     n_parameters: float | None = None
-    #: If the effects are conditional means: how many of the first columns of the equations' root,
-    #: with any sparse root, move them while the other coefficients stay.
-    n_conditional: int | None = None
     #: What ``partial_fit`` goes on from: a `Memory` or its `Outline`, if the model can be updated.
     memory: Any = None
 
@@ -81,19 +66,12 @@ class Posterior(Model):
         return bool(np.isin(self.status, ("shrunk", "basis")).any())
 
     def dense(self) -> "Posterior":
-        """Return the same model, with what an eliminated factor's levels have alone in its root."""
-        used = np.unique(self.sparse_root.indices)
-        own = plain = self.sparse_root[:, used].toarray()
-        if self.overdispersion is not None and self.overdispersion.level_effects is not None:
-            plain = own / np.sqrt(self.overdispersion.level_effects[used])
-        *others, (raw, root) = self.equations or [(self.mode, self.root)]
-        return replace(
-            self,
-            predictor=replace(self.predictor, sparse=False),
-            root=np.hstack([own, self.root]),
-            equations=[*others, (raw, np.hstack([plain, root]))],
-            sparse_root=None,
-        )
+        """Return the same model with a dense covariance, unless a factor is too large for that."""
+        if not isinstance(self.covariance, LargeFactor) or is_large(self.formula.pieces):
+            return self
+        effects = None if self.overdispersion is None else self.overdispersion.level_effects
+        predictor = replace(self.predictor, sparse=False)
+        return replace(self, predictor=predictor, covariance=self.covariance.dense(effects))
 
     def criteria(self, log_likelihood: Values) -> tuple[Values, Values]:
         """Return the AIC and the BIC that go with a log-likelihood."""
@@ -110,14 +88,13 @@ class Posterior(Model):
         """Whether the mean of y depends on how uncertain a known group's effect is."""
         family = self.response.family
         is_linear = family.mean_is_first and family.links[0] == "identity"
-        return self.n_conditional is not None and not is_linear
+        return self.covariance.n_conditional is not None and not is_linear
 
     def _over_effects(self, X: Matrix) -> Array:
         """Return the parameters at `_NODES` of the known groups' effects on the first."""
-        assert self.equations is not None
-        block, root = self.predictor.at(X, self.mode), self.equations[0][1][:, : self.n_conditional]
+        block = self.predictor.at(X, self.mode)
         result = _stacked(block.eta, X)[:, None].repeat(len(_NODES), axis=1)
-        result[0] += _NODES[:, None] * np.sqrt(self.variance(block, 0, root))
+        result[0] += _NODES[:, None] * np.sqrt(self.covariance.conditional().variance(block, 0))
         return result
 
     def _average(self, eta: Eta) -> Array:
@@ -134,15 +111,8 @@ class Posterior(Model):
     def moments(self, X: Matrix) -> Array:
         """Return each parameter, and then the variance of each."""
         block = self.predictor.at(X, self.mode)
-        variances = [self.variance(block, index, self.root) for index in range(len(block.eta))]
+        variances = [self.covariance.variance(block, index) for index in range(len(block.eta))]
         return _stacked([*block.eta, *variances], X)
-
-    def variance(self, block: Linearised, index: int, root: Array) -> Values:
-        """Return each row's variance of one parameter, under a dense root and any sparse one."""
-        dense = block.variance(index, root)
-        if self.sparse_root is None:
-            return dense
-        return dense + block.variance(index, self.sparse_root)
 
     def owners(self) -> Array:
         """Return the name of the parameter that each raw coefficient belongs to."""
@@ -151,16 +121,22 @@ class Posterior(Model):
 
     def _covariances(self, X: Matrix) -> Array:
         """Return the covariance of each pair of parameters."""
-        block, root = self.predictor.at(X, self.mode), self.root
+        block, root = self.predictor.at(X, self.mode), self.covariance.root
         deviations = [block.jacobian_times(index, root) for index in range(len(block.eta))]
         products = [np.einsum("...j,...j->...", *two) for two in combinations(deviations, 2)]
         return _stacked(products, X)
 
+    def check_predictive(self) -> None:
+        if reason := self.covariance.withheld:
+            raise ValueError(f"There is no predictive distribution. {reason}")
+
     @np.errstate(all="ignore")
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
-        if self.withheld:
-            raise ValueError(f"There is no predictive distribution. {self.withheld}")
-        distribution: Any = (self._normal if self.draws is None else self._drawn)(X, n_jobs)
+        self.check_predictive()
+        if isinstance(self.covariance, Draws):
+            distribution: Any = self._drawn(X, n_jobs, self.covariance.draws)
+        else:
+            distribution = self._normal(X, n_jobs)
         if self.overdispersion is None:
             return distribution
         family, eta = self.with_departures(distribution.family, distribution.eta)
@@ -178,27 +154,27 @@ class Posterior(Model):
 
     def recorded(self, distribution: Distribution, X: Matrix = None) -> Distribution:
         limits = self.response.truncation
-        truncated_draws = self.draws is not None and limits != OPEN
+        truncated_draws = isinstance(self.covariance, Draws) and limits != OPEN
         if truncated_draws and isinstance(distribution, Mixture) and len(distribution.weights) > 1:
             # The draws were weighed by the truncated likelihood, so each is truncated by itself.
             # Truncating their mixture would discount those that keep few rows.
             distribution = Mixture(Truncated(distribution.family, limits), distribution.eta)
         return super().recorded(distribution, X)
 
-    def _members(self, X: Matrix) -> Array:
+    def _members(self, draws: Array, X: Matrix) -> Array:
         """Return each parameter under each draw, of shape (parameters, draws, rows)."""
         block = self.predictor.at(X, self.mode)
         block.eta = self.limited(block.eta)
-        shape = self.draws.shape[1], X.shape[0]
-        return np.array([np.broadcast_to(eta, shape) for eta in after_steps(block, self.draws)])
+        shape = draws.shape[1], X.shape[0]
+        return np.array([np.broadcast_to(eta, shape) for eta in after_steps(block, draws)])
 
     def _novel_variances(self, X: Matrix) -> list[Values]:
         count = len(self.response.family.parameters)
         return self.formula.novel_variances(X, count) if self.formula else [0.0] * count
 
-    def _drawn(self, X: Matrix, n_jobs: int | None) -> Distribution:
+    def _drawn(self, X: Matrix, n_jobs: int | None, draws: Array) -> Distribution:
         """Return the predictive distribution with a member for each of the posterior's draws."""
-        members = dispersed(self.map(self._members, X, n_jobs), self.formula, X)
+        members = dispersed(self.map(partial(self._members, draws), X, n_jobs), self.formula, X)
         family, eta = self.response.family.working(self.response.given(list(members), X))
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)
@@ -224,7 +200,7 @@ class Posterior(Model):
             factor, df = self.tails
             return student(eta, variances, factor, df)
 
-        def covariances(rows: Array | None) -> Covariance:
+        def covariances(rows: Array | None) -> RowCovariance:
             if count == 1:
                 return {}
             found = self.map(self._covariances, X, n_jobs, rows)

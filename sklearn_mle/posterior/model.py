@@ -63,6 +63,9 @@ class Model:
         """Return `members` of any number of coded rows, at their precisions and trials."""
         return self.response.given(list(self.map(self.members, X, n_jobs)), X)
 
+    def check_predictive(self) -> None:
+        """Say why there is no predictive distribution, if there is none."""
+
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         """Return the predictive distribution of the underlying value, for any number of rows."""
         raise NotImplementedError

@@ -17,7 +17,7 @@ from ..distributions.piecewise import Piecewise
 from ..families import Family, StudentT
 
 #: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
-Covariance = dict[tuple[int, int], Array]
+RowCovariance = dict[tuple[int, int], Array]
 
 # Past these variances, of the first parameter and of a later one, a normal approximation on the
 # link scale has no meaning. For log sigma the second means 2.5 degrees of freedom.
@@ -49,7 +49,7 @@ def predictive(
     family: Family,
     eta: Eta,
     variances: Eta,
-    covariances: Callable[[Array | None], Covariance],
+    covariances: Callable[[Array | None], RowCovariance],
     novel: Values = 0.0,
 ) -> Distribution:
     """Return any other family's. ``covariances`` gives those between parameters, for some rows.
@@ -99,7 +99,7 @@ def _relative_variances(family: Family, eta: Eta, variances: Eta) -> list[Values
     return [variances[0] * family.typical_information(eta), *later]
 
 
-def _given(covariance: Covariance, index: int) -> Covariance:
+def _given(covariance: RowCovariance, index: int) -> RowCovariance:
     """Return the covariance that is left once one parameter is known."""
     with_known = {i + j - index: value for (i, j), value in covariance.items() if index in (i, j)}
     variance = np.maximum(with_known[index], np.finfo(float).tiny)
@@ -161,7 +161,7 @@ def _nodes(count: int, spread: int, noise: int) -> tuple[Array, Array]:
     return nodes / np.sqrt(weights @ nodes**2), weights
 
 
-def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
+def _mixture(family: Family, eta: Eta, covariance: RowCovariance) -> Mixture:
     """Place a mixture's components so that they have each row's covariance of the parameters."""
     count = len(family.parameters)
     wanted = spanned = np.minimum(covariance[0, 0], most_variance(family, 0))
@@ -170,7 +170,7 @@ def _mixture(family: Family, eta: Eta, covariance: Covariance) -> Mixture:
     most = [spanned, *(most_variance(family, index) for index in range(1, count))]
 
     nodes, weights = _nodes(count, family.spread, family.noise)
-    root: Covariance = {}
+    root: RowCovariance = {}
     components = [np.atleast_2d(known) for known in eta[count:]]
     # Cholesky's steps, last parameter first, so that constant parameters stay shared by the rows.
     for i in reversed(range(count)):

@@ -58,7 +58,7 @@ def _is_undetermined(fit: Fit) -> bool:
     """Return whether a fit runs to infinity, or has a coefficient for every row."""
     model = fit.model
     assert isinstance(model, Posterior)
-    return model.outcome == Outcome.UNBOUNDED.value or model.withheld == NO_RESIDUALS
+    return model.outcome == Outcome.UNBOUNDED.value or model.covariance.withheld == NO_RESIDUALS
 
 
 def for_family(data: Data, family: Family) -> Data:

@@ -58,7 +58,8 @@ def charge_for_mean(data: Data, fit: Fit, support: Support) -> float:
     """
     model = fit.model
     assert isinstance(model, Posterior)
-    if model.withheld or not data.response.complete:  # the records may not show y's range
+    # Incomplete records may not show y's range.
+    if model.covariance.withheld or not data.response.complete:
         return 0.0
     charge = _ABSURD_MEAN * _has_absurd_mean(data, model, support)
     if model.response.family.log_scale and support.high > 0:

@@ -126,5 +126,6 @@ def agree(updated: Posterior, refit: Posterior) -> bool:
     The errors are the family's own, since those of overdispersed counts grow with a wild one.
     """
     gap = _in_user_units(updated, updated.mode) - _in_user_units(refit, refit.mode)
-    variances = np.square(_in_user_units(refit, refit.root)).sum(axis=1) / _design_effect(refit)
+    root = _in_user_units(refit, refit.covariance.root)
+    variances = np.square(root).sum(axis=1) / _design_effect(refit)
     return bool(np.all(gap**2 <= variances, where=refit.status != "absent"))

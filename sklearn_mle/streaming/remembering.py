@@ -150,7 +150,7 @@ def recall(model: Posterior) -> Memory:
     """Return a model's memory, which the first update derives from its mode and its root."""
     if isinstance(outline := model.memory, Memory):
         return outline
-    raw_root = model.equations[0][1] if model.equations else model.root  # before any widening
+    raw_root = model.covariance.uncorrected().root  # before any widening
     transform = np.zeros(raw_root.shape)
     for rows, columns in zip(model.predictor.parts, consecutive(list(outline.sizes))):
         transform[rows, columns] = raw_root[rows, columns] * outline.scales[columns]

@@ -26,6 +26,7 @@ from ..guards.protected_mean import IMMATERIAL, blend_note
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal, consecutive
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import Covariance
 from ..posterior.memory import Memory, Quadratic
 from ..posterior.model import extrapolation_limits
 from ..posterior.overdispersion import Overdispersion
@@ -163,6 +164,7 @@ def update(
         design_effect, notes = overdispersion.design_effect, (*notes, overdispersion.note)
     ranges = np.sort(np.hstack([memory.ranges, point.ranges]))[:, [0, -1]]
     earlier = decay * (model.log_likelihood - model.training.constant)
+    raw_root = memory.transform @ root * design_effect**0.5
     updated = replace(
         model,
         training=training,
@@ -172,11 +174,9 @@ def update(
         notes=notes,
         limits=extrapolation_limits(family, ranges[1:], limit),
         mode=to_raw(coefficients),
-        root=memory.transform @ root * design_effect**0.5,
+        covariance=Covariance(root=raw_root, withheld=model.covariance.withheld),
         effective_df=df,
         overdispersion=overdispersion,
-        draws=None,
-        equations=None,
         memory=replace(memory, ranges=ranges),
     )
     attributes = {"alphas_": _strengths(memory, family.parameters)}

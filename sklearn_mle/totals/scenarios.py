@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg, special
+from scipy import special
 
 from .._typing import Array, Eta, Matrix
 from ..families import Family
 from ..families.links import convert
 from ..features import read_feature
-from ..inference.fitted import blocks, linearised, reached_root
+from ..inference.fitted import blocks, linearised, reached_coefficients
 from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import Draws
 from ..posterior.model import Model
 from ..posterior.predictive import most_variance
 from ..terms.base import after_steps
@@ -30,10 +32,6 @@ def stratified(random: np.random.Generator, *shape: int) -> Array:
     return (strata + random.random(shape)) / shape[-1]
 
 
-def _normals(random: np.random.Generator, *shape: int) -> Array:
-    return special.ndtri(stratified(random, *shape))
-
-
 class Unseen(NamedTuple):
     """An effect on one parameter that no training row has shown."""
 
@@ -48,7 +46,7 @@ class Unseen(NamedTuple):
 
     def draw(self, random: np.random.Generator, count: int) -> Array:
         """Return so many draws of each code's value."""
-        values = _normals(random, self.codes.max() + 1, count)
+        values = special.ndtri(stratified(random, self.codes.max() + 1, count))
         if self.increments is None:
             return values
         steps = np.sqrt(self.increments)[:, None] * values
@@ -115,19 +113,12 @@ class Scenarios:
 
     def _steps(self, model: Posterior, count: int) -> Array:
         """Return deviations of the raw coefficients from their mode, as columns."""
-        if model.draws is not None:
-            chosen = stratified(self.random, count) * model.draws.shape[1]
-            return model.draws[:, chosen.astype(int)]
-        root, family = model.root, model.response.family
-        if family.plain.plugged_in:  # as in each row's own prediction, those are taken as known
-            names = [family.parameters[index] for index in family.plain.plugged_in]
-            known = np.isin(model.owners(), names)
-            root = root @ linalg.null_space(root[known]) if known.any() else root
-        steps = root @ _normals(self.random, root.shape[1], count)
-        if model.sparse_root is not None:
-            reached = reached_root(model, self.X)
-            steps += reached @ _normals(self.random, reached.shape[1], count)
-        return steps
+        family = model.response.family
+        # As in each row's own prediction, these are taken as known.
+        names = [family.parameters[index] for index in family.plain.plugged_in]
+        known = np.isin(model.owners(), names) if names else np.zeros(len(model.mode), bool)
+        reach = partial(reached_coefficients, model, self.X)
+        return model.covariance.draw(partial(stratified, self.random), count, known, reach)
 
     def _of_posterior(self, model: Posterior, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         family, steps = model.response.family, self._steps(model, count)
@@ -147,7 +138,7 @@ class Scenarios:
             eta, slopes, _ = zip(*map(convert, given, family.links, family.plain.links))
             model.check_valid(eta)
             moves = [move * slope for move, slope in zip(moves, slopes)]
-            if model.draws is None and not model.residual_df:
+            if not (isinstance(model.covariance, Draws) or model.residual_df):
                 moves = [_capped(m, most_variance(family.plain, i)) for i, m in enumerate(moves)]
             for effect, values in zip(self.unseen, effects):
                 index, own = effect.parameter, values[effect.codes[rows]].T

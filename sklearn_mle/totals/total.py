@@ -113,8 +113,7 @@ def predict_total(
     check_scalar(n_draws, "n_draws", (int, np.integer), min_val=2)
     random = np.random.default_rng(check_random_state(random_state).randint(2**31 - 1))
     inner, model = find_model(estimator)
-    if withheld := getattr(model, "withheld", None):
-        raise ValueError(f"There is no predictive distribution. {withheld}")
+    model.check_predictive()
     features = as_frame(inner.features(X), getattr(inner.estimator, "feature_names_in_", ()))
     coded = inner.estimator._rows_to_predict(features)
     names, codes = _read_groups(groups, X, coded.shape[0])

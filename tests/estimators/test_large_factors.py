@@ -16,6 +16,7 @@ from sklearn_mle import (
     NoMaximumWarning,
 )
 from sklearn_mle.metrics import log_likelihood_scorer
+from sklearn_mle.posterior.covariance import LargeFactor
 from sklearn_mle.terms import Random, Smooth, formula
 
 
@@ -49,7 +50,8 @@ def test_elimination_gives_the_dense_fit(case, monkeypatch):
     dense = pickle.loads(pickle.dumps(model.fit(X, y, weight)))
     monkeypatch.setattr(formula, "MOST_DENSE_LEVELS", 200)
     sparse = pickle.loads(pickle.dumps(model.fit(X, y, weight)))
-    assert dense.model_.sparse_root is None and sparse.model_.sparse_root is not None
+    assert not isinstance(dense.model_.covariance, LargeFactor)
+    assert isinstance(sparse.model_.covariance, LargeFactor)
     assert_allclose(sparse.effective_df_, dense.effective_df_, 5e-3)
     assert_allclose(sparse.predict(new), dense.predict(new), atol=5e-3)
     assert_allclose(sparse.predict_dist(new).std(), dense.predict_dist(new).std(), 5e-3)

@@ -14,6 +14,7 @@ from sklearn_mle import (
 )
 from sklearn_mle.inference import anova, likelihood_ratio_test, profile_interval
 from sklearn_mle.linear import factors
+from sklearn_mle.posterior.covariance import LargeFactor
 from sklearn_mle.terms import Fixed
 
 
@@ -36,7 +37,8 @@ def both_ways(monkeypatch):
         dense = clone(estimator).fit(X, y)
         monkeypatch.setattr(factors, "MOST_REMEMBERED", 0)
         eliminated = clone(estimator).fit(X, y)
-        assert dense.model_.sparse_root is None and eliminated.model_.sparse_root is not None
+        assert not isinstance(dense.model_.covariance, LargeFactor)
+        assert isinstance(eliminated.model_.covariance, LargeFactor)
         return dense, eliminated
 
     return fit
@@ -93,7 +95,7 @@ def test_levels_in_two_parameters_form_no_square_matrix(levels):
     X, targets = table(levels, 5)
     model = HeteroscedasticMLERegressor().fit(X, targets["normal"])
     assert model.converged_
-    assert model.model_.root.shape[1] < 10
+    assert model.model_.covariance.root.shape[1] < 10
 
 
 def test_a_likelihood_ratio_of_many_levels_is_the_g_test():

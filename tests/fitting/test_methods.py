@@ -8,6 +8,7 @@ from scipy import optimize, special, stats
 from sklearn.base import clone
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor
+from sklearn_mle.posterior.covariance import LargeFactor
 from sklearn_mle.terms import Smooth
 
 from ..zoo import simulate
@@ -156,7 +157,7 @@ def test_a_large_factor_is_as_free_as_a_small_one(method, monkeypatch):
     )
     dense = clone(model).fit(frame, target)
     monkeypatch.setattr("sklearn_mle.terms.formula.WIDE", 100)
-    assert model.fit(frame, target).model_.sparse_root is not None
+    assert isinstance(model.fit(frame, target).model_.covariance, LargeFactor)
     assert_allclose(model.marginal_log_likelihood_, dense.marginal_log_likelihood_, atol=1e-3)
     assert_allclose(model.predict(frame), dense.predict(frame), atol=1e-3)
 

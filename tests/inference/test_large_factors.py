@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 from sklearn_mle import DistributionalMLERegressor, plot, predict_total
 from sklearn_mle.inference import anova, covariance, diagnostics, estimate, marginal_effects
+from sklearn_mle.posterior.covariance import LargeFactor
 from sklearn_mle.terms import Random, Smooth, formula
 
 
@@ -42,6 +43,6 @@ def test_elimination_changes_no_answer(shrunk, monkeypatch):
     model = DistributionalMLERegressor(features=features)
     expected = answers(model.fit(X, y), X, y)
     monkeypatch.setattr(formula, "WIDE", 120)
-    assert model.fit(X, y).model_.sparse_root is not None
+    assert isinstance(model.fit(X, y).model_.covariance, LargeFactor)
     for name, found in answers(model, X, y).items():
         assert_allclose(found, expected[name], 0.03, 0.003, err_msg=name)

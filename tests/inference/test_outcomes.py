@@ -16,6 +16,7 @@ from sklearn_mle import (
     predict_total,
 )
 from sklearn_mle.inference import anova, diagnostics, estimate, marginal_effects
+from sklearn_mle.posterior.covariance import Draws
 
 
 @pytest.fixture
@@ -104,7 +105,7 @@ def test_recorded_counts_vary_where_truncation_makes_the_posterior_lopsided(name
     y = random.poisson(np.exp(0.7 + 0.3 * x))
     kept = np.flatnonzero(y >= 3)[:15]
     model = DistributionalMLERegressor(name, truncation=(3, None)).fit(x[kept, None], y[kept])
-    assert model.model_.draws is not None
+    assert isinstance(model.model_.covariance, Draws)
     row, total = model.predict_dist([[0.5]], True), predict_total(model, [[0.5]], observed=True)
     assert_allclose(total.cdf([[3, 4, 6]]), row.cdf([[3, 4, 6]]), atol=0.02)
 
