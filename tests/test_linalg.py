@@ -67,3 +67,12 @@ def test_a_weighted_gram_matrix_is_the_same_in_any_layout(shape, order):
     for weight in (generator.uniform(size=len(X)), generator.normal(size=len(X))):
         for design in (Design(X), Design(X).prepared()):
             assert_allclose(design.gram(weight), written.T * weight @ written, atol=1e-9)
+
+
+@pytest.mark.parametrize("power", [1, 9])
+def test_many_values_get_the_curves_that_a_few_at_a_time_get(power):
+    x = np.random.default_rng(0).normal(size=20_000) ** power
+    curves = splines.spline(0, np.sort(x[:500]), 10)
+    x = np.concatenate([x, curves.grid, [np.nan, 1e30, -1e30]])
+    few = np.vstack([curves.of(part) for part in np.array_split(x, 100)])
+    assert np.array_equal(curves.of(x), few)

@@ -2,7 +2,7 @@
 
 A random subsample is solved first. Its Hessian then starts BFGS on all the rows, where a pass costs
 only the gradient. If the subsample misleads, as when it lacks a rare category, this gives up and
-leaves the work to Newton's method.
+leaves the work to Newton's method. A normal mean with a constant noise needs only its Gram matrix.
 """
 
 from dataclasses import replace
@@ -12,9 +12,10 @@ from scipy import sparse
 
 from .._typing import Array
 from ..data.rows import Block
+from ..families.walled import Walled
 from ..least_squares.bases import Basis
 from ..linalg.blocks import consecutive
-from ..linalg.curvature import inverse_root, plus_diagonal
+from ..linalg.curvature import inverse_root, plus_diagonal, solve
 from ..stopping import Stopping
 from .likelihood import Likelihood, Point
 from .newton import Penalty, newton
@@ -34,6 +35,8 @@ _MANY_COEFFICIENTS, _FEWEST_ROWS_EACH = 150, 5
 _MOST_PASSES, _MARGIN = 50, 1 / 3
 #: The step lengths that are tried, and the relative rounding of a sum over rows.
 _LENGTHS, _ROUNDING = 0.3 ** np.arange(8), 1e-13
+#: One step takes the variance of a normal noise no lower than this share, far above its floor.
+_LEAST_LEFT = 1e-4
 
 
 def subsample(likelihood: Likelihood, size: int) -> Likelihood | None:
@@ -83,6 +86,8 @@ def warm_start(
     rows, size = likelihood.rows, len(start)
     if sparse.issparse(likelihood.to_raw.matrix) or likelihood.family.smoothed():
         return start
+    if _is_ridge_regression(likelihood, bases):
+        return _ridge_solution(likelihood, penalty, start)
     if (sample := subsample(likelihood, size)) is not None:
         if (found := _from_sample(likelihood, sample, penalty, start, bases)) is None:
             return start
@@ -97,6 +102,32 @@ def warm_start(
         return start
     root = inverse_root(plus_diagonal(curvature, penalty.precision))
     return descend(likelihood, point, penalty, root, stopping)
+
+
+def _is_ridge_regression(likelihood: Likelihood, bases: list[Basis]) -> bool:
+    """Return whether this is a penalised normal mean with a constant noise, on ample data."""
+    rows, family = likelihood.rows, likelihood.family
+    ample = (
+        rows.n_rows * rows.stored >= _FEWEST_VALUES and rows.n_rows > _ROWS_EACH[0] * bases[0].size
+    )
+    is_normal = (family.family if isinstance(family, Walled) else family).gaussian
+    return ample and is_normal and bases[0].penalised is not None and bases[1].size == 1
+
+
+def _ridge_solution(likelihood: Likelihood, penalty: Penalty, start: Array) -> Array:
+    """Solve for the mean, in which the loss is quadratic, and give the noise what that leaves."""
+    if (point := likelihood.evaluate(start)).value == np.inf:
+        return start
+    mean = slice(-1)
+    if (
+        step := solve(penalty.curvature(point)[mean, mean], -penalty.gradient(point)[mean])
+    ) is None:
+        return start
+    # The curvature in log sigma is twice the sum of squared standardised residuals.
+    before = point.curvature[-1, -1] / 2
+    after = before + step @ (2 * point.gradient[mean] + point.curvature[mean, mean] @ step)
+    total = before + point.gradient[-1]
+    return start + np.append(step, np.log(max(after / total, _LEAST_LEFT)) / 2)
 
 
 def _from_sample(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,11 +78,16 @@ class Coded:
             result[used] += part.times(coefficients[used])
         return result
 
+    @cached_property
+    def _transposes(self) -> list[Matrix]:
+        """Those of the parts' values. They are views, but SciPy is slow to make them."""
+        return [part.values.T for part in self.parts]
+
     def transposed_times(self, values: Array) -> Array:
         """Return the product of the transpose with some values."""
         result = np.zeros((self.shape[1], *values.shape[1:]))
-        for columns, own, table in self.parts:
-            sums = own.T @ values
+        for (columns, _, table), transpose in zip(self.parts, self._transposes):
+            sums = transpose @ values
             result[columns] += sums if table is None else table.T @ sums
         return result
 

@@ -48,11 +48,11 @@ def _counted(left: Matrix, weight: Array | None, right: Matrix) -> Array:
     """Return `cross` of two curves, as weighted counts of pairs of cells (Li and Wood, 2020)."""
     height, width = left.shape[1], right.shape[1]
     cells = left.indices[::2] * np.intp(width) + right.indices[::2]
-    weighted = [left.data[end::2] * (1.0 if weight is None else weight) for end in (0, 1)]
+    weighted = [left.data[end::2] for end in (0, 1)]
+    weighted = weighted if weight is None else [each * weight for each in weighted]
     counts = np.zeros(height * width)
     for down, along in itertools.product((0, 1), repeat=2):
-        corner = counts[down * width + along :]
-        corner += np.bincount(cells, weighted[down] * right.data[along::2], len(corner))
+        np.add.at(counts[down * width + along :], cells, weighted[down] * right.data[along::2])
     return counts.reshape(height, width)
 
 

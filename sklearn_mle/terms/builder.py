@@ -93,9 +93,9 @@ class Builder(Contents):
 
         def sums(block: Block) -> tuple[Array, float]:
             x = block.X[:, curves.column].astype(np.float64)
-            x = np.sort(x) if block.weight is None else x  # which makes the search far quicker
-            weight = block.weighted(~np.isnan(x))
-            return weight @ curves.interpolation(x) @ curves.table, weight.sum()
+            known = ~np.isnan(x)
+            weight = block.weighted(1.0)[known]
+            return curves.total(x[known], weight), weight.sum()
 
         return replace(curves, table=curves.table - np.divide(*self.rows.sum(sums)))
 

@@ -43,7 +43,7 @@ def _level_counts(column: int, block: Block) -> tuple[Array, Array]:
 def _thinned(*arrays: Array) -> Array:
     values = np.unique(np.concatenate(arrays).astype(np.float64))
     known = values[~np.isnan(values)]
-    kept = np.unique(np.linspace(0, len(known) - 1, min(len(known), _MOST_VALUES)).round())
+    kept = np.linspace(0, len(known) - 1, min(len(known), _MOST_VALUES)).round()
     return np.append(known[kept.astype(int)], values[len(known) :])
 
 

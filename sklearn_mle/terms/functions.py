@@ -18,6 +18,29 @@ from ..linalg.design import is_sparse_enough
 
 #: A curve's columns are written out, unless there are more than these, and more rows.
 _FEW_COLUMNS, _FEW_ROWS = 4, 10_000
+#: The bins of the table that finds a value's cell, for each cell of the grid.
+_BINS_PER_CELL = 8
+
+
+def _cells_of(grid: Array, x: Array) -> Array:
+    """Return the number of a grid's inner points that lie below each value.
+
+    A binary search mispredicts half of its branches. So many values are first looked up in a table
+    of equal bins (Chen and Asau, 1974), and only those that it misplaces are searched for.
+    """
+    inner, count = grid[1:-1], _BINS_PER_CELL * len(grid)
+    if not len(inner):
+        return np.zeros(len(x), np.intp)
+    if len(x) < count:
+        return inner.searchsorted(x)
+    edges, step = np.linspace(grid[0], grid[-1], count, retstep=True)
+    with np.errstate(invalid="ignore", over="ignore"):  # any bin will do for NaN and far values
+        bins = ((x - grid[0]) / step).astype(np.intp)
+    cell = inner.searchsorted(edges).take(bins, mode="clip")
+    ends = np.concatenate([[-np.inf], inner, [np.inf]])
+    misplaced = np.flatnonzero(~((ends.take(cell) < x) & (x <= ends[1:].take(cell))))
+    cell[misplaced] = inner.searchsorted(x[misplaced])
+    return cell
 
 
 class Entries(NamedTuple):
@@ -90,9 +113,9 @@ class Curves:
 
     def _cells(self, x: Array) -> tuple[Array, Array]:
         """Return the cell of the grid that each value is in, and how far along it."""
-        x = x if self.period is None else x % self.period
-        cell = self.grid[1:-1].searchsorted(x)
-        return cell, (x - self.grid[cell]) / np.diff(self.grid)[cell]
+        x = np.ascontiguousarray(x) if self.period is None else x % self.period
+        cell = _cells_of(self.grid, x)
+        return cell, (x - self.grid.take(cell)) / np.diff(self.grid).take(cell)
 
     def of(self, x: Array) -> Array:
         """Interpolate the table."""
@@ -111,6 +134,16 @@ class Curves:
         points[:, 0], points[:, 1] = cell, cell + 1
         weights[np.isnan(x)] = 0
         return _sparse_rows(weights, points, len(self.grid))
+
+    def total(self, x: Array, weight: Array) -> Array:
+        """Return the weighted sum of `of`, over values that are not missing."""
+        if len(self.grid) == 2 and (total := weight.sum()):  # a line's mean is at the mean
+            return total * self.of(np.array([weight @ x / total]))[0]
+        cell, fraction = self._cells(x)
+        whole, along = (
+            np.bincount(cell, w, len(self.grid) - 1) for w in (weight, weight * fraction)
+        )
+        return whole @ self.table[:-1] + along @ np.diff(self.table, axis=0)
 
     def novel(self, X: Array) -> Values:
         return 0.0 if self.has_gaps else np.isnan(X[:, self.column]) * 1.0
@@ -231,7 +264,10 @@ def assemble(functions: Sequence[Functions], X: Array) -> Matrix:
             written.append((columns, levels.toarray()))
     if not written:
         return Coded(parts, (len(X), stop))
-    columns, values = (np.concatenate(each, axis=-1) for each in zip(*written))
-    if parts:
+    places, blocks = zip(*written)
+    columns = np.concatenate(places)
+    if parts:  # a few columns are quicker to join and to multiply if each is contiguous
+        values = np.concatenate([block.T for block in blocks]).T
         return Coded([Part(columns, values), *parts], (len(X), stop))
+    values = np.hstack(blocks)
     return values[:, np.argsort(columns)] if with_levels else values

@@ -7,6 +7,7 @@ root of its eigenvalue, turn a smooth into a random effect (Wood, 2017, section 
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.interpolate import CubicSpline
 from scipy.linalg import null_space
 
@@ -25,15 +26,21 @@ _TUKEY = 1.5
 
 def _normalised(curves: Curves, values: Array, remove: Array | None = None) -> Curves:
     """Centre functions on a column's values, take out their part along a line, and scale them."""
-    table = curves.table - curves.of(values).mean(axis=0)
-    curves = replace(curves, table=table)
+    at_values = curves.of(values)
+    mean = at_values.mean(axis=0)
+    table, at_values = curves.table - mean, at_values - mean
     if remove is not None:
         line = np.interp(values, curves.grid, remove)
-        covariances = (line - line.mean()) @ curves.of(values)
-        table = table - np.outer(remove - line.mean(), covariances) / (len(line) * line.var())
-        curves = replace(curves, table=table)
-    size = np.sqrt(np.square(curves.of(values)).sum() / len(values))
+        line, remove = line - line.mean(), remove - line.mean()
+        slopes = line @ at_values / (line @ line)
+        table, at_values = table - np.outer(remove, slopes), at_values - np.outer(line, slopes)
+    size = np.linalg.norm(at_values) / np.sqrt(len(values))
     return replace(curves, table=table / (size or 1))
+
+
+def _quantiles(values: Array, levels: ArrayLike) -> Array:
+    """Return the quantiles of values that are sorted already."""
+    return np.interp(np.multiply(levels, len(values) - 1), np.arange(len(values)), values)
 
 
 def line(column: int, values: Array) -> Curves:
@@ -88,10 +95,10 @@ def spline(column: int, values: Array, n_knots: int) -> Curves:
     Across a vast gap, as to a placeholder such as 99999, a cubic would swing so far that it swamped
     the rest of the curve. So the spline lives on an axis on which such gaps are shortened.
     """
-    widest = _WIDEST_GAP * np.ptp(np.quantile(values, [0.25, 0.75]))
+    widest = _WIDEST_GAP * np.ptp(_quantiles(values, [0.25, 0.75]))
     axis = np.append(0, np.minimum(np.diff(values), widest).cumsum())
     axis /= axis[-1]
-    knots = np.quantile(axis, np.linspace(0, 1, min(n_knots, len(values))))
+    knots = _quantiles(axis, np.linspace(0, 1, min(n_knots, len(values))))
     shortened = np.flatnonzero(np.diff(values) > widest)
     points = np.concatenate([_subdivided(knots), axis[shortened], axis[shortened + 1]])
     grid, kept = np.unique(np.interp(points, axis, values), return_index=True)

@@ -15,6 +15,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
 )
 from sklearn_mle.families import FAMILIES
+from sklearn_mle.fitting.likelihood import Likelihood
 from sklearn_mle.terms import Random, Smooth
 
 
@@ -183,3 +184,15 @@ def test_group_labels_are_only_labels():
     assert_allclose(*model.predict_interval([{"t": 0, "g": -1}, {"t": 0, "g": 1000}]))
     with pytest.raises(ValueError, match=r"'g'.*category"):
         model.fit(X.assign(g=X.g + 2**60), y)
+
+
+def test_normal_smooths_take_few_passes_over_many_rows(monkeypatch):
+    generator = np.random.default_rng(0)
+    X = generator.uniform(size=(20_000, 6))
+    y = generator.normal(np.sin(6 * X).sum(axis=1))
+    passes, evaluate = [], Likelihood.evaluate
+    monkeypatch.setattr(
+        Likelihood, "evaluate", lambda *given, **more: passes.append(1) or evaluate(*given, **more)
+    )
+    DistributionalMLERegressor(features={"loc": [*map(Smooth, range(6))]}).fit(X, y)
+    assert len(passes) <= 6
