@@ -278,14 +278,17 @@ class CurveFit:
         weights = map(self.block.weighted, family.information(self.block.y, linearised.eta))
         stacked = np.hstack([m * np.sqrt(w) for m, w in zip(linearised.jacobians, weights)])
         examination = Examination(likelihood, penalty, result, units)
-        expected = family.kinked or not result.converged  # where the observed curvature misleads
+        if result.converged:
+            curvature = likelihood.usable_curvature(result.point)
+        else:  # where the observed curvature misleads
+            curvature = likelihood.expected_curvature(raw)
         return _Optimum(
             raw,
             self.data.training.constant - self.likelihood.evaluate(raw, order=0).value,
             result.n_iter,
             examination.diagnose(examination.findings(), blame),
             np.asarray(np.linalg.qr(np.nan_to_num(stacked.T), mode="r")),
-            likelihood.expected_curvature(raw) if expected else result.point.curvature,
+            curvature,
         )
 
 

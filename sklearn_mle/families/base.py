@@ -54,8 +54,6 @@ class Family(Settable):
     location = False
     #: Whether the first parameter, on its link, is the log of a scale of y.
     log_scale = False
-    #: If so, the default method holds it below about this multiple of the largest y.
-    headroom = 5.0
     #: Whether the first parameter is the mean of y.
     mean_is_first = False
     #: The position of the parameter that sets the noise, if the family `has_noise`.
@@ -100,16 +98,12 @@ class Family(Settable):
     fixed_dispersion = False
     #: Shape parameters that few rows cannot pin down: name -> the deviation of a prior about zero.
     shape_priors: dict[str, float] = {}
-    #: The limits, on their links, within which the default method holds some parameters.
-    held: dict[str, Limits] = {}
     #: The positions of the parameters that are known; see `Held`.
     pinned: tuple[int, ...] = ()
     #: Limits past which a row is charged; see `Walled`.
     walls: Sequence[Any] = ()
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
-    #: Shifts of the noise, on its link, by which one maximum may lie from another.
-    mode_offsets: tuple[float, ...] = ()
     #: The share of each tail that an integral for the CRPS leaves out.
     trimmed = 1e-8
     #: Below this, the log of `_tail` has lost its digits.
@@ -188,12 +182,8 @@ class Family(Settable):
         return self
 
     def smoothed(self) -> list["Family"]:
-        """Return smooth stand-ins, each ten times closer than the last, at a kink or an edge."""
+        """At a kink or an edge, return smooth forms, each ten times closer than the last."""
         return []
-
-    def stand_in(self, count: int | None = None) -> "Family":
-        """Return the closest of the first ``count`` of `smoothed`, or else this family."""
-        return (self.smoothed()[:count] or [self])[-1]
 
     # Start values
 

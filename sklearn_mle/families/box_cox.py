@@ -20,8 +20,6 @@ _TRIMMED = 1e-4
 _NODES, _WEIGHTS = special.roots_legendre(40)
 #: A skew is taken to be at least this far from 0, where the transform is a log.
 _LEAST_SKEW = 1e-12
-#: With a skew, the scale can run to infinity, where a power of y is half a t.
-_WIDEST = 5.0
 #: Nearer to its end than this share of the reach, the t's mass is its density times the gap.
 _NEAR_END = 1e-6
 #: Past this log of df, differences in the t's tail are rounding.
@@ -85,7 +83,6 @@ class BoxCoxT(Family):
     log_scale = stabilised = unconstrained = True
     spread, sensitivity = 1, -2.0
     shape_priors = {"skew": 2.0}
-    held = {"scale": (-np.inf, np.log(_WIDEST))}
     trimmed = _TRIMMED
     boundaries = {"df": (1, "Box-Cox normal")}
 

@@ -193,7 +193,6 @@ class _ZeroInflated(_Counts):
     """Zero with the probability that the last parameter gives, and otherwise a count."""
 
     log_scale = True
-    headroom = 300.0  # rows that are sure to be extra zeros may well have means above every y
     #: The family of the other parameters.
     counts: Any
 

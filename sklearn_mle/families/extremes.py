@@ -18,12 +18,9 @@ from .tails import log1mexp
 #: The deviation of the default method's prior on the shape. Few rows give wild shapes without one
 #: (Martins and Stedinger, 2000).
 _SHAPE_DEVIATION = 0.3
-#: At this shape the information is infinite, and at -1 so is the likelihood (Smith, 1985).
-_IRREGULAR = -0.5
-#: So the information is taken above this shape, past a soft corner of that width.
+#: At a shape of -0.5 the information is infinite (Smith, 1985). So it is taken above this shape,
+#: past a soft corner of that width.
 _LEAST_REGULAR, _CORNER = -0.4, 0.05
-#: Past this shape, the density of maxima is a spike at its lower end, which traps a search.
-_SPIKED = 1.5
 #: Nearer to a shape of 0 than these, the closed forms of the information and the variance cancel.
 _INFORMATION_CANCELS, _VARIANCE_CANCELS = 0.01, 1e-4
 
@@ -73,7 +70,6 @@ class GeneralizedExtremeValue(LocationScale):
     mean_is_first = unconstrained = False
     inefficiency = Gumbel.inefficiency
     shape_priors = {"shape": _SHAPE_DEVIATION}
-    held = {"shape": (_IRREGULAR, _SPIKED)}
 
     def _standard(self, z: Array, *shape: Values) -> Iterator[Any]:
         return _standard_terms(z, shape[0], maxima=True)
@@ -130,7 +126,6 @@ class GeneralizedPareto(Family):
     support = (0.0, np.inf)
     closed = log_scale = stabilised = True
     shape_priors = {"shape": _SHAPE_DEVIATION}
-    held = {"shape": (_IRREGULAR, np.inf)}
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         z = y * np.exp(-eta[0])

@@ -28,7 +28,7 @@ class Held(Wrapper):
             index: _STIFFNESS / (1.0 if self.links[index] in UNITLESS else value**2 or 1.0)
             for index, value in values.items()
         }
-        self.unconstrained, self.headroom = family.unconstrained, family.headroom
+        self.unconstrained = family.unconstrained
         self.log_scale = family.log_scale and 0 not in values
         self.edged = tuple(index for index in family.edged if index not in values)
         self.boundaries = {

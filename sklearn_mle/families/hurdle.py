@@ -14,14 +14,12 @@ from .tails import log1mexp
 
 #: What a hurdle takes over from the family of its positive part.
 _TRAITS = (
-    *("log_scale", "headroom", "spread", "noise", "sensitivity", "widens", "inefficiency"),
-    *("fixed_dispersion", "unconstrained", "shape_priors", "held", "trimmed", "stabilised"),
+    *("log_scale", "spread", "noise", "sensitivity", "widens", "inefficiency"),
+    *("fixed_dispersion", "unconstrained", "shape_priors", "trimmed", "stabilised"),
 )
 _ZERO = np.zeros(())
 #: Truncation is taken to leave at least this share of an information that is only approximate.
 _LEAST_KEPT = 1e-3
-#: Truncated counts tend to a log series as the dispersion grows, with a mean that runs to zero.
-_MOST_DISPERSION = 20.0
 #: A zero says nothing of the positive part, but its information must do as a divisor.
 _NEXT_TO_NONE = 1e-12
 
@@ -59,11 +57,13 @@ class Hurdle(Family):
         self.name = f"hurdle_{base.name}"
         self.parameters, self.links = (*base.parameters, "zero_prob"), (*base.links, "logit")
         self.kind = "discrete" if base.kind == "discrete" else "mixed"
-        if self.kind == "discrete" and base.has_noise:
-            self.held = {base.parameters[base.noise]: (-np.inf, np.log(_MOST_DISPERSION))}
         self.boundaries = {
             name: (side, f"hurdle_{simpler}") for name, (side, simpler) in base.boundaries.items()
         } | {"zero_prob": (-1, f"{base.name}, with no zeros")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Hurdles of format 2 had two more traits, with which they would not equal a new one.
+        vars(self).update({key: state[key] for key in state if key not in ("headroom", "held")})
 
     def _positive(self, y: Array, stand_in: Values = 1.0) -> Array:
         return np.where(y > 0, y, stand_in)

@@ -24,8 +24,7 @@ def _split(records: Array) -> tuple[Array, Array]:
 class _Known(Wrapper):
     def __init__(self, family: Family) -> None:
         super().__init__(family)
-        self.log_scale, self.headroom = family.log_scale, family.headroom
-        self.unconstrained = family.unconstrained
+        self.log_scale, self.unconstrained = family.log_scale, family.unconstrained
 
     def _given(self, known: Array, eta: Eta) -> tuple[Family, Eta]:
         """Return the family and the parameters of rows with these known values."""

@@ -15,8 +15,6 @@ from .tweedie_series import likely_counts, log_series
 
 #: Roughly what the density's shape says of the power, over what it says of the dispersion.
 _SHAPE_INFORMATION = 4.0
-#: Below this power the likelihood has several maxima, whose dispersions are in these ratios.
-_LUMPY_POWER, _MODE_RATIOS = 1.1, (2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2)
 #: For a start, a zero is taken to be this share of the mean of y.
 _ZERO_SHARE = 0.25
 #: SciPy's noncentral chi-squared is used while its two arguments add up to less than this.
@@ -64,12 +62,6 @@ class Tweedie(Family):
                 f"Tweedie needs 1 < power < 2, or 'auto', got {power!r}. Powers 0, 1, 2 and 3 are "
                 "the families 'normal', 'poisson', 'gamma' and 'inverse_gaussian'."
             )
-
-    @property
-    def mode_offsets(self) -> tuple[float, ...]:  # type: ignore[override]
-        # Near power 1, y is close to a multiple of one amount, and so of any whole part of it too.
-        lumpy = self.power != "auto" and self.power < _LUMPY_POWER
-        return tuple(np.log(_MODE_RATIOS)) if lumpy else ()
 
     def _power(self, eta: Eta) -> Values:
         return LINKS[self.links[2]].invert(eta[2]) if self.power == "auto" else self.power

@@ -26,6 +26,7 @@ from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
 from .method import Guard
+from .policy import headroom, regular_ranges
 from .problem import Group, Problem
 from .ridges import Ridge
 from .start import Scales
@@ -289,7 +290,7 @@ class Coordinates:
         return [
             Wall(index, side, limit)
             for index, name in enumerate(family.parameters)
-            for side, limit in zip((-1, 1), plain.held.get(name, ()))
+            for side, limit in zip((-1, 1), regular_ranges(family).get(name, ()))
             if abs(limit) < np.inf and family.links[index] == plain.links[index]
         ]
 
@@ -306,7 +307,7 @@ class Coordinates:
         )
         # An offset can put a row's scale far above every y, with no fault in the model.
         if family.log_scale and high > 0 and not self.problem.offsets:
-            walls.append(Wall(0, 1, np.log(family.headroom * high)))
+            walls.append(Wall(0, 1, np.log(headroom(family) * high)))
         noise = 0.0
         if modelled and family.location:
             noise = _NOISE_CEILING * (high + minus_low)

@@ -117,8 +117,18 @@ class Likelihood:
         first = self.family.first_information
         return self._weighted_sum(coefficients, lambda y, eta: {(0, 0): first(y, eta)})
 
+    def usable_curvature(self, point: Point, added: Any = None) -> Any:
+        """Return a point's curvature, or at a kink, where that says nothing, the expected one.
+
+        ``added`` is any part of the point's curvature that is not this likelihood's.
+        """
+        if not self.family.kinked:
+            return point.curvature
+        expected = self.expected_curvature(point.coefficients)
+        return expected if added is None else expected + added
+
     def expected_curvature(self, coefficients: Array) -> Any:
-        """Return a stand-in for the observed curvature where that says nothing, as at a kink."""
+        """Return the information; of censored or truncated rows, the scores' outer product."""
         family = self.family
         if not (family.censored or family.truncated):
             return self.information(coefficients)

@@ -5,9 +5,11 @@ tried first. Where the curvature is indefinite or the step disappoints, the damp
 shortens the step and turns it towards Fisher scoring (Levenberg-Marquardt; Nocedal and Wright,
 2006, chapter 4). Both matrices follow any change of units, so the path does too. The test of
 convergence is the Newton decrement: the squared distance to the optimum, in standard errors.
+
+A likelihood with a kink, or with an edge to a link's range, is minimised by continuation: through
+the family's smooth approximations, each closer than the last. A caller only says how far to go.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple, Protocol
 
@@ -35,8 +37,11 @@ _NEGLIGIBLE = 1e-3
 _BACKTRACKING, _ARMIJO, _MOST_BACKTRACKS = 3.0, 0.25, 9
 #: This share of its diagonal keeps the information definite.
 _JITTER = 1e-8
-#: Each of a family's smooth stand-ins is so many times closer to it than the last.
+#: Each of a family's smooth approximations is so many times closer to it than the last.
 _CLOSER = 10.0
+#: The stages of a continuation. `ROUGH` ranks fits, `COARSE` leaves too little to change a penalty
+#: or a noise, and `FINE` goes on from there to the end.
+ROUGH, COARSE, FINE, WHOLE = slice(2), slice(3), slice(3, None), slice(None)
 #: The quadratic model is trusted, untried, for a step of this much on a later parameter's link.
 _LONGEST_UNTRIED = 1.0
 
@@ -243,22 +248,32 @@ class _QuadraticModel:
         return np.clip(step, low, high)
 
 
+def is_smooth(family: Family) -> bool:
+    """Return whether a family needs no continuation, so that gradients alone can climb it."""
+    return not family.smoothed()
+
+
+def approximations(family: Family, stages: slice = WHOLE) -> list[Family]:
+    """Return the smooth families of those stages. A smooth family is its own first and only one."""
+    return (family.smoothed() or [family])[stages]
+
+
 def minimise(
     likelihood: Likelihood,
     penalty: Penalty,
     start: Array,
     stopping: Stopping,
     bounds: Array | None = None,
-    stand_ins: Sequence[Family] | None = None,
+    stages: slice = WHOLE,
 ) -> Solution:
-    """Run `newton` on a likelihood; past a kink or an edge, on each smooth stand-in in turn.
+    """Run `newton` on a likelihood's `approximations` in turn. The value is the likelihood's own.
 
-    The stand-ins' optima approach the true one in a straight line, each ten times closer than the
-    last, which predicts the next (path following; Nocedal and Wright, 2006, section 19.6).
+    Their optima approach the true one in a straight line, each ten times closer than the last,
+    which predicts the next (path following; Nocedal and Wright, 2006, section 19.6).
     """
     family, n_iter, path = likelihood.family, 0, [start]
-    for stand_in in stand_ins or family.smoothed() or [family]:
-        stage, guess = replace(likelihood, family=stand_in), path[-1]
+    for smooth in approximations(family, stages) or [family]:
+        stage, guess = replace(likelihood, family=smooth), path[-1]
         if len(path) > 2:
             guess = guess + (guess - path[-2]) / _CLOSER
             guess = guess if bounds is None else np.clip(guess, *bounds)
@@ -271,4 +286,7 @@ def minimise(
         path.append(solution.point.coefficients)
         if solution.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
             break
+    if smooth is not family and solution.point.value < np.inf:
+        value = likelihood.evaluate(path[-1], order=0).value
+        solution = solution._replace(point=solution.point._replace(value=value))
     return solution._replace(n_iter=n_iter)

@@ -13,10 +13,11 @@ from ..data.rows import Block
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.links import LINKS
-from ..linalg.curvature import solve
+from ..linalg.curvature import plus_diagonal, solve
 from ..stopping import Stop
 from .likelihood import Likelihood, Point, extent
 from .newton import Penalty, Solution
+from .policy import regular_ranges
 
 #: A parameter that a last step moves by less than this share of its unit has settled.
 _STILL = 0.02
@@ -152,8 +153,8 @@ def _note(family: Family, finding: Finding, blame: Blame) -> str:
             f"The {link} link takes {name!r} to the edge of its range for some rows. Standard "
             "errors take that edge as known, so they may be too small."
         )
-    if name in family.plain.held:
-        low, high = LINKS[link].invert(np.array(family.plain.held[name]))
+    if limits := regular_ranges(family).get(name):
+        low, high = LINKS[link].invert(np.array(limits))
         return (
             f"{name!r} has been held between about {low:g} and {high:g}, outside which this "
             "family's likelihood is irregular. Another may suit the data better."
@@ -283,10 +284,8 @@ class Examination(NamedTuple):
         if self.owners is None or not isinstance(point.curvature, np.ndarray):
             return self._flat_levels() if sparse.issparse(point.curvature) else []
         units, faint = self.units[self.owners], _FAINT * likelihood.rows.n_rows
-        curvature = self.penalty.curvature(point) * units * units[:, None]
-        if likelihood.family.kinked:
-            curvature = likelihood.expected_curvature(point.coefficients) * units * units[:, None]
-            curvature += np.diag(self.penalty.precision * units**2)
+        curvature = plus_diagonal(likelihood.usable_curvature(point), self.penalty.precision)
+        curvature = curvature * units * units[:, None]
         if solve(curvature - faint * np.eye(len(units)), units) is not None:
             return []
         values, vectors = np.linalg.eigh(np.nan_to_num(curvature))

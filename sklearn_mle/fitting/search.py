@@ -14,18 +14,16 @@ from ..stopping import Stop, Stopping
 from .coordinates import Coordinates
 from .likelihood import Likelihood, Point
 from .marginal import Maximum, maximise_marginal
-from .newton import Objective, Penalty, Solution, minimise
+from .newton import COARSE, FINE, Objective, Penalty, Solution, approximations, is_smooth, minimise
 from .outcome import Examination, collapsed, first_is_unbounded
+from .policy import mode_offsets
 from .restricted import RestrictedLikelihood
 from .ridges import Ridge, precision
 from .start import best_start
 from .warm_start import descend, has_many_coefficients, subsample, warm_start
 
 MAX_ITER = 200
-#: The strengths are chosen on the last of a family's first few stand-ins. What is then left to move
-#: is too little to change them.
-_COARSE_STAND_INS = 3
-#: So too with many coefficients or ridges, once each is within about 3% of its standard error.
+#: With many coefficients or ridges, the strengths are settled within about 3% of a standard error.
 _COARSE_TOLERANCE, _MANY_RIDGES = 1e-3, 10
 #: With so many rows for each coefficient, the plain likelihood is a safe guide for a pilot fit.
 _AMPLE_ROWS, _PILOT_TOLERANCE = 10, 1.0
@@ -134,7 +132,7 @@ class Search:
         if collapsed(family, found.solution.point):
             rivals = (self._climb(*rival) for rival in self._ways_out(found, starts[0]))
             return next((rival for rival in rivals if rival.is_maximum), found)
-        offsets = family.plain.mode_offsets
+        offsets = mode_offsets(family)
         for _ in offsets if offsets and family.links[family.noise] == "log" else ():
             intercept = np.arange(len(coordinates.owners)) == self._noise.start
             starts = [found.coefficients + offset * intercept for offset in (0, *offsets)]
@@ -212,10 +210,9 @@ class Search:
         modelled = len(start) > self.size + len(self.coordinates.intercepts)
         may_diverge = integrable and modelled and (family.closed or family.censored)
         useful = not warm and (self._has_ample_rows or (integrable and not family.stabilised))
-        if may_diverge or useful or family.smoothed():
+        if may_diverge or useful or not is_smooth(family):
             stopping = self.stopping if may_diverge else self._pilot_stopping
-            coarse = family.smoothed()[:_COARSE_STAND_INS]
-            pilot = minimise(likelihood, penalty, start, stopping, stand_ins=coarse)
+            pilot = minimise(likelihood, penalty, start, stopping, stages=COARSE)
             found, start = Found(likelihood, pilot, ridges, penalty, False), self._safe_end(pilot)
             if pilot.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
                 return found
@@ -227,7 +224,7 @@ class Search:
         """Return ``start`` with the later parameters roughly fitted, by gradients alone."""
         likelihood, later = found.likelihood, slice(self.size, None)
         dense = isinstance(found.solution.point.curvature, np.ndarray)
-        if not (dense and self._has_ample_rows) or likelihood.family.smoothed():
+        if not (dense and self._has_ample_rows and is_smooth(likelihood.family)):
             return start
         if (point := likelihood.evaluate(start, order=1)).value == np.inf:
             return start
@@ -246,7 +243,7 @@ class Search:
     ) -> Found:
         """Maximise the marginal likelihood, from a start that is already a fair fit."""
         family, size = likelihood.family, self.size
-        *coarse, smooth = family.smoothed()[:_COARSE_STAND_INS] or [family]
+        *coarse, smooth = approximations(family, COARSE)
         stage = replace(likelihood, family=smooth)
         maximised = np.zeros(len(start), bool)
         if not self.method.restricted:
@@ -302,14 +299,13 @@ class Search:
         """Go the rest of the way with the strengths held, and the cost of integrating straight."""
         point, penalty = coarse.solution.point, coarse.penalty
         start = self._safe_end(coarse.solution)
-        fine = likelihood.family.smoothed()[_COARSE_STAND_INS:]
         if (cost := point.adjustment) is not None:
             slope = cost.gradient_after(start - coarse.solution.evaluated.coefficients)
             penalty = penalty._replace(linear=penalty.linear + slope)
         dense = isinstance(point.curvature, np.ndarray)
-        if not fine and bounds is None and dense and likelihood.rows.local:
+        if is_smooth(likelihood.family) and bounds is None and dense and likelihood.rows.local:
             root = inverse_root(penalty.curvature(point))
             if (first := likelihood.evaluate(start, order=1)).value < np.inf:
                 start = descend(likelihood, first, penalty, root, self.stopping)
-        solution = minimise(likelihood, penalty, start, self.stopping, bounds, fine)
+        solution = minimise(likelihood, penalty, start, self.stopping, bounds, FINE)
         return Maximum(solution, coarse.ridges, penalty)

@@ -18,7 +18,7 @@ from ..linalg.blocks import consecutive
 from ..linalg.curvature import inverse_root, plus_diagonal, solve
 from ..stopping import Stopping
 from .likelihood import Likelihood, Point
-from .newton import Penalty, newton
+from .newton import Penalty, is_smooth, newton
 
 #: A subsample saves time only past so many values, and if it is at most this share of the rows.
 _FEWEST_VALUES, _LARGEST_SHARE = 250_000, 1 / 3
@@ -84,7 +84,7 @@ def warm_start(
 ) -> Array:
     """Return coefficients at least as good as ``start``."""
     rows, size = likelihood.rows, len(start)
-    if sparse.issparse(likelihood.to_raw.matrix) or likelihood.family.smoothed():
+    if sparse.issparse(likelihood.to_raw.matrix) or not is_smooth(likelihood.family):
         return start
     if _is_ridge_regression(likelihood, bases):
         return _ridge_solution(likelihood, penalty, start)

@@ -14,7 +14,7 @@ from scipy import stats
 from .._typing import Array
 from ..data.rows import Block
 from ..fitting.coordinates import Coordinates
-from ..fitting.newton import Penalty, minimise
+from ..fitting.newton import ROUGH, Penalty, minimise
 from ..fitting.search import Found
 from ..linalg.curvature import inverse_root, plus_diagonal
 from ..stopping import Stopping
@@ -29,8 +29,6 @@ _WELL_KNOWN = 0.05
 #: The profile's points, in standard errors. No error is over `_WIDEST`, but the first parameter's.
 _PROFILE, _WIDEST = 0.75 * np.array([0, 1, 2, 3, 4, -1, -2, -3, -4]), 1.0
 _PROFILE_STOPPING = Stopping(tol=0.01, max_iter=20)
-#: Along the profile, a kink is rounded as by the last of so many of the family's stand-ins.
-_STAND_INS = 2
 #: No direction's standard error is taken to be over so many units.
 _FARTHEST = 20.0
 #: A draw is pulled in at most so many times, and each time by at most half.
@@ -109,7 +107,7 @@ class _Posterior:
             return [(0 * self.mode, root.copy())]
         held = np.arange(len(self.mode)) == self.noise[0].start
         error, points = np.linalg.norm(root[held]), []
-        stand_ins, best = self.likelihood.family.smoothed()[:_STAND_INS], {0.0: self.mode}
+        best = {0.0: self.mode}
         # A plateau can go on for ever, so the profile stays within a box.
         reach = np.where(self.later, _PROFILE.max() * _WIDEST, _FARTHEST) * self.units
         box = self.mode + np.outer([-1, 1], reach)
@@ -118,13 +116,10 @@ class _Posterior:
             start[held] = self.mode[held] + position * min(error, _WIDEST)
             bounds = np.where(held, start, box)
             point: Any = minimise(
-                self.likelihood, self.penalty, start, _PROFILE_STOPPING, bounds, stand_ins
+                self.likelihood, self.penalty, start, _PROFILE_STOPPING, bounds, ROUGH
             ).point
             if point.value < np.inf and np.isfinite(point.curvature).all():
-                if self.likelihood.family.kinked:
-                    point = point._replace(
-                        curvature=self.likelihood.expected_curvature(point.coefficients)
-                    )
+                point = point._replace(curvature=self.likelihood.usable_curvature(point))
                 curvature = plus_diagonal(self.penalty.curvature(point), self.later / _WIDEST**2)
                 conditional = inverse_root(curvature[~held][:, ~held])
                 best[position] = point.coefficients

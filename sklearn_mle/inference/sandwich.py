@@ -83,10 +83,10 @@ def prior_precision(model: Posterior, likelihood: Likelihood, blended: bool = Fa
     origin = np.zeros(likelihood.to_raw.matrix.shape[1])
     # A normal mixed model's covariance has no terms between its mean and its noise.
     is_orthogonal = model.n_parameters is not None and likelihood.family.plain.gaussian
-    if blended or likelihood.family.kinked or (is_orthogonal and model.response.complete):
+    if blended or (is_orthogonal and model.response.complete):
         curvature = likelihood.expected_curvature(origin)
     else:
-        curvature = likelihood.evaluate(origin).curvature
+        curvature = likelihood.usable_curvature(likelihood.evaluate(origin))
     share = np.linalg.eigvalsh(curvature)[-1] if blended else 1.0
     root = square_root(np.eye(len(origin)) - curvature / (share or 1.0))
     return root @ root.T
@@ -183,8 +183,9 @@ def sandwich(
             for place, (raw, root) in enumerate(equations, 1)
         ]
         meat = meat + block_diagonal(priors)
-    elif not (model.residual_df or is_corrected or family.kinked or (model.status != "").any()):
+    elif not (model.residual_df or is_corrected or (model.status != "").any()):
         # The fit's own curvature is from just before its last step.
-        inverse = inverse_root(likelihood.evaluate(np.zeros(bread.shape[1])).curvature)
+        point = likelihood.evaluate(np.zeros(bread.shape[1]))
+        inverse = inverse_root(likelihood.usable_curvature(point))
         bread = bread @ inverse @ inverse.T
     return Robust(bread @ square_root(meat), df, name)

@@ -14,7 +14,7 @@ from ..data.rows import Block
 from ..families import Family
 from ..fitting.lasso import Lasso
 from ..fitting.likelihood import Likelihood
-from ..fitting.newton import Penalty, Solution, newton
+from ..fitting.newton import COARSE, FINE, ROUGH, WHOLE, Penalty, Solution, approximations, newton
 from ..fitting.ridges import Ridge, precision
 from ..fitting.search import Search
 from ..linalg.curvature import Inverse, plus_diagonal
@@ -27,8 +27,6 @@ MOST_DF_SHARE = 0.8
 #: Under a kinked family, no row's score for the noise counts for more than this. A Laplace row
 #: reaches it six scales out, and up to a sixth of the rows may lie at any distance beyond.
 MOST_NOISE_SCORE = 5.0
-#: The later parameters are fitted on so many of a family's smooth stand-ins, and then held.
-_COARSE_STAND_INS = 3
 #: The rounds oscillate if a move of the later parameters undoes this share of the one before.
 _OSCILLATION = 0.5
 #: Steps that have been halved to this share are oscillating about a jump, where a slope enters.
@@ -105,6 +103,8 @@ class Alternation:
         self.search, self.unit, self.start = search, unit, start
         coordinates, size = search.coordinates, search.size
         self.family = with_walls(search)
+        #: Smooth forms of the family: one to follow a path on, and one to judge a solution by.
+        self.rough, self.closest = (approximations(self.family, s)[-1] for s in (ROUGH, WHOLE))
         self.precision = precision(ridges, len(start)) + search.shape_precision()
         self.first, self.later = slice(0, size), slice(size, len(start))
         #: Whether the only later coefficient is a constant noise.
@@ -212,13 +212,12 @@ class Alternation:
     def solve(self, alpha: float, start: Array) -> Step:
         """Return the solution at one strength."""
         step, stopping = Step(alpha, start, np.nan), self.search.stopping
-        stand_ins = self.family.smoothed() or [self.family]
-        for family in stand_ins[:_COARSE_STAND_INS]:
+        for family in approximations(self.family, COARSE):
             step = self._alternate(family, alpha, step.coefficients)
             if step.stop in _GIVEN_UP:
                 return step
         lasso = self.lasso(alpha, step.coefficients)
-        for family in stand_ins[_COARSE_STAND_INS:]:
+        for family in approximations(self.family, FINE):  # with the later parameters held
             coefficients, first = self._solve_first(family, lasso, step.coefficients, stopping)
             step = step._replace(coefficients=coefficients, stop=first.stop)
             if step.stop in _GIVEN_UP:
@@ -227,7 +226,7 @@ class Alternation:
 
     def score_ratios(self, step: Step) -> Array:
         """Return the score of each column of X over the penalty. Past 1, its slope would enter."""
-        coordinates, family = self.search.coordinates, self.family.stand_in()
+        coordinates, family = self.search.coordinates, self.closest
         raw, origin = coordinates.likelihood.to_raw(step.coefficients), coordinates.moments.origin
 
         def sums(block: Block) -> Array:

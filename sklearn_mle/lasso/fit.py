@@ -221,6 +221,6 @@ class _HeldFit(LinearFit):
         """The slopes are not at the likelihood's maximum, so only their information is used."""
         found, size = self.found, len(self.first)
         information = self.coordinates.likelihood.expected_curvature(found.coefficients)
-        later = information if self.family.kinked else found.solution.point.curvature
+        later = self.coordinates.likelihood.usable_curvature(found.solution.point)
         curvature = block_diagonal([information[:size, :size], later[size:, size:]])
         return Inverse.of(plus_diagonal(curvature, found.penalty.precision))

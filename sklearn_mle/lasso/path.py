@@ -27,8 +27,8 @@ _NEIGHBOURS = 3
 #: It is noisier with more slopes, so its least value flatters them. Each is charged this much more
 #: (as by Kim and Gu, 2004), which simulation shows to match five-fold cross-validation.
 _OPTIMISM = 0.1
-#: Along the path, a step comes within this much deviance, with a kink rounded by so many stand-ins.
-_PATH_TOLERANCE, _STAND_INS = 1e-3, 2
+#: Along the path, a step comes within this much deviance.
+_PATH_TOLERANCE = 1e-3
 #: A strength that keeps any slope at zero, and the margin by which the path's first one does.
 _OVERWHELMING, _ROUNDING = 1e50, 1e-9
 #: Steps of least squares are solved so many at a time.
@@ -78,7 +78,7 @@ class Path:
         """Return the solution with no slopes, at the least strength that gives it."""
         solver = self.solver
         coefficients = solver.solve(_OVERWHELMING, solver.start).coefficients
-        objective = solver.conditional(solver.family.stand_in(), coefficients, solver.first)
+        objective = solver.conditional(solver.closest, coefficients, solver.first)
         gradient = objective.evaluate(coefficients[solver.first]).gradient
         alpha = solver.lasso(1.0, coefficients).strongest(gradient)
         return Step(alpha * (1 + _ROUNDING), coefficients, np.nan)
@@ -93,7 +93,7 @@ class Path:
         """Yield the steps, each after one round from the last."""
         solver, step = self.solver, null
         stopping = replace(solver.search.stopping, tol=_PATH_TOLERANCE)
-        family = solver.family.stand_in(_STAND_INS)
+        family = solver.rough
         for alpha in self._alphas(null):
             step, selected, _ = solver.take_round(family, alpha, step.coefficients, stopping)
             if selected is not None:

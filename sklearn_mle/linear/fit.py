@@ -170,8 +170,8 @@ class LinearFit:
     def log_likelihood(self) -> float:
         solution = self.found.solution
         value, cost = solution.point.value, solution.point.adjustment
-        if self.family.smoothed() or self.diagnosis.outcome is not Outcome.MAXIMUM:
-            # That value may be a stand-in's, or include a wall's charge.
+        if self.diagnosis.outcome is not Outcome.MAXIMUM:
+            # That value may include a wall's charge.
             value = self.coordinates.likelihood.evaluate(self.found.coefficients, order=0).value
         elif cost is not None:
             step = solution.point.coefficients - solution.evaluated.coefficients
@@ -202,9 +202,11 @@ class LinearFit:
 
     def _curvature(self, found: Found) -> Curvature:
         """Return the penalised curvature."""
-        curvature = found.solution.point.curvature
-        if self.family.kinked or not found.solution.converged:  # the observed one says nothing
-            curvature = self.coordinates.likelihood.expected_curvature(found.coefficients)
+        likelihood = self.coordinates.likelihood
+        if found.solution.converged:
+            curvature = likelihood.usable_curvature(found.solution.point)
+        else:  # the observed one says nothing
+            curvature = likelihood.expected_curvature(found.coefficients)
         return plus_diagonal(curvature, found.penalty.precision)
 
     def _inverse(self) -> Inverse:

@@ -10,8 +10,9 @@ from ..data.rows import Block
 from ..fitting.coordinates import Coordinates
 from ..fitting.likelihood import Likelihood
 from ..fitting.method import ML
-from ..fitting.newton import Penalty, minimise
+from ..fitting.newton import ROUGH, Penalty, minimise
 from ..fitting.outcome import collapsed
+from ..fitting.policy import regular_ranges
 from ..fitting.problem import Data, Fit, Problem
 from ..fitting.start import best_start
 from ..posterior.coefficients import Posterior
@@ -23,8 +24,7 @@ _MOST_ROWS = 10_000
 #: An error below this share of y's range is none.
 _EXACT = 1e-6
 #: A rough fit stops when about 2 of deviance is left to gain, and takes that from its quadratic.
-#: It rounds a kink with so many stand-ins.
-_STOPPING, _STAND_INS = Stopping(tol=2.0, max_iter=25), 2
+_STOPPING = Stopping(tol=2.0, max_iter=25)
 #: The charge for a predictive mean far outside the data. A few dozen rows seldom favour a family by
 #: so much, while many rows from a tail that has no mean easily do.
 _ABSURD_MEAN = 50.0
@@ -118,13 +118,11 @@ def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
     plain, family, starts = coordinates.likelihood, coordinates.family, coordinates.starts()
     start = starts[0] if family.unconstrained else best_start(plain, starts)
     walled = replace(plain, family=coordinates.scales.walled(family, coordinates.shape_walls()))
-    stand_ins = walled.family.smoothed()[:_STAND_INS]
-    point = minimise(walled, Penalty(0 * start), start, _STOPPING, None, stand_ins).point
+    point = minimise(walled, Penalty(0 * start), start, _STOPPING, stages=ROUGH).point
     failed = point.value == np.inf or collapsed(walled.family, point)
     if failed or _has_upper_limit(plain, point.coefficients):
         return -np.inf, len(start)
-    value = plain.evaluate(point.coefficients, order=0).value if stand_ins else point.value
-    return data.training.constant - value, len(start)
+    return data.training.constant - point.value, len(start)
 
 
 def _has_upper_limit(likelihood: Likelihood, coefficients: Array) -> bool:
@@ -135,4 +133,4 @@ def _has_upper_limit(likelihood: Likelihood, coefficients: Array) -> bool:
         end = plain.quantile(np.ones(1), eta)
         return end is not None and bool(np.isfinite(end).any())
 
-    return bool(family.plain.held) and likelihood.rows.sum(has_an_end)
+    return bool(regular_ranges(family)) and likelihood.rows.sum(has_an_end)

@@ -34,9 +34,8 @@ def ridges_of(quadratic: Quadratic) -> list[Ridge]:
 
 def _quadratic(found: Found, places: Array) -> Quadratic:
     point, penalty = found.solution.point, found.penalty
-    curvature, linear = point.curvature, penalty.linear + np.zeros(len(places))
-    if found.likelihood.family.kinked:
-        curvature = found.likelihood.expected_curvature(point.coefficients)
+    curvature = found.likelihood.usable_curvature(point)
+    linear = penalty.linear + np.zeros(len(places))
     if point.adjustment is not None:  # that cost does not grow with the rows
         linear = linear + point.adjustment.gradient
     rest = penalty.precision - precision(found.ridges, len(places))

@@ -196,9 +196,7 @@ class Batch:
             message = stopped_message(solution.stop, batch.family.parameters[0])
             raise NotAddedError(f"This batch was not added. {message}")
         point = solution.point
-        curvature = point.curvature
-        if batch.family.kinked:
-            curvature = batch.expected_curvature(point.coefficients) + total.curvature
+        curvature = batch.usable_curvature(point, added=total.curvature)
         new = replace(
             old, coefficients=point.coefficients, curvature=curvature, ridges=stored_ridges(chosen)
         )

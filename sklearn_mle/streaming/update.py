@@ -19,6 +19,7 @@ from ..data.training import Training, rescaled
 from ..families import Family
 from ..families.walled import Wall, Walled
 from ..fitting.likelihood import Likelihood, Point
+from ..fitting.newton import COARSE, approximations
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit
 from ..guards.overdispersion import Earlier, counts_of, moment_estimate, renew, score_sums
@@ -39,8 +40,6 @@ from .renewal import Batch, Updated
 _VARIED = 1e-5
 #: The two means' squared gap, in standard errors, is chance up to this much for each coefficient.
 _CHANCE_GAP = 8.0
-#: A kink is rounded as by the last of so many of the family's stand-ins.
-_STAND_INS = 3
 #: A new row's noise is held above this share of the least that any earlier row has had.
 _QUIETEST = 1e-3
 
@@ -142,7 +141,7 @@ def update(
     training, decay, factor = model.training.merged(data.training, forgetting)
     rows = data.rows if factor == 1 else data.rows.map(partial(rescaled, factor))
     to_raw = Affine(memory.transform, np.eye(1, len(memory.transform))[0] * memory.origin)
-    smooth = _floored(family.stand_in(_STAND_INS), memory)
+    smooth = _floored(approximations(family, COARSE)[-1], memory)
     likelihood = Likelihood(smooth, model.predictor, rows, to_raw).prepared()
 
     lost = 1 - (1 - forgetting) ** data.training.n_rows

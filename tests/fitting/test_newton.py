@@ -5,11 +5,16 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize
 
-from sklearn_mle.fitting.likelihood import Point
-from sklearn_mle.fitting.newton import Penalty, newton
+from sklearn_mle.data.rows import Rows
+from sklearn_mle.families import Laplace
+from sklearn_mle.fitting.likelihood import Likelihood, Point
+from sklearn_mle.fitting.newton import ROUGH, WHOLE, Penalty, minimise, newton
+from sklearn_mle.linalg.affine import Affine
 from sklearn_mle.linalg.curvature import Inverse, inverse_root, solve
 from sklearn_mle.linalg.design import Operator
 from sklearn_mle.stopping import Stop, Stopping
+from sklearn_mle.terms.columns import Columns
+from sklearn_mle.terms.predictor import LinearPredictor
 
 NONE, TIGHT = Penalty(np.zeros(2)), Stopping(1e-14, 200)
 
@@ -83,3 +88,15 @@ def test_the_inverse_root_gives_the_inverse_and_the_determinant():
     root = inverse_root(MATRIX)
     assert_allclose(root @ root.T, np.linalg.inv(MATRIX))
     assert_allclose(2 * Inverse.of(MATRIX).half_log_determinant, np.linalg.slogdet(MATRIX)[1])
+
+
+@pytest.mark.parametrize(("stages", "error"), [(ROUGH, 0.1), (WHOLE, 1e-6)])
+def test_at_a_kink_the_value_is_exact_however_far_the_continuation_goes(stages, error):
+    y = np.random.default_rng(0).laplace(size=101)
+    constants = LinearPredictor(tuple(Columns(i, np.arange(0), np.zeros(0)) for i in (0, 1)))
+    rows = Rows(np.zeros((len(y), 1)), y, None, 0.0)
+    likelihood = Likelihood(Laplace(), constants, rows, Affine(np.eye(2)))
+    point = minimise(likelihood, NONE, np.zeros(2), Stopping(1e-9, 200), stages=stages).point
+    loc, log_scale = point.coefficients
+    assert_allclose(loc, np.median(y), atol=error)
+    assert_allclose(point.value, np.sum(np.abs(y - loc) / np.exp(log_scale) + log_scale))

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 
 from sklearn_mle import GaussianMLERegressor
+from sklearn_mle.families import Hurdle
 from sklearn_mle.persistence.state import FORMAT, KINDS
 from sklearn_mle.posterior.model import Model
 
@@ -84,6 +85,12 @@ def test_an_old_pickle_opens_before_the_package_is_imported():
     code = "import pickle, sys; print(len(pickle.load(open(sys.argv[1], 'rb'))[0]))"
     path = FOLDER / "format1" / "distribution.pickle"
     assert subprocess.check_output([sys.executable, "-c", code, path], text=True).strip() == "2"
+
+
+@pytest.mark.parametrize("name", ["gamma", "negative_binomial"])
+def test_a_stored_hurdle_equals_a_new_one(name):
+    model = pickle.loads((FOLDER / "format2" / f"hurdle_{name}.pickle").read_bytes())[0]
+    assert model.family_ == model.family == Hurdle(name)
 
 
 def test_a_later_format_is_refused():

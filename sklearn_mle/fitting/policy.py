@@ -1,0 +1,65 @@
+"""What the fit does about the likelihoods that are known to mislead it.
+
+These are choices of the default method and of the search, and not facts about a distribution. So a
+new family needs no entry, and a subclass has that of its base.
+"""
+
+import numpy as np
+
+from .._typing import Limits
+from ..families import (
+    BoxCoxT,
+    Family,
+    GeneralizedExtremeValue,
+    GeneralizedPareto,
+    Hurdle,
+    Tweedie,
+    ZeroInflatedNegativeBinomial,
+    ZeroInflatedPoisson,
+)
+
+#: A row's scale is held below about this multiple of the largest y.
+_HEADROOM = 5.0
+#: Rows that are sure to be extra zeros may well have means above every y.
+_ZERO_INFLATED_HEADROOM = 300.0
+#: At this shape an extreme-value family's information is infinite, and at -1 so is its likelihood
+#: (Smith, 1985).
+_IRREGULAR_SHAPE = -0.5
+#: Past this shape, the density of maxima is a spike at its lower end, which traps a search.
+_SPIKED_SHAPE = 1.5
+#: With a skew, a Box-Cox scale can run to infinity, where a power of y is half a t.
+_WIDEST_BOX_COX = 5.0
+#: Truncated counts tend to a log series as the dispersion grows, with a mean that runs to zero.
+_MOST_TRUNCATED_DISPERSION = 20.0
+#: Below this power a Tweedie likelihood has several maxima, whose dispersions are in these ratios.
+_LUMPY_POWER, _MODE_RATIOS = 1.1, (2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2)
+
+
+def headroom(family: Family) -> float:
+    """Return the multiple of the largest y below which the default method holds a row's scale."""
+    is_inflated = isinstance(family.plain, ZeroInflatedPoisson | ZeroInflatedNegativeBinomial)
+    return _ZERO_INFLATED_HEADROOM if is_inflated else _HEADROOM
+
+
+def regular_ranges(family: Family) -> dict[str, Limits]:
+    """Return the ranges, on the plain family's links, outside which its likelihood is irregular."""
+    match family.plain:
+        case GeneralizedExtremeValue():
+            return {"shape": (_IRREGULAR_SHAPE, _SPIKED_SHAPE)}
+        case GeneralizedPareto():
+            return {"shape": (_IRREGULAR_SHAPE, np.inf)}
+        case BoxCoxT():
+            return {"scale": (-np.inf, np.log(_WIDEST_BOX_COX))}
+        case Hurdle(kind="discrete", has_noise=True, family=counts):
+            return {counts.parameters[counts.noise]: (-np.inf, np.log(_MOST_TRUNCATED_DISPERSION))}
+        case Hurdle(family=positive):
+            return regular_ranges(positive)
+    return {}
+
+
+def mode_offsets(family: Family) -> tuple[float, ...]:
+    """Return the shifts of the log noise by which one maximum may lie from another."""
+    # Near power 1, y is close to a multiple of one amount, and so of any whole part of it too.
+    plain = family.plain
+    is_lumpy = isinstance(plain, Tweedie) and plain.power != "auto" and plain.power < _LUMPY_POWER
+    return tuple(np.log(_MODE_RATIOS)) if is_lumpy else ()
