@@ -42,6 +42,10 @@ _NOT_INTEGRATED = (
     "In this model the Random terms are independent ridges, fitted at the joint mode. With few "
     "rows in each group, their deviations are too small unless y is continuous and uncensored."
 )
+_NOT_BLENDED = (
+    "The fit follows the quiet rows, and misses the others by more than is likely if the first "
+    "parameter's formula is right. Add a Smooth, or compare it with a constant noise."
+)
 #: The additive fit only guides the choice of pairs, so it stops within this much log-likelihood.
 _PILOT_TOLERANCE = 1.0
 
@@ -90,7 +94,11 @@ def fit_terms(
     problem = replace(problem, checks_tails=automatic)
     result = _fit_pieces(problem, builder, chosen, fit, starts, inputs)
     notes = maker.left_out(problem.columns[0], chosen[0])
-    return replace(result, model=replace(result.model, notes=(*result.model.notes, *notes)))
+    return _with_note(result, *notes)
+
+
+def _with_note(fit: Fit, *notes: str) -> Fit:
+    return replace(fit, model=replace(fit.model, notes=(*fit.model.notes, *notes)))
 
 
 def _vet(problem: Problem, builder: Builder, terms: Sequence[Any]) -> None:
@@ -176,9 +184,12 @@ def _fit_pieces(
             return with_ridges()
         rows = formula.expanded(coded)
         mixed = MixedFit(coordinates, Layout(formula, fixed, chosen), coded, rows)
-        if mixed.doubts_mean and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
+        result, is_doubted = mixed.result(n_iter()), mixed.doubts_mean
+        # A blend is of ridges, which are the same model unless effects are correlated.
+        if is_doubted and any(each.correlated.any() for each in result.model.formula.components):
+            result = _with_note(result, _NOT_BLENDED)
+        elif is_doubted and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
             return blend
-        result = mixed.result(n_iter())
         return with_formula(result, result.model.formula, rows)
 
 
@@ -212,8 +223,7 @@ def _fit_ridges(
             result = with_shared_added(result, added)
         result = with_formula(result, reported, rows)
     if any(piece.is_random for piece in formula.pieces):
-        notes = (*result.model.notes, _NOT_INTEGRATED)
-        result = replace(result, model=replace(result.model, notes=notes))
+        result = _with_note(result, _NOT_INTEGRATED)
     return as_unpenalised(result, reported.pieces) if large else result
 
 

@@ -17,12 +17,15 @@ from scipy.sparse.csgraph import connected_components
 from .._typing import Array, Matrix
 from ..linalg.design import dense
 from ..linalg.elimination import check_remaining
+from ..terms.formula import MOST_DENSE_LEVELS
 from .groupings import Effects, Prior
 
 Weights = dict[tuple[int, int], Array]
 
 #: A border with fewer entries than this is quicker as a dense array.
 _SMALL = 50_000
+#: Small nested groupings stay dense, as tests need them, up to so many entries of the root.
+_MOST_VALUES = 10_000_000
 
 
 def block_roots(blocks: Array) -> Array:
@@ -59,7 +62,9 @@ def _inverse_root(matrix: Matrix, total: int) -> Matrix:
         return _dense_root(matrix)
     labels = connected_components(matrix, directed=False)[1]
     sizes = np.bincount(labels)[labels]
-    if 2 * sizes.max() > len(labels):
+    if 2 * sizes.max() > len(labels) or len(labels) <= min(
+        MOST_DENSE_LEVELS, _MOST_VALUES // total
+    ):
         check_remaining(len(labels), total)
         return _dense_root(matrix.toarray())
     check_remaining(sizes.max(), sizes.max())

@@ -8,7 +8,7 @@ or of yes-or-no rows.
 from collections.abc import Iterator
 from functools import cache
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -60,7 +60,7 @@ class Quadrature:
         self.centres = records.effects.split(modes.effects)[0]
         peak = self._log_densities(self.centres, modes.rows)
         masses, forces, scores = [], [], [0.0] * len(modes.eta)
-        for (effects, rows), log_weight in zip(self._at_nodes(1), log_weights):
+        for (effects, rows), log_weight in zip(self._at_nodes(), log_weights):
             masses.append(_finite(np.exp(self._log_densities(effects, rows) - peak + log_weight)))
             of_rows, own = masses[-1][grouping.codes], list(map(_finite, rows.scores))
             scores = [total + of_rows * score for total, score in zip(scores, own)]
@@ -99,38 +99,8 @@ class Quadrature:
         squares = np.square(self.prior.whitening @ effects).sum(axis=0)
         return self.grouping.totals(rows.values) - squares / 2
 
-    def _at_nodes(self, order: int) -> Iterator[tuple[Array, Expansion]]:
+    def _at_nodes(self) -> Iterator[tuple[Array, Expansion]]:
         for node in self.nodes:
             step = node @ self.roots
             eta = self.records.moved(self.modes.eta, step.ravel())
-            yield self.centres + step, self.records.expand(eta, order)
-
-    def curvature(self) -> Array:
-        """Return that of minus the log-likelihood, in the coefficients and the prior's factor.
-
-        It is the posterior mean of the complete data's, less the posterior covariance of their
-        score (Louis, 1982).
-        """
-        records, prior, grouping = self.records, self.prior, self.grouping
-        weights: dict[Any, Any] = dict.fromkeys(self.modes.rows.weights, 0.0)
-        mean: Any = 0.0
-        squares, moments, traces = 0.0, 0.0, np.einsum("aii->a", prior.slopes)[:, None]
-        for (effects, rows), mass in zip(self._at_nodes(2), self.masses):
-            of_rows, white = mass[grouping.codes], prior.whitening @ effects
-            weights = {
-                k: total + of_rows * _finite(rows.weights[k]) for k, total in weights.items()
-            }
-            columns = zip(map(_finite, rows.scores), records.designs)
-            scores = np.vstack(
-                [grouping.totals(score * column) for score, X in columns for column in X.T]
-                + [(np.einsum("ig,aij,jg->ag", white, prior.slopes, white) - traces) / 2]
-            )
-            mean, squares = mean + scores * mass, squares + (scores * mass) @ scores.T
-            moments = moments + (white * mass) @ white.T
-        result, size = mean @ mean.T - squares, records.parts[-1].stop
-        result[:size, :size] += records.gram(weights)
-        expected = grouping.n_levels * np.eye(len(self.roots))
-        result[size:, size:] += prior.bending(expected - moments) + np.einsum(
-            "aij,bjk,ki->ab", prior.slopes, prior.slopes, moments - expected / 2
-        )
-        return result
+            yield self.centres + step, self.records.expand(eta, order=1)

@@ -22,7 +22,7 @@ _MOST_HALVINGS = 20
 #: speak for the step.
 _NOISE = 1e-6
 #: The difference step for a curvature, in standard errors, and the most directions that get one.
-_STEP, _MOST_DIRECTIONS = 0.01, 12
+_STEP, _MOST_DIRECTIONS = 0.003, 30
 #: A coarse rule is followed to within this squared distance, in standard errors, or for so long.
 _NEAR, _FEW_STEPS = 0.1, 20
 #: A finer rule is needless if it moves nothing by `_NEAR` errors, or the deviations by this share.
@@ -103,26 +103,22 @@ def with_enough_nodes(point: Evaluation, counts: Sequence[int], stopping: Stoppi
 def observed_curvature(point: Evaluation) -> Array:
     """Return the curvature at a minimum, as exactly as standard errors need it.
 
-    Under Laplace's method, differences of the gradient correct the average information along the
-    variances, and along the coefficients too if there are few (Schnabel's block update, 1983).
+    Differences of the gradient correct the average information along the variances, and along as
+    many coefficients as can be afforded (Schnabel's block update, 1983).
     """
-    objective, curvature = point.objective, point.curvature
-    if point.quadrature is not None:
-        precision = np.pad(objective.precision, (0, len(curvature) - len(objective.precision)))
-        return point.quadrature.curvature() + np.diag(precision)
+    curvature, first = point.curvature, point.records.parts[0].stop
     if point.records.is_normal:
         return curvature
-    first = point.records.parts[0].stop * (objective.joint or len(curvature) > _MOST_DIRECTIONS)
     # In these directions, the arguments that come earlier follow to their own best values.
-    steps = (
-        _STEP * inverse_root(curvature[::-1, ::-1])[::-1, ::-1][:, first:][:, -_MOST_DIRECTIONS:]
-    )
-    trials = [trial for step in steps.T if (trial := _after(point, step))]
-    steps = np.reshape([t.arguments - point.arguments for t in trials], (-1, len(curvature))).T
+    directions = inverse_root(curvature[::-1, ::-1])[::-1, ::-1].T
+    chosen = [*directions[first:][::-1], *directions[: 0 if point.objective.joint else first]]
+    steps = [_shortened(point, _STEP * direction) for direction in chosen[:_MOST_DIRECTIONS]]
+    trials = [trial for step in steps if (trial := _after(point, step))]
+    moves = np.reshape([t.arguments - point.arguments for t in trials], (-1, len(curvature))).T
     changes = np.reshape([t.gradient - point.gradient for t in trials], (-1, len(curvature))).T
-    images = curvature @ steps
     old, new = (
-        moves @ inverse_root((steps.T @ moves + moves.T @ steps) / 2) for moves in (images, changes)
+        images @ inverse_root((moves.T @ images + images.T @ moves) / 2)
+        for images in (curvature @ moves, changes)
     )
     return curvature - old @ old.T + new @ new.T
 

@@ -140,3 +140,19 @@ def test_slopes_of_a_few_yes_or_no_rows_converge_quickly():
         y = generator.binomial(1, special.expit(2 * u + v * X.x))
         model = DistributionalMLERegressor("binomial", features={"mean": SLOPES}, method="ml")
         assert model.fit(X, y).converged_ and model.n_iter_ < 60
+
+
+def test_errors_hold_when_each_group_is_known_far_better_than_the_groups_mean():
+    X, (u, v), generator = panel(30, 8)
+    y = generator.logistic(20 * u + 3 * v * X.x, 0.4)
+    model = DistributionalMLERegressor("logistic", features={"loc": SLOPES}).fit(X, y)
+    lines = np.array([np.polyfit(X.x[X.g == g], y[X.g == g], 1) for g in range(30)])
+    assert_allclose(model.summary().columns["std_error"][:2], stats.sem(lines)[::-1], 0.03)
+
+
+def test_a_doubtful_mean_keeps_its_correlation():
+    X, (u, _), generator = panel(40, 10)
+    y = generator.normal(np.exp(2 * X.x) + 3 * u * X.x, np.exp(2 * X.x) / 10)
+    model = HeteroscedasticMLERegressor(loc_features=SLOPES, scale_features=["x"]).fit(X, y)
+    assert "correlation" in variance_components(model).columns["kind"]
+    assert "follows the quiet rows" in " ".join(model.summary().notes)
