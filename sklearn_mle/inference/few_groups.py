@@ -1,8 +1,8 @@
 """The degrees of freedom that few groups leave an error (Satterthwaite, 1946).
 
-A quantity that compares groups owes most of its error to their variance, which only the groups can
-show. If its own variance grows by the share s for a unit of that log variance, whose estimate has
-the variance 2 / d, then it is about a scaled chi-squared on d / s^2 degrees of freedom.
+A quantity that compares groups owes most of its error to how much their own estimates vary, which
+only the groups can show. If that is the share s of its variance, and is seen in d contrasts between
+the groups, then the variance is about a scaled chi-squared on d / s^2 degrees of freedom.
 """
 
 from collections.abc import Iterator
@@ -16,25 +16,22 @@ from ..posterior.coefficients import Posterior
 from ..terms.formula import MOST_DENSE_LEVELS
 from .grouping import group_terms
 
+#: A smaller share of an effect's prior variance than this is rounding error.
+_LEAST_EXPLAINED = 1e-9
+
 
 class GroupVariance(NamedTuple):
     """What the estimated variance of one `Random` term does to the errors."""
 
-    #: A root of the derivative of the raw coefficients' covariance, in the log of that variance.
+    #: A root of the part of the raw coefficients' covariance that the groups' spread accounts for.
     root: Array
-    #: The d of the module's docstring.
-    information: float
     #: The number of contrasts between the groups that show their variance. In a balanced design it
     #: is the residual degrees of freedom of a regression on the groups' means.
     contrasts: float
 
     def inverse_df(self, share: Values) -> Values:
-        """Return what it adds to the reciprocal of the df, of a quantity with this share s.
-
-        As the groups' variance nears zero, so does d. But a variance that is estimated from so many
-        contrasts has no fewer degrees of freedom than that.
-        """
-        return np.minimum(share**2 / self.information, 1 / self.contrasts)
+        """Return what it adds to the reciprocal of the df, of a quantity with this share s."""
+        return np.minimum(share, 1) ** 2 / self.contrasts
 
 
 def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Array, Array]]:
@@ -50,14 +47,14 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
             terms.pop((names[component.parameter], formula.pieces[p].label))
             for p in component.places
         ]
-        if model.covariance.level_root(own[0].places).nnz:
+        if len(own[0].places) > MOST_DENSE_LEVELS:
             continue
-        variances, axes = np.linalg.eigh(component.covariance)
-        if not component.correlated.any():
-            variances, axes = component.covariance.diagonal(), np.eye(len(own))
-        levels = np.tensordot((axes / np.sqrt(variances)).T, [root[t.places] for t in own], 1)
+        places = np.concatenate([term.places for term in own])
+        whole = np.hstack([root, model.covariance.reached_root(lambda: places).toarray()])
+        whitening = np.linalg.inv(np.linalg.cholesky(component.covariance))
+        levels = np.tensordot(whitening, [whole[term.places] for term in own], 1)
         for together in [levels] if component.correlated.any() else levels[:, None]:
-            yield root, together
+            yield whole, together
     for index, name in enumerate(names):
         for piece in formula.pieces_of(index):
             term = terms.get((name, piece.label))
@@ -82,8 +79,12 @@ def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVarianc
     if not has_random or model.covariance.curvature_root is None:
         return
     for root, levels in _whitened_effects(inner, model):
-        # The share of the levels' prior covariance that the data have taken away.
-        explained = max(np.eye(levels.shape[1]) - levels @ levels.mT, key=np.trace)
-        if information := np.vdot(explained, explained):
-            contrasts = max(np.trace(explained) ** 2 / information, 1)
-            yield GroupVariance(root @ np.concatenate(levels).T, information, contrasts)
+        # In these combinations of the effects, the data explain separate shares of the prior.
+        axes = np.linalg.eigh(np.einsum("agj,bgj->ab", levels, levels))[1]
+        levels = np.tensordot(axes.T, levels, 1)
+        explained = np.eye(levels.shape[1]) - levels @ levels.mT
+        squares, traces = np.square(explained).sum(axis=(1, 2)), explained.trace(0, 1, 2)
+        if traces[0] > 0:
+            shares = np.fmax(squares / traces, _LEAST_EXPLAINED)
+            moves = root @ np.concatenate(levels / np.sqrt(shares)[:, None, None]).T
+            yield GroupVariance(moves, max(traces[0] ** 2 / squares[0], 1))

@@ -101,8 +101,8 @@ class Profile:
         inner, model = find_testable(estimator)
         if model.is_penalised:
             raise ValueError(
-                "A penalised fit has no profile. Refit with method='ml' and no penalty. With "
-                "Smooth or Random terms, use summary or estimate."
+                "A penalised fit has no profile. With Smooth or Random terms, use summary or "
+                "estimate. Otherwise refit with method='ml' and no penalty."
             )
         index = _find_coefficient(inner, model, term, parameter)
         transform, place, self.unit, bounds = _coordinates(model, index)

@@ -188,4 +188,7 @@ def sandwich(
         point = likelihood.evaluate(np.zeros(bread.shape[1]))
         inverse = inverse_root(likelihood.usable_curvature(point))
         bread = bread @ inverse @ inverse.T
-    return Robust(bread @ square_root(meat), df, name)
+    root = bread @ square_root(meat)
+    if model.n_parameters is not None:  # no row's score shows the error in the variances
+        root = np.hstack([root, model.covariance.root[:, bread.shape[1] :]])
+    return Robust(root, df, name)

@@ -78,6 +78,8 @@ def _header(model: Model) -> list[str]:
     limits = {"censoring": response.censoring, "truncation": response.truncation}
     weights = f", total weight {training.total:g}" if training.total != training.n_rows else ""
     fit = f"log-likelihood: {model.log_likelihood:.6g}"
+    if isinstance(model, Posterior) and model.n_parameters is not None:
+        fit = f"marginal log-likelihood: {model.marginal_log_likelihood:.6g}   conditional {fit}"
     if isinstance(model, Posterior) and np.isfinite(count := model.effective_df):
         aic, bic = model.criteria(model.log_likelihood)
         fit += f"   effective df: {count:.4g}   AIC: {aic:.6g}   BIC: {bic:.6g}"

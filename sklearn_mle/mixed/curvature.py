@@ -62,9 +62,8 @@ def _inverse_root(matrix: Matrix, total: int) -> Matrix:
         return _dense_root(matrix)
     labels = connected_components(matrix, directed=False)[1]
     sizes = np.bincount(labels)[labels]
-    if 2 * sizes.max() > len(labels) or len(labels) <= min(
-        MOST_DENSE_LEVELS, _MOST_VALUES // total
-    ):
+    is_small = len(labels) <= min(MOST_DENSE_LEVELS, _MOST_VALUES // total)
+    if is_small or 2 * sizes.max() > len(labels):
         check_remaining(len(labels), total)
         return _dense_root(matrix.toarray())
     check_remaining(sizes.max(), sizes.max())

@@ -156,3 +156,24 @@ def test_a_doubtful_mean_keeps_its_correlation():
     model = HeteroscedasticMLERegressor(loc_features=SLOPES, scale_features=["x"]).fit(X, y)
     assert "correlation" in variance_components(model).columns["kind"]
     assert "follows the quiet rows" in " ".join(model.summary().notes)
+
+
+def critical_values(model):
+    table = model.summary().columns
+    return (table["upper"] - table["estimate"]) / table["std_error"]
+
+
+def test_balanced_slopes_get_the_t_of_the_groups_own_lines():
+    X, (u, v), generator = panel(6, 10)
+    X["x"] = np.tile(np.arange(10) / 5, 6)
+    model = normal(SLOPES).fit(X, generator.normal(2 * u + v * X.x))
+    assert_allclose(critical_values(model)[:2], stats.t.ppf(0.975, 5), 0.01)
+
+
+def test_few_outer_groups_count_however_many_are_nested_in_them():
+    X, (u, _), generator = panel(4200, 2)
+    X = X.assign(middle=X.g // 6, outer=X.g // 700, treated=X.g // 700 % 2)
+    effects = u + generator.normal(size=700)[X.middle] + generator.normal(size=6)[X.outer]
+    model = normal(["treated", *map(Random, ["g", "middle", "outer"])])
+    model.fit(X, generator.normal(effects))
+    assert critical_values(model)[1] == pytest.approx(stats.t.ppf(0.975, 4), 0.01)
