@@ -13,6 +13,7 @@ from scipy import linalg, special
 
 from .._typing import Array
 from ..data.rows import Block
+from ..fitting.leave_one_out import leave_out
 from ..fitting.search import Found, Search
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..stopping import Stop
@@ -24,8 +25,6 @@ _GROSS = 0.02
 #: A false alarm throws away the joint fit's efficiency. So the test's level is at most this
 #: multiple of the joint fit's variance, as a share of the constant-noise fit's.
 _LEVEL, _LEVEL_PER_VARIANCE = 0.1, 0.3
-#: A row with more leverage than this alone determines a coefficient, and cannot be left out.
-_FULL_LEVERAGE = 0.999
 
 
 class Blend(NamedTuple):
@@ -200,9 +199,9 @@ def _best_share(search: Search, joint: _Fit, constant: _Fit) -> float:
             score = family.derivatives(block.y, rows.eta, 1).score[0]
             information = family.first_information(block.y, rows.eta)
             variance = weight * sum(rows.variance(0, root) for root in fit.raw_roots)
-            residual_share = np.maximum(1 - variance * information, 1 - _FULL_LEVERAGE)
-            left_out.append(rows.eta[0] - variance * score / residual_share)
-        weight = count * weight * information * (residual_share > 1 - _FULL_LEVERAGE)
+            move, _, possible = leave_out(variance * score, variance * information)
+            left_out.append(rows.eta[0] + move)
+        weight = count * weight * information * possible
         gap, error = left_out[1] - left_out[0], rows.eta[0] + score / information - left_out[0]
         return np.array([np.sum(weight * gap * error), np.sum(weight * gap * gap)])
 

@@ -15,6 +15,7 @@ from scipy import optimize
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..families import StudentT
+from ..fitting.leave_one_out import leave_out
 from ..fitting.method import Guard
 
 #: Residuals are counted at these sizes, so that no rows need be gathered.
@@ -28,8 +29,6 @@ _NORMAL_DF = 1000.0
 _FIRST_DF = 8.0
 #: The log-likelihood that the tails must earn: a likelihood-ratio test at about 3%.
 _WORTH_TAILS = 3.0
-#: A row with more leverage than this has no residual to speak of.
-_FULL_LEVERAGE = 0.9
 
 
 def _residual_counts(model: Any, block: Block) -> Array:
@@ -43,10 +42,8 @@ def _residual_counts(model: Any, block: Block) -> Array:
         leverage = sum(fit.variance(0, root) * np.exp(-2 * fit.eta[1]) for fit, root in fits)
     if model.training.weighting == "relative":
         leverage = leverage * weight
-    residual_share = 1 - leverage
-    deviation = np.sqrt(np.exp(2 * log_scale) + variance / residual_share)
-    sizes = np.abs(block.y - loc) / residual_share / deviation
-    kept = residual_share > 1 - _FULL_LEVERAGE
+    move, inflation, kept = leave_out(leverage * (block.y - loc), leverage)
+    sizes = np.abs(block.y - loc - move) / np.sqrt(np.exp(2 * log_scale) + variance * inflation)
     return np.bincount(_EDGES.searchsorted(sizes[kept]), weight[kept], len(_SIZES))
 
 

@@ -11,6 +11,7 @@ from ..data.inputs import read_scored
 from ..data.rows import Block
 from ..data.sample import read_sample
 from ..features import read_rows
+from ..fitting.leave_one_out import leave_out
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
 from ..posterior.coefficients import Posterior
@@ -20,10 +21,8 @@ from .grouping import user_names
 from .ranks import quantile_residuals
 from .sandwich import is_incomplete, leverages, prior_precision
 
-#: An eigenvalue below this share of the largest belongs to another parameter.
+#: An eigenvalue below this share of the largest, or a leverage this close to 1, is rounding.
 _ROUNDING = 1e-10
-#: A row with more leverage than this alone determines a coefficient.
-_FULL_LEVERAGE = 1 - 1e-10
 
 
 def _hat_root(model: Posterior, likelihood: Likelihood) -> Array:
@@ -59,8 +58,9 @@ def _influence(model: Posterior, likelihood: Likelihood) -> tuple[Array, Array]:
     count, dispersion = leverage.sum(), 1.0
     if (family.spread or model.overdispersion) and not is_incomplete(family):
         dispersion = np.nansum(pearson) / (model.training.n_observations - count)
-    distance = change / (count * dispersion * (1 - leverage) ** 2)
-    return leverage, np.where(leverage < _FULL_LEVERAGE, distance, np.nan)
+    # The move is in standard errors. Nothing is summed over the rows, so only rounding limits it.
+    move, _, possible = leave_out(np.sqrt(change), leverage, cap=1 - _ROUNDING)
+    return leverage, np.where(possible, move**2 / (count * dispersion), np.nan)
 
 
 def diagnostics(

@@ -13,6 +13,7 @@ from .._typing import Array
 from ..data.rows import Block
 from ..families import Family
 from ..fitting.lasso import LassoModel
+from ..fitting.leave_one_out import leave_out
 from ..fitting.newton import Penalty
 from .alternation import MOST_DF_SHARE, MOST_NOISE_SCORE, Alternation, Selected, Step
 
@@ -33,8 +34,6 @@ _PATH_TOLERANCE = 1e-3
 _OVERWHELMING, _ROUNDING = 1e50, 1e-9
 #: Steps of least squares are solved so many at a time.
 _STEPS_AT_ONCE = 15
-#: No row is taken to have more leverage than this.
-_MOST_LEVERAGE = 0.99
 
 
 class Path:
@@ -112,8 +111,8 @@ class Path:
             rows = likelihood.predictor.at(block.X, raw)
             _, (score, *_), curvature = family.derivatives(block.y, rows.eta)
             variance = rows.variance(0, root) * (1.0 if repeats else block.weighted(1.0))
-            leverage = np.clip(variance * curvature[0, 0], 0, _MOST_LEVERAGE)
-            eta = [rows.eta[0] - variance * score / (1 - leverage), *rows.eta[1:]]
+            move = leave_out(variance * score, variance * curvature[0, 0]).move
+            eta = [rows.eta[0] + move, *rows.eta[1:]]
             value, scores, _ = family.derivatives(block.y, eta, order=1 if resistant else 0)
             if resistant:  # past the cap on its score, a row's loss stops growing with its distance
                 value = value + np.maximum(scores[family.noise] - MOST_NOISE_SCORE, 0)
@@ -149,5 +148,5 @@ class Path:
         total = self.training.total
         mean_square = max(2 * (value / total - log_scale), np.finfo(float).eps)
         log_error = log_scale + np.log(mean_square) / 2
-        log_residual_share = np.log(max(1 - df / total, 1 - _MOST_LEVERAGE))
+        log_residual_share = np.log(max(1 - df / total, 1 - MOST_DF_SHARE))
         return log_error - log_residual_share / 2, total * (log_error - log_residual_share + 1 / 2)

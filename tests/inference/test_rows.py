@@ -131,3 +131,14 @@ def test_new_rows_have_z_scores_and_a_missing_y_has_nothing():
     known = ~np.isnan(y)
     refitted = GaussianMLERegressor().fit(X[known], y[known])
     assert (np.isnan(diagnostics(refitted, X, y).columns["cooks_distance"]) == ~known).all()
+
+
+def test_a_wild_x_has_its_cooks_distance_and_a_level_of_one_row_has_none():
+    X, y, _ = simulate("normal", 60)
+    X[0, 0] = 10_000
+    X = np.c_[X, np.arange(60) == 1]
+    found = diagnostics(GaussianMLERegressor().fit(X, y), X, y).columns["cooks_distance"]
+    with np.errstate(all="ignore"):
+        peer = sm.OLS(y, sm.add_constant(X)).fit().get_influence().cooks_distance[0]
+    assert_allclose(found[0], peer[0], 1e-4)
+    assert np.isnan(found[1])
