@@ -22,7 +22,7 @@ from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.design import WIDE
 from ..terms.columns import Offset
 from ..terms.predictor import LinearPredictor
-from .fences import DISTANCES, place_fences, tail_lengths, with_open_ends
+from .fences import long_tails, place_fences, with_open_ends
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
 from .method import Guard
@@ -104,7 +104,10 @@ class Coordinates:
             rows = rows.map(partial(_shifted, family, self.origin))
             family = family.shifted(self.origin)
         self.rows, self.family = rows, family
-        self.fence_distance = DISTANCES[0]
+        #: Whether the long-tailed columns of the penalised later parameters are clipped.
+        self.clips = (
+            Guard.CLIPPING in problem.method.guards and problem.extrapolation_limit is not None
+        )
         self._arrange([self._basis(index) for index in range(len(problem.columns))])
 
     def _arrange(self, bases: list[Basis]) -> None:
@@ -159,27 +162,16 @@ class Coordinates:
         other._arrange([basis, *self.plain[1:]])
         return other
 
-    def with_fences_at(self, distance: float) -> Self:
-        """Return the same model, with the long-tailed columns of the noise held elsewhere."""
+    def without_fences(self) -> Self:
+        """Return the same model, with no column clipped."""
         other = copy(self)
-        other.fence_distance = distance
+        other.clips = False
         other._arrange([self.plain[0], *map(other._basis, range(1, len(self.bases)))])
         return other
 
-    def fences_at(self, distance: float) -> dict[int, Array]:
-        """Return the fences of each parameter that would have some."""
-        problem = self.problem
-        wanted = Guard.CLIPPING in problem.method.guards and problem.extrapolation_limit is not None
-        fences = {
-            index: place_fences(self.moments, self._tail_lengths, columns, distance)
-            for index, columns in enumerate(problem.columns)
-            if wanted and index and self.strengths[index] and len(columns) <= WIDE
-        }
-        return {index: limits for index, limits in fences.items() if limits is not None}
-
     @cached_property
-    def _tail_lengths(self) -> Array:
-        return tail_lengths(self.plain_rows, self.moments, self.column_units)
+    def _long_tails(self) -> Array:
+        return long_tails(self.plain_rows, self.moments, self.column_units)
 
     @cached_property
     def column_units(self) -> Array:
@@ -195,7 +187,8 @@ class Coordinates:
             if not isinstance(basis.transform, np.ndarray):
                 return basis
             basis = with_exchangeable_levels(basis, problem.contrasts)
-            basis = replace(basis, fences=self.fences_at(self.fence_distance).get(index))
+            if self.clips and index and len(columns) <= WIDE:
+                basis = replace(basis, fences=place_fences(moments, self._long_tails, columns))
             selects = problem.l1_ratio and not index  # a lasso does not treat all directions alike
             short = problem.data.training.n_rows < len(columns) and not selects
             return row_space_basis(rows, moments.origin, basis) if short else basis

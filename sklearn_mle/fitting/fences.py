@@ -11,28 +11,28 @@ from .._typing import Array
 from ..data.moments import Moments, column_extents
 from ..data.rows import Rows
 
-#: Where the fences may stand, in standard deviations from a column's mean.
-DISTANCES = (3.0, 6.0, 12.0, np.inf)
+#: Where the fences stand, in standard deviations from a column's mean.
+_DISTANCE = 3.0
 #: A tail is long if a normal column would reach so far only with this probability (Grubbs, 1950).
 _SIGNIFICANCE = 1e-3
 _SIDES = np.array([[-1], [1]])
 
 
-def tail_lengths(rows: Rows, moments: Moments, units: Array) -> Array:
-    """Return how many deviations each column reaches down and up, or 0 if that is not far."""
+def long_tails(rows: Rows, moments: Moments, units: Array) -> Array:
+    """Mark the columns whose lower tail is long, and in a second row those whose upper one is."""
     deviation, mean = np.sqrt(moments.variance), moments.origin + moments.mean
     extents = rows.sum(lambda block: column_extents(block.X), np.maximum)
     lengths = (extents - _SIDES * mean) / deviation
     usual = -special.ndtri(_SIGNIFICANCE / max(moments.total, 1))
     # A column of two values, whose unit is not its deviation, has no tails.
-    return np.where((lengths > usual) & (units == deviation) & (deviation > 0), lengths, 0)
+    return (lengths > usual) & (units == deviation) & (deviation > 0)
 
 
-def place_fences(moments: Moments, lengths: Array, columns: Array, distance: float) -> Array | None:
-    """Return the columns' lower and upper fences, about the origin, if any tail reaches one."""
-    if not (fenced := lengths[:, columns] > distance).any():
+def place_fences(moments: Moments, long: Array, columns: Array) -> Array | None:
+    """Return the columns' lower and upper fences, about the origin, if any tail is long."""
+    if not (fenced := long[:, columns]).any():
         return None
-    reach = np.where(fenced, distance * np.sqrt(moments.variance[columns]), np.inf)
+    reach = np.where(fenced, _DISTANCE * np.sqrt(moments.variance[columns]), np.inf)
     return moments.mean[columns] + _SIDES * reach
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from .._typing import Array
 from ..data.columns import labels, listed
 from ..fitting.coordinates import LEVEL_STRENGTH, Coordinates
-from ..fitting.fences import DISTANCES, with_open_ends
 from ..fitting.laplace import log_integral
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
@@ -32,8 +31,6 @@ from ..posterior.model import extrapolation_limits
 from ..stopping import Stop
 from .covariance import Maximum
 
-#: The log-likelihood that a fence's position must earn, as if it were two more coefficients.
-_WORTH_A_FENCE = 2.0
 #: With fewer residual degrees of freedom than this, a penalised mean passes through every row.
 _LEAST_RESIDUAL_DF = 0.5
 
@@ -53,24 +50,14 @@ def counting(problem: Problem) -> tuple[Problem, Callable[[], int]]:
 def fit_linear(problem: Problem) -> Fit:
     """Return the fitted model, with ``alphas_`` as its attributes."""
     problem, n_iter = counting(problem)
-    fit = _fit_fences(Coordinates(problem)).result(n_iter())
+    linear = LinearFit(Coordinates(problem))
+    if linear.is_fenced and linear.noise_follows_tails():
+        linear = LinearFit(linear.coordinates.without_fences())
+    fit = linear.result(n_iter())
     wanted = problem.checks_tails and Guard.TAILS in problem.method.guards and fit.model.converged
     if wanted and problem.data.response.recorded.gaussian:
         return replace(fit, model=with_tails(fit.model, problem.data.rows))
     return fit
-
-
-def _fit_fences(coordinates: Coordinates) -> "LinearFit":
-    """Keep the noise's fences, unless the rows beyond them show that no fence would do better."""
-    fit = fenced = LinearFit(coordinates)
-    if fit.blend is not None and fit.blend.share > 0.5:
-        return fit  # far out, the residuals of a wrong mean would pass for noise
-    while (distance := fit.best_fence_distance()) > fit.coordinates.fence_distance:
-        fit = LinearFit(coordinates.with_fences_at(distance))
-    if fit is fenced or not fit.is_fenced:
-        return fit
-    free = LinearFit(coordinates.with_fences_at(np.inf))
-    return free if free.log_likelihood() > fit.log_likelihood() - _WORTH_A_FENCE else fenced
 
 
 class LinearFit:
@@ -125,25 +112,15 @@ class LinearFit:
     def is_fenced(self) -> bool:
         return any(basis.fences is not None for basis in self.coordinates.bases)
 
-    def best_fence_distance(self) -> float:
-        """Return the distance at which the rows in the long tails are most likely."""
-        coordinates, losses = self.coordinates, {}
-        if not self.is_fenced:
-            return coordinates.fence_distance
-        for distance in reversed(DISTANCES[DISTANCES.index(coordinates.fence_distance) :]):
-            fences = {
-                index: with_open_ends(limits, len(coordinates.bases[index].columns))
-                for index, limits in coordinates.fences_at(distance).items()
-            }
-            terms: Any = coordinates.predictor.terms
-            moved = [
-                replace(t, fences=fences.get(t.parameter)) if t.parameter else t for t in terms
-            ]
-            predictor = replace(coordinates.predictor, terms=tuple(moved))
-            likelihood = replace(coordinates.likelihood, predictor=predictor, rows=coordinates.rows)
-            cost = _WORTH_A_FENCE if fences and distance > coordinates.fence_distance else 0.0
-            losses[distance] = likelihood.evaluate(self.found.coefficients, order=0).value + cost
-        return min(losses, key=losses.__getitem__)
+    def noise_follows_tails(self) -> bool:
+        """Return whether the rows beyond the fences are more likely without them."""
+        coordinates, coefficients = self.coordinates, self.found.coefficients
+        fenced = coordinates.likelihood
+        terms: Any = coordinates.predictor.terms
+        opened = tuple(replace(term, fences=None) if term.parameter else term for term in terms)
+        predictor = replace(coordinates.predictor, terms=opened)
+        free = replace(fenced, predictor=predictor, rows=coordinates.rows)
+        return free.evaluate(coefficients, 0).value <= fenced.evaluate(coefficients, 0).value
 
     def _blame(self, index: int, direction: Array) -> str:
         places = self.coordinates.culprits(index, direction)
