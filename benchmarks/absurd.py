@@ -25,6 +25,8 @@ def suitable(y):
         family = kind()
         if family.outside(y).any() or (family.kind == "discrete" and (y % 1).any()):
             continue
+        if family.has_trials and family.support[1] == np.inf:  # the tables give no trials
+            continue
         yield name, {}
         if len(family.parameters) > 1:
             yield name, {family.parameters[1]: "all"}
