@@ -50,7 +50,7 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
         if len(own[0].places) > MOST_DENSE_LEVELS:
             continue
         places = np.concatenate([term.places for term in own])
-        whole = np.hstack([root, model.covariance.reached_root(lambda: places).toarray()])
+        whole = np.hstack([root, model.covariance.reached_root(places.copy).toarray()])
         whitening = np.linalg.inv(np.linalg.cholesky(component.covariance))
         levels = np.tensordot(whitening, [whole[term.places] for term in own], 1)
         for together in [levels] if component.correlated.any() else levels[:, None]:
