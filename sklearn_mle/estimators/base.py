@@ -309,22 +309,6 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         with np.errstate(all="ignore"):
             return model.mean_given(self._checked(X), self._n_jobs)
 
-    def _check_ceiling(self, coded: Callable[[], Matrix], means: Array | None = None) -> None:
-        """Warn of rows whose means, which may be at hand, are far above every training y."""
-        if (model := self.model_).ceiling is None:
-            return
-        if means is None:
-            with np.errstate(all="ignore"):
-                eta = model.given(coded(), self._n_jobs)
-                means = model.response.family.prediction(eta).mean(axis=0)
-        model.ceiling.check(means, coded)
-
-    def _rows_to_predict(self, X: Any) -> Matrix:
-        """Return the coded rows of which a predictive distribution is wanted."""
-        coded = self._checked(X)
-        self._check_ceiling(lambda: coded)
-        return coded
-
     def _std(self, X: Any) -> Array:
         return self._lazily("_std", X) if inputs.is_lazy(X) else self.predict_dist(X).std()
 
@@ -345,7 +329,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         if inputs.is_lazy(X):
             mean = self._lazily("predict", X, np.shape(getattr(self, "coef_", 0))[:-1])
         else:
-            self._check_ceiling(partial(self._checked, X), mean := self._mean(X))
+            mean = self._mean(X)
+            self.model_.check_ceiling(partial(self._checked, X), means=mean)
         return (mean, self._std(X)) if return_std else mean
 
     def _parameters(self, X: Any) -> Any:
@@ -386,7 +371,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         -------
         sklearn_mle.distributions.Distribution
         """
-        coded, model = self._rows_to_predict(X), self._single_model()
+        coded, model = self._checked(X), self._single_model()
+        model.check_ceiling(lambda: coded, self._n_jobs)
         with quiet_blas(coded.size):
             distribution = model.distribution(coded, self._n_jobs)
         if observed:

@@ -10,7 +10,7 @@ from ..data.columns import listed
 from ..distributions.base import check_level
 from ..posterior.covariance import Draws
 from ..report import Report
-from .fitted import TRANSFORMED_TARGET
+from .fitted import TRANSFORMED_TARGET, coded_rows
 from .propagation import Propagated
 from .quantities import Intervals, OfRows, of_coefficients
 from .shrinkage import with_effects_unshrunk, with_noise_unshrunk
@@ -146,7 +146,7 @@ def estimate(
                     "gives no error. For aliased columns, compare rows of X instead."
                 )
         else:
-            coded = inner.estimator._checked(inner.features(X))
+            coded = coded_rows(inner, inner.features(X))
             unshrunk = with_effects_unshrunk(with_noise_unshrunk(uncertainty))
             intervals = Intervals(unshrunk, confidence)
             rows = OfRows(intervals, coded)

@@ -75,8 +75,7 @@ def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVarianc
 
     Correlated effects count as one, since any variance in a Wishart matrix has the same df.
     """
-    has_random = model.formula and any(piece.random_unit for piece in model.formula.pieces)
-    if not has_random or model.covariance.curvature_root is None:
+    if not (model.formula and any(piece.random_unit for piece in model.formula.pieces)):
         return
     for root, levels in _whitened_effects(inner, model):
         # In these combinations of the effects, the data explain separate shares of the prior.

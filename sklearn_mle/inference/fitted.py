@@ -41,7 +41,9 @@ def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model
         raise TypeError(f"{type(inner.estimator).__name__} is not an estimator from sklearn_mle.")
     model = inner.estimator._single_model()
     if isinstance(model, LinearFallback) and not networks:
-        model = replace(model.linear, formula=model.formula, notes=model.notes)
+        model = replace(
+            model.linear, formula=model.formula, notes=model.notes, ceiling=model.ceiling
+        )
     # So that every level of an eliminated factor can have every test.
     return inner, model.dense() if isinstance(model, Posterior) else model
 
@@ -64,6 +66,11 @@ def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
     if reason := why_no_errors(model):
         raise ValueError(reason)
     return inner, model
+
+
+def coded_rows(inner: Unwrapped, features: Any) -> Matrix:
+    """Return the estimator's own X as its model reads it, once it has passed the usual checks."""
+    return inner.estimator._checked(features)
 
 
 def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:

@@ -19,7 +19,7 @@ from ..families.differences import moved
 from ..families.links import LINKS
 from ..features import Feature, read_feature, read_rows
 from ..report import Report
-from .fitted import blocks, linearised
+from .fitted import blocks, coded_rows, linearised
 from .grouping import group_terms, sources, user_names
 from .shrinkage import with_effects_unshrunk
 from .uncertainty import Options, Uncertainty
@@ -73,7 +73,7 @@ class _Margins:
         self.left_out: dict[str, list[str]] = {}
 
     def _coded(self, X: Any) -> Matrix:
-        return self.inner.estimator._checked(self.inner.features(X))
+        return coded_rows(self.inner, self.inner.features(X))
 
     def sum(self, feature: Feature, values: Array, weight: Array) -> Sum:
         """Return the means with these values in one column."""

@@ -15,6 +15,7 @@ from ..distributions.followed import Followed
 from ..families import Family
 from ..families.observed import OPEN, as_intervals, check_events, record_bounds
 from ..families.tails import just_below
+from .fitted import coded_rows
 
 #: An upper tail below this is computed itself, since one minus the lower would lose its digits.
 _FAR = 1e-3
@@ -101,7 +102,7 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
     ends = [upper] if exact else [just_below(lower, distribution.kind), upper]
     low, high = response.truncation
     if response.entry is not None:
-        entry = response.known("entry", inner.estimator._checked(inner.features(sample.X)))
+        entry = response.known("entry", coded_rows(inner, inner.features(sample.X)))
         distribution = Followed(distribution, OPEN, np.maximum(entry, low), high)
     elif response.truncation != OPEN:
         distribution = Recorded(distribution, OPEN, response.truncation)

@@ -173,7 +173,7 @@ def sandwich(
         meat = rows.sum(lambda block: (values := scores(block)).T.dot(values))
         meat *= count / residual_df if kind == "HC1" else 1
 
-    is_corrected = model.covariance.curvature_root is not None
+    is_regular = not (model.covariance.is_corrected or (model.status != "").any())
     bread = np.hstack([root for _, root in equations])
     if model.is_penalised:
         priors = [
@@ -183,7 +183,7 @@ def sandwich(
             for place, (raw, root) in enumerate(equations, 1)
         ]
         meat = meat + block_diagonal(priors)
-    elif not (model.residual_df or is_corrected or (model.status != "").any()):
+    elif is_regular and not model.residual_df:
         # The fit's own curvature is from just before its last step.
         point = likelihood.evaluate(np.zeros(bread.shape[1]))
         inverse = inverse_root(likelihood.usable_curvature(point))

@@ -102,8 +102,8 @@ class TermTests:
     def __init__(self, uncertainty: Uncertainty) -> None:
         self.uncertainty, self.model = uncertainty, uncertainty.model
         self.covariance = uncertainty.covariance
-        #: The root of the posterior covariance before any correction, unless the fit is a blend.
-        self.posterior: Any = None if self.covariance.blend else self.covariance.curvature_root
+        #: The root of the posterior covariance before any correction.
+        self.posterior = self.model.covariance.uncorrected().root
 
     @cached_property
     def _dependences(self) -> tuple[Array, Array]:
@@ -144,7 +144,7 @@ class TermTests:
         """Return the score test of the module's docstring."""
         places, held = term.places, self._held(term.parameter)
         prior = None
-        if self.posterior is not None:
+        if not self.covariance.blend:
             prior = _priors(self.posterior[places], term.ridges, effective_df)
         if prior is None:
             return self._approximate(places, effective_df)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ..features import Feature, read_feature
-from ..inference.fitted import linearised
+from ..inference.fitted import coded_rows, linearised
 from ..inference.grouping import Term, sources, user_names
 from ..inference.uncertainty import Uncertainty
 from ..terms.base import Linearised
@@ -48,7 +48,7 @@ class TermEffects:
         self.average = self._gradients(self.rows, np.full((count, 1), 1 / count))
 
     def _linearised(self, features: Any) -> Linearised:
-        return linearised(self.model, self.inner.estimator._checked(features))
+        return linearised(self.model, coded_rows(self.inner, features))
 
     def _gradients(self, rows: Linearised, weights: Array) -> Array:
         count = len(self.model.response.family.parameters)

@@ -44,7 +44,7 @@ class Covariance:
 
     @classmethod
     def unknown(cls, size: int, reason: str) -> Self:
-        """Return what stands for that of so many coefficients, where it cannot be formed."""
+        """Return one with no columns, for so many coefficients that none can be formed."""
         return cls(root=np.empty((size, 0)), withheld=reason)
 
     def variance(self, rows: Linearised, index: int) -> Values:
@@ -82,6 +82,11 @@ class Covariance:
         # The solution has the least norm, so its root spans all that the data determine.
         root = unit_rows(self.root[places])[0]
         return linalg.null_space(np.linalg.qr(root.T, mode="r"), tolerance)
+
+    @property
+    def is_corrected(self) -> bool:
+        """Whether it is anything but the inverse curvature."""
+        return self.curvature_root is not None
 
     @property
     def _own_root(self) -> Array:

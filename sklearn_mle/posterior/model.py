@@ -63,6 +63,17 @@ class Model:
         """Return `members` of any number of coded rows, at their precisions and trials."""
         return self.response.given(list(self.map(self.members, X, n_jobs)), X)
 
+    def check_ceiling(
+        self, coded: Callable[[], Matrix], n_jobs: int | None = None, means: Array | None = None
+    ) -> None:
+        """Warn of rows whose means, which may be at hand, are far above every training y."""
+        if self.ceiling is None:
+            return
+        if means is None:
+            with np.errstate(all="ignore"):
+                means = self.response.family.prediction(self.given(coded(), n_jobs)).mean(axis=0)
+        self.ceiling.check(means, coded)
+
     def check_predictive(self) -> None:
         """Say why there is no predictive distribution, if there is none."""
 

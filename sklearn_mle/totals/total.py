@@ -14,7 +14,7 @@ from ..data.frames import as_frame
 from ..distributions import Sampled
 from ..distributions.mixture import one_member
 from ..features import read_feature
-from ..inference.fitted import find_model
+from ..inference.fitted import coded_rows, find_model
 from ..inference.sandwich import group_codes
 from .noise import are_slight, matched_draws, variances_and_reaches
 from .scenarios import Scenarios, stratified, unseen_effects
@@ -115,7 +115,8 @@ def predict_total(
     inner, model = find_model(estimator)
     model.check_predictive()
     features = as_frame(inner.features(X), getattr(inner.estimator, "feature_names_in_", ()))
-    coded = inner.estimator._rows_to_predict(features)
+    coded = coded_rows(inner, features)
+    model.check_ceiling(lambda: coded)
     names, codes = _read_groups(groups, X, coded.shape[0])
     scenarios = Scenarios(model, coded, list(unseen_effects(model, features, coded)), random)
     observed = observed and not model.response.complete
