@@ -31,7 +31,8 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 def _examined(share: float, used: Array, block: Block) -> tuple[Array, Array | slice]:
     """Return X's key and y's as one complex number for about that share of the rows, and which."""
     X, y = block.X, block.y.reshape(len(block.y), -1)[:, 0]
-    weights = np.log(np.arange(X.shape[1]) + np.pi) * np.isin(np.arange(X.shape[1]), used)
+    weights = np.zeros(X.shape[1])
+    weights[used] = np.log(used + np.pi)
     # A matrix product may round equal rows differently, and einsum does not.
     keys = np.einsum("ij,j->i", X, weights)
     if (gaps := np.flatnonzero(np.isnan(keys))).size:
@@ -67,6 +68,8 @@ def copies_warning(rows: Rows, used: Array) -> DataWarning | None:
     """Return a warning if many rows are copies in y and the ``used`` columns, beyond chance."""
     share = _EXAMINED / rows.n_rows
     keys = np.concatenate(rows.sum(partial(_keys, share, used)))
+    if np.count_nonzero(np.diff(np.sort(keys.real)) == 0) < _FEWEST_REPEATED:  # as is usual
+        return None
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) > (1 - _LEAST_SHARE) * len(keys) or (counts > 1).sum() < _FEWEST_REPEATED:
         return None

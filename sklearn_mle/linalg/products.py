@@ -7,9 +7,10 @@ import numpy as np
 from .._typing import Array, Matrix
 from .coded import Part, parts_of
 
-#: From so many columns, BLAS's symmetric product repays the square root of the weights.
-_SYMMETRIC_FROM = 28
-#: Fewer columns are weighted in runs of this many values, so that the copy stays in cache.
+#: BLAS's symmetric product repays the square root of the weights from the second number of
+#: columns, or from the first if each column is contiguous.
+_NARROW, _WIDE = 8, 28
+#: Fewer columns than that are weighted in runs of this many values, so that the copy stays in cache.
 _RUN_VALUES = 32_000
 
 
@@ -31,17 +32,20 @@ def cross(left: Matrix, weight: Array | None, right: Matrix) -> Matrix:
     if weight is None:
         return product(left.T, right)
     width = max(left.shape[1], right.shape[1])
-    if left is right and width >= _SYMMETRIC_FROM and weight.min() >= 0:
+    is_dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    if is_dense and width < _WIDE and right.size > _RUN_VALUES:
+        total, length = 0.0, _RUN_VALUES // width
+        for run in (slice(start, start + length) for start in range(0, len(left), length)):
+            own = left[run]
+            total = total + cross(own, weight[run], own if left is right else right[run])
+        return total
+    by_column = is_dense and left.strides[0] == left.itemsize
+    if left is right and width >= (_NARROW if by_column else _WIDE) and weight.min() >= 0:
         half = _scale_rows(left, np.sqrt(weight))
         return product(half.T, half)
     if not isinstance(left, np.ndarray):
         return _scale_rows(left, weight).T @ right
-    narrow = width < _SYMMETRIC_FROM and isinstance(right, np.ndarray)
-    if not narrow or right.size <= _RUN_VALUES:
-        return product(left.T, _scale_rows(right, weight))
-    length = _RUN_VALUES // width
-    runs = (slice(start, start + length) for start in range(0, len(left), length))
-    return sum(cross(left[run], weight[run], right[run]) for run in runs)
+    return product(left.T, _scale_rows(right, weight))
 
 
 def _counted(left: Matrix, weight: Array | None, right: Matrix) -> Array:

@@ -50,7 +50,9 @@ class Ceiling:
     def check(self, predictions: Array, coded: Callable[[], Matrix]) -> None:
         """Warn of far predictions, unless their rows' exposures explain them."""
         far = predictions > _FAR * self.largest
-        if self.offsets and far.any():
+        if not np.count_nonzero(far):
+            return
+        if self.offsets:
             far &= predictions > _FAR * self.largest_rate * _exposures(self.offsets, coded())
         if self.largest > 0 and far.any():
             warnings.warn(
