@@ -8,18 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix, Values
+from .blocks import nonzero_span
 from .design import Operator
 
 #: Past this size, it pays to leave out the parameters that have no curvature.
 _LARGE = 100
 #: And below this share of nonzero entries, to skip the zeros.
 _SPARSE = 0.02
-
-
-def _span(values: Any) -> slice:
-    """Return the shortest run that holds all the nonzero values."""
-    places = np.flatnonzero(values)
-    return slice(places[0], places[-1] + 1) if places.size else slice(0)
 
 
 @dataclass(frozen=True)
@@ -62,8 +57,8 @@ class Affine:
             return sparse.csr_array(matrix.T) @ raw @ matrix
         if len(raw) <= _LARGE:
             return matrix.T @ raw @ matrix
-        used = _span(raw.any(axis=0))
-        moved = _span(abs(matrix[used]).sum(axis=0))
+        used = nonzero_span(raw.any(axis=0))
+        moved = nonzero_span(abs(matrix[used]).sum(axis=0))
         result, matrix = np.zeros((matrix.shape[1],) * 2), matrix[used, moved]
         result[moved, moved] = matrix.T @ (matrix.T @ raw[used, used]).T
         return result

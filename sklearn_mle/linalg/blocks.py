@@ -20,6 +20,12 @@ def as_slice(places: Array) -> Any:
     return slice(first, stop) if np.array_equal(places, np.arange(first, stop)) else places
 
 
+def nonzero_span(values: Any) -> slice:
+    """Return the shortest run that holds all the nonzero values."""
+    places = np.flatnonzero(values)
+    return slice(places[0], places[-1] + 1) if places.size else slice(0)
+
+
 def block_diagonal(blocks: list[Matrix]) -> Matrix:
     """Join matrices along a diagonal; the result is sparse if any of them is."""
     if len(blocks) == 1:

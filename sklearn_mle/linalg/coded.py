@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix
-from .blocks import as_slice
+from .blocks import as_slice, nonzero_span
 
 
 class Part(NamedTuple):
@@ -72,9 +72,10 @@ class Coded:
         first, *others = self.merged() if many else self.parts
         result = first.times(coefficients)
         for part in others:
-            # The root of a covariance is triangular, so the early parts reach only some columns.
-            reach = np.flatnonzero(coefficients[part.columns].any(axis=0)) if many else None
-            used = ... if reach is None else np.s_[:, : reach.max(initial=0) + 1]
+            # A part reaches only some columns of a triangular root, or of the terms' effects.
+            used: Any = ...
+            if coefficients.ndim == 2:
+                used = np.s_[:, nonzero_span(coefficients[part.columns].any(axis=0))]
             result[used] += part.times(coefficients[used])
         return result
 

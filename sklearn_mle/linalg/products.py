@@ -10,7 +10,7 @@ from .coded import Part, parts_of
 #: BLAS's symmetric product repays the square root of the weights from the second number of
 #: columns, or from the first if each column is contiguous.
 _NARROW, _WIDE = 8, 28
-#: Fewer columns than that are weighted in runs of this many values, so that the copy stays in cache.
+#: Narrower matrices are weighted in runs of this many values, so that the copy stays in cache.
 _RUN_VALUES = 32_000
 
 
