@@ -1,6 +1,6 @@
 """The way from a linear model's start values to its maximum, under any method."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -130,8 +130,8 @@ class Search:
         if (found := self._climb(family, start)).solution.stop is Stop.NOT_FINITE:
             found = self._climb(family, best_start(coordinates.likelihood, starts))
         if collapsed(family, found.solution.point):
-            rivals = (self._climb(*rival) for rival in self._ways_out(found, starts[0]))
-            return next((rival for rival in rivals if rival.is_maximum), found)
+            rival = self._climb_again(found, starts[0])
+            return rival if rival.is_maximum else found
         offsets = mode_offsets(family)
         for _ in offsets if offsets and family.links[family.noise] == "log" else ():
             intercept = np.arange(len(coordinates.owners)) == self._noise.start
@@ -141,19 +141,17 @@ class Search:
             found = self._climb(family, start)
         return found
 
-    def _ways_out(self, stuck: Found, start: Array) -> Iterator[tuple[Family, Array]]:
-        """Yield other floors and starts, in case one wild value has driven the noise to its floor.
+    def _climb_again(self, stuck: Found, start: Array) -> Found:
+        """Start again, in case one wild value has driven the noise to its floor.
 
-        A wild y raises the floor, so go on below it. A wild x can be either fitted exactly or
-        written off as noisy, so start again with the noise's slopes reversed.
+        A wild y raises the floor, so that is lowered. A wild x can be either fitted exactly or
+        written off as noisy, so the noise's slopes are reversed.
         """
-        scales, family = self.coordinates.scales, self.coordinates.family
-        lowered = scales.lowered().walled(family, self.ceilings)
-        if family.location:
-            yield lowered, stuck.coefficients
+        coordinates = self.coordinates
+        lowered = coordinates.scales.lowered().walled(coordinates.family, self.ceilings)
         mirrored, slopes = start.copy(), slice(self._noise.start + 1, self._noise.stop)
         mirrored[slopes] = -stuck.coefficients[slopes] / 2
-        yield lowered, mirrored
+        return self._climb(lowered, mirrored)
 
     def _climb(self, family: Family, start: Array) -> Found:
         coordinates, ridges = self.coordinates, self.coordinates.ridges()

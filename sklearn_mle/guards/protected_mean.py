@@ -20,8 +20,6 @@ from ..stopping import Stop
 
 #: A gap whose mean square is below this share of the residuals' is not worth testing.
 IMMATERIAL = 2e-3
-#: Past this share, a joint fit that has no maximum has no efficiency to set against the gap.
-_GROSS = 0.02
 #: A false alarm throws away the joint fit's efficiency. So the test's level is at most this
 #: multiple of the joint fit's variance, as a share of the constant-noise fit's.
 _LEVEL, _LEVEL_PER_VARIANCE = 0.1, 0.3
@@ -163,8 +161,6 @@ def _hausman_test(search: Search, joint: Found) -> float:
     gap = (likelihood.to_raw.gradient(gradient)[:size] - precision * coefficients[:size]) @ root
     if not gap @ gap > IMMATERIAL * squares:
         return 0.0
-    if not joint.is_maximum and gap @ gap > _GROSS * squares:
-        return 1.0
     own, raw_root = _Fit.of(search, coefficients, joint), likelihood.to_raw.directions(root)
     own_root = linalg.solve_triangular(
         root[inverse.kept], own.triangle, lower=True, check_finite=False
