@@ -45,6 +45,10 @@ def trigamma(x: Values) -> Values:
     return near + (1 + 0.5 / far) / far + _series(far, 2)
 
 
+#: Below this ratio, two terms of the series for log(1 + r) / r - 1 leave an error of 1e-10 of it.
+_DWARFED = 1e-5
+
+
 def stirling(x: Values, order: int = 0) -> Values:
     """Return log gamma(x) less Stirling's approximation, or a derivative of that remainder."""
     large = x > _LARGE
@@ -69,12 +73,16 @@ def softplus(x: Values) -> Values:
 
 def log_rising(x: Values, count: Values) -> Iterator[Values]:
     """Yield log(x (x + 1) ... (x + count - 1) / x**count), and then two derivatives in log x."""
-    total, log_growth = x + count, np.log1p(count / x)
-    yield (total - 0.5) * log_growth - count + stirling(total) - stirling(x)
+    total, log_growth = x + count, np.log1p(ratio := np.asarray(count / x))
+    # Where x dwarfs the count, this difference would be all rounding, so its series is used.
+    shortfall, near = np.asarray(x * log_growth - count), ratio < _DWARFED
+    if near.any():
+        shortfall = np.where(near, count * ratio * (ratio / 3 - 0.5), shortfall)
+    yield shortfall + (count - 0.5) * log_growth + stirling(total) - stirling(x)
     fraction = count / total
-    slope = x * (log_growth + stirling(total, 1) - stirling(x, 1)) - count + 0.5 * fraction
+    slope = shortfall + x * (stirling(total, 1) - stirling(x, 1)) + 0.5 * fraction
     yield slope
-    remainder = x * x * (stirling(total, 2) - stirling(x, 2))
+    remainder = x * (x * (stirling(total, 2) - stirling(x, 2)))  # x * x could overflow
     yield slope + fraction * (count - 1 + 0.5 * fraction) + remainder
 
 

@@ -233,7 +233,7 @@ class Coordinates:
                 if automatic and self.predictor.wide:
                     raise ValueError(
                         f"A penalty cannot be chosen automatically here. {TOO_WIDE} Give alpha and "
-                        "scale_alpha as numbers."
+                        "scale_alpha as numbers. Under method='ml', scale_alpha may stay."
                     )
                 strength = FIRST_STRENGTH if automatic else self.strengths[index]
                 ridges.append(
