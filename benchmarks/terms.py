@@ -63,7 +63,7 @@ def bands():
             X = generator.uniform(0, 8, (rows, 1))
             model = DistributionalMLERegressor(features={"loc": [Smooth(0)]})
             posterior = model.fit(X, generator.normal(np.sin(X[:, 0]), 0.5)).model_
-            block = posterior.predictor.at(posterior.formula.expand(X), posterior.mode)
+            block = posterior.predictor.at(posterior.expander.expand(X), posterior.mode)
             variances = posterior.covariance.variance(block, 0)
             errors = (block.eta[0] - np.sin(X[:, 0])) / np.sqrt(variances)
             covered.append(np.mean(np.abs(errors) < stats.norm.ppf(0.975)))

@@ -8,7 +8,7 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..posterior.coefficients import Posterior
-from ..terms.formula import EffectVariance, FittedTerm, Formula
+from ..terms.expander import EffectVariance, Expander, FittedTerm
 
 
 class _Member(NamedTuple):
@@ -21,40 +21,42 @@ class _Member(NamedTuple):
     slopes: Array
 
     @classmethod
-    def of(cls, model: Posterior, formula: Formula, parameter: int, places: list[int]) -> "_Member":
-        columns = np.concatenate([formula.parts[place] for place in places])
+    def of(
+        cls, model: Posterior, expander: Expander, parameter: int, places: list[int]
+    ) -> "_Member":
+        columns = np.concatenate([expander.parts[place] for place in places])
         first_slope = model.predictor.parts[parameter].start + 1
         slopes = first_slope + model.predictor.terms[parameter].columns.searchsorted(columns)
         return cls(parameter, places, columns, slopes)
 
 
 def describe_terms(
-    model: Posterior, formula: Formula, rows: Rows, df: Array, deviation: Array
+    model: Posterior, expander: Expander, rows: Rows, df: Array, deviation: Array
 ) -> Posterior:
     """Return the model with its formula, given each raw coefficient's df and prior deviation."""
     status = model.status.copy()
     labelled: dict[tuple[int, str], list[int]] = {}
     trends = []
-    for parameter, places in enumerate(formula.members):
+    for parameter, places in enumerate(expander.members):
         for place in places:
-            piece = formula.pieces[place]
-            member = _Member.of(model, formula, parameter, [place])
+            piece = expander.pieces[place]
+            member = _Member.of(model, expander, parameter, [place])
             labelled.setdefault((parameter, piece.label), []).append(place)
             if piece.span is not None:
                 trends.append(member)
             if not piece.is_plain and piece.random_unit is None:
                 status[member.slopes] = "basis"
-    whole = [_Member.of(model, formula, index, places) for (index, _), places in labelled.items()]
+    whole = [_Member.of(model, expander, index, places) for (index, _), places in labelled.items()]
     effects = [np.bincount(m.columns, model.mode[m.slopes], rows.n_columns) for m in whole + trends]
     variances = _variances(rows, np.reshape(effects, (-1, rows.n_columns)).T).tolist()
 
     terms, novelty, integrated = [], [], dict[tuple[int, int], float]()
-    for component in formula.components:
-        to_user = formula.to_user_units(component)
+    for component in expander.components:
+        to_user = expander.to_user_units(component)
         stds = np.sqrt((to_user @ component.covariance @ to_user.T).diagonal()).tolist()
         integrated |= {(component.parameter, p): std for p, std in zip(component.places, stds)}
     for term, variance in zip(whole, variances):
-        first = formula.pieces[term.places[0]]
+        first = expander.pieces[term.places[0]]
         prior_std = float(deviation[term.slopes[0]])
         std = None if first.random_unit is None else prior_std * first.random_unit
         std = integrated.get(key := (term.parameter, term.places[0]), std)
@@ -67,8 +69,10 @@ def describe_terms(
         EffectVariance(trend.parameter, trend.places[0], variance)
         for trend, variance in zip(trends, variances[len(whole) :])
     ]
-    formula = replace(formula, novelty=_plain(novelty), drifts=_plain(drifts), terms=_plain(terms))
-    return replace(model, formula=formula, status=status)
+    expander = replace(
+        expander, novelty=_plain(novelty), drifts=_plain(drifts), terms=_plain(terms)
+    )
+    return replace(model, expander=expander, status=status)
 
 
 def _plain(records: list[Any]) -> tuple[Any, ...]:

@@ -11,7 +11,7 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Rows
 from ..data.threads import quiet_blas
-from ..fitting.coordinates import FIRST_STRENGTH, LEVEL_STRENGTH, Coordinates
+from ..fitting.coordinates import INITIAL_SMOOTHING, LEVEL_SMOOTHING, Coordinates
 from ..fitting.method import ML, REML, Guard
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Group, Problem
@@ -31,7 +31,7 @@ from ..posterior.coefficients import Posterior
 from ..selection.pairs import promising_pairs
 from ..terms.automatic import Automatic
 from ..terms.builder import Builder
-from ..terms.formula import Formula, is_large
+from ..terms.expander import Expander, is_large
 from ..terms.piece import Piece
 from ..terms.priors import FACTORS, FREE, INPUT, PLAIN, Prior
 from ..terms.random import Random
@@ -63,7 +63,7 @@ def fit_terms(
     An ``earlier`` fit of a like first parameter gives the automatic pairs, and first strengths.
     """
     data, none = problem.data, np.empty(0, int)
-    if not (automatic or any(terms) or data.schema or (networks and _has_gaps(data.rows))):
+    if not (automatic or any(terms) or data.schema or (networks and _has_missing(data.rows))):
         return fit(problem)
     builder = Builder(data.rows, data.names, data.schema, data.response.columns.values())
     _vet(problem, builder, list(chain(*terms)))
@@ -87,7 +87,7 @@ def fit_terms(
         if pilot.model.outcome == Outcome.COLLAPSE.value:
             # No noise is left to model, and rounding would decide the strengths.
             chosen[1:] = [[] for _ in chosen[1:]]
-            problem = replace(problem, term_strength=FIRST_STRENGTH)
+            problem = replace(problem, term_smoothing=INITIAL_SMOOTHING)
         else:
             chosen[0], starts = chosen[0] + _pairs(problem, maker, pilot), _first_deviations(pilot)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
@@ -116,16 +116,16 @@ def _vet(problem: Problem, builder: Builder, terms: Sequence[Any]) -> None:
     builder.vet(features, groups)
 
 
-def _has_gaps(rows: Rows) -> bool:
+def _has_missing(rows: Rows) -> bool:
     return not rows.sparse and bool(rows.sum(lambda block: np.isnan(block.X).sum()))
 
 
 def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
     """Return a rough additive fit with a constant noise."""
     shrunk = any(piece.prior.has_variance for piece in chosen[0])
-    strengths = [0.0 if alpha == "auto" else alpha for alpha in problem.strengths]
+    smoothings = [0.0 if alpha == "auto" else alpha for alpha in problem.smoothings]
     pilot = replace(
-        problem, tol=_PILOT_TOLERANCE, method=REML if shrunk else ML, strengths=strengths
+        problem, tol=_PILOT_TOLERANCE, method=REML if shrunk else ML, smoothings=smoothings
     )
     return _fit_pieces(pilot, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear)
 
@@ -140,18 +140,18 @@ def _pairs(problem: Problem, maker: Automatic, pilot: Fit) -> list[Piece]:
 
 def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
     """Return these pieces, with the pairs that an earlier fit added to them."""
-    formula, labels = earlier.model.formula, {piece.label for piece in pieces}
-    used = (formula.pieces[place] for place in formula.members[0])
+    expander, labels = earlier.model.expander, {piece.label for piece in pieces}
+    used = (expander.pieces[place] for place in expander.members[0])
     return [*pieces, *(piece for piece in used if piece.label not in labels)]
 
 
 def _first_deviations(fit: Fit) -> dict[Prior, float]:
     """Return the prior deviation under each of the first parameter's ridges."""
-    formula, deviations = fit.model.formula, prior_deviations(fit)
+    expander, deviations = fit.model.expander, prior_deviations(fit)
     return {
-        formula.pieces[place].prior: deviations[formula.parts[place][0]]
-        for place in formula.members[0]
-        if formula.pieces[place].prior.has_variance
+        expander.pieces[place].prior: deviations[expander.parts[place][0]]
+        for place in expander.members[0]
+        if expander.pieces[place].prior.has_variance
     }
 
 
@@ -176,21 +176,21 @@ def _fit_pieces(
     if fit is not fit_linear or not any(piece.is_random for piece in chain(*chosen)):
         return with_ridges()
     others = [[piece for piece in own if not piece.is_random] for own in chosen]
-    formula, fixed = builder.formula(chosen, carried), builder.formula(others, carried)
+    expander, fixed = builder.expander(chosen, carried), builder.expander(others, carried)
     coded, (counted, n_iter) = problem.data.rows, counting(problem)
     with quiet_blas(coded.n_rows * len(fixed.names)):
         coordinates = Coordinates(_expanded(counted, builder, fixed, others, starts))
         if not can_integrate(coordinates):
             return with_ridges()
-        rows = formula.expanded(coded)
-        mixed = MixedFit(coordinates, Layout(formula, fixed, chosen), coded, rows)
+        rows = expander.expanded(coded)
+        mixed = MixedFit(coordinates, Layout(expander, fixed, chosen), coded, rows)
         result, is_doubted = mixed.result(n_iter()), mixed.doubts_mean
         # A blend is of ridges, which are the same model unless effects are correlated.
-        if is_doubted and any(each.correlated.any() for each in result.model.formula.components):
+        if is_doubted and any(each.correlated.any() for each in result.model.expander.components):
             result = _with_note(result, _NOT_BLENDED)
         elif is_doubted and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
             return blend
-        return with_formula(result, result.model.formula, rows)
+        return with_expander(result, result.model.expander, rows)
 
 
 def _fit_ridges(
@@ -204,25 +204,25 @@ def _fit_ridges(
 ) -> Fit:
     """Fit pieces whose priors are all ridges, at the joint mode of their coefficients."""
     large = not inputs and repays_elimination(problem, chosen)
-    reported = builder.formula(chosen, [*carried, *chain(*inputs)], large)
+    reported = builder.expander(chosen, [*carried, *chain(*inputs)], large)
     large = large or is_large(reported.pieces)
-    alphas = [problem.method.strength(alpha, i) for i, alpha in enumerate(problem.strengths)]
+    alphas = [problem.method.smoothing(alpha, i) for i, alpha in enumerate(problem.smoothings)]
     penalised = [
         list(filter(is_large_category, pieces)) if large and alpha and not inputs else []
         for pieces, alpha in zip(chosen, alphas)
     ]
     shared = {p.key: p for p in chain(*penalised)}.values()
-    formula = replace(reported, pieces=(*reported.pieces, *map(shared_part, shared)))
+    expander = replace(reported, pieces=(*reported.pieces, *map(shared_part, shared)))
     chosen = [[*own, *map(shared_part, factors)] for own, factors in zip(chosen, penalised)]
-    problem = _expanded(problem, builder, formula, chosen, starts, inputs, large)
+    problem = _expanded(problem, builder, expander, chosen, starts, inputs, large)
     rows = problem.data.rows
     with quiet_blas(rows.n_rows * rows.n_columns):
         result = fit(problem)
         if shared:
-            added = {formula.columns([shared_part(p)])[0]: formula.columns([p]) for p in shared}
+            added = {expander.columns([shared_part(p)])[0]: expander.columns([p]) for p in shared}
             result = with_shared_added(result, added)
-        result = with_formula(result, reported, rows)
-    if any(piece.is_random for piece in formula.pieces):
+        result = with_expander(result, reported, rows)
+    if any(piece.is_random for piece in expander.pieces):
         result = _with_note(result, _NOT_INTEGRATED)
     return as_unpenalised(result, reported.pieces) if large else result
 
@@ -230,7 +230,7 @@ def _fit_ridges(
 def _expanded(
     problem: Problem,
     builder: Builder,
-    formula: Formula,
+    expander: Expander,
     chosen: list[list[Piece]],
     starts: Mapping[Prior, float],
     inputs: Sequence[list[Piece]] = (),
@@ -238,19 +238,19 @@ def _expanded(
 ) -> Problem:
     """Return the problem in a formula's columns, with a group of them for each ridge."""
     columns, groups = list[Array](), list[list[Group]]()
-    large = large or is_large(formula.pieces)
+    large = large or is_large(expander.pieces)
     for index, pieces in enumerate(chosen):
-        alpha = problem.method.strength(problem.strengths[index], index)
-        given = {FREE: 0.0, FACTORS: alpha if alpha == "auto" else alpha * LEVEL_STRENGTH}
+        alpha = problem.method.smoothing(problem.smoothings[index], index)
+        given = {FREE: 0.0, FACTORS: alpha if alpha == "auto" else alpha * LEVEL_SMOOTHING}
         shared: dict[Prior, list[Piece]] = {PLAIN: []}
-        for piece in sorted(pieces, key=formula.place):
+        for piece in sorted(pieces, key=expander.place):
             prior = FACTORS if large and is_plain_factor(piece) else piece.prior
             shared.setdefault(prior, []).append(piece)
-        plain = formula.columns(shared.pop(PLAIN))
+        plain = expander.columns(shared.pop(PLAIN))
         own = [
             Group(
-                formula.columns(members),
-                given.get(prior, problem.term_strength),
+                expander.columns(members),
+                given.get(prior, problem.term_smoothing),
                 # As in lme4, errors take the variance of some levels as known.
                 prior != FACTORS and any(piece.random_unit is None for piece in members),
                 starts.get(prior),
@@ -259,30 +259,30 @@ def _expanded(
             for prior, members in shared.items()
         ]
         columns, groups, starts = [*columns, plain], [*groups, own], {}
-    names, rows = list(formula.names), formula.expanded(problem.data.rows, large)
+    names, rows = list(expander.names), expander.expanded(problem.data.rows, large)
     return replace(
         problem,
-        data=replace(problem.data, rows=rows, names=formula.names),
+        data=replace(problem.data, rows=rows, names=expander.names),
         columns=columns,
         offsets=tuple(
             replace(offset, column=names.index(builder.names[offset.column]))
             for offset in problem.offsets
         ),
         groups=groups,
-        factors=[formula.columns([p]) for p in chosen[0] if p.is_plain and len(p.names) > 1],
+        factors=[expander.columns([p]) for p in chosen[0] if p.is_plain and len(p.names) > 1],
         contrasts=[
-            part for piece, part in zip(formula.pieces, formula.parts) if is_contrast(piece)
+            part for piece, part in zip(expander.pieces, expander.parts) if is_contrast(piece)
         ],
-        inputs=[formula.columns([p for p in own if p.prior == INPUT]) for own in inputs],
+        inputs=[expander.columns([p for p in own if p.prior == INPUT]) for own in inputs],
     )
 
 
-def with_formula(fit: Fit, formula: Formula, rows: Rows) -> Fit:
+def with_expander(fit: Fit, expander: Expander, rows: Rows) -> Fit:
     """Give a fit to the expanded rows its formula, with what the fit says of each term."""
     linear = fit.start or fit
     assert isinstance(linear.model, Posterior)
-    model = describe_terms(linear.model, formula, rows, *_coefficients(linear))
-    return replace(fit, model=replace(fit.model, formula=model.formula) if fit.start else model)
+    model = describe_terms(linear.model, expander, rows, *_coefficients(linear))
+    return replace(fit, model=replace(fit.model, expander=model.expander) if fit.start else model)
 
 
 def _coefficients(fit: Fit) -> tuple[Array, Array]:

@@ -259,8 +259,8 @@ class CurveFit:
         starts += self._with_constants(self.start)[0] + self.alternatives
         start = best_start(self.likelihood, starts)
         constant_noise = family.spread and family.parameters[family.noise] not in curve.returned
-        walled = scales.walled(family) if constant_noise else family
-        likelihood, penalty = replace(self.likelihood, family=walled), Penalty(0 * start)
+        soft_bounded = scales.soft_bounded(family) if constant_noise else family
+        likelihood, penalty = replace(self.likelihood, family=soft_bounded), Penalty(0 * start)
         result = minimise(likelihood, penalty, start, self.stopping, bounds)
         raw = np.clip(result.point.coefficients, *bounds)
 

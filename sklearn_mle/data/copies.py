@@ -35,8 +35,8 @@ def _examined(share: float, used: Array, block: Block) -> tuple[Array, Array | s
     weights[used] = np.log(used + np.pi)
     # A matrix product may round equal rows differently, and einsum does not.
     keys = np.einsum("ij,j->i", X, weights)
-    if (gaps := np.flatnonzero(np.isnan(keys))).size:
-        keys[gaps] = np.einsum("ij,j->i", np.nan_to_num(X[gaps], nan=np.e), weights)
+    if (incomplete := np.flatnonzero(np.isnan(keys))).size:
+        keys[incomplete] = np.einsum("ij,j->i", np.nan_to_num(X[incomplete], nan=np.e), weights)
     chosen: Array | slice = slice(None)
     if share < 1:
         chosen = keys.astype(float).view(np.uint64) * _GOLDEN < share * 2.0**64

@@ -256,10 +256,10 @@ def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | 
     return map_rows(of_block, X, n_jobs).T  # converting the whole of X would copy it
 
 
-def check_finite(X: Matrix, names: Array | None, gaps: Sequence[int] = ()) -> None:
+def check_finite(X: Matrix, names: Array | None, may_be_missing: Sequence[int] = ()) -> None:
     """Refuse X if it holds infinity, or NaN outside the columns that may have gaps."""
-    if len(gaps) and X.dtype.kind == "f" and (missing := np.isnan(X)).any():
-        X = np.where(missing & np.isin(np.arange(X.shape[1]), gaps), 0, X)
+    if len(may_be_missing) and X.dtype.kind == "f" and (missing := np.isnan(X)).any():
+        X = np.where(missing & np.isin(np.arange(X.shape[1]), may_be_missing), 0, X)
     if X.dtype.kind == "f" and (isinstance(X, np.ndarray) or not np.isfinite(X.data).all()):
         with np.errstate(all="ignore"):
             sums = np.zeros(X.shape[0], X.dtype) @ X

@@ -56,8 +56,8 @@ def _example(values: Any) -> Any:
 
 def _used_columns(model: Model, count: int) -> Array:
     """Return the columns of X that a fitted model reads."""
-    if model.formula is not None:
-        return np.flatnonzero(np.array(model.formula.schema.kinds) != "other")
+    if model.expander is not None:
+        return np.flatnonzero(np.array(model.expander.schema.kinds) != "other")
     if not isinstance(predictor := getattr(model, "predictor", None), LinearPredictor):
         return np.arange(count)
     features = [term.columns for term in predictor.terms if isinstance(term, Columns)]
@@ -172,7 +172,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
     def _vetted_fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         fit = self._fit(data, progress)
         # Joins make frames, and copies do most harm to penalised terms.
-        at_risk = is_frame(data.given) or fit.model.formula is not None
+        at_risk = is_frame(data.given) or fit.model.expander is not None
         if at_risk and not data.rows.sparse:
             used = _used_columns(fit.model, data.rows.n_columns)
             if warning := copies_warning(data.rows, used):
@@ -224,8 +224,8 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
     @property
     def coef_names_(self) -> Array:
         """The name of each entry of ``coef_``."""
-        if (formula := self._fitted().formula) is not None:
-            return formula.names
+        if (expander := self._fitted().expander) is not None:
+            return expander.names
         return np.array(
             labels(vars(self).get("feature_names_in_"), range(self.n_features_in_)), object
         )
@@ -247,7 +247,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             raise ValueError(f"{error}\nThe fitted columns are {listed(list(fitted))}.") from None
 
     def _table(self, X: Any) -> inputs.Table:
-        formula, X = self._fitted().formula, as_frame(X, vars(self).get("feature_names_in_", ()))
+        expander, X = self._fitted().expander, as_frame(X, vars(self).get("feature_names_in_", ()))
         if not self.n_features_in_ and (X is None or inputs.has_no_columns(X)):
             return inputs.Table(np.zeros((1 if X is None else len(X), 1)))
         if inputs.is_lazy(X):
@@ -255,23 +255,25 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
                 "A distribution is held in memory, so it is not made from Dask input. Call "
                 "predict_interval or predict_quantile, which are lazy, or pass X.compute()."
             )
-        if formula is not None and formula.schema.needs_frame:
+        if expander is not None and expander.schema.needs_frame:
             require_frame(X)
-        if formula is not None and is_frame(X):  # columns are read by position, so names come first
+        if expander is not None and is_frame(
+            X
+        ):  # columns are read by position, so names come first
             self._check_columns(X, *inputs.describe_columns(X))
-            table = formula.read(X)
+            table = expander.read(X)
         else:
-            table = inputs.read_X(X) if formula is None else formula.read(X)
+            table = inputs.read_X(X) if expander is None else expander.read(X)
             self._check_columns(X, table.names, table.values.shape[1])
         if not table.values.shape[0]:
             raise ValueError("X has no rows.")
-        if formula is not None:
-            formula.check(X, table)
+        if expander is not None:
+            expander.check(X, table)
         return table
 
     def _check_example(self, X: Any) -> None:
         """Check the columns of Dask input, whose stand-in's values mean nothing."""
-        if self._fitted().formula is None:
+        if self._fitted().expander is None:
             self._table(_example(X))
         else:
             self._check_columns(_example(X), *inputs.describe_columns(_example(X)))
@@ -289,7 +291,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         table = self._table(X)
 
         def of_block(block: Matrix) -> Array:
-            if self.model_.formula is None:
+            if self.model_.expander is None:
                 inputs.check_finite(block, table.names)
             with np.errstate(all="ignore"):
                 return function(block)
@@ -299,7 +301,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
     def _checked(self, X: Any) -> Matrix:
         """Return all the coded rows, once they are known to be finite."""
         table = self._table(X)
-        if self.model_.formula is None:
+        if self.model_.expander is None:
             inputs.check_finite(table.values, table.names)
         return table.values
 

@@ -9,7 +9,7 @@ from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
-from ..additive.fit import fit_terms, with_formula
+from ..additive.fit import fit_terms, with_expander
 from ..data import inputs
 from ..data.moments import Moments, measure
 from ..data.rows import Rows
@@ -27,9 +27,9 @@ from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Covariance
 from ..posterior.model import Model, Response
 from ..stopping import Stop, never_stop
-from ..streaming.scatter import scatter, stand_ins, unforgotten
+from ..streaming.scatter import pseudo_rows, scatter, unforgotten
 from ..terms.builder import Builder
-from ..terms.formula import is_large
+from ..terms.expander import is_large
 from ..terms.predictor import LinearPredictor
 from .streaming import StreamingRegressor
 
@@ -123,14 +123,14 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
         builder.vet(columns)
         if not self.fit_intercept:
             builder.replace_intercept(columns)
-        formula = builder.formula([builder.pieces(columns, ())])
-        if is_large(formula.pieces):
+        expander = builder.expander([builder.pieces(columns, ())])
+        if is_large(expander.pieces):
             return self._with_large_factor(data)
-        rows = formula.expanded(data.rows)
-        return with_formula(self._least_squares(replace(data, rows=rows)), formula, rows)
+        rows = expander.expanded(data.rows)
+        return with_expander(self._least_squares(replace(data, rows=rows)), expander, rows)
 
     def _needs_rows(self) -> bool:
-        return self.model_.formula is not None and super()._needs_rows()  # to meet the levels
+        return self.model_.expander is not None and super()._needs_rows()  # to meet the levels
 
     def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:
         if vars(self).get("_scatter_", [None])[0] is None:
@@ -147,11 +147,11 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
         widest = np.maximum(vars(self).get("_widest_", 0), np.linalg.norm(root[:, :count], axis=0))
         decay = max((1 - self.forgetting) ** data.training.n_rows, np.finfo(float).eps)
         root = unforgotten(root, widest, self.model_.training.total, decay)
-        points, weights = stand_ins([(centre, root), batch["_scatter_"]], totals)
+        points, weights = pseudo_rows([(centre, root), batch["_scatter_"]], totals)
         X, y = np.split(points, [count], axis=1)
         rows = Rows(X, y.reshape(len(y), *self.coef_.shape[:-1]), weights, data.rows.epsilon)
         fit = self._least_squares(replace(data, rows=rows, training=training))
-        model = replace(fit.model, formula=self.model_.formula)
+        model = replace(fit.model, expander=self.model_.expander)
         return replace(
             fit,
             model=model,
@@ -289,6 +289,6 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
         return model
 
     def _mean(self, X: Any) -> Array:
-        if self._fitted().formula is None:
+        if self._fitted().expander is None:
             return inputs.linear_values(self._table(X), self.coef_, self.intercept_, self.n_jobs)
         return self._map(lambda block: (block @ self.coef_.T + self.intercept_).T, X).T

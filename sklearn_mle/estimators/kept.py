@@ -76,14 +76,14 @@ class Kept(NamedTuple):
         X = sparse.csr_array(sparse.vstack(blocks)) if is_sparse else np.vstack(blocks)
         return X, np.concatenate(y), np.concatenate(weight)
 
-    def without(self, columns: tuple[int, ...], has_formula: bool) -> "Kept":
+    def without(self, columns: tuple[int, ...], has_expander: bool) -> "Kept":
         """Return the same rows, with neither the values nor the levels of some columns.
 
         A model without a formula reads every column as numbers, so those keep their kind.
         """
         others = dict.fromkeys(set(range(len(self.schema.kinds))) - set(columns))
         return self._replace(
-            schema=self.schema.keeping(others) if has_formula else self.schema,
+            schema=self.schema.keeping(others) if has_expander else self.schema,
             batches=tuple((_zeroed(X, columns), y, weight) for X, y, weight in self.batches),
             discarded=columns,
         )

@@ -14,7 +14,7 @@ from ..fitting.method import METHODS
 from ..fitting.problem import Data, Fit
 from ..posterior.coefficients import Posterior
 from ..terms.columns import Offset
-from ..terms.formula import FittedTerm
+from ..terms.expander import FittedTerm
 from .fixed import as_known
 from .selection import Selection
 from .specification import ModelSpecification
@@ -104,8 +104,8 @@ class ParameterRegressor(StreamingRegressor):
     @property
     def terms_(self) -> list[FittedTerm]:
         """The fitted terms, if the model has any, or X had categories or dates."""
-        formula = self._fitted().formula
-        return [FittedTerm(*term) for term in (formula.terms if formula else ())]
+        expander = self._fitted().expander
+        return [FittedTerm(*term) for term in (expander.terms if expander else ())]
 
     @property
     def adjustments_(self) -> tuple[str, ...]:
@@ -170,12 +170,12 @@ class ParameterRegressor(StreamingRegressor):
     def _mean(self, X: Any) -> Array:
         # One product with the whole of X is quickest, but only blocks can be shifted or fenced.
         model = self._fitted()
-        plain = model.formula is None and self.n_features_in_ and not model.response.varies
+        plain = model.expander is None and self.n_features_in_ and not model.response.varies
         if not (plain and isinstance(model, Posterior)):
             return super()._mean(X)
         family, predictor = model.response.family, model.predictor
         needed = predictor.terms[: 1 if family.mean_is_first else len(family.parameters)]
-        if any(term.origin.any() or term.fences is not None for term in needed):
+        if any(term.origin.any() or term.winsor_limits is not None for term in needed):
             return super()._mean(X)
         table = self._table(X)
         first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
@@ -211,9 +211,9 @@ class ParameterRegressor(StreamingRegressor):
         if self._hidden:
             return fit
         assert isinstance(fit.model, Posterior)
-        formula, family = fit.model.formula, fit.model.response.family
+        expander, family = fit.model.expander, fit.model.response.family
         names = family.parameters
-        count = data.n_features if formula is None else len(formula.names)
+        count = data.n_features if expander is None else len(expander.names)
         lines = dict(zip(names, _lines(fit.model, count)))
         slopes = {name: line[1] for name, line in lines.items()}
         intercepts = {name: float(line[0]) for name, line in lines.items()}
@@ -221,5 +221,5 @@ class ParameterRegressor(StreamingRegressor):
         alpha, *later = fit.attributes["alphas_"].values()
         scale_alpha = later[family.noise - 1] if later else 0.0
         first = {"coef_": slopes[names[0]], "intercept_": intercepts[names[0]]}
-        strengths = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
-        return replace(fit, attributes=first | strengths | self._coefficients(slopes, intercepts))
+        smoothings = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
+        return replace(fit, attributes=first | smoothings | self._coefficients(slopes, intercepts))

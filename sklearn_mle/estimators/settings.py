@@ -24,7 +24,7 @@ def _among(value: Any, *choices: str) -> bool:
 
 
 _FLAG = "True or False", lambda v: isinstance(v, bool | np.bool_)
-_STRENGTH = "'auto' or a number >= 0", lambda v: _among(v, "auto") or _number(v, 0)
+_SMOOTHING = "'auto' or a number >= 0", lambda v: _among(v, "auto") or _number(v, 0)
 _COLUMN = (
     "None, or the name or position of one column of X",
     lambda v: v is None or isinstance(v, str) or _number(v, -np.inf, Integral),
@@ -33,10 +33,10 @@ _RULES = {
     "fit_intercept": _FLAG,
     "positive": _FLAG,
     "copy_X": _FLAG,
-    "alpha": _STRENGTH,
+    "alpha": _SMOOTHING,
     "forgetting": ("a number from 0 to below 1", lambda v: _number(v, 0) and v < 1),
     "l1_ratio": ("a number from 0 to 1", lambda v: _number(v, 0) and v <= 1),
-    "scale_alpha": _STRENGTH,
+    "scale_alpha": _SMOOTHING,
     "method": ("'marginal', 'reml' or 'ml'", lambda v: _among(v, *METHODS)),
     "terms": ("'linear' or 'auto'", lambda v: _among(v, "linear", "auto")),
     "optimizer": ("'local' or 'global'", lambda v: _among(v, "local", "global")),

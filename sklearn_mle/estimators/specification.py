@@ -108,7 +108,7 @@ class ModelSpecification:
             offsets=offsets,
             fit_intercept=self.fit_intercept,
             method=self.method,
-            strengths=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
+            smoothings=[self.alpha] + [self.scale_alpha] * (len(columns) - 1),
             extrapolation_limit=self.extrapolation_limit,
             max_iter=self.max_iter,
             tol=self.tol,

@@ -65,7 +65,7 @@ class StreamingRegressor(MLERegressor):
 
     def _keep(self, kept: Kept, data: Data) -> None:
         """Hold on to the rows that have just been fitted."""
-        kept = kept.without(self._unselected(data), self.model_.formula is not None)
+        kept = kept.without(self._unselected(data), self.model_.expander is not None)
         self._rows_ = tuple(kept._replace(n_fitted=data.training.n_rows))
 
     def _needs_rows(self) -> bool:
@@ -125,13 +125,13 @@ class StreamingRegressor(MLERegressor):
         kept = Kept(*self._rows_) if "_rows_" in vars(self) else None
         if kept and self._needs_rows():
             return self._refit(kept, X, y, sample_weight)
-        formula, coded = self.model_.formula, None
-        if formula is not None and not inputs.is_lazy(X):
-            formula.refuse_new_levels(X, coded := formula.read(X))
-        schema = formula and formula.schema
+        expander, coded = self.model_.expander, None
+        if expander is not None and not inputs.is_lazy(X):
+            expander.refuse_new_levels(X, coded := expander.read(X))
+        schema = expander and expander.schema
         data = self._read(X, y, sample_weight, self._response(), self.weighting, schema, coded)
         if kept is None or self.forgetting or inputs.is_lazy(X):
-            return self._publish(partial(self._add, formula), data, X, y, sample_weight)
+            return self._publish(partial(self._add, expander), data, X, y, sample_weight)
         table = self._table_of(X if coded is None else coded, y)
         return self._add_on_trial(kept, data, table, X, y, sample_weight)
 
@@ -145,7 +145,7 @@ class StreamingRegressor(MLERegressor):
         """
 
         def add_quietly(data: Data, progress: Callable[[], bool]) -> Fit:
-            return replace(self._add(self.model_.formula, data, progress), warning=None)
+            return replace(self._add(self.model_.expander, data, progress), warning=None)
 
         try:
             updated = copy(self)._publish(add_quietly, data, X, y, weight)
@@ -168,11 +168,11 @@ class StreamingRegressor(MLERegressor):
         self.__dict__ = updated.__dict__
         return self
 
-    def _add(self, formula: Any, data: Data, progress: Callable[[], bool]) -> Fit:
-        gaps = formula.gaps if formula else ()
-        data.rows.sum(lambda block: inputs.check_finite(block.X, data.names, gaps))
-        if formula is not None:
-            data = replace(data, rows=formula.expanded(data.rows))
+    def _add(self, expander: Any, data: Data, progress: Callable[[], bool]) -> Fit:
+        may_be_missing = expander.may_be_missing if expander else ()
+        data.rows.sum(lambda block: inputs.check_finite(block.X, data.names, may_be_missing))
+        if expander is not None:
+            data = replace(data, rows=expander.expanded(data.rows))
         return self._update(data, progress)
 
     def _table_of(self, coded: Any, y: Any) -> inputs.Table:

@@ -100,8 +100,8 @@ class Family(Settable):
     shape_priors: dict[str, float] = {}
     #: The positions of the parameters that are known; see `Held`.
     pinned: tuple[int, ...] = ()
-    #: Limits past which a row is charged; see `Walled`.
-    walls: Sequence[Any] = ()
+    #: Limits past which a row is charged; see `SoftBounded`.
+    soft_bounds: Sequence[Any] = ()
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
     #: The share of each tail that an integral for the CRPS leaves out.

@@ -65,8 +65,8 @@ class Hurdle(Family):
         # Hurdles of format 2 had two more traits, with which they would not equal a new one.
         vars(self).update({key: state[key] for key in state if key not in ("headroom", "held")})
 
-    def _positive(self, y: Array, stand_in: Values = 1.0) -> Array:
-        return np.where(y > 0, y, stand_in)
+    def _positive(self, y: Array, filler: Values = 1.0) -> Array:
+        return np.where(y > 0, y, filler)
 
     def _log_kept(self, eta: Eta) -> Values:
         """Return the log of the base's probability of a positive value."""

@@ -13,7 +13,7 @@ from ..data.moments import measure, penalty_units
 from ..data.rows import Block
 from ..families import Family
 from ..families.links import UNITLESS
-from ..families.walled import Wall
+from ..families.soft_bounds import SoftBound
 from ..least_squares.bases import CONSTANT, Basis, standardised_basis, with_exchangeable_levels
 from ..least_squares.row_space import row_space_basis
 from ..least_squares.solve import choose_basis, least_squares
@@ -22,7 +22,6 @@ from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.design import WIDE
 from ..terms.columns import Offset
 from ..terms.predictor import LinearPredictor
-from .fences import long_tails, place_fences, with_open_ends
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
 from .method import Guard
@@ -30,21 +29,22 @@ from .policy import headroom, regular_ranges
 from .problem import Group, Problem
 from .ridges import Ridge
 from .start import Scales
+from .winsorising import long_tails, winsorising_limits, with_open_ends
 
 #: A y whose mean is so many times its noise is shifted, or residuals would lose their digits.
 _FAR_FROM_ZERO = 100
 #: An automatic ridge starts by expecting slopes of about a third of their unit.
-FIRST_STRENGTH = 10.0
+INITIAL_SMOOTHING = 10.0
 #: No training row's noise is fitted far above this multiple of the range of y.
 _NOISE_CEILING = 3.0
 #: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
 _LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
 #: Unpenalised groups share this strength among their columns. It settles what other terms repeat.
-NEGLIGIBLE_STRENGTH = 1e-5
+NEGLIGIBLE_SMOOTHING = 1e-5
 #: The unit of a slope on a column of zeros and ones: half its range.
 INDICATOR_UNIT = 0.5
 #: The strength on a level's own effect, for each unit of alpha. A contrast is two such effects.
-LEVEL_STRENGTH = 2 * INDICATOR_UNIT**2
+LEVEL_SMOOTHING = 2 * INDICATOR_UNIT**2
 #: A direction is blamed on the columns that carry at least this share of its largest part.
 _CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
 
@@ -61,15 +61,15 @@ def _shifted(family: Family, origin: float, block: Block) -> Block:
 
 
 def _is_free(group: Group) -> bool:
-    return not group.strength and group.deviation is None
+    return not group.smoothing and group.deviation is None
 
 
-def _first_strength(group: Group, unit: float) -> float:
+def _initial_smoothing(group: Group, unit: float) -> float:
     if group.deviation is not None:
         return (unit / group.deviation) ** 2
-    if group.strength == "auto":
-        return FIRST_STRENGTH
-    return group.strength or NEGLIGIBLE_STRENGTH / len(group.columns)
+    if group.smoothing == "auto":
+        return INITIAL_SMOOTHING
+    return group.smoothing or NEGLIGIBLE_SMOOTHING / len(group.columns)
 
 
 class Coordinates:
@@ -82,15 +82,15 @@ class Coordinates:
         #: The rows with only their plain columns, which come first.
         self.plain_rows = rows.leading(problem.n_plain)
         check_size(self.plain_rows, sum(map(len, problem.columns)))
-        self.strengths = [
-            problem.method.strength(strength, index) if len(columns) else 0.0
-            for index, (columns, strength) in enumerate(zip(problem.columns, problem.strengths))
+        self.smoothings = [
+            problem.method.smoothing(smoothing, index) if len(columns) else 0.0
+            for index, (columns, smoothing) in enumerate(zip(problem.columns, problem.smoothings))
         ]
         initial = self.plain_rows.map(
             partial(_initial, family, data.training.typical, problem.offsets)
         )
         self.moments = measure(initial)
-        columns = problem.columns[0][:0] if self.strengths[0] else problem.columns[0]
+        columns = problem.columns[0][:0] if self.smoothings[0] else problem.columns[0]
         self.squares = least_squares(initial, self.moments, columns, problem.fit_intercept)
         noise = np.sqrt(self.squares.residual_squares / self.moments.total)
         scales = Scales.of(family, *self.moments.of_target(), noise)
@@ -135,7 +135,9 @@ class Coordinates:
             np.append(basis.aliased, np.zeros(len(added), bool)),
             np.append(penalised, np.ones(len(added), bool)),
             basis.by_block and not self.rows.sparse,
-            None if basis.fences is None else with_open_ends(basis.fences, len(columns)),
+            None
+            if basis.winsor_limits is None
+            else with_open_ends(basis.winsor_limits, len(columns)),
             None if basis.unseen is None else np.pad(basis.unseen, ((0, len(added)), (0, 0))),
         )
 
@@ -162,7 +164,7 @@ class Coordinates:
         other._arrange([basis, *self.plain[1:]])
         return other
 
-    def without_fences(self) -> Self:
+    def without_winsorising(self) -> Self:
         """Return the same model, with no column clipped."""
         other = copy(self)
         other.clips = False
@@ -182,13 +184,15 @@ class Coordinates:
         problem, rows, moments = self.problem, self.plain_rows, self.moments
         columns, known = problem.columns[index], self.squares.basis
         intercept = index > 0 or problem.fit_intercept
-        if self.strengths[index]:
+        if self.smoothings[index]:
             basis = standardised_basis(rows, moments, columns, self.column_units, intercept)
             if not isinstance(basis.transform, np.ndarray):
                 return basis
             basis = with_exchangeable_levels(basis, problem.contrasts)
             if self.clips and index and len(columns) <= WIDE:
-                basis = replace(basis, fences=place_fences(moments, self._long_tails, columns))
+                basis = replace(
+                    basis, winsor_limits=winsorising_limits(moments, self._long_tails, columns)
+                )
             selects = problem.l1_ratio and not index  # a lasso does not treat all directions alike
             short = problem.data.training.n_rows < len(columns) and not selects
             return row_space_basis(rows, moments.origin, basis) if short else basis
@@ -211,7 +215,7 @@ class Coordinates:
         else:
             level = np.append(1, self.moments.mean[basis.columns]) @ basis.transform * scales.centre
         firsts = [(level, scales.deviation)]
-        if not self.strengths[0]:
+        if not self.smoothings[0]:
             fitted = self.squares.coefficients.copy()
             fitted[: int(self.problem.fit_intercept)] += self.family.bias(scales.noise)
             firsts.insert(0, (fitted, scales.noise))
@@ -229,21 +233,21 @@ class Coordinates:
         for index, (plain, part) in enumerate(zip(self.plain, self.parts)):
             unit = self.scales.deviation if index == 0 and self.family.location else 1.0
             if plain.penalised is not None and plain.penalised.any():
-                automatic = self.strengths[index] == "auto"
+                automatic = self.smoothings[index] == "auto"
                 if automatic and self.predictor.wide:
                     raise ValueError(
                         f"A penalty cannot be chosen automatically here. {TOO_WIDE} Give alpha and "
                         "scale_alpha as numbers. Under method='ml', scale_alpha may stay."
                     )
-                strength = FIRST_STRENGTH if automatic else self.strengths[index]
+                smoothing = INITIAL_SMOOTHING if automatic else self.smoothings[index]
                 ridges.append(
-                    Ridge(part, np.flatnonzero(plain.penalised), unit, strength, automatic)
+                    Ridge(part, np.flatnonzero(plain.penalised), unit, smoothing, automatic)
                 )
             for group in self.groups[index]:
                 places = self._places(index, group)
-                strength, automatic = _first_strength(group, unit), group.strength == "auto"
+                smoothing, automatic = _initial_smoothing(group, unit), group.smoothing == "auto"
                 ridges.append(
-                    Ridge(part, places, unit, strength, automatic, group.uncertain, group.role)
+                    Ridge(part, places, unit, smoothing, automatic, group.uncertain, group.role)
                 )
         return ridges
 
@@ -277,36 +281,36 @@ class Coordinates:
         count = free.shape[1] + sum(len(g.columns) for g in self.groups[0] if _is_free(g))
         return float(np.linalg.slogdet(square)[1] + count * np.log(2 * np.pi) / 2)
 
-    def shape_walls(self) -> list[Wall]:
+    def shape_bounds(self) -> list[SoftBound]:
         """Return the limits within which the family's likelihood is regular."""
         family, plain = self.family, self.family.plain
         return [
-            Wall(index, side, limit)
+            SoftBound(index, side, limit)
             for index, name in enumerate(family.parameters)
             for side, limit in zip((-1, 1), regular_ranges(family).get(name, ()))
             if abs(limit) < np.inf and family.links[index] == plain.links[index]
         ]
 
-    def ceilings(self) -> list[Wall]:
+    def ceilings(self) -> list[SoftBound]:
         """Return the default method's limits on the training rows' scale, noise and shape."""
         if Guard.CEILING not in self.problem.method.guards:
             return []
-        family, walls = self.family, self.shape_walls()
+        family, soft_bounds = self.family, self.shape_bounds()
         modelled = family.has_noise and self.bases[family.noise].size > 1
         if not (self.problem.data.response.complete and (family.log_scale or modelled)):
-            return walls
+            return soft_bounds
         minus_low, high = self.rows.without_X().sum(
             lambda block: extent(family.representative(block.y)), np.maximum
         )
         # An offset can put a row's scale far above every y, with no fault in the model.
         if family.log_scale and high > 0 and not self.problem.offsets:
-            walls.append(Wall(0, 1, np.log(headroom(family) * high)))
+            soft_bounds.append(SoftBound(0, 1, np.log(headroom(family) * high)))
         noise = 0.0
         if modelled and family.location:
             noise = _NOISE_CEILING * (high + minus_low)
         elif modelled and family.log_scale and not (family.mean_is_first or family.closed):
             noise = max(_LOG_NOISE_SHARE * np.log(-high / minus_low), _LEAST_LOG_NOISE)
-        return walls + (self.scales.noise_wall(family, 1, noise) if noise > 0 else [])
+        return soft_bounds + (self.scales.noise_bound(family, 1, noise) if noise > 0 else [])
 
     def units(self, coefficients: Array) -> Array:
         """Return a natural step for each parameter, on its link."""

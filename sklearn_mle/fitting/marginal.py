@@ -19,7 +19,7 @@ from ..linalg.curvature import Inverse, plus_diagonal
 from ..stopping import Stop, Stopping
 from .likelihood import Point
 from .newton import Penalty, Solution, newton
-from .ridges import Evidence, Ridge, choose_strengths, precision
+from .ridges import Evidence, Ridge, choose_smoothings, precision
 
 #: The strengths have settled when a move would gain less than this, times their number squared.
 _TOLERANCE = 1e-5
@@ -104,7 +104,7 @@ class _Proposal(NamedTuple):
     """A move of the automatic strengths, on a scale that ends where the slopes vanish."""
 
     evidence: Sequence[Evidence]
-    strengths: Array
+    smoothings: Array
     best: Array
     gain: float
 
@@ -115,15 +115,15 @@ class _Proposal(NamedTuple):
         automatic, choices = [ridge for ridge in ridges if ridge.automatic], []
         for part, mean, inverse in zip(parts, *expansion):
             if own := [ridge for ridge in automatic if ridge.part == part]:
-                choices += choose_strengths(own, mean, inverse)
+                choices += choose_smoothings(own, mean, inverse)
         evidence, best, gains = zip(*choices)
         return cls(
-            evidence, np.array([ridge.strength for ridge in automatic]), np.array(best), sum(gains)
+            evidence, np.array([ridge.smoothing for ridge in automatic]), np.array(best), sum(gains)
         )
 
     def _positions(self) -> Array:
         return np.log1p(
-            [each.size for each in self.evidence] / np.array([self.strengths, self.best])
+            [each.size for each in self.evidence] / np.array([self.smoothings, self.best])
         )
 
     def lengths(self, last: "_Proposal", last_lengths: Array) -> Array:
@@ -136,17 +136,17 @@ class _Proposal(NamedTuple):
 
     def apply(self, ridges: Sequence[Ridge], lengths: Array) -> list[Ridge]:
         now, best = self._positions()
-        strengths = (
+        smoothings = (
             np.clip(each.size / np.expm1(max(position, 0.0)), *each.range)
             for each, position in zip(self.evidence, now + lengths * (best - now))
         )
         return [
-            r._replace(strength=_rounded(next(strengths))) if r.automatic else r for r in ridges
+            r._replace(smoothing=_rounded(next(smoothings))) if r.automatic else r for r in ridges
         ]
 
 
-def _rounded(strength: float) -> float:
-    fraction, exponent = math.frexp(strength)
+def _rounded(smoothing: float) -> float:
+    fraction, exponent = math.frexp(smoothing)
     return math.ldexp(round(fraction * _RESOLUTION) / _RESOLUTION, exponent)
 
 
@@ -221,7 +221,7 @@ def choose_ridges(
         moved = proposal.apply(accepted.ridges, lengths)
         # Proposals can flip between two peaks for ever, or press against the end of their range.
         still = all(
-            math.isclose(new.strength, old.strength, rel_tol=_STILL)
+            math.isclose(new.smoothing, old.smoothing, rel_tol=_STILL)
             for new, old in zip(moved, accepted.ridges)
         )
         settled = gain <= tolerance or (still and count > 0)

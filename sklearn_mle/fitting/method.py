@@ -9,7 +9,7 @@ from typing import Any
 class Guard(Enum):
     """A check of the model against the data. The values are what ``adjustments_`` reports."""
 
-    #: The long tails of the noise's columns are winsorised; see `fences`.
+    #: The long tails of the noise's columns are winsorised; see `winsorising`.
     CLIPPING = "clipped_columns"
     #: Soft bounds hold a row's scale, noise or shape; see `Coordinates.ceilings`.
     CEILING = "ceiling"
@@ -36,7 +36,7 @@ class Method:
     default_priors: bool = False
     guards: frozenset[Guard] = frozenset()
 
-    def strength(self, given: Any, parameter: int) -> Any:
+    def smoothing(self, given: Any, parameter: int) -> Any:
         """Return the strength of the ridge on a parameter's plain columns.
 
         "auto" is the default of the parameters after the first, so there it asks for nothing.

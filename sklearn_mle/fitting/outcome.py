@@ -87,9 +87,12 @@ class Diagnosis(NamedTuple):
 def _breaches(family: Family, point: Point, floors: bool) -> dict[int, float]:
     """Return how far any row is past the noise's floor, or else past each parameter's ceilings."""
     breaches: dict[int, float] = {}
-    for wall in family.walls:
-        index, breach = wall.parameter, wall.breach(point.ranges[wall.parameter]).max()
-        if floors == (index == family.noise and wall.side == -family.spread):
+    for soft_bound in family.soft_bounds:
+        index, breach = (
+            soft_bound.parameter,
+            soft_bound.breach(point.ranges[soft_bound.parameter]).max(),
+        )
+        if floors == (index == family.noise and soft_bound.side == -family.spread):
             breaches[index] = max(breach, breaches.get(index, -np.inf))
     return breaches
 

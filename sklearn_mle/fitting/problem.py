@@ -61,7 +61,7 @@ class Group(NamedTuple):
 
     columns: Array
     #: A number or "auto". Zero stands for a negligible one.
-    strength: Any
+    smoothing: Any
     #: Whether intervals allow for the error in that strength.
     uncertain: bool
     #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
@@ -81,7 +81,7 @@ class Problem:
     fit_intercept: bool
     method: Method
     #: For each parameter, the strength of its ridge: a number or "auto".
-    strengths: list[Any]
+    smoothings: list[Any]
     extrapolation_limit: float | None
     max_iter: int | None
     tol: float | None
@@ -96,7 +96,7 @@ class Problem:
     #: The columns of each category that leaves out its first level, for any parameter.
     contrasts: Sequence[Array] = ()
     #: The strength of the terms' ridges.
-    term_strength: Any = "auto"
+    term_smoothing: Any = "auto"
     #: Whether a method with that guard may give a normal model's predictions heavier tails.
     checks_tails: bool = False
 

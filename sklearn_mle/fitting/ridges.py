@@ -16,7 +16,7 @@ _WEAKEST, _STRONGEST = 1e-3, 1e6
 #: A direction with a smaller share of the largest information is one that the data do not reach.
 _UNINFORMED = 1e-7
 #: The standard error of a log strength that the data say nothing of.
-_WIDEST_LOG_STRENGTH = 3.0
+_WIDEST_LOG_SMOOTHING = 3.0
 #: Several ridges on one parameter are gone through this many times for each proposal.
 _SWEEPS = 2
 #: The search is on a grid of log strengths, and is refined by a few Newton steps.
@@ -30,7 +30,7 @@ class Ridge(NamedTuple):
     part: slice
     penalised: Array
     unit: float
-    strength: float
+    smoothing: float
     automatic: bool
     #: Whether intervals allow for the error in its strength.
     uncertain: bool = False
@@ -42,20 +42,20 @@ def precision(ridges: Sequence[Ridge], size: int) -> Array:
     """Return the prior precision of each coefficient."""
     result = np.zeros(size)
     for ridge in ridges:
-        result[ridge.part.start + ridge.penalised] = ridge.strength / ridge.unit**2
+        result[ridge.part.start + ridge.penalised] = ridge.smoothing / ridge.unit**2
     return result
 
 
-def strength_errors(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array:
+def smoothing_errors(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array:
     """Return, as columns, how far the mode moves with one standard error of each log strength.
 
     They add to the root of its covariance (Kass and Steffey, 1989; Wood et al., 2016).
     """
     moves = []
     for ridge in filter(lambda ridge: ridge.automatic and ridge.uncertain, ridges):
-        own, weight = ridge.part.start + ridge.penalised, ridge.strength / ridge.unit**2
+        own, weight = ridge.part.start + ridge.penalised, ridge.smoothing / ridge.unit**2
         kept = np.eye(len(own)) - weight * root[own] @ root[own].T
-        information = np.square(kept).sum() / 2 + _WIDEST_LOG_STRENGTH**-2
+        information = np.square(kept).sum() / 2 + _WIDEST_LOG_SMOOTHING**-2
         moves.append(root @ (weight * mode[own] @ root[own]) / np.sqrt(information))
     return np.reshape(moves, (len(moves), len(mode))).T
 
@@ -76,10 +76,10 @@ class Evidence(NamedTuple):
         """The strength that would halve a typical slope."""
         return float(self.information.sum() / len(self.information)) if self.information.size else 1
 
-    def at(self, strengths: Array) -> Array:
+    def at(self, smoothings: Array) -> Array:
         """Return the log evidence of each strength, over that of slopes of zero."""
-        total = self.information + strengths[:, None]
-        return (self.squared_scores / total + np.log(strengths[:, None] / total)).sum(axis=1) / 2
+        total = self.information + smoothings[:, None]
+        return (self.squared_scores / total + np.log(smoothings[:, None] / total)).sum(axis=1) / 2
 
     @property
     def range(self) -> tuple[float, float]:
@@ -107,22 +107,22 @@ class Choice(NamedTuple):
     """A ridge's best strength with the others held, and what that adds to the log evidence."""
 
     evidence: Evidence
-    strength: float
+    smoothing: float
     gain: float
 
 
-def _evidence(strength: float, means: Array, variances: Array) -> tuple[Evidence, Array]:
+def _evidence(smoothing: float, means: Array, variances: Array) -> tuple[Evidence, Array]:
     """Take a prior out of independent normal posteriors, and return also what each then knows."""
-    information = 1 / variances - strength
-    least = _UNINFORMED * max(information.max(), 1.0, strength * _UNINFORMED**0.5)
+    information = 1 / variances - smoothing
+    least = _UNINFORMED * max(information.max(), 1.0, smoothing * _UNINFORMED**0.5)
     informed = information > least
     evidence = Evidence(information[informed], (means / variances)[informed] ** 2)
     return evidence, np.where(informed, information, 0)
 
 
-def _choice(evidence: Evidence, strength: float, gained: float = 0.0) -> Choice:
+def _choice(evidence: Evidence, smoothing: float, gained: float = 0.0) -> Choice:
     best = evidence.best()
-    return Choice(evidence, best, gained + float(np.ptp(evidence.at(np.array([strength, best])))))
+    return Choice(evidence, best, gained + float(np.ptp(evidence.at(np.array([smoothing, best])))))
 
 
 def _principal(covariance: Array) -> tuple[Array, Array]:
@@ -141,10 +141,10 @@ def _choose_alone(ridge: Ridge, mean: Array, inverse: Inverse) -> Choice:
         block = np.sum([dense(root[own] @ root[own].T) for root in inverse.roots], axis=0)
         variances, vectors = _principal(block / scale**2)
         means = means @ vectors
-    return _choice(_evidence(ridge.strength, means, variances)[0], ridge.strength)
+    return _choice(_evidence(ridge.smoothing, means, variances)[0], ridge.smoothing)
 
 
-def choose_strengths(ridges: Sequence[Ridge], mean: Array, inverse: Inverse) -> list[Choice]:
+def choose_smoothings(ridges: Sequence[Ridge], mean: Array, inverse: Inverse) -> list[Choice]:
     """Choose one parameter's automatic strengths in turn, from the normal posterior under them.
 
     A ridge's block of the posterior holds all that the data and the other ridges say of it. After
@@ -156,15 +156,15 @@ def choose_strengths(ridges: Sequence[Ridge], mean: Array, inverse: Inverse) -> 
     covariance = inverse.matrix.copy().T  # in Fortran's order, to be updated in place
     for place, ridge in list(enumerate(ridges)) * (_SWEEPS if len(ridges) > 1 else 1):
         own, scale = ridge.penalised, ridge.unit
-        _, strength, gain = choices.get(place, (None, ridge.strength, 0.0))
+        _, smoothing, gain = choices.get(place, (None, ridge.smoothing, 0.0))
         columns = covariance[:, own] / scale
         variances, vectors = _principal(columns[own] / scale)
         means = mean[own] @ vectors / scale
-        evidence, information = _evidence(strength, means, variances)
-        choices[place] = _choice(evidence, strength, gain)
-        if len(ridges) > 1 and (best := choices[place].strength) != strength:
+        evidence, information = _evidence(smoothing, means, variances)
+        choices[place] = _choice(evidence, smoothing, gain)
+        if len(ridges) > 1 and (best := choices[place].smoothing) != smoothing:
             along = columns @ vectors
-            shrinkage = (best - strength) / variances / (information + best)
+            shrinkage = (best - smoothing) / variances / (information + best)
             mean = mean - along @ (shrinkage * means)
             covariance = blas.dgemm(-1, along * shrinkage, along.T, 1, covariance, overwrite_c=True)
     return list(choices.values())

@@ -63,7 +63,10 @@ class Search:
         self.unconstrained = coordinates.family.unconstrained
         self.ceilings = coordinates.ceilings()
         # A term's strength means little unless the noise allows for what the term has fitted.
-        shrunk = "auto" in (coordinates.strengths[0], *(g.strength for g in coordinates.groups[0]))
+        shrunk = "auto" in (
+            coordinates.smoothings[0],
+            *(g.smoothing for g in coordinates.groups[0]),
+        )
         wanted = problem.method.restricted or shrunk
         self.integrable = wanted and self._is_integrable()
 
@@ -104,9 +107,9 @@ class Search:
         units, owners = self.coordinates.units(found.coefficients), self.coordinates.owners
         return Examination(found.likelihood, found.penalty, found.solution, units, owners)
 
-    def walled(self, family: Family) -> Family:
+    def soft_bounded(self, family: Family) -> Family:
         """Return a family with a floor under its noise, and with the method's ceilings."""
-        return self.coordinates.scales.walled(family, self.ceilings)
+        return self.coordinates.scales.soft_bounded(family, self.ceilings)
 
     def _first_start(self, starts: list[Array]) -> Array:
         # On a family's own links, least squares is the better start unless it overflows.
@@ -118,14 +121,14 @@ class Search:
     def rough(self) -> Array:
         """Return coefficients within about a standard error of the maximum, at first strengths."""
         coordinates, start = self.coordinates, self._first_start(self.coordinates.starts())
-        likelihood = replace(coordinates.likelihood, family=self.walled(coordinates.family))
+        likelihood = replace(coordinates.likelihood, family=self.soft_bounded(coordinates.family))
         penalty = Penalty(precision(coordinates.ridges(), len(start)) + self.shape_precision())
         return self._safe_end(minimise(likelihood, penalty, start, self._pilot_stopping))
 
     def run(self) -> Found:
         """Climb from least squares, and then from wherever a better maximum is known to hide."""
         coordinates = self.coordinates
-        starts, family = coordinates.starts(), self.walled(coordinates.family)
+        starts, family = coordinates.starts(), self.soft_bounded(coordinates.family)
         start = self._first_start(starts)
         if (found := self._climb(family, start)).solution.stop is Stop.NOT_FINITE:
             found = self._climb(family, best_start(coordinates.likelihood, starts))
@@ -148,7 +151,7 @@ class Search:
         written off as noisy, so the noise's slopes are reversed.
         """
         coordinates = self.coordinates
-        lowered = coordinates.scales.lowered().walled(coordinates.family, self.ceilings)
+        lowered = coordinates.scales.lowered().soft_bounded(coordinates.family, self.ceilings)
         mirrored, slopes = start.copy(), slice(self._noise.start + 1, self._noise.stop)
         mirrored[slopes] = -stuck.coefficients[slopes] / 2
         return self._climb(lowered, mirrored)

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ..families import Family
-from ..families.walled import Wall, Walled
+from ..families.soft_bounds import SoftBound, SoftBounded
 from .likelihood import Likelihood
 
 #: The floor under a location family's noise, as shares of it, of y's deviation and of y's size.
@@ -51,18 +51,20 @@ class Scales:
         rounding = max(_OF_DEVIATION * self.deviation, _OF_SIZE * abs(self.centre))
         return replace(self, floor=min(max(_LOWERING * self.floor, rounding), self.floor))
 
-    def walled(self, family: Family, ceilings: Sequence[Wall] = ()) -> Family:
+    def soft_bounded(self, family: Family, ceilings: Sequence[SoftBound] = ()) -> Family:
         """Return the family with a floor under its noise, if that could collapse, and ceilings."""
-        walls = [*self.noise_wall(family, -1, self.floor), *ceilings]
-        walls = [wall for wall in walls if wall.parameter not in family.pinned]
-        return Walled(family, walls) if walls else family
+        soft_bounds = [*self.noise_bound(family, -1, self.floor), *ceilings]
+        soft_bounds = [
+            soft_bound for soft_bound in soft_bounds if soft_bound.parameter not in family.pinned
+        ]
+        return SoftBounded(family, soft_bounds) if soft_bounds else family
 
-    def noise_wall(self, family: Family, side: int, noise: float) -> list[Wall]:
+    def noise_bound(self, family: Family, side: int, noise: float) -> list[SoftBound]:
         """Return a floor or a ceiling at that noise, if the family's link allows one."""
         if not family.spread or family.links[family.noise] not in ("log", "softplus"):
             return []
         limit = family.starts(self.centre, noise)[0][family.noise - 1]
-        return [Wall(family.noise, side * family.spread, limit)]
+        return [SoftBound(family.noise, side * family.spread, limit)]
 
 
 def best_start(likelihood: Likelihood, candidates: list[Array]) -> Array:

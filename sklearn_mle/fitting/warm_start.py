@@ -12,7 +12,7 @@ from scipy import sparse
 
 from .._typing import Array
 from ..data.rows import Block
-from ..families.walled import Walled
+from ..families.soft_bounds import SoftBounded
 from ..least_squares.bases import Basis
 from ..linalg.blocks import consecutive
 from ..linalg.curvature import inverse_root, plus_diagonal, solve
@@ -110,7 +110,7 @@ def _is_ridge_regression(likelihood: Likelihood, bases: list[Basis]) -> bool:
     ample = (
         rows.n_rows * rows.stored >= _FEWEST_VALUES and rows.n_rows > _ROWS_EACH[0] * bases[0].size
     )
-    is_normal = (family.family if isinstance(family, Walled) else family).gaussian
+    is_normal = (family.family if isinstance(family, SoftBounded) else family).gaussian
     return ample and is_normal and bases[0].penalised is not None and bases[1].size == 1
 
 

@@ -161,8 +161,8 @@ def moment_estimate(
     power = int(np.argmax(statistics := scores / np.sqrt(variances)))
     if not statistics[power] > critical:
         return None
-    strength = float(scores[power] / squares[power])
-    found = Overdispersion(strength, power, float(totals[0] / df), df=float(df))
+    multiplier = float(scores[power] / squares[power])
+    found = Overdispersion(multiplier, power, float(totals[0] / df), df=float(df))
     # A row's information is in proportion to its size.
     return replace(found, design_effect=float(found.factor(squares[1] / totals[1])))
 
@@ -217,14 +217,14 @@ def _information(point: Point, design: Array) -> float:
 def _estimate_at(
     coefficients: Array, information: float, moments: Overdispersion
 ) -> Overdispersion:
-    strength, power = float(np.exp(coefficients[0])), float(coefficients[1])
+    multiplier, power = float(np.exp(coefficients[0])), float(coefficients[1])
     each = max(information / (moments.df * moments.inflation), _LEAST_INFORMATION)
-    return replace(moments, strength=strength, power=power, information=float(each))
+    return replace(moments, multiplier=multiplier, power=power, information=float(each))
 
 
 def _start(moments: Overdispersion) -> Array:
-    strength = min(moments.strength, _LARGEST_START) if moments.power else moments.strength
-    return np.array([np.log(strength), moments.power])
+    multiplier = min(moments.multiplier, _LARGEST_START) if moments.power else moments.multiplier
+    return np.array([np.log(multiplier), moments.power])
 
 
 def _maximise(
@@ -298,11 +298,11 @@ def renew(
     old, design = earlier.estimate or Overdispersion(0.0, moments.power), _typical_sizes(sums)
     sizes, weight = np.exp(design[:, 1]), earlier.total * (old.information or _NULL_INFORMATION)
     # To the earlier rows, an error in their mean is an overdispersion at the power 1.
-    centre = np.log1p(old.strength * sizes**old.power + earlier.misfit * sizes / sums[0, 1])
+    centre = np.log1p(old.multiplier * sizes**old.power + earlier.misfit * sizes / sums[0, 1])
     objective = _RenewedLikelihood(_DispersionLikelihood(counts, response), design, centre, weight)
     # Near a strength of zero, the likelihood is flat in its log. So begin a standard error away.
     least = -np.log(max(weight, 1)) / 2 - old.power * design[:, 1].mean()
-    start = np.array([max(np.log(old.strength), least), old.power])
+    start = np.array([max(np.log(old.multiplier), least), old.power])
     stopping = Stopping(_TOLERANCE, _MOST_STEPS)
     best = newton(objective, Penalty(np.zeros(2)), objective.evaluate(start), stopping, _BOUNDS)
     both, past = best.evaluated, objective.earlier(best.evaluated.coefficients)

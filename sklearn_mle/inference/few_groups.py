@@ -13,7 +13,7 @@ import numpy as np
 from .._typing import Array, Values
 from ..compose import Unwrapped
 from ..posterior.coefficients import Posterior
-from ..terms.formula import MOST_DENSE_LEVELS
+from ..terms.expander import MOST_DENSE_LEVELS
 from .grouping import group_terms
 
 #: A smaller share of an effect's prior variance than this is rounding error.
@@ -39,12 +39,12 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
 
     Those are of shape (effects, levels, columns), and are independent under the prior.
     """
-    formula, names = model.formula, model.response.family.parameters
+    expander, names = model.expander, model.response.family.parameters
     root = model.covariance.uncorrected().root
     terms = {(term.parameter, term.label): term for term in group_terms(inner, model)}
-    for component in formula.components:
+    for component in expander.components:
         own = [
-            terms.pop((names[component.parameter], formula.pieces[p].label))
+            terms.pop((names[component.parameter], expander.pieces[p].label))
             for p in component.places
         ]
         if len(own[0].places) > MOST_DENSE_LEVELS:
@@ -56,7 +56,7 @@ def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Arra
         for together in [levels] if component.correlated.any() else levels[:, None]:
             yield whole, together
     for index, name in enumerate(names):
-        for piece in formula.pieces_of(index):
+        for piece in expander.pieces_of(index):
             term = terms.get((name, piece.label))
             std = term and term.penalised and term.penalised.std
             is_small = len(piece.names) <= MOST_DENSE_LEVELS
@@ -75,7 +75,7 @@ def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVarianc
 
     Correlated effects count as one, since any variance in a Wishart matrix has the same df.
     """
-    if not (model.formula and any(piece.random_unit for piece in model.formula.pieces)):
+    if not (model.expander and any(piece.random_unit for piece in model.expander.pieces)):
         return
     for root, levels in _whitened_effects(inner, model):
         # In these combinations of the effects, the data explain separate shares of the prior.

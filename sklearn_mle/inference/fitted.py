@@ -42,7 +42,7 @@ def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model
     model = inner.estimator._single_model()
     if isinstance(model, LinearFallback) and not networks:
         model = replace(
-            model.linear, formula=model.formula, notes=model.notes, ceiling=model.ceiling
+            model.linear, expander=model.expander, notes=model.notes, ceiling=model.ceiling
         )
     # So that every level of an eliminated factor can have every test.
     return inner, model.dense() if isinstance(model, Posterior) else model
@@ -76,7 +76,7 @@ def coded_rows(inner: Unwrapped, features: Any) -> Matrix:
 def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:
     """Return the parameter and the name of each raw coefficient."""
     names = labels(inner.names(), range(inner.estimator.n_features_in_))
-    names = names if model.formula is None else list(model.formula.names)
+    names = names if model.expander is None else list(model.expander.names)
     return model.predictor.labels(model.response.family.parameters, names)
 
 
@@ -88,7 +88,7 @@ def coefficient_names(inner: Unwrapped, model: Posterior) -> list[str]:
 
 def linearised(model: Posterior, X: Matrix) -> Linearised:
     """Return the predictor at its mode, on some coded rows."""
-    return model.predictor.at(X if model.formula is None else model.formula.expand(X), model.mode)
+    return model.predictor.at(X if model.expander is None else model.expander.expand(X), model.mode)
 
 
 def blocks(model: Model, X: Matrix, length: int | None = None) -> Iterator[tuple[slice, Matrix]]:
@@ -121,13 +121,13 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     X = inner.features(X) if estimator.n_features_in_ else None
     model: Any = find_model(estimator)[1]
     weighting = "frequency" if model.training.weighting == "given" else model.training.weighting
-    formula = model.formula
+    expander = model.expander
     data = estimator._read(
-        X, inner.targets(y), sample_weight, model.response, weighting, formula and formula.schema
+        X, inner.targets(y), sample_weight, model.response, weighting, expander and expander.schema
     )
     estimator._check_columns(X, data.names, data.n_features)
     rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
-    rows = rows if formula is None else formula.expanded(rows)
+    rows = rows if expander is None else expander.expanded(rows)
     to_raw = Affine(model.covariance.root, model.mode)
     likelihood = Likelihood(model.response.recorded, model.predictor, rows, to_raw)
     origin = np.zeros(model.covariance.root.shape[1])

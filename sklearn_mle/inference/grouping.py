@@ -9,7 +9,7 @@ from .._typing import Array
 from ..compose import Unwrapped
 from ..data.columns import labels
 from ..posterior.coefficients import Posterior
-from ..terms.formula import FittedTerm
+from ..terms.expander import FittedTerm
 from ..terms.functions import factors
 
 
@@ -64,12 +64,12 @@ def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[in
     """Return the term's label, the estimator's columns and the ridge, for each of the design's."""
     own, given = labels(inner.names(), range(inner.estimator.n_features_in_)), user_names(inner)
     plain = [name if at is None else given[at] for name, at in zip(own, sources(inner))]
-    if model.formula is None:
+    if model.expander is None:
         return [(label, [column], "") for column, label in enumerate(plain)]
     # A formula knows the names that reached it, which are x0, x1, ... after an array.
     reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
     found = []
-    for piece in model.formula.pieces:
+    for piece in model.expander.pieces:
         columns = [factor.column for factor in factors(piece.functions)]
         label = plain[columns[0]] if piece.label == reached[columns[0]] else piece.label
         ridge = repr(piece.prior) if piece.prior.has_variance else ""
@@ -87,9 +87,9 @@ def group_terms(inner: Unwrapped, model: Posterior) -> list[Term]:
             label, used, ridge = (column, [], "") if isinstance(column, str) else of_columns[column]
             members.setdefault((parameter, label), []).append((place, used, ridge))
     penalised = {}
-    if (formula := model.formula) is not None:
-        written = {piece.label for piece in formula.pieces if not piece.is_plain}
-        penalised = {(t.parameter, t.label): t for t in formula.fitted_terms if t.label in written}
+    if (expander := model.expander) is not None:
+        written = {piece.label for piece in expander.pieces if not piece.is_plain}
+        penalised = {(t.parameter, t.label): t for t in expander.fitted_terms if t.label in written}
     terms = []
     for key, own in members.items():
         places, columns, ridges = zip(*own)

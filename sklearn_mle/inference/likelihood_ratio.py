@@ -63,7 +63,7 @@ def _maximum(estimator: Any) -> Posterior:
 
 
 def _n_variances(model: Posterior) -> int:
-    return sum(len(each.places) for each in model.formula.components) if model.formula else 0
+    return sum(len(each.places) for each in model.expander.components) if model.expander else 0
 
 
 def _size(model: Posterior) -> float:

@@ -100,7 +100,7 @@ class _Margins:
     def _linear_slopes(self) -> dict[int, Array]:
         """Each column's average slope and its gradient, where the mean is a link of a line in X."""
         model, family = self.model, self.model.response.family
-        if self.inner.steps or model.formula is not None or not family.mean_is_first:
+        if self.inner.steps or model.expander is not None or not family.mean_is_first:
             return {}
         link, share = LINKS[family.links[0]], self.weight / self.weight.sum()
         sums = np.zeros(1 + len(model.mode))

@@ -33,11 +33,11 @@ def _without_noise_prior(uncertainty: Uncertainty) -> Array | None:
     owners = {term.parameter for term in plain if "shrunk" in model.status[term.places]}
     if model.response.family.parameters[0] in owners or not 0 < len(places) <= root.shape[1]:
         return None
-    if model.formula is None:
+    if model.expander is None:
         df = model.effective_df - (root.shape[1] - len(places))
     else:
-        labels = {piece.label for piece in model.formula.pieces if piece.is_plain}
-        fitted = model.formula.fitted_terms
+        labels = {piece.label for piece in model.expander.pieces if piece.is_plain}
+        fitted = model.expander.fitted_terms
         df = sum(t.effective_df for t in fitted if t.parameter in owners and t.label in labels)
     triangle = np.linalg.qr(root[places].T).R
     if not (0 < df < len(places) and triangle.diagonal().all()):

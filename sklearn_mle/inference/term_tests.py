@@ -273,7 +273,7 @@ def anova(estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: 
     found = Uncertainty.of(estimator, Options(X, y, **options))
     terms = group_terms(found.inner, found.model)
     columns, notes = TermTests(found).table(terms)
-    pieces = found.model.formula.pieces if found.model.formula else ()
+    pieces = found.model.expander.pieces if found.model.expander else ()
     if any(piece.is_plain and isinstance(piece.functions, Product) for piece in pieces):
         notes.append(
             "A column that is also in an Interaction is tested where the other columns of that "

@@ -14,21 +14,21 @@ from sklearn.utils import check_scalar
 
 from ..report import Report
 from ..terms.components import Component
-from ..terms.formula import Formula
+from ..terms.expander import Expander
 from .fitted import find_model
 
 _HEADINGS = ("parameter", "term", "kind", "estimate", "lower", "upper")
 _NO_INTERVAL = "A term without an interval was fitted as a ridge, whose strength is taken as known."
 
 
-def _rows(formula: Formula, component: Component, tail: float) -> Iterator[tuple[Any, ...]]:
+def _rows(expander: Expander, component: Component, tail: float) -> Iterator[tuple[Any, ...]]:
     """Yield the term, kind, estimate and limits of each deviation, and then each correlation."""
-    to_user = formula.to_user_units(component)
+    to_user = expander.to_user_units(component)
     covariance, sampling = (
         to_user @ m @ to_user.T for m in (component.covariance, component.sampling)
     )
     errors = np.einsum("ai,ijm,bj->abm", to_user, component.errors, to_user)
-    labels, variances = [formula.pieces[p].label for p in component.places], covariance.diagonal()
+    labels, variances = [expander.pieces[p].label for p in component.places], covariance.diagonal()
     for a, label in enumerate(labels):
         whole = variances[a] + sampling[a, a]
         df = np.clip(2 * whole**2 / (errors[a, a] @ errors[a, a]), 1, component.df)
@@ -75,16 +75,16 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
         confidence, "confidence", float, min_val=0, max_val=1, include_boundaries="neither"
     )
     model = find_model(estimator)[1]
-    formula, names, rows = model.formula, model.response.family.parameters, []
+    expander, names, rows = model.expander, model.response.family.parameters, []
     with np.errstate(all="ignore"):
-        for each in formula.components if formula else ():
+        for each in expander.components if expander else ():
             rows += [
-                (names[each.parameter], *r) for r in _rows(formula, each, (1 - confidence) / 2)
+                (names[each.parameter], *r) for r in _rows(expander, each, (1 - confidence) / 2)
             ]
     listed = {row[:2] for row in rows}
     ridges = [
         (term.parameter, term.label, "std", term.std, np.nan, np.nan)
-        for term in (formula.fitted_terms if formula else ())
+        for term in (expander.fitted_terms if expander else ())
         if term.std is not None and term[:2] not in listed
     ]
     if not rows + ridges:

@@ -70,10 +70,10 @@ class Round(NamedTuple):
     settled: bool
 
 
-def with_walls(search: Search) -> Family:
+def with_soft_bounds(search: Search) -> Family:
     """Return the family with its ceilings, and a floor on the noise that a wild y cannot raise."""
     family, scales = search.coordinates.family, search.coordinates.scales
-    return (scales.lowered() if family.location else scales).walled(family, search.ceilings)
+    return (scales.lowered() if family.location else scales).soft_bounded(family, search.ceilings)
 
 
 def _tail_shapes(family: Family) -> list[int]:
@@ -102,7 +102,7 @@ class Alternation:
         """``unit`` is the penalty of strength 1, and ``ridges`` are those of all but its slopes."""
         self.search, self.unit, self.start = search, unit, start
         coordinates, size = search.coordinates, search.size
-        self.family = with_walls(search)
+        self.family = with_soft_bounds(search)
         #: Smooth forms of the family: one to follow a path on, and one to judge a solution by.
         self.rough, self.closest = (approximations(self.family, s)[-1] for s in (ROUGH, WHOLE))
         self.precision = precision(ridges, len(start)) + search.shape_precision()

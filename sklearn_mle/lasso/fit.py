@@ -22,7 +22,7 @@ from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..linalg.design import WIDE
 from ..linear.fit import LinearFit, counting, fit_linear
-from .alternation import Alternation, Step, with_walls
+from .alternation import Alternation, Step, with_soft_bounds
 from .path import Path
 
 #: An eigenvalue of a factor's covariance below this share of the largest is rounding error.
@@ -61,7 +61,7 @@ def _solver(coordinates: Coordinates, blocks: Array) -> tuple[Alternation, list[
     (own, *ridges), start = coordinates.ridges(), coordinates.starts()[0]
     if coordinates.groups[0]:  # their strengths are chosen beside a ridge
         pilot = copy(coordinates)
-        pilot.strengths = ["auto", *coordinates.strengths[1:]]
+        pilot.smoothings = ["auto", *coordinates.smoothings[1:]]
         found = Search(pilot).run()
         ridges = [ridge._replace(automatic=False) for ridge in found.ridges[1:]]
         start = found.coefficients
@@ -128,8 +128,8 @@ def fit_lasso(problem: Problem) -> Fit:
     Columns outside the working set join it when their scores exceed the penalty, against the
     Karush-Kuhn-Tucker conditions (Tibshirani et al., 2012).
     """
-    (alpha, *strengths), (columns, *later) = problem.strengths, problem.columns
-    counted, n_iter = counting(replace(problem, strengths=[1.0, *strengths]))
+    (alpha, *smoothings), (columns, *later) = problem.smoothings, problem.columns
+    counted, n_iter = counting(replace(problem, smoothings=[1.0, *smoothings]))
     working = _working_set(counted)
     while True:
         coordinates = Coordinates(replace(counted, columns=[working, *later]))
@@ -202,7 +202,7 @@ class _HeldFit(LinearFit):
         # If the slopes were selected under a constant noise, only the later intercepts are known.
         modelled = len(start) > size + len(self.others)
         start[coordinates.intercepts if modelled else slice(size, None)] = self.others
-        family = with_walls(search)
+        family = with_soft_bounds(search)
         ridges = [*self.ridges, *(ridge for ridge in coordinates.ridges() if ridge.part.start)]
         # Equal bounds hold the first parameter's coefficients.
         bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])

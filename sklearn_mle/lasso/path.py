@@ -18,7 +18,7 @@ from ..fitting.newton import Penalty
 from .alternation import MOST_DF_SHARE, MOST_NOISE_SCORE, Alternation, Selected, Step
 
 #: Each strength is this share of the last, for at most so many steps.
-_STRENGTH_RATIO, _MOST_STEPS = 0.9, 120
+_ALPHA_RATIO, _MOST_STEPS = 0.9, 120
 #: Below this ``l1_ratio``, the path skips the strengths at which the ridge holds all slopes near 0.
 _LEAST_L1_RATIO = 0.01
 #: The path ends when so many steps have gained less log-likelihood than this.
@@ -68,10 +68,10 @@ class Path:
         """Return the place of the least loss, once that is charged for optimism and smoothed."""
         df, losses = np.array([(step.df, step.loss) for step in steps]).T
         residual_share = np.maximum(1 - df / self.training.total, 1 - MOST_DF_SHARE)
-        charged = losses + _OPTIMISM * df / residual_share
+        penalised = losses + _OPTIMISM * df / residual_share
         neighbours = _NEIGHBOURS // self.stride
         window = np.hanning(2 * neighbours + 3)[1:-1]  # without the zeros at its ends
-        return int(np.argmin(np.convolve(np.pad(charged, neighbours, "edge"), window, "valid")))
+        return int(np.argmin(np.convolve(np.pad(penalised, neighbours, "edge"), window, "valid")))
 
     def _null(self) -> Step:
         """Return the solution with no slopes, at the least strength that gives it."""
@@ -84,7 +84,7 @@ class Path:
 
     def _alphas(self, null: Step) -> Array:
         """Return the strengths, which begin with that of the solution with no slopes."""
-        factors = _STRENGTH_RATIO ** np.arange(_MOST_STEPS)
+        factors = _ALPHA_RATIO ** np.arange(_MOST_STEPS)
         factors[1:] *= min(self.coordinates.problem.l1_ratio / _LEAST_L1_RATIO, 1)
         return null.alpha * factors[:: self.stride]
 

@@ -30,7 +30,7 @@ class Basis:
     #: Whether each block is transformed before its products, for their digits or their speed.
     by_block: bool = False
     #: As in `Columns`.
-    fences: Array | None = None
+    winsor_limits: Array | None = None
     #: Further penalised coordinates, which no training row involves.
     unseen: Array | None = None
 
@@ -42,7 +42,7 @@ class Basis:
     def term(self, parameter: int, origin: Array, fitted: bool = False) -> Columns:
         """Return the term as the solver sees it, or as the fitted model keeps it."""
         rotation = self.transform if self.by_block and not fitted else None
-        return Columns(parameter, self.columns, origin[self.columns], self.fences, rotation)
+        return Columns(parameter, self.columns, origin[self.columns], self.winsor_limits, rotation)
 
     @property
     def to_term(self) -> Matrix:

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._typing import Array
-from ..fitting.coordinates import NEGLIGIBLE_STRENGTH, Coordinates
+from ..fitting.coordinates import NEGLIGIBLE_SMOOTHING, Coordinates
 from ..fitting.method import Guard
-from ..fitting.ridges import precision, strength_errors
+from ..fitting.ridges import precision, smoothing_errors
 from ..fitting.search import Found
 from ..guards.draws import draw_coefficients
 from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
@@ -49,7 +49,7 @@ class Maximum:
         fields, parts = dict[str, Any](), dict[str, Any](withheld=withheld)
         curvature_root, errors = root, root[:, :0]
         if any(coordinates.groups):
-            errors = strength_errors(found.ridges, found.coefficients, root)
+            errors = smoothing_errors(found.ridges, found.coefficients, root)
             parts["unshrinking"] = raw(self._unshrinking())
 
         if self.blend is not None:
@@ -90,10 +90,12 @@ class Maximum:
         predictions, but its interval would miss the truth half the time.
         """
         effects = (r for r in self.found.ridges if r.role == "effects" and not r.part.start)
-        if not (own := [ridge for ridge in effects if ridge.strength > _WEAK]):
+        if not (own := [ridge for ridge in effects if ridge.smoothing > _WEAK]):
             return None
         places = np.concatenate([ridge.penalised for ridge in own])
-        slack = np.concatenate([[r.unit**2 / (r.strength - _WEAK)] * len(r.penalised) for r in own])
+        slack = np.concatenate(
+            [[r.unit**2 / (r.smoothing - _WEAK)] * len(r.penalised) for r in own]
+        )
         root = self.inverse.root
         gain = inverse_root(np.diag(slack) - root[places] @ root[places].T)
         return Covariance(root=root).weaker_prior(self.found.coefficients, places, gain)
@@ -103,7 +105,7 @@ class Maximum:
 
         Only the factor's negligible ridge holds those, so it makes up most of their precision.
         """
-        ridges = [ridge for ridge in self.found.ridges if ridge.strength <= NEGLIGIBLE_STRENGTH]
+        ridges = [ridge for ridge in self.found.ridges if ridge.smoothing <= NEGLIGIBLE_SMOOTHING]
         if not ridges:
             return root, None
         shares, directions = np.linalg.eigh(root.T * precision(ridges, len(root)) @ root)
@@ -130,5 +132,5 @@ class Maximum:
         for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
             index = coordinates.owners[ridge.part.start]
             if (unseen := coordinates.bases[index].unseen) is not None:
-                roots[index] = unseen * (ridge.unit / np.sqrt(ridge.strength))
+                roots[index] = unseen * (ridge.unit / np.sqrt(ridge.smoothing))
         return block_diagonal(roots)

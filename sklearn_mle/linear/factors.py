@@ -18,7 +18,7 @@ from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..posterior.coefficients import Posterior
 from ..streaming.remembering import MOST_REMEMBERED
-from ..terms.formula import is_large
+from ..terms.expander import is_large
 from ..terms.functions import Entries, Levels, width
 from ..terms.piece import Piece
 from ..terms.priors import FACTORS
@@ -94,7 +94,7 @@ def with_shared_added(fit: Fit, shared: dict[int, Array]) -> Fit:
             term,
             columns=term.columns[~is_shared],
             origin=term.origin[~is_shared],
-            fences=None if term.fences is None else term.fences[:, ~is_shared],
+            winsor_limits=None if term.winsor_limits is None else term.winsor_limits[:, ~is_shared],
         )
     add = matrix.tocsr()[np.flatnonzero(is_kept)]
     model = replace(

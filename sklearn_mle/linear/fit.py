@@ -9,7 +9,7 @@ import numpy as np
 
 from .._typing import Array
 from ..data.columns import labels, listed
-from ..fitting.coordinates import LEVEL_STRENGTH, Coordinates
+from ..fitting.coordinates import LEVEL_SMOOTHING, Coordinates
 from ..fitting.laplace import log_integral
 from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
@@ -51,8 +51,8 @@ def fit_linear(problem: Problem) -> Fit:
     """Return the fitted model, with ``alphas_`` as its attributes."""
     problem, n_iter = counting(problem)
     linear = LinearFit(Coordinates(problem))
-    if linear.is_fenced and linear.noise_follows_tails():
-        linear = LinearFit(linear.coordinates.without_fences())
+    if linear.is_winsorised and linear.noise_follows_tails():
+        linear = LinearFit(linear.coordinates.without_winsorising())
     fit = linear.result(n_iter())
     wanted = problem.checks_tails and Guard.TAILS in problem.method.guards and fit.model.converged
     if wanted and problem.data.response.recorded.gaussian:
@@ -68,7 +68,7 @@ class LinearFit:
         self.training, self.family = self.problem.data.training, coordinates.family
         self.status = [
             _status(*each)
-            for each in zip(coordinates.bases, coordinates.strengths, coordinates.groups)
+            for each in zip(coordinates.bases, coordinates.smoothings, coordinates.groups)
         ]
         self.blend: Blend | None = None
         self._search(Search(coordinates))
@@ -109,18 +109,20 @@ class LinearFit:
         return self.training.total - inverse.effective_df(precision).sum() < _LEAST_RESIDUAL_DF
 
     @property
-    def is_fenced(self) -> bool:
-        return any(basis.fences is not None for basis in self.coordinates.bases)
+    def is_winsorised(self) -> bool:
+        return any(basis.winsor_limits is not None for basis in self.coordinates.bases)
 
     def noise_follows_tails(self) -> bool:
         """Return whether the rows beyond the fences are more likely without them."""
         coordinates, coefficients = self.coordinates, self.found.coefficients
-        fenced = coordinates.likelihood
+        winsorised = coordinates.likelihood
         terms: Any = coordinates.predictor.terms
-        opened = tuple(replace(term, fences=None) if term.parameter else term for term in terms)
+        opened = tuple(
+            replace(term, winsor_limits=None) if term.parameter else term for term in terms
+        )
         predictor = replace(coordinates.predictor, terms=opened)
-        free = replace(fenced, predictor=predictor, rows=coordinates.rows)
-        return free.evaluate(coefficients, 0).value <= fenced.evaluate(coefficients, 0).value
+        free = replace(winsorised, predictor=predictor, rows=coordinates.rows)
+        return free.evaluate(coefficients, 0).value <= winsorised.evaluate(coefficients, 0).value
 
     def _blame(self, index: int, direction: Array) -> str:
         places = self.coordinates.culprits(index, direction)
@@ -193,25 +195,25 @@ class LinearFit:
         """Return what the estimate is, as `Posterior.method` names it."""
         if self.found.restricted and self.problem.method.restricted:
             return self.problem.method.name
-        penalised = any(self.coordinates.strengths) or any(self.coordinates.groups)
+        penalised = any(self.coordinates.smoothings) or any(self.coordinates.groups)
         return "penalised" if penalised or self.diagnosis.outcome is Outcome.CEILING else "ml"
 
     def _withheld(self) -> str | None:
         """Return the reason for which there are no standard errors, if there is one."""
         coordinates = self.coordinates
-        needs_residuals = self.family.spread and not coordinates.strengths[0]
+        needs_residuals = self.family.spread and not coordinates.smoothings[0]
         return NO_RESIDUALS if needs_residuals and coordinates.squares.residual_df == 0 else None
 
     def _alphas(self) -> dict[str, float]:
         """Return the strength of the ridge on each parameter's plain columns."""
         coordinates, names = self.coordinates, self.family.parameters
-        method, given = self.problem.method, self.problem.strengths
+        method, given = self.problem.method, self.problem.smoothings
         alphas = dict.fromkeys(names, 0.0)
         for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
-            if coordinates.strengths[index := coordinates.owners[ridge.part.start]]:
-                alphas[names[index]] = float(ridge.strength)
-            elif ridge.role == "factors" and method.strength(given[index], index):
-                alphas[names[index]] = float(ridge.strength / LEVEL_STRENGTH)
+            if coordinates.smoothings[index := coordinates.owners[ridge.part.start]]:
+                alphas[names[index]] = float(ridge.smoothing)
+            elif ridge.role == "factors" and method.smoothing(given[index], index):
+                alphas[names[index]] = float(ridge.smoothing / LEVEL_SMOOTHING)
         return alphas
 
     def result(self, n_iter: int) -> Fit:
@@ -236,7 +238,7 @@ class LinearFit:
         if misfit := self._misfit() if converged else None:
             notes.append(str(misfit))
         acted = {
-            Guard.CLIPPING: self.is_fenced,
+            Guard.CLIPPING: self.is_winsorised,
             Guard.CEILING: is_held_back(found.likelihood.family, found.solution.point),
             Guard.BLEND: self.blend,
             Guard.OVERDISPERSION: fields.get("overdispersion"),
@@ -276,11 +278,11 @@ class LinearFit:
         return np.concatenate(df), np.concatenate(deviations)
 
 
-def _status(basis: Basis, strength: Any, groups: Sequence[Group]) -> Array:
+def _status(basis: Basis, smoothing: Any, groups: Sequence[Group]) -> Array:
     """Return what is known before the fit of each raw coefficient's `Posterior.status`."""
-    status = np.where(basis.aliased, "aliased", "shrunk" if strength else "").astype("U9")
-    if strength:
+    status = np.where(basis.aliased, "aliased", "shrunk" if smoothing else "").astype("U9")
+    if smoothing:
         status[0] = ""
     for group in groups:
-        status[1 + basis.columns.searchsorted(group.columns)] = "shrunk" if group.strength else ""
+        status[1 + basis.columns.searchsorted(group.columns)] = "shrunk" if group.smoothing else ""
     return status

@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 from .._typing import Array, Matrix
 from ..linalg.design import dense
 from ..linalg.elimination import check_remaining
-from ..terms.formula import MOST_DENSE_LEVELS
+from ..terms.expander import MOST_DENSE_LEVELS
 from .groupings import Effects, Prior
 
 Weights = dict[tuple[int, int], Array]

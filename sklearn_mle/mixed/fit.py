@@ -27,8 +27,8 @@ from ..posterior.coefficients import Posterior
 from ..posterior.covariance import covariance_of
 from ..posterior.model import extrapolation_limits
 from .layout import Layout
+from .maximum import maximise
 from .posterior import JointPosterior
-from .strengths import maximise
 
 
 def can_integrate(coordinates: Coordinates) -> bool:
@@ -53,7 +53,7 @@ class MixedFit(LinearFit):
         self.predictor, self.places = self.layout.predictor(coordinates, self.rows.sparse)
         # The usual examination looks at the coefficients, with the effects held.
         coefficients, precision = point.modes.coefficients, point.objective.precision
-        size, family = len(precision), search.walled(self.problem.data.response.recorded)
+        size, family = len(precision), search.soft_bounded(self.problem.data.response.recorded)
         directions = self._to_raw(np.eye(len(self.joint.mean), size))
         to_raw = Affine(directions, self._mode - directions @ coefficients)
         ranges = np.array([[np.min(eta), np.max(eta)] for eta in point.modes.eta])
@@ -122,7 +122,7 @@ class MixedFit(LinearFit):
             if (found := moment_estimate(sums, df)) is not None:
                 found, root, own = widen(counts, data.response, found, sums, root, own)
                 fields["overdispersion"] = found
-        errors = self._to_raw(joint.strength_errors(self.found.ridges))
+        errors = self._to_raw(joint.smoothing_errors(self.found.ridges))
         root = np.hstack([root, following[:, joint.size :], errors])
         covariance = covariance_of(
             root, sparse_root=own, curvature_root=curvature_root, n_conditional=n_conditional
@@ -159,7 +159,7 @@ class MixedFit(LinearFit):
         overdispersion, point = fields.get("overdispersion"), self.found.solution.point
         notes = [*self.diagnosis.notes, *([overdispersion.note] if overdispersion else ())]
         acted = {
-            Guard.CLIPPING: self.is_fenced,
+            Guard.CLIPPING: self.is_winsorised,
             Guard.CEILING: is_held_back(self.found.likelihood.family, point),
             Guard.OVERDISPERSION: overdispersion,
             Guard.MISFIT: misfit,
@@ -178,7 +178,7 @@ class MixedFit(LinearFit):
             notes=tuple(notes + [str(misfit)] * bool(misfit)),
             adjustments=adjustments(acted),
             limits=extrapolation_limits(self.family, point.ranges[1:], problem.extrapolation_limit),
-            formula=replace(self.layout.formula, components=tuple(joint.components(self.layout))),
+            expander=replace(self.layout.expander, components=tuple(joint.components(self.layout))),
             predictor=self.predictor,
             mode=self._mode,
             effective_df=df,

@@ -10,7 +10,7 @@ from .._typing import Array
 from ..data.rows import Block, Rows
 from ..fitting.coordinates import Coordinates
 from ..terms.columns import Columns
-from ..terms.formula import Formula
+from ..terms.expander import Expander
 from ..terms.functions import factors
 from ..terms.piece import Piece
 from ..terms.predictor import LinearPredictor
@@ -32,16 +32,18 @@ def _joined(blocks: Sequence[Any]) -> Any:
 class Layout:
     """The `Random` terms of a formula by their column of labels, the largest grouping first."""
 
-    def __init__(self, formula: Formula, fixed: Formula, chosen: Sequence[Sequence[Piece]]) -> None:
-        self.formula = formula
+    def __init__(
+        self, expander: Expander, fixed: Expander, chosen: Sequence[Sequence[Piece]]
+    ) -> None:
+        self.expander = expander
         #: The whole formula's column, for each of those of the formula without `Random`.
         self.columns = np.concatenate(
-            [formula.columns([piece]) if piece.label else [0] for piece in fixed.pieces]
+            [expander.columns([piece]) if piece.label else [0] for piece in fixed.pieces]
         )
         groups: dict[int, dict[Any, Member]] = {}
         for parameter, pieces in enumerate(chosen):
-            for piece in sorted(filter(lambda piece: piece.is_random, pieces), key=formula.place):
-                shared = formula.pieces[formula.place(piece)]
+            for piece in sorted(filter(lambda piece: piece.is_random, pieces), key=expander.place):
+                shared = expander.pieces[expander.place(piece)]
                 member = Member(parameter, replace(shared, prior=piece.prior))
                 own = groups.setdefault(factors(piece.functions)[0].column, {})
                 own[parameter, piece.key] = member
@@ -97,14 +99,16 @@ class Layout:
             np.append(part.start, raw(term.parameter, self.columns[term.columns]))
             for term, part in zip(fixed[:count], predictor.parts)
         ]
-        places += [raw(parameter, self.formula.columns([piece])) for parameter, piece in members]
+        places += [raw(parameter, self.expander.columns([piece])) for parameter, piece in members]
         return predictor, np.concatenate(places)
 
     def _term(self, term: Columns, members: list[Member]) -> Columns:
         """Return one parameter's columns, with its levels among them."""
-        levels = self.formula.columns([m.piece for m in members if m.parameter == term.parameter])
+        levels = self.expander.columns([m.piece for m in members if m.parameter == term.parameter])
         order = np.argsort(columns := np.append(self.columns[term.columns], levels))
-        origin, fences = np.append(term.origin, np.zeros(len(levels))), term.fences
-        if fences is not None:
-            fences = np.hstack([fences, np.repeat([[-np.inf], [np.inf]], len(levels), 1)])[:, order]
-        return Columns(term.parameter, columns[order], origin[order], fences)
+        origin, winsor_limits = np.append(term.origin, np.zeros(len(levels))), term.winsor_limits
+        if winsor_limits is not None:
+            winsor_limits = np.hstack(
+                [winsor_limits, np.repeat([[-np.inf], [np.inf]], len(levels), 1)]
+            )[:, order]
+        return Columns(term.parameter, columns[order], origin[order], winsor_limits)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array
-from ..fitting.ridges import Ridge, strength_errors
+from ..fitting.ridges import Ridge, smoothing_errors
 from ..linalg.curvature import inverse_root
 from ..terms.components import Component
 from .layout import Layout
@@ -94,9 +94,9 @@ class JointPosterior:
             - self.point.objective.precision @ self.variances[: self.size]
         )
 
-    def strength_errors(self, ridges: Sequence[Ridge]) -> Array:
+    def smoothing_errors(self, ridges: Sequence[Ridge]) -> Array:
         """Return further columns of the root, for the errors in the other penalties' strengths."""
-        return strength_errors(ridges, self.mean, self.following[:, : self.size])
+        return smoothing_errors(ridges, self.mean, self.following[:, : self.size])
 
     def components(self, layout: Layout) -> Iterator[Component]:
         """Yield what the fitted model keeps of each grouping's prior, in each parameter."""
@@ -115,7 +115,7 @@ class JointPosterior:
                 block = np.ix_(own, own)
                 yield Component(
                     parameter,
-                    tuple(layout.formula.place(members[effect].piece) for effect in own),
+                    tuple(layout.expander.place(members[effect].piece) for effect in own),
                     prior.covariance[block],
                     np.tril(grouping.free[block], -1),
                     sampling[block],

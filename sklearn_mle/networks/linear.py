@@ -26,13 +26,13 @@ from .rare import RareColumns
 def linear_part(problem: Problem) -> Problem:
     """Return the linear model that the networks start from and must improve on."""
     # A ridge keeps the start sound where there are many columns, or the classes are separated.
-    strengths = [problem.strengths[0] or "auto", *problem.strengths[1:]]
+    smoothings = [problem.smoothings[0] or "auto", *problem.smoothings[1:]]
     too_wide = problem.n_plain > WIDE
     columns = [used[:0] if too_wide else used for used in problem.columns]
     return replace(
         problem,
         columns=columns,
-        strengths=strengths,
+        smoothings=smoothings,
         method=MARGINAL,
         max_iter=None,
         progress=never_stop,
@@ -79,7 +79,7 @@ def member_fits(
     if additive is not None:
         deviations = prior_deviations(additive)
         held = [
-            group._replace(strength=0.0, deviation=deviations[group.columns[0]])
+            group._replace(smoothing=0.0, deviation=deviations[group.columns[0]])
             for group in linear.groups[0]
         ]
         means = fit_each(replace(constant, checks_tails=False, groups=[held, *([] for _ in later)]))

@@ -74,7 +74,7 @@ class NetworkModel(Model):
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
         with np.errstate(all="ignore"):
             linked, weights = self.components(
-                dispersed(self.map(self.members, X, n_jobs), self.formula, X)
+                dispersed(self.map(self.members, X, n_jobs), self.expander, X)
             )
             family, eta = self.response.family.working(self.response.given(linked, X))
         self.check_valid([values.sum(axis=0) for values in eta])
@@ -91,4 +91,4 @@ class LinearFallback(Model):
         return self.linear.eta(X)
 
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
-        return replace(self.linear, formula=self.formula).distribution(X, n_jobs)
+        return replace(self.linear, expander=self.expander).distribution(X, n_jobs)

@@ -13,6 +13,17 @@ from ..data.frames import as_label
 from ..data.inputs import Table, read_X
 from ..data.schema import Schema
 
+#: The fields and kinds that format 3 names otherwise.
+_RENAMED = {
+    "dormant": "unidentified",
+    "fences": "winsor_limits",
+    "formula": "expander",
+    "gap": "missing",
+    "gaps": "may_be_missing",
+    "has_gaps": "has_missing",
+    "strength": "multiplier",
+}
+
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
     """Return the state of a fitted estimator of format 2 in format 3."""
@@ -35,8 +46,11 @@ def _migrated(value: Any, n_columns: int) -> Any:
         return type(value)(_migrated(part, n_columns) for part in value)
     if not (isinstance(value, dict) and isinstance(value.get("kind"), str)):
         return value
-    parts = {name: _migrated(part, n_columns) for name, part in value.items()}
-    if parts["kind"] == "formula":
+    parts = {
+        str(_RENAMED.get(name, name)): _migrated(part, n_columns) for name, part in value.items()
+    }
+    parts["kind"] = _RENAMED.get(parts["kind"], parts["kind"])
+    if parts["kind"] == "expander":
         parts["schema"] = _schema(parts["schema"], n_columns)
         pieces = parts["pieces"]
         parts["priors"] = tuple(

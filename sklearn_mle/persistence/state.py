@@ -22,8 +22,8 @@ from ..posterior.memory import Memory, Outline, Quadratic
 from ..posterior.overdispersion import Overdispersion
 from ..terms.columns import Columns, Offset
 from ..terms.components import Component
-from ..terms.formula import Formula
-from ..terms.functions import Curves, Gap, Levels, Number, Product
+from ..terms.expander import Expander
+from ..terms.functions import Curves, Levels, Missing, Number, Product
 from ..terms.piece import Piece
 from ..terms.predictor import LinearPredictor
 from ..terms.priors import Prior
@@ -39,8 +39,8 @@ KINDS: dict[str, Any] = {
     "covariance": Covariance,
     "curves": Curves,
     "draws": Draws,
-    "formula": Formula,
-    "gap": Gap,
+    "expander": Expander,
+    "missing": Missing,
     "large_factor": LargeFactor,
     "levels": Levels,
     "memory": Memory,

@@ -70,7 +70,7 @@ class TermEffects:
 
     def _axis(self, term: Term, column: int, feature: Feature) -> tuple[Feature, float | None]:
         """Return a column as the term reads it, and the period of its cycle if it has one."""
-        pieces = self.model.formula.pieces if self.model.formula else ()
+        pieces = self.model.expander.pieces if self.model.expander else ()
         parts = [
             factor
             for piece in pieces

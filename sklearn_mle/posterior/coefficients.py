@@ -16,7 +16,7 @@ from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
 from ..terms.base import after_steps
-from ..terms.formula import is_large
+from ..terms.expander import is_large
 from .covariance import Covariance, Draws, LargeFactor
 from .model import Model
 from .novelty import dispersed
@@ -67,7 +67,7 @@ class Posterior(Model):
 
     def dense(self) -> "Posterior":
         """Return the same model with a dense covariance, unless a factor is too large for that."""
-        if not isinstance(self.covariance, LargeFactor) or is_large(self.formula.pieces):
+        if not isinstance(self.covariance, LargeFactor) or is_large(self.expander.pieces):
             return self
         effects = None if self.overdispersion is None else self.overdispersion.level_effects
         predictor = replace(self.predictor, sparse=False)
@@ -170,11 +170,11 @@ class Posterior(Model):
 
     def _novel_variances(self, X: Matrix) -> list[Values]:
         count = len(self.response.family.parameters)
-        return self.formula.novel_variances(X, count) if self.formula else [0.0] * count
+        return self.expander.novel_variances(X, count) if self.expander else [0.0] * count
 
     def _drawn(self, X: Matrix, n_jobs: int | None, draws: Array) -> Distribution:
         """Return the predictive distribution with a member for each of the posterior's draws."""
-        members = dispersed(self.map(partial(self._members, draws), X, n_jobs), self.formula, X)
+        members = dispersed(self.map(partial(self._members, draws), X, n_jobs), self.expander, X)
         family, eta = self.response.family.working(self.response.given(list(members), X))
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)

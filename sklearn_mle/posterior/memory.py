@@ -34,7 +34,7 @@ class Memory:
     #: The least and the greatest value of each parameter, on its link.
     ranges: Array
     #: Pairs of a parameter and a raw direction, which no row has varied along.
-    dormant: tuple[tuple[int, Array], ...] = ()
+    unidentified: tuple[tuple[int, Array], ...] = ()
     #: With a modelled noise: the fit with a constant one, and the noise around a blend of the two.
     constant: Quadratic | None = None
     noise: Quadratic | None = None
@@ -61,7 +61,7 @@ class Outline:
     #: The ridges and the precision of a `Quadratic`, and its linear part along the root's columns.
     prior: tuple[tuple[tuple[Any, ...], ...], Array, Array]
     ranges: Array
-    dormant: tuple[tuple[int, Array], ...]
+    unidentified: tuple[tuple[int, Array], ...]
     #: Whether the mean is to be checked against that of a constant noise.
     protected: bool
     dispersion: Values

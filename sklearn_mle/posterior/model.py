@@ -39,13 +39,13 @@ class Model:
     #: The link-scale limits of each parameter after the first, in predictive distributions.
     limits: list[Limits] = field(default_factory=list)
     #: How X's columns are expanded, if it has categories or dates or the model has terms.
-    formula: Any = None
+    expander: Any = None
     #: On a log scale: what predictions should not be far above.
     ceiling: Ceiling | None = None
 
     def expanding(self, method: Method) -> Method:
         """Return a method that takes coded rows, given one that takes expanded rows."""
-        return method if self.formula is None else lambda X: method(self.formula.expand(X))
+        return method if self.expander is None else lambda X: method(self.expander.expand(X))
 
     def eta(self, X: Matrix) -> list[Values]:
         """Return each parameter on the link scale."""
@@ -86,7 +86,7 @@ class Model:
     ) -> Array:
         """Apply one of these methods to any number of rows, or to the given ones among them."""
         # Blocks are sized by the number of expanded columns.
-        length = self.formula and block_length(self.formula.parts[-1][-1] + 1)
+        length = self.expander and block_length(self.expander.parts[-1][-1] + 1)
         return map_rows(self.expanding(method), X if rows is None else X[rows], n_jobs, length)
 
     def predict(self, X: Matrix) -> Array:

@@ -14,9 +14,9 @@ def normal_scores(count: int) -> Array:
     return scores / (scores.std() or 1)
 
 
-def dispersed(members: Array, formula: Any, X: Array) -> Array:
+def dispersed(members: Array, expander: Any, X: Array) -> Array:
     """Move members, of shape (parameters, members, rows), apart for new levels, gaps and times."""
-    if formula is not None:
-        variance = formula.novel_variances(X, len(members))[0]
+    if expander is not None:
+        variance = expander.novel_variances(X, len(members))[0]
         members[0] += np.outer(normal_scores(members.shape[1]), np.sqrt(variance))
     return members

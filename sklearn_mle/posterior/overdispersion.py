@@ -15,7 +15,7 @@ class Overdispersion:
     factor of quasi-likelihood, and a power of 1 is the negative binomial or the beta-binomial.
     """
 
-    strength: float
+    multiplier: float
     power: float
     #: What makes up for the degrees of freedom that the mean has used.
     inflation: float = 1.0
@@ -39,7 +39,7 @@ class Overdispersion:
 
     def factor(self, size: Values) -> Values:
         """Return the variance of rows of these sizes, over the family's."""
-        return self.inflation * (1 + np.where(size > 0, self.strength * size**self.power, 0))
+        return self.inflation * (1 + np.where(size > 0, self.multiplier * size**self.power, 0))
 
     def dispersion(self, size: Values) -> Values:
         """Return the squared coefficient of variation of a mean that would give that variance."""

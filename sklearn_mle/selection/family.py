@@ -24,7 +24,7 @@ from ..fitting.method import MARGINAL, Method
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit
 from ..posterior.coefficients import Posterior
-from .screening import charge_for_mean, is_exact, predictors, rough_fit
+from .screening import is_exact, mean_penalty, predictors, rough_fit
 from .support import Support
 
 #: A group's leader is fitted in full unless it trails by this much deviance, and this for each row.
@@ -97,7 +97,7 @@ class _Entry:
     guide: Fit | None = None
     fit: Fit | None = None
     #: What the criterion includes for a mean that the data contradict, once that is known.
-    charge: float | None = None
+    penalty: float | None = None
 
     @property
     def failed(self) -> bool:
@@ -228,11 +228,11 @@ class _Chooser:
         """
         done = {entry.family.name for entry in finished}
         waiting = sorted((e for e in screened if e.family.name not in done), key=_rank)
-        while (best := min(finished, key=_rank)).charge is None and len(screened) > 1:
+        while (best := min(finished, key=_rank)).penalty is None and len(screened) > 1:
             assert best.fit is not None
-            best.charge = charge_for_mean(self.data, best.fit, self.support)
-            best.value += best.charge
-            while best.charge and waiting and waiting[0].rank < min(map(_rank, finished)):
+            best.penalty = mean_penalty(self.data, best.fit, self.support)
+            best.value += best.penalty
+            while best.penalty and waiting and waiting[0].rank < min(map(_rank, finished)):
                 finished.append(self.finish(waiting.pop(0)))
         return best
 
@@ -279,9 +279,9 @@ def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str
         "The family was chosen from the data. By a criterion on the scale of the AIC, the ranking "
         f"is: {', '.join(words)}. Errors and tests take that choice as given."
     )
-    if charged := [f"{e.family.name} ({e.charge:,.0f})" for e in entries if e.charge]:
+    if penalised := [f"{e.family.name} ({e.penalty:,.0f})" for e in entries if e.penalty]:
         note += (
-            " The criterion includes a charge for a predictive mean far outside the range of y, or "
-            f"a total far from y's: {', '.join(charged)}."
+            " The criterion includes a penalty for a predictive mean far outside the range of y, "
+            f"or a total far from y's: {', '.join(penalised)}."
         )
     return ranking, note

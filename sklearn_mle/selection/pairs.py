@@ -43,7 +43,7 @@ def _score_statistics(
     relative = model.training.weighting == "relative"
 
     def sums(block: Block) -> tuple[Array, Array]:
-        eta = model.eta(model.formula.expand(block.X))
+        eta = model.eta(model.expander.expand(block.X))
         score = family.derivatives(block.y, eta, 1).score[0]
         weighted = block.weighted(score)
         variance = weighted * (weighted if relative else score)

@@ -51,7 +51,7 @@ def is_exact(data: Data, fit: Fit) -> bool:
     return bool(np.abs(errors).max() <= _EXACT * (np.ptp(y) or np.abs(y).max() or 1))
 
 
-def charge_for_mean(data: Data, fit: Fit, support: Support) -> float:
+def mean_penalty(data: Data, fit: Fit, support: Support) -> float:
     """Return what a fit's criterion gains for means that the data contradict.
 
     A likelihood hardly sees the far tail, on which the mean of a skewed family depends.
@@ -61,10 +61,10 @@ def charge_for_mean(data: Data, fit: Fit, support: Support) -> float:
     # Incomplete records may not show y's range.
     if model.covariance.withheld or not data.response.complete:
         return 0.0
-    charge = _ABSURD_MEAN * _has_absurd_mean(data, model, support)
+    penalty = _ABSURD_MEAN * _has_absurd_mean(data, model, support)
     if model.response.family.log_scale and support.high > 0:
-        charge += data.training.total * _log_error_of_total(data, model) ** 2
-    return charge
+        penalty += data.training.total * _log_error_of_total(data, model) ** 2
+    return penalty
 
 
 def _has_absurd_mean(data: Data, model: Posterior, support: Support) -> bool:
@@ -108,7 +108,7 @@ def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
         offsets=(),
         fit_intercept=True,
         method=ML,
-        strengths=[0.0] * count,
+        smoothings=[0.0] * count,
         extrapolation_limit=None,
         max_iter=None,
         tol=None,
@@ -117,9 +117,11 @@ def rough_fit(data: Data, modelled: list[int]) -> tuple[float, int]:
     coordinates = Coordinates(problem)
     plain, family, starts = coordinates.likelihood, coordinates.family, coordinates.starts()
     start = starts[0] if family.unconstrained else best_start(plain, starts)
-    walled = replace(plain, family=coordinates.scales.walled(family, coordinates.shape_walls()))
-    point = minimise(walled, Penalty(0 * start), start, _STOPPING, stages=ROUGH).point
-    failed = point.value == np.inf or collapsed(walled.family, point)
+    soft_bounded = replace(
+        plain, family=coordinates.scales.soft_bounded(family, coordinates.shape_bounds())
+    )
+    point = minimise(soft_bounded, Penalty(0 * start), start, _STOPPING, stages=ROUGH).point
+    failed = point.value == np.inf or collapsed(soft_bounded.family, point)
     if failed or _has_upper_limit(plain, point.coefficients):
         return -np.inf, len(start)
     return data.training.constant - point.value, len(start)

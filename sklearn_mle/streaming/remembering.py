@@ -66,7 +66,7 @@ def noise_of(quadratic: Quadratic, size: int) -> Quadratic:
     return part_of(quadratic, np.arange(size, len(quadratic.places)), ridges)
 
 
-def _dormant(coordinates: Coordinates) -> tuple[tuple[int, Array], ...]:
+def _unidentified(coordinates: Coordinates) -> tuple[tuple[int, Array], ...]:
     """Return the combinations of each parameter's columns that have been constant."""
     moments, found = coordinates.moments, []
     for index, basis in enumerate(coordinates.bases):
@@ -121,7 +121,11 @@ def remember(
     sizes, everything = tuple(basis.size for basis in bases), np.arange(len(root))
     transform = block_diagonal([basis.transform for basis in bases])
     joint, constant, noise = _quadratic(found, everything), None, None
-    origin, ranges, dormant = coordinates.origin, found.solution.point.ranges, _dormant(coordinates)
+    origin, ranges, unidentified = (
+        coordinates.origin,
+        found.solution.point.ranges,
+        _unidentified(coordinates),
+    )
     if blend is None and not coordinates.problem.data.response.fixed:
         # Unpenalised slopes may have any coordinates, so they can take the root's.
         is_free = np.array([basis.penalised is None for basis in bases])[coordinates.owners]
@@ -132,7 +136,7 @@ def remember(
         prior = joint.ridges, joint.precision, joint.linear @ root
         entries = places, transform.take(places)
         return Outline(
-            entries, scales, origin, sizes, prior, ranges, dormant, protected, dispersion
+            entries, scales, origin, sizes, prior, ranges, unidentified, protected, dispersion
         )
     # The posterior of a blend, or with a fixed parameter, does not hold the joint curvature.
     if blend is None:
@@ -142,7 +146,9 @@ def remember(
             noise = noise_of(joint, sizes[0])
             constant = _quadratic(blend.constant, _with_constant_noise(sizes))
         joint = _quadratic(blend.joint, everything)
-    return Memory(transform, origin, sizes, joint, ranges, dormant, constant, noise, dispersion)
+    return Memory(
+        transform, origin, sizes, joint, ranges, unidentified, constant, noise, dispersion
+    )
 
 
 def recall(model: Posterior) -> Memory:
@@ -168,7 +174,7 @@ def recall(model: Posterior) -> Memory:
         outline.sizes,
         joint,
         outline.ranges,
-        outline.dormant,
+        outline.unidentified,
         _constant_of(joint, outline.sizes) if outline.protected else None,
         dispersion=outline.dispersion,
     )

@@ -35,7 +35,7 @@ def unforgotten(root: Array, widest: Array, total: float, decay: float) -> Array
     return root * np.sqrt(np.append(factors, 1))[:, None]
 
 
-def stand_ins(scatters: Sequence[tuple[Array, Array]], totals: Array) -> tuple[Array, Array]:
+def pseudo_rows(scatters: Sequence[tuple[Array, Array]], totals: Array) -> tuple[Array, Array]:
     """Return a few weighted rows with those scatters and totals (Julier and Uhlmann, 1997)."""
     points = [centre + np.vstack([root, -root]) * np.sqrt(len(root)) for centre, root in scatters]
     counts = list(map(len, points))

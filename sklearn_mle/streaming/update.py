@@ -17,7 +17,7 @@ from ..data.columns import labels, listed
 from ..data.rows import Block
 from ..data.training import Training, rescaled
 from ..families import Family
-from ..families.walled import Wall, Walled
+from ..families.soft_bounds import SoftBound, SoftBounded
 from ..fitting.likelihood import Likelihood, Point
 from ..fitting.newton import COARSE, approximations
 from ..fitting.outcome import Outcome
@@ -52,12 +52,12 @@ def _has_varied(term: Any, direction: Array, block: Block) -> bool:
 
 def _refuse_new_variation(model: Posterior, data: Data) -> None:
     """Refuse a batch in which columns part that have moved together, or not at all."""
-    for index, direction in model.memory.dormant:
+    for index, direction in model.memory.unidentified:
         term = model.predictor.terms[index]
         if data.rows.sum(partial(_has_varied, term, direction)):
             slopes = np.abs(direction[1:])
             names = labels(
-                model.formula.names if model.formula else data.names,
+                model.expander.names if model.expander else data.names,
                 term.columns[slopes > _VARIED * slopes.max()],
             )
             raise ValueError(
@@ -107,7 +107,7 @@ def _floored(family: Family, memory: Memory) -> Family:
         return family
     quietest = (family.spread * memory.ranges[family.noise]).min()
     floor = family.spread * (quietest + np.log(_QUIETEST))
-    return Walled(family, [Wall(family.noise, -family.spread, floor)])
+    return SoftBounded(family, [SoftBound(family.noise, -family.spread, floor)])
 
 
 def _overdispersion(
@@ -125,8 +125,8 @@ def _overdispersion(
     return sums, renew(counts, data.response, moments, sums, earlier)
 
 
-def _strengths(memory: Memory, parameters: Sequence[str]) -> dict[str, float]:
-    by_start = {ridge.part.start: float(ridge.strength) for ridge in ridges_of(memory.joint)}
+def _smoothings(memory: Memory, parameters: Sequence[str]) -> dict[str, float]:
+    by_start = {ridge.part.start: float(ridge.smoothing) for ridge in ridges_of(memory.joint)}
     parts = consecutive(list(memory.sizes))
     return {name: by_start.get(part.start, 0.0) for name, part in zip(parameters, parts)}
 
@@ -178,7 +178,7 @@ def update(
         overdispersion=overdispersion,
         memory=replace(memory, ranges=ranges),
     )
-    attributes = {"alphas_": _strengths(memory, family.parameters)}
+    attributes = {"alphas_": _smoothings(memory, family.parameters)}
     if (message := drift_warning(model, updated, forgetting)) is None:
         return Fit(updated, attributes)
     stopped = replace(

@@ -10,8 +10,8 @@ import numpy as np
 from .._typing import Array
 from . import splines
 from .builder import Builder
-from .formula import MOST_DENSE_LEVELS
-from .functions import Curves, Functions, Gap, Levels, Number, Product, factors, width
+from .expander import MOST_DENSE_LEVELS
+from .functions import Curves, Functions, Levels, Missing, Number, Product, factors, width
 from .piece import Piece
 from .priors import EFFECTS, IDENTITY, INPUT, Prior
 from .random import Random
@@ -98,7 +98,7 @@ class Automatic:
 
     def _of_number(self, column: int, first: bool) -> Iterator[Piece]:
         label = f"Smooth({self.builder.names[column]})"
-        yield from self.builder.gap(label, column, EFFECTS)
+        yield from self.builder.missing(label, column, EFFECTS)
         if len(self.builder.values(column)) > 1:
             yield from (self._first_curves if first else self._later_curves)(label, column)
 
@@ -108,7 +108,7 @@ class Automatic:
         kind = builder.kinds[column]
         knots = self.knots * (_DETAIL_IN_TIME if kind == "date" else 1)
         # On a log scale, a line that followed a long tail would end far above every y.
-        make_line = splines.fenced_line if self.log_scale and kind == "number" else splines.line
+        make_line = splines.winsorised_line if self.log_scale and kind == "number" else splines.line
         line = builder.centred(builder.curves(make_line, column))
         yield Piece.numbered(label, line, EFFECTS, " line")
         if len(builder.values(column)) > 2:
@@ -173,8 +173,8 @@ class Automatic:
             if common.size and len(values) > 1:
                 yield Levels(column, values[common], skipped=int(len(values) == len(common) == 2))
             return
-        if builder.has_gaps(column):
-            yield Gap(column)
+        if builder.has_missing(column):
+            yield Missing(column)
         if len(builder.values(column)) > 1:
             yield builder.centred(builder.curves(splines.line, column))
             yield from (

@@ -14,8 +14,8 @@ from ..data.rows import Block, Rows
 from ..data.schema import Schema
 from ..linalg.design import WIDE
 from .contents import Contents
-from .formula import Formula, is_large
-from .functions import Curves, Functions, Gap, Levels, Number, Product, factors, width
+from .expander import Expander, is_large
+from .functions import Curves, Functions, Levels, Missing, Number, Product, factors, width
 from .piece import Piece
 from .priors import Prior
 
@@ -45,12 +45,14 @@ class Builder(Contents):
 
     def curves(self, make: Any, column: int, *options: Any) -> Curves:
         """Return one of the bases in `splines`, for a column."""
-        return replace(make(column, self.values(column), *options), has_gaps=self.has_gaps(column))
+        return replace(
+            make(column, self.values(column), *options), has_missing=self.has_missing(column)
+        )
 
-    def gap(self, label: str, column: int, prior: Prior) -> Iterator[Piece]:
+    def missing(self, label: str, column: int, prior: Prior) -> Iterator[Piece]:
         """Yield a level for a column's missing values, if it has any."""
-        if self.has_gaps(column):
-            yield Piece(label, Gap(column), (f"{self.names[column]}[missing]",), prior)
+        if self.has_missing(column):
+            yield Piece(label, Missing(column), (f"{self.names[column]}[missing]",), prior)
 
     def plain(self, columns: Sequence[int], dropped: Sequence[bool]) -> Iterator[Piece]:
         """Yield the product of some columns, with or without each category's first level."""
@@ -106,9 +108,9 @@ class Builder(Contents):
         pieces = [p for column in columns for p in self.plain([column], [column != self._whole])]
         return pieces + [p for t in terms for p in t.pieces(self, set(columns.tolist()), terms)]
 
-    def formula(
+    def expander(
         self, chosen: Sequence[Sequence[Piece]], carried: Sequence[Piece] = (), large: bool = False
-    ) -> Formula:
+    ) -> Expander:
         """Join each parameter's pieces. The ``carried`` ones come first, whoever uses them.
 
         Factors come last if they are to be eliminated: if ``large`` asks for that, or `is_large`.
@@ -119,7 +121,7 @@ class Builder(Contents):
         large = large or is_large([*distinct.values()])
         distinct = dict(sorted(distinct.items(), key=lambda item: _position(item[1], large)))
         if not distinct:  # a matrix needs a column, even if no parameter uses it
-            distinct["", ("",)] = Piece("", Gap(0), ("",))
+            distinct["", ("",)] = Piece("", Missing(0), ("",))
         places = {key: place for place, key in enumerate(distinct)}
         priors = [{places[piece.key]: piece.prior for piece in own} for own in chosen]
         pieces = tuple(distinct.values())
@@ -130,12 +132,12 @@ class Builder(Contents):
                 f"Beside any large factors, these terms need {count:,} coefficients, and the limit "
                 f"is {WIDE:,}. Use fewer terms, or a smaller n_basis."
             )
-        gaps = tuple(sorted(set(range(self.rows.n_columns)) - self.complete))
+        may_be_missing = tuple(sorted(set(range(self.rows.n_columns)) - self.complete))
         names = self.given_names
-        self.rows.sum(lambda block: check_finite(block.X, names, gaps))
+        self.rows.sum(lambda block: check_finite(block.X, names, may_be_missing))
         members = tuple(tuple(sorted(own)) for own in priors)
         in_order = tuple(tuple(own[place] for place in sorted(own)) for own in priors)
-        return Formula(self._schema_of(pieces), pieces, members, in_order, gaps)
+        return Expander(self._schema_of(pieces), pieces, members, in_order, may_be_missing)
 
     def _schema_of(self, pieces: Sequence[Piece]) -> Schema:
         """Return the schema of only the columns and the labels that predictions will read."""

@@ -17,7 +17,7 @@ class Columns:
     columns: Array
     origin: Array
     #: The lower and upper values, about the origin, at which the columns are held.
-    fences: Array | None = None
+    winsor_limits: Array | None = None
     #: During a fit, ``[1, X]`` may be multiplied by this first. The slopes are then its columns'.
     rotation: Array | None = None
 
@@ -27,14 +27,14 @@ class Columns:
 
     @property
     def key(self) -> Hashable:
-        return self.columns.tobytes(), id(self.fences), id(self.rotation)
+        return self.columns.tobytes(), id(self.winsor_limits), id(self.rotation)
 
     def design(self, X: Matrix) -> Design:
         if not len(self.columns):
             X = np.empty((X.shape[0], 0))
         else:
             X = shift(X if len(self.columns) == X.shape[1] else X[:, self.columns], self.origin)
-        design = Design(X if self.fences is None else clip(X, self.fences))
+        design = Design(X if self.winsor_limits is None else clip(X, self.winsor_limits))
         return design if self.rotation is None else Design(design.times(self.rotation))
 
     def labels(self, names: Sequence[str]) -> list[str]:

@@ -85,7 +85,7 @@ class Contents:
         values = self._values(column)
         return values[~np.isnan(values)]
 
-    def has_gaps(self, column: int) -> bool:
+    def has_missing(self, column: int) -> bool:
         """Return whether a column has both numbers and missing values."""
         values = self._values(column)
         return len(values) > 1 and bool(np.isnan(values[-1]))

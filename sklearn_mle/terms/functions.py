@@ -79,7 +79,7 @@ class Number:
 
 
 @dataclass(frozen=True)
-class Gap:
+class Missing:
     """Whether a column is missing."""
 
     column: int
@@ -101,8 +101,8 @@ class Curves:
     #: Of shape (grid, functions).
     table: Array
     period: float | None = None
-    #: Whether a `Gap` speaks for the missing values.
-    has_gaps: bool = False
+    #: Whether a `Missing` speaks for the missing values.
+    has_missing: bool = False
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -146,7 +146,7 @@ class Curves:
         return whole @ self.table[:-1] + along @ np.diff(self.table, axis=0)
 
     def novel(self, X: Array) -> Values:
-        return 0.0 if self.has_gaps else np.isnan(X[:, self.column]) * 1.0
+        return 0.0 if self.has_missing else np.isnan(X[:, self.column]) * 1.0
 
 
 @dataclass(frozen=True)

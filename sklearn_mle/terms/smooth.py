@@ -11,7 +11,7 @@ import numpy as np
 from ..linalg.design import WIDE
 from . import splines
 from .builder import Builder
-from .functions import Curves, Functions, Gap, Levels, Product, width
+from .functions import Curves, Functions, Levels, Missing, Product, width
 from .piece import Piece
 from .priors import FREE, Prior
 from .specifications import Specification
@@ -92,7 +92,7 @@ class Smooth(Specification):
         levels = None if self.by is None else Levels(self.by, builder.counts(self.by)[0])
         if self.slope is None:
             for column in self.columns:
-                yield from builder.gap(label, column, Prior("smooth", f"{label} gap {column}"))
+                yield from builder.missing(label, column, Prior("smooth", f"{label} gap {column}"))
             if levels is not None and self.by not in plain:
                 yield from _heights(builder, label, replace(levels, skipped=1))
             yield from _for_each_level(builder, label, parts, levels)
@@ -116,11 +116,11 @@ class Smooth(Specification):
         """Yield the constant parts of a varying slope, for each level and for missing values."""
         if levels is not None and width(contrasts := replace(levels, skipped=1)):
             yield Piece.numbered(label, Product(contrasts, z), FREE, " levels")
-        yield from builder.gap(label, z.column, Prior("smooth", f"{label} gap {z.column}"))
-        for column in filter(builder.has_gaps, self.columns):
+        yield from builder.missing(label, z.column, Prior("smooth", f"{label} gap {z.column}"))
+        for column in filter(builder.has_missing, self.columns):
             part = f" {builder.names[column]}[missing]"
             yield Piece.numbered(
-                label, Product(Gap(column), z), Prior("smooth", label + part), part
+                label, Product(Missing(column), z), Prior("smooth", label + part), part
             )
 
     def _components(self, builder: Builder, knots: int, plain: set[int]) -> list[_Component]:

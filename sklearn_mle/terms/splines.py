@@ -55,7 +55,7 @@ def multiplier(column: int, values: Array) -> Curves:
     return Curves(column, np.array([0.0, size or 1.0]), np.array([[0.0], [1.0]]))
 
 
-def fenced_line(column: int, values: Array) -> Curves:
+def winsorised_line(column: int, values: Array) -> Curves:
     """Return a `line` that levels off at Tukey's fences."""
     low, high = np.quantile(values, [0.25, 0.75])
     grid = np.array([low, low, high, high]) + (high - low) * _TUKEY * np.array([-2, -1, 1, 2])

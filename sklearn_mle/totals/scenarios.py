@@ -19,7 +19,7 @@ from ..posterior.covariance import Draws
 from ..posterior.model import Model
 from ..posterior.predictive import most_variance
 from ..terms.base import after_steps
-from ..terms.formula import NovelEffect
+from ..terms.expander import NovelEffect
 from ..terms.functions import Levels, factors
 
 #: Rows are taken this many at a time, so that their values under all the draws stay in cache.
@@ -80,9 +80,9 @@ def _of_new_times(effect: NovelEffect, coded: Matrix) -> Unseen:
 
 def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
     """Yield the effects of new levels, gaps and times. X has the levels that the codes lack."""
-    if not isinstance(model, Posterior) or model.formula is None:
+    if not isinstance(model, Posterior) or model.expander is None:
         return
-    for effect in model.formula.novel_effects(coded):
+    for effect in model.expander.novel_effects(coded):
         if np.any(effect.variances):
             yield (_of_new_times(effect, coded) if effect.is_walk else _of_new_values(effect, X))
 

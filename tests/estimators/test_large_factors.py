@@ -17,7 +17,7 @@ from sklearn_mle import (
 )
 from sklearn_mle.metrics import log_likelihood_scorer
 from sklearn_mle.posterior.covariance import LargeFactor
-from sklearn_mle.terms import Random, Smooth, formula
+from sklearn_mle.terms import Random, Smooth, expander
 
 
 def panel(rows, levels, seed=0):
@@ -48,7 +48,7 @@ def test_elimination_gives_the_dense_fit(case, monkeypatch):
     weight, new = generator.uniform(0.5, 2, len(y)), X[:50].assign(h=99)
     weight = None if case == "counts" else weight
     dense = pickle.loads(pickle.dumps(model.fit(X, y, weight)))
-    monkeypatch.setattr(formula, "MOST_DENSE_LEVELS", 200)
+    monkeypatch.setattr(expander, "MOST_DENSE_LEVELS", 200)
     sparse = pickle.loads(pickle.dumps(model.fit(X, y, weight)))
     assert not isinstance(dense.model_.covariance, LargeFactor)
     assert isinstance(sparse.model_.covariance, LargeFactor)

@@ -99,7 +99,7 @@ def ml_by_brute_force(free, penalised, target):
 
 def expanded(model, frame):
     """Return a model's free columns, and the penalised ones of its smooth."""
-    formula = model.model_.formula
+    formula = model.model_.expander
     design = formula.expand(formula.read(frame).values) @ np.eye(len(formula.names))
     bends = np.array([n.startswith("Smooth") and "line" not in n for n in formula.names])
     return np.c_[np.ones(len(frame)), design[:, ~bends]], design[:, bends]
@@ -156,7 +156,7 @@ def test_a_large_factor_is_as_free_as_a_small_one(method, monkeypatch):
         loc_features=["z", Smooth("x")], scale_features=[], method=method
     )
     dense = clone(model).fit(frame, target)
-    monkeypatch.setattr("sklearn_mle.terms.formula.WIDE", 100)
+    monkeypatch.setattr("sklearn_mle.terms.expander.WIDE", 100)
     assert isinstance(model.fit(frame, target).model_.covariance, LargeFactor)
     assert_allclose(model.marginal_log_likelihood_, dense.marginal_log_likelihood_, atol=1e-3)
     assert_allclose(model.predict(frame), dense.predict(frame), atol=1e-3)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 from sklearn_mle import DistributionalMLERegressor, plot, predict_total
 from sklearn_mle.inference import anova, covariance, diagnostics, estimate, marginal_effects
 from sklearn_mle.posterior.covariance import LargeFactor
-from sklearn_mle.terms import Random, Smooth, formula
+from sklearn_mle.terms import Random, Smooth, expander
 
 
 def answers(model, X, y):
@@ -42,7 +42,7 @@ def test_elimination_changes_no_answer(shrunk, monkeypatch):
     features = {"loc": ["x", Smooth("z"), Random("g") if shrunk else "g"]}
     model = DistributionalMLERegressor(features=features)
     expected = answers(model.fit(X, y), X, y)
-    monkeypatch.setattr(formula, "WIDE", 120)
+    monkeypatch.setattr(expander, "WIDE", 120)
     assert isinstance(model.fit(X, y).model_.covariance, LargeFactor)
     for name, found in answers(model, X, y).items():
         assert_allclose(found, expected[name], 0.03, 0.003, err_msg=name)

@@ -28,14 +28,16 @@ def long_tails(rows: Rows, moments: Moments, units: Array) -> Array:
     return (lengths > usual) & (units == deviation) & (deviation > 0)
 
 
-def place_fences(moments: Moments, long: Array, columns: Array) -> Array | None:
+def winsorising_limits(moments: Moments, long: Array, columns: Array) -> Array | None:
     """Return the columns' lower and upper fences, about the origin, if any tail is long."""
-    if not (fenced := long[:, columns]).any():
+    if not (winsorised := long[:, columns]).any():
         return None
-    reach = np.where(fenced, _DISTANCE * np.sqrt(moments.variance[columns]), np.inf)
+    reach = np.where(winsorised, _DISTANCE * np.sqrt(moments.variance[columns]), np.inf)
     return moments.mean[columns] + _SIDES * reach
 
 
-def with_open_ends(fences: Array, n_columns: int) -> Array:
+def with_open_ends(winsor_limits: Array, n_columns: int) -> Array:
     """Extend fences to that many columns. The added ones are the terms' own, which have none."""
-    return np.hstack([fences, np.outer([-1, 1], np.full(n_columns - fences.shape[1], np.inf))])
+    return np.hstack(
+        [winsor_limits, np.outer([-1, 1], np.full(n_columns - winsor_limits.shape[1], np.inf))]
+    )

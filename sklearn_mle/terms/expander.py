@@ -74,7 +74,7 @@ class NovelEffect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Formula:
+class Expander:
     """The plain pieces come first, and the penalised levels last.
 
     Its records are plain tuples, so that a stored model names no class of this module.
@@ -86,7 +86,7 @@ class Formula:
     members: tuple[tuple[int, ...], ...]
     priors: tuple[tuple[Prior, ...], ...]
     #: The columns of X that may have gaps.
-    gaps: tuple[int, ...] = ()
+    may_be_missing: tuple[int, ...] = ()
     #: The `EffectVariance` of each term, at a value that it does not know.
     novelty: tuple[tuple[int, int, float], ...] = ()
     #: That of each piece with a span in time, over that span.
@@ -137,7 +137,7 @@ class Formula:
 
     def check(self, X: Any, table: Table) -> None:
         """Refuse values that the model cannot take, and warn of new levels that look wrong."""
-        check_finite(table.values, table.names, self.gaps)
+        check_finite(table.values, table.names, self.may_be_missing)
         for message in self._new_levels(X, table):
             warnings.warn(f"{message} They get the average effect.", DataWarning, stacklevel=5)
 
@@ -157,7 +157,9 @@ class Formula:
                     both = Levels(part.column, np.union1d(earlier.values, part.values))
                     known[part.column] = both, is_plain or piece.shares is not None
         for column, levels in enumerate(self.schema.levels):
-            if len(levels) == 1 and column not in self.gaps:  # which is plain, and has no piece
+            if (
+                len(levels) == 1 and column not in self.may_be_missing
+            ):  # which is plain, and has no piece
                 known[column] = Levels(column, np.zeros(1)), True
         return known
 

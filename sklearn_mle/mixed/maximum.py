@@ -89,7 +89,9 @@ def _start(search: Search, records: Records) -> tuple[Evaluation, list[Ridge], A
 
 def maximise(search: Search, records: Records) -> Maximum:
     """Return the maximum. ``search`` is that of the model without its `Random` terms."""
-    point, ridges, free = _start(search, replace(records, family=search.walled(records.family)))
+    point, ridges, free = _start(
+        search, replace(records, family=search.soft_bounded(records.family))
+    )
     stopping = search.stopping
     if search.coordinates.problem.tol is None:
         stopping = replace(stopping, tol=max(stopping.tol, _TOLERANCE))

@@ -13,7 +13,7 @@ from .wrapper import Wrapper
 _STIFFNESS = 200.0
 
 
-class Wall(NamedTuple):
+class SoftBound(NamedTuple):
     """A limit on a parameter: a ceiling if ``side`` is 1, and a floor if it is -1."""
 
     parameter: int
@@ -25,13 +25,15 @@ class Wall(NamedTuple):
         return self.side * (values - self.limit)
 
 
-class Walled(Wrapper):
+class SoftBounded(Wrapper):
     """Charges a row for a parameter past its wall, and changes nothing before it."""
 
-    def __init__(self, family: Family, walls: list[Wall]) -> None:
+    def __init__(self, family: Family, soft_bounds: list[SoftBound]) -> None:
         super().__init__(family)
-        self.walls = walls
-        self.quadratic = family.quadratic and all(wall.parameter for wall in walls)
+        self.soft_bounds = soft_bounds
+        self.quadratic = family.quadratic and all(
+            soft_bound.parameter for soft_bound in soft_bounds
+        )
 
     def first_information(self, y: Array, eta: Eta) -> Values:
         return self.family.first_information(y, eta)
@@ -39,9 +41,9 @@ class Walled(Wrapper):
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         terms = self.family._expand(y, eta)
         breaches = [
-            (wall, np.maximum(breach, 0))
-            for wall in self.walls
-            if np.count_nonzero((breach := wall.breach(eta[wall.parameter])) > 0)
+            (soft_bound, np.maximum(breach, 0))
+            for soft_bound in self.soft_bounds
+            if np.count_nonzero((breach := soft_bound.breach(eta[soft_bound.parameter])) > 0)
         ]
         if not breaches:
             yield from terms
