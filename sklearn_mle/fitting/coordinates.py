@@ -39,11 +39,11 @@ INITIAL_SMOOTHING = 10.0
 _NOISE_CEILING = 3.0
 #: Where the mean grows with the noise, that is a share of the range of log y, or else this much.
 _LOG_NOISE_SHARE, _LEAST_LOG_NOISE = 1 / 3, 2.5
-#: Unpenalised groups share this strength among their columns. It settles what other terms repeat.
+#: An unpenalised group's columns share this smoothing parameter. It identifies terms that overlap.
 NEGLIGIBLE_SMOOTHING = 1e-5
 #: The unit of a slope on a column of zeros and ones: half its range.
 INDICATOR_UNIT = 0.5
-#: The strength on a level's own effect, for each unit of alpha. A contrast is two such effects.
+#: The smoothing parameter of a level's effect, per unit of alpha. A contrast is two such effects.
 LEVEL_SMOOTHING = 2 * INDICATOR_UNIT**2
 #: A direction is blamed on the columns that carry at least this share of its largest part.
 _CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
@@ -104,7 +104,7 @@ class Coordinates:
             rows = rows.map(partial(_shifted, family, self.origin))
             family = family.shifted(self.origin)
         self.rows, self.family = rows, family
-        #: Whether the long-tailed columns of the penalised later parameters are clipped.
+        #: Whether the long-tailed columns of penalised scale and shape parameters are winsorised.
         self.clips = (
             Guard.CLIPPING in problem.method.guards and problem.extrapolation_limit is not None
         )
@@ -116,7 +116,7 @@ class Coordinates:
         self.bases = bases = [self._with_groups(*each) for each in enumerate(bases)]
         sizes = [basis.size for basis in bases]
         self.parts, self.owners = consecutive(sizes), np.repeat(np.arange(len(sizes)), sizes)
-        #: The places of the intercepts of the parameters after the first.
+        #: The places of the intercepts of the scale and shape parameters.
         self.intercepts = [part.start for part in self.parts[1:]]
         self.predictor = self.predictor_of(bases)
         to_raw = Affine(block_diagonal([basis.to_term for basis in bases]))
@@ -152,20 +152,20 @@ class Coordinates:
         return LinearPredictor((*terms, *self.problem.offsets), wide, large)
 
     def with_constant_noise(self) -> Self:
-        """Return the same first parameter, with a constant for each of the others."""
+        """Return the same model of the location, with a constant for each scale and shape."""
         other = copy(self)
         other.groups = [self.groups[0], *[()] * (len(self.bases) - 1)]
         other._arrange([self.plain[0], *[CONSTANT] * (len(self.bases) - 1)])
         return other
 
     def with_first(self, basis: Basis) -> Self:
-        """Return the same model, with another basis for the first parameter's plain columns."""
+        """Return the same model, with another basis for the location's plain columns."""
         other = copy(self)
         other._arrange([basis, *self.plain[1:]])
         return other
 
     def without_winsorising(self) -> Self:
-        """Return the same model, with no column clipped."""
+        """Return the same model, with no column winsorised."""
         other = copy(self)
         other.clips = False
         other._arrange([self.plain[0], *map(other._basis, range(1, len(self.bases)))])
@@ -265,7 +265,7 @@ class Coordinates:
         return free
 
     def flat_prior_constant(self) -> float:
-        """Return the constant of integrating out the first parameter's free coefficients.
+        """Return the constant of integrating out the location's free coefficients.
 
         A restricted log-likelihood is this, plus the penalised one, less half the log determinant
         of the information in these coordinates. It has half of log 2 pi for each coefficient, and

@@ -1,6 +1,6 @@
 """The value of a marginal likelihood, with its constants, by Laplace's method.
 
-It is exact for the first parameter of a normal family (Harville, 1974; Wood, 2011).
+It is exact for the mean of a normal family (Harville, 1974; Wood, 2011).
 """
 
 import numpy as np

@@ -24,7 +24,7 @@ class Point(NamedTuple):
     curvature: Any = None
     #: Beside the curvature: the least and greatest value of each parameter.
     ranges: Any = None
-    #: Of a restricted likelihood: the part of all this that is the cost of integrating.
+    #: Of a restricted likelihood: the Cox-Reid adjustment, which the value and derivatives include.
     adjustment: Any = None
 
 
@@ -113,7 +113,7 @@ class Likelihood:
         return point.curvature if known else self.information(point.coefficients)
 
     def first_information(self, coefficients: Array) -> Any:
-        """Return `information` with zeros for the parameters after the first."""
+        """Return `information` with zeros for the scale and shape parameters."""
         first = self.family.first_information
         return self._weighted_sum(coefficients, lambda y, eta: {(0, 0): first(y, eta)})
 

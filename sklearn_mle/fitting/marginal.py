@@ -1,10 +1,11 @@
-"""The outer loop: choose the ridges' strengths by the marginal likelihood.
+"""The outer loop: choose the ridges' smoothing parameters by the marginal likelihood.
 
-Each round proposes the strengths that are best for a quadratic model of the likelihood (performance
+Each round proposes the values that are best for a quadratic model of the likelihood (performance
 iteration; Gu, 1992), solves for the coefficients, and evaluates Laplace's approximation to the
 marginal likelihood. A secant rule lengthens or shortens the moves. A round that makes the criterion
 worse is taken back and tried with a shorter move. The proposals ignore how the information changes
-with the strengths, so a loss is allowed, which halves in each round (Li and Fukushima, 2000).
+with the smoothing parameters, so a loss is allowed, which halves in each round (Li and Fukushima,
+2000).
 """
 
 import math
@@ -21,13 +22,13 @@ from .likelihood import Point
 from .newton import Penalty, Solution, newton
 from .ridges import Evidence, Ridge, choose_smoothings, precision
 
-#: The strengths have settled when a move would gain less than this, times their number squared.
+#: Smoothing parameters have settled when a move gains less than this, times their number squared.
 _TOLERANCE = 1e-5
 #: Until then, the coefficients need only come within this share of a move's gain, or of 1.
 _FORCING = 0.3
-#: Strengths are rounded to one part in this, or each secant would magnify the last one's noise.
+#: Smoothing parameters are rounded to one part in this, or each secant would magnify their noise.
 _RESOLUTION = 2**14
-#: A short move that changes no strength by more than this share is at that resolution.
+#: A move that changes no smoothing parameter by more than this share is at that resolution.
 _STILL = 4 / _RESOLUTION
 #: A move's length, as a multiple of the proposed one, changes by at most these factors in a round.
 _MOST_SHRINKAGE, _MOST_GROWTH = 4.0, 2.0
@@ -76,7 +77,7 @@ class Expansion(NamedTuple):
         inverses, start = [], 0
         if point.adjustment is None:
             information = objective.information_at(point)
-        else:  # which has inverted the first parameter's already
+        else:  # the adjustment has already inverted the location's information
             inverses, start = [point.adjustment.inverse], parts[0].stop
             information = point.adjustment.information[1]
         for part in parts[len(inverses) :]:
@@ -94,14 +95,14 @@ class Expansion(NamedTuple):
 def _criterion(maximum: Maximum, expansion: Expansion) -> float:
     """Return minus the log marginal likelihood, less constants."""
     point, precision = maximum.solution.point, maximum.penalty.precision
-    # A restricted likelihood's value has the first determinant in it.
+    # A restricted likelihood's value already includes the location's log determinant.
     inverses = expansion.inverses[point.adjustment is not None :]
     value = maximum.penalty.value(point) + sum(each.half_log_determinant for each in inverses)
     return value - np.log(precision[precision > 0]).sum() / 2
 
 
 class _Proposal(NamedTuple):
-    """A move of the automatic strengths, on a scale that ends where the slopes vanish."""
+    """A move of the automatic smoothing parameters, on a scale that ends where slopes vanish."""
 
     evidence: Sequence[Evidence]
     smoothings: Array
@@ -160,10 +161,10 @@ def maximise_marginal(
     bounds: Array | None = None,
     maximised: Array | None = None,
 ) -> Maximum:
-    """Choose the automatic strengths, from a point that was evaluated under the given ridges.
+    """Choose the automatic smoothing parameters, from a point evaluated under the given ridges.
 
-    ``objective_under`` takes the prior precisions, on which a restricted likelihood depends if its
-    first parameter is penalised. ``fixed`` is the rest of the penalty. ``maximised`` marks any
+    ``objective_under`` takes the prior precisions, on which a restricted likelihood depends if the
+    location is penalised. ``fixed`` is the rest of the penalty. ``maximised`` marks any
     coefficients that are not integrated out.
     """
     size = len(point.coefficients)

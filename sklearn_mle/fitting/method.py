@@ -19,7 +19,7 @@ class Guard(Enum):
     OVERDISPERSION = "overdispersion"
     #: A normal model predicts with Student's t; see `tails`.
     TAILS = "heavy_tails"
-    #: A family whose intervals miss the training rows is warned of; see `calibration`.
+    #: A family whose intervals miss the training rows is warned of; see `misfit`.
     MISFIT = "misfit_warning"
 
 
@@ -28,18 +28,19 @@ class Method:
     """The criterion that a fit maximises, and the guards that may then change it."""
 
     name: str
-    #: Whether the first parameter's free coefficients are integrated out, as in REML.
+    #: Whether the location's free coefficients are integrated out, as in REML.
     #: Those whose penalty is chosen always are.
     restricted: bool
-    #: Whether there are priors that the user did not ask for: on the slopes of the parameters
-    #: after the first, on shapes, and on a noise that could vanish.
+    #: Whether there are priors that the user did not ask for: on the slopes of the scale and shape
+    #: parameters, on the shapes' intercepts, and on a noise that could vanish.
     default_priors: bool = False
     guards: frozenset[Guard] = frozenset()
 
     def smoothing(self, given: Any, parameter: int) -> Any:
-        """Return the strength of the ridge on a parameter's plain columns.
+        """Return the penalty (alpha) of the ridge on a parameter's plain columns.
 
-        "auto" is the default of the parameters after the first, so there it asks for nothing.
+        "auto" is the default for the scale and shape parameters. There it means no penalty, unless
+        the method has default priors.
         """
         return 0.0 if given == "auto" and parameter and not self.default_priors else given
 

@@ -42,7 +42,7 @@ _CLOSER = 10.0
 #: The stages of a continuation. `ROUGH` ranks fits, `COARSE` leaves too little to change a penalty
 #: or a noise, and `FINE` goes on from there to the end.
 ROUGH, COARSE, FINE, WHOLE = slice(2), slice(3), slice(3, None), slice(None)
-#: The quadratic model is trusted, untried, for a step of this much on a later parameter's link.
+#: The quadratic model is trusted, untried, for a step of this much on a scale's or shape's link.
 _LONGEST_UNTRIED = 1.0
 
 
@@ -53,7 +53,7 @@ class Objective(Protocol):
         """Return the value, which is infinite where it is not defined, and two derivatives."""
 
     def information(self, coefficients: Array) -> Curvature:
-        """Return a positive semidefinite stand-in for the curvature."""
+        """Return a positive semidefinite approximation of the curvature."""
 
 
 class Penalty(NamedTuple):
@@ -104,9 +104,10 @@ class Solution(NamedTuple):
         return self.stop is Stop.CONVERGED
 
     def as_start(self, size: int) -> Array:
-        """Return where a loose solve ended, less any long last step after the first ``size``.
+        """Return where a loose solve ended, less its last step if that is long in a scale or shape.
 
-        That step was never evaluated. Along a shape that is nearly flat, it can be absurd.
+        ``size`` counts the location's coefficients. The last step was never evaluated, and along a
+        shape that is nearly flat it can be absurd.
         """
         last = (self.point.coefficients - self.evaluated.coefficients)[size:]
         is_short = np.abs(last).max(initial=0) < _LONGEST_UNTRIED

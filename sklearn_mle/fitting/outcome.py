@@ -108,7 +108,7 @@ def is_held_back(family: Family, point: Point) -> bool:
 
 
 def first_is_unbounded(findings: list[Finding]) -> bool:
-    """Return whether the first parameter runs to its limit."""
+    """Return whether the location parameter runs to its limit."""
     return any(found.outcome is Outcome.UNBOUNDED and not found.parameter for found in findings)
 
 

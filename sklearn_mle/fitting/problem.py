@@ -60,11 +60,11 @@ class Group(NamedTuple):
     """Columns of a term that share a ridge."""
 
     columns: Array
-    #: A number or "auto". Zero stands for a negligible one.
+    #: The smoothing parameter: a number or "auto". Zero stands for a negligible one.
     smoothing: Any
-    #: Whether intervals allow for the error in that strength.
+    #: Whether intervals allow for the error in the smoothing parameter.
     uncertain: bool
-    #: The prior deviation to start from, or with a strength of zero to keep, from an earlier fit.
+    #: The prior deviation from an earlier fit: a start value, or kept if ``smoothing`` is zero.
     deviation: float | None = None
     #: That of the pieces' `Prior`.
     role: Role = "plain"
@@ -80,7 +80,7 @@ class Problem:
     offsets: tuple[Offset, ...]
     fit_intercept: bool
     method: Method
-    #: For each parameter, the strength of its ridge: a number or "auto".
+    #: For each parameter, the penalty (alpha) of its ridge: a number or "auto".
     smoothings: list[Any]
     extrapolation_limit: float | None
     max_iter: int | None
@@ -90,12 +90,12 @@ class Problem:
     groups: Sequence[Sequence[Group]] = ()
     #: For each parameter, the plain columns that its network sees, if those are not ``columns``.
     inputs: Sequence[Array] = ()
-    #: The lasso's share of the first strength, and the columns of each factor, selected whole.
+    #: The lasso's share of the location's penalty, and the columns of each factor, selected whole.
     l1_ratio: float = 0.0
     factors: Sequence[Array] = ()
     #: The columns of each category that leaves out its first level, for any parameter.
     contrasts: Sequence[Array] = ()
-    #: The strength of the terms' ridges.
+    #: The smoothing parameter of the terms' ridges.
     term_smoothing: Any = "auto"
     #: Whether a method with that guard may give a normal model's predictions heavier tails.
     checks_tails: bool = False

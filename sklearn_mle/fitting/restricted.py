@@ -1,9 +1,9 @@
-"""The restricted likelihood: the first parameter's coefficients are integrated out.
+"""The restricted likelihood: the location parameter's coefficients are integrated out.
 
-Laplace's method makes that cost half the log determinant of their penalised information (Cox and
-Reid, 1987). For the normal family it is exact, and is REML (Patterson and Thompson, 1971). Under
-maximum likelihood, the free coefficients are maximised and only the penalised ones are integrated
-out (Wood, 2011).
+By Laplace's method, that adds half the log determinant of their penalised information to minus the
+log-likelihood: the Cox-Reid adjustment (Cox and Reid, 1987). For the normal family it is exact, and
+is REML (Patterson and Thompson, 1971). Under maximum likelihood, the free coefficients are
+maximised and only the penalised ones are integrated out (Wood, 2011).
 """
 
 from dataclasses import dataclass
@@ -23,18 +23,18 @@ from .likelihood import Likelihood, Point
 
 #: The difference step for a sensitivity, on a log scale, and the rounding of a difference.
 _STEP, _ROUNDING = 1e-3, 1e-13
-#: With more rows than this for each coefficient, the cost's curvature is lost in the likelihood's.
+#: With more rows than this per coefficient, the adjustment's curvature is negligible.
 _AMPLE_ROWS = 300
 
 
 class Adjustment(NamedTuple):
-    """The cost of integrating, and the information that it leaves on each parameter alone."""
+    """The Cox-Reid adjustment, and the information that it leaves on each parameter alone."""
 
-    #: Of the first parameter's penalised information.
+    #: The inverse of the location's penalised information.
     inverse: Inverse
     gradient: Array
     curvature: Curvature
-    #: The first parameter's, and that of the others.
+    #: The information on the location, and that on the scale and shape parameters.
     information: tuple[Curvature, Curvature]
     #: What relative weights add to the gradient; see `RestrictedLikelihood.adjustment`.
     weighting: Values = 0.0
@@ -49,7 +49,7 @@ class Adjustment(NamedTuple):
 
 
 def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
-    """Return two derivatives of the first parameter's log information in each later parameter."""
+    """Return the slope and curvature of the location's log information in each scale or shape."""
     result: list[Any] = []
     for index in range(1, len(eta)):
         if index == family.noise and family.sensitivity is not None:
@@ -82,11 +82,11 @@ def _plus(point: Point, cost: Adjustment, sign: float = 1.0) -> Point:
 
 @dataclass(frozen=True)
 class RestrictedLikelihood:
-    """Minus the log-likelihood, plus the cost of integrating."""
+    """Minus the log-likelihood, plus the Cox-Reid adjustment."""
 
     likelihood: Likelihood
     training: Training
-    #: The prior precision of each of the first parameter's coefficients, which come first.
+    #: The prior precision of each of the location's coefficients, which come first.
     precision: Array
     #: Their values at which the information is taken, where it depends on them.
     reference: Array
@@ -116,10 +116,10 @@ class RestrictedLikelihood:
         return np.concatenate([self.reference, coefficients[len(self.reference) :]])
 
     def adjustment(self, coefficients: Array, first_information: Curvature) -> Adjustment:
-        """Return the cost, given the first parameter's information, in one pass.
+        """Return the Cox-Reid adjustment, given the location's information, in one pass.
 
-        With hat matrix H, leverages h, sensitivities s and a later parameter's design Z, its
-        gradient is ``Z' (h s) / 2`` and its curvature is
+        With hat matrix H, leverages h, sensitivities s and a scale or shape parameter's design Z,
+        its gradient is ``Z' (h s) / 2`` and its curvature is
         ``Z' (diag(h (s² + s')) - s (H * H) s) Z / 2``. Off its diagonal, ``H * H`` is replaced by a
         matrix of rank one with the same total, which is exact for an intercept.
         """
@@ -179,7 +179,7 @@ class RestrictedLikelihood:
         return df - count, inverse.squared_hat_trace(self.precision) - count
 
     def _of_constant(self, inverse: Inverse, information: Curvature, slope: float) -> Adjustment:
-        """Return the cost for a constant noise, which needs only the traces of H and its square."""
+        """Return the adjustment for a constant noise, from the traces of H and its square."""
         (df, squared), last = self._hat_traces(inverse), np.append(0 * self.reference, 1)
         second = slope**2 * (df - squared) / 2
         curvature = (np.diag if inverse.sparse_root is None else sparse.diags_array)(last * second)

@@ -1,4 +1,4 @@
-"""Normal priors on groups of coefficients, and the strength that the data favour for each."""
+"""Normal priors on groups of coefficients, and the choice of their smoothing parameters."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,20 +11,20 @@ from ..linalg.curvature import Inverse
 from ..linalg.design import dense
 from ..linalg.elimination import FEWEST_LEVELS
 
-#: The range of a chosen strength: from this, up to a multiple of a slope's mean information.
+#: A chosen smoothing parameter ranges from this up to a multiple of a slope's mean information.
 _WEAKEST, _STRONGEST = 1e-3, 1e6
 #: A direction with a smaller share of the largest information is one that the data do not reach.
 _UNINFORMED = 1e-7
-#: The standard error of a log strength that the data say nothing of.
+#: The standard error of a log smoothing parameter that the data say nothing of.
 _WIDEST_LOG_SMOOTHING = 3.0
 #: Several ridges on one parameter are gone through this many times for each proposal.
 _SWEEPS = 2
-#: The search is on a grid of log strengths, and is refined by a few Newton steps.
+#: The search is on a grid of log smoothing parameters, and is refined by a few Newton steps.
 _GRID, _REFINEMENTS, _LOG_ACCURACY = np.linspace(0, 1, 64), 4, 1e-4
 
 
 class Ridge(NamedTuple):
-    """A prior of precision ``strength / unit**2`` on some of one parameter's coefficients."""
+    """A prior of precision ``smoothing / unit**2`` on some of one parameter's coefficients."""
 
     #: All of that parameter's coefficients, and the places among them of those that are penalised.
     part: slice
@@ -32,7 +32,7 @@ class Ridge(NamedTuple):
     unit: float
     smoothing: float
     automatic: bool
-    #: Whether intervals allow for the error in its strength.
+    #: Whether intervals allow for the error in its smoothing parameter.
     uncertain: bool = False
     #: As in `Group`.
     role: str = ""
@@ -47,9 +47,10 @@ def precision(ridges: Sequence[Ridge], size: int) -> Array:
 
 
 def smoothing_errors(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array:
-    """Return, as columns, how far the mode moves with one standard error of each log strength.
+    """Return how far the mode moves with one standard error of each log smoothing parameter.
 
-    They add to the root of its covariance (Kass and Steffey, 1989; Wood et al., 2016).
+    Each move is a column to add to the root of the mode's covariance (Kass and Steffey, 1989;
+    Wood et al., 2016).
     """
     moves = []
     for ridge in filter(lambda ridge: ridge.automatic and ridge.uncertain, ridges):
@@ -61,10 +62,10 @@ def smoothing_errors(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array
 
 
 class Evidence(NamedTuple):
-    """The marginal likelihood of one ridge's strength, if the log-likelihood were quadratic.
+    """The marginal likelihood of one smoothing parameter, if the log-likelihood were quadratic.
 
-    Along the eigenvectors of its information the slopes are independent, so it has a closed form
-    (MacKay, 1992).
+    Along the eigenvectors of the ridge's information the slopes are independent, so it has a closed
+    form (MacKay, 1992).
     """
 
     information: Array
@@ -73,21 +74,21 @@ class Evidence(NamedTuple):
 
     @property
     def size(self) -> float:
-        """The strength that would halve a typical slope."""
+        """The smoothing parameter that would halve a typical slope."""
         return float(self.information.sum() / len(self.information)) if self.information.size else 1
 
     def at(self, smoothings: Array) -> Array:
-        """Return the log evidence of each strength, over that of slopes of zero."""
+        """Return the log evidence of each smoothing parameter, less that of slopes of zero."""
         total = self.information + smoothings[:, None]
         return (self.squared_scores / total + np.log(smoothings[:, None] / total)).sum(axis=1) / 2
 
     @property
     def range(self) -> tuple[float, float]:
-        """The least and the greatest strength that is considered."""
+        """The least and the greatest smoothing parameter that is considered."""
         return min(_WEAKEST, self.size), _STRONGEST * self.size
 
     def best(self) -> float:
-        """Return the strength of the greatest evidence, which may have several local maxima."""
+        """Return the smoothing parameter that maximises the evidence, which may be multimodal."""
         weakest, strongest = np.log(self.range)
         grid = strongest + (weakest - strongest) * _GRID
         best = int(np.argmax(self.at(np.exp(grid))))
@@ -104,7 +105,7 @@ class Evidence(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """A ridge's best strength with the others held, and what that adds to the log evidence."""
+    """A ridge's best smoothing parameter with the others held, and the gain in log evidence."""
 
     evidence: Evidence
     smoothing: float
@@ -131,9 +132,9 @@ def _principal(covariance: Array) -> tuple[Array, Array]:
 
 
 def _choose_alone(ridge: Ridge, mean: Array, inverse: Inverse) -> Choice:
-    """Choose a strength in a large model. A factor's levels are taken to be independent.
+    """Choose a smoothing parameter in a large model, taking a factor's levels to be independent.
 
-    The slope of the evidence needs only their variances, so the strength still settles at its best.
+    The slope of the evidence needs only their variances, so the iteration still ends at its peak.
     """
     own, scale = ridge.penalised, ridge.unit
     means, variances = mean[own] / scale, inverse.variances[own] / scale**2
@@ -145,7 +146,7 @@ def _choose_alone(ridge: Ridge, mean: Array, inverse: Inverse) -> Choice:
 
 
 def choose_smoothings(ridges: Sequence[Ridge], mean: Array, inverse: Inverse) -> list[Choice]:
-    """Choose one parameter's automatic strengths in turn, from the normal posterior under them.
+    """Choose one parameter's automatic smoothing parameters in turn, from its normal posterior.
 
     A ridge's block of the posterior holds all that the data and the other ridges say of it. After
     each choice the posterior takes an update of low rank (Tipping and Faul, 2003).

@@ -23,20 +23,20 @@ from .start import best_start
 from .warm_start import descend, has_many_coefficients, subsample, warm_start
 
 MAX_ITER = 200
-#: With many coefficients or ridges, the strengths are settled within about 3% of a standard error.
+#: With many coefficients or ridges, smoothing parameters are found to about 3% of a standard error.
 _COARSE_TOLERANCE, _MANY_RIDGES = 1e-3, 10
 #: With so many rows for each coefficient, the plain likelihood is a safe guide for a pilot fit.
 _AMPLE_ROWS, _PILOT_TOLERANCE = 10, 1.0
 
 
 class Found(NamedTuple):
-    """A maximum, and the likelihood that it belongs to, which has its walls."""
+    """A maximum, and the likelihood that it belongs to, with its soft bounds."""
 
     likelihood: Likelihood
     solution: Solution
     ridges: Sequence[Ridge]
     penalty: Penalty
-    #: Whether the first parameter's coefficients were integrated out: under ML, the penalised ones.
+    #: Whether the location's coefficients were integrated out: under ML, the penalised ones.
     restricted: bool
 
     @property
@@ -62,7 +62,7 @@ class Search:
         )
         self.unconstrained = coordinates.family.unconstrained
         self.ceilings = coordinates.ceilings()
-        # A term's strength means little unless the noise allows for what the term has fitted.
+        # A smoothing parameter means little unless the noise allows for what its term has fitted.
         shrunk = "auto" in (
             coordinates.smoothings[0],
             *(g.smoothing for g in coordinates.groups[0]),
@@ -84,7 +84,7 @@ class Search:
         return replace(self.stopping, tol=_PILOT_TOLERANCE)
 
     def _is_integrable(self) -> bool:
-        """Return whether there are later parameters to adjust, and a finite integral to do it."""
+        """Return whether there is a scale or shape to adjust, and a finite integral to do it."""
         coordinates, family = self.coordinates, self.coordinates.family
         # Far outside a truncation limit, the likelihood is flat.
         if len(coordinates.parts) == 1 or coordinates.predictor.wide or family.truncated:
@@ -119,7 +119,7 @@ class Search:
         return best_start(subsample(likelihood, len(starts[0])) or likelihood, starts)
 
     def rough(self) -> Array:
-        """Return coefficients within about a standard error of the maximum, at first strengths."""
+        """Return the maximum to about a standard error, at the initial smoothing parameters."""
         coordinates, start = self.coordinates, self._first_start(self.coordinates.starts())
         likelihood = replace(coordinates.likelihood, family=self.soft_bounded(coordinates.family))
         penalty = Penalty(precision(coordinates.ridges(), len(start)) + self.shape_precision())
@@ -159,11 +159,11 @@ class Search:
     def _climb(self, family: Family, start: Array) -> Found:
         coordinates, ridges = self.coordinates, self.coordinates.ridges()
         likelihood = replace(coordinates.likelihood, family=family)
-        # Of a GLM's one dispersion, the cost of integrating is a straight line.
+        # For a GLM with one dispersion, the Cox-Reid adjustment is linear in its coefficient.
         straight = family.sensitivity is not None and len(start) == self.size + 1 and not ridges
         linear = self.on_noise(self.size) if self.integrable and straight else 0.0
         penalty = Penalty(precision(ridges, len(start)) + self.shape_precision(), linear)
-        # The terms' first strengths are only guesses, so their optimum need not be exact.
+        # The terms' initial smoothing parameters are guesses, so this optimum need not be exact.
         stopping = self._pilot_stopping if any(coordinates.groups) else self.stopping
         cold = start
         start = warm_start(likelihood, penalty, cold, stopping, coordinates.bases)
@@ -192,7 +192,7 @@ class Search:
         return precision
 
     def on_noise(self, count: float) -> Array:
-        """Return the gradient of the cost of integrating out that many free coefficients."""
+        """Return the gradient of the Cox-Reid adjustment for that many free coefficients."""
         gradient = np.zeros(len(self.coordinates.owners))
         gradient[self._noise.start] = (self.coordinates.family.sensitivity or 0) * count / 2
         return gradient
@@ -222,7 +222,7 @@ class Search:
         return self.refine(likelihood, ridges, start, integrable)
 
     def noise_around(self, found: Found, start: Array) -> Array:
-        """Return ``start`` with the later parameters roughly fitted, by gradients alone."""
+        """Return ``start`` with the scale and shape roughly fitted, by gradients alone."""
         likelihood, later = found.likelihood, slice(self.size, None)
         dense = isinstance(found.solution.point.curvature, np.ndarray)
         if not (dense and self._has_ample_rows and is_smooth(likelihood.family)):
@@ -262,7 +262,7 @@ class Search:
             return self.refine(likelihood, ridges, start, False, bounds)
         fixed = self._fixed_penalty(point, ridges, restricted)
         many = bounds is None and has_many_coefficients(self.training.n_rows, len(start))
-        if any(self.coordinates.groups):  # a few terms' strengths are of interest in themselves
+        if any(self.coordinates.groups):  # with few terms, each smoothing parameter is of interest
             many = sum(ridge.automatic for ridge in self.coordinates.ridges()) >= _MANY_RIDGES
         stopping = self.stopping
         if many:
@@ -282,7 +282,7 @@ class Search:
         return Found(likelihood, *maximum, restricted)
 
     def _fixed_penalty(self, point: Point, ridges: Sequence[Ridge], restricted: bool) -> Penalty:
-        """Return the part of the penalty that does not depend on the strengths."""
+        """Return the part of the penalty that does not depend on the smoothing parameters."""
         family = self.coordinates.family
         linear = 0.0 if point.adjustment is None else point.adjustment.weighting
         # The log information levels off along a shape, where a straight line would gain for ever.
@@ -297,7 +297,10 @@ class Search:
         return Penalty(self.shape_precision(), linear)
 
     def _finish(self, likelihood: Likelihood, coarse: Maximum, bounds: Array | None) -> Maximum:
-        """Go the rest of the way with the strengths held, and the cost of integrating straight."""
+        """Converge fully from a coarse maximum, with the smoothing parameters held fixed.
+
+        The Cox-Reid adjustment is replaced by its tangent there, a linear term in the penalty.
+        """
         point, penalty = coarse.solution.point, coarse.penalty
         start = self._safe_end(coarse.solution)
         if (cost := point.adjustment) is not None:

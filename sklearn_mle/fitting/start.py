@@ -14,7 +14,7 @@ from .likelihood import Likelihood
 _OF_NOISE, _OF_DEVIATION, _OF_SIZE = 1e-7, 1e-12, 1e-16
 #: Other likelihoods run out of digits sooner. Theirs is a share of the noise or of the deviation.
 _OTHERS_OF_NOISE, _OTHERS_OF_DEVIATION = 1e-4, 1e-6
-#: So do the strengths of terms.
+#: So do the terms' smoothing parameters. With terms, the floor is at least this share of the noise.
 _TERMS_OF_NOISE = 1e-3
 #: A floor that a wild y has raised is lowered by this factor.
 _LOWERING = 1e-4
@@ -22,7 +22,7 @@ _LOWERING = 1e-4
 
 @dataclass(frozen=True)
 class Scales:
-    """The initial first parameter's mean and deviation, and what least squares leaves of it."""
+    """The mean and deviation of the initial location values, and their least-squares noise."""
 
     centre: float
     deviation: float

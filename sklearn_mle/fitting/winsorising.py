@@ -11,7 +11,7 @@ from .._typing import Array
 from ..data.moments import Moments, column_extents
 from ..data.rows import Rows
 
-#: Where the fences stand, in standard deviations from a column's mean.
+#: The winsorising limits, in standard deviations from a column's mean.
 _DISTANCE = 3.0
 #: A tail is long if a normal column would reach so far only with this probability (Grubbs, 1950).
 _SIGNIFICANCE = 1e-3
@@ -29,7 +29,7 @@ def long_tails(rows: Rows, moments: Moments, units: Array) -> Array:
 
 
 def winsorising_limits(moments: Moments, long: Array, columns: Array) -> Array | None:
-    """Return the columns' lower and upper fences, about the origin, if any tail is long."""
+    """Return the lower and upper winsorising limits, about the origin, if any tail is long."""
     if not (winsorised := long[:, columns]).any():
         return None
     reach = np.where(winsorised, _DISTANCE * np.sqrt(moments.variance[columns]), np.inf)
@@ -37,7 +37,7 @@ def winsorising_limits(moments: Moments, long: Array, columns: Array) -> Array |
 
 
 def with_open_ends(winsor_limits: Array, n_columns: int) -> Array:
-    """Extend fences to that many columns. The added ones are the terms' own, which have none."""
+    """Extend winsorising limits to that many columns. The added ones, the terms', have none."""
     return np.hstack(
         [winsor_limits, np.outer([-1, 1], np.full(n_columns - winsor_limits.shape[1], np.inf))]
     )

@@ -26,7 +26,7 @@ _PAIRS = 64
 _REACH, _TOLERATED = 2.5, 1.5
 #: A parameter that is known to within this share of its unit is not examined.
 _WELL_KNOWN = 0.05
-#: The profile's points, in standard errors. No error is over `_WIDEST`, but the first parameter's.
+#: The profile's points, in standard errors, and a cap on the error of a scale or shape coefficient.
 _PROFILE, _WIDEST = 0.75 * np.array([0, 1, 2, 3, 4, -1, -2, -3, -4]), 1.0
 _PROFILE_STOPPING = Stopping(tol=0.01, max_iter=20)
 #: No direction's standard error is taken to be over so many units.

@@ -35,7 +35,7 @@ _LEAST_SPREAD = 0.1
 #: A row's information on the log of the variance: without overdispersion, and the least that is
 #: believed, since a few rows can be concave.
 _NULL_INFORMATION, _LEAST_INFORMATION = 0.5, 1e-3
-#: The limits of the log strength, and of the power.
+#: The limits of the log multiplier, and of the power.
 _BOUNDS = np.array([[-np.inf, 0], [np.inf, 1]])
 
 
@@ -169,7 +169,7 @@ def moment_estimate(
 
 @dataclass(frozen=True)
 class _DispersionLikelihood:
-    """Of the log strength and the power, with the mean held where it was fitted."""
+    """The likelihood of the log multiplier and the power, with the mean held at its fit."""
 
     counts: Counts
     response: Response
@@ -208,7 +208,7 @@ def _typical_sizes(sums: Array) -> Array:
 
 
 def _information(point: Point, design: Array) -> float:
-    """Return the curvature in the log of the variance, given that in the log strength."""
+    """Return the curvature in the log of the variance, given that in the log multiplier."""
     slope = special.expit(design @ point.coefficients)
     bend = np.mean(slope * (1 - slope)) / slope.mean()
     return float((point.curvature[0, 0] - bend * point.gradient[0]) / np.mean(slope**2))
@@ -300,7 +300,7 @@ def renew(
     # To the earlier rows, an error in their mean is an overdispersion at the power 1.
     centre = np.log1p(old.multiplier * sizes**old.power + earlier.misfit * sizes / sums[0, 1])
     objective = _RenewedLikelihood(_DispersionLikelihood(counts, response), design, centre, weight)
-    # Near a strength of zero, the likelihood is flat in its log. So begin a standard error away.
+    # Near a multiplier of zero, the likelihood is flat in its log. So begin a standard error away.
     least = -np.log(max(weight, 1)) / 2 - old.power * design[:, 1].mean()
     start = np.array([max(np.log(old.multiplier), least), old.power])
     stopping = Stopping(_TOLERANCE, _MOST_STEPS)

@@ -26,7 +26,7 @@ _LEVEL, _LEVEL_PER_VARIANCE = 0.1, 0.3
 
 
 class Blend(NamedTuple):
-    """The first parameter's coefficients, as a blend of two fits."""
+    """The location's coefficients, as a blend of two fits."""
 
     #: The constant-noise fit's share.
     share: float
@@ -95,7 +95,7 @@ class _Fit(NamedTuple):
 
     raw: Array
     precision: Array
-    #: The inverse of the first parameter's penalised information, and its raw roots.
+    #: The inverse of the location's penalised information, and its raw roots.
     inverse: Inverse
     raw_roots: list[Any]
 

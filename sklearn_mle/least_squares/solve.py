@@ -203,7 +203,7 @@ def non_negative(
         raise ValueError(f"positive=True takes at most {WIDE} sparse columns.")
     raw, residuals = np.zeros(rows.n_columns + 1), free.coefficients[intercept:]
     if size := np.linalg.norm(residuals):
-        # A last row charges each slope for the rounding that it magnifies, so that huge slopes
+        # A last row penalises each slope for the rounding that it magnifies, so that huge slopes
         # whose columns cancel are not preferred to small ones that fit as well.
         errors = _TYPICAL_ROUNDING * rounding(rows, moments)[factor.columns] / factor.deviation
         system, target = np.vstack([factor.root, errors]), np.append(residuals / size, 0)

@@ -1,7 +1,7 @@
 """From the inverse curvature at a maximum to the covariance that a fitted model keeps.
 
-Each check of the model may change it: a blended mean, the error in the terms' strengths, or
-overdispersed counts.
+Each check of the model may change it: a blended mean, the error in the terms' smoothing parameters,
+or overdispersed counts.
 """
 
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ from ..linalg.curvature import Inverse, inverse_root
 from ..posterior.covariance import Covariance, covariance_of
 from ..streaming.remembering import remember
 
-#: Under this strength, a slope may be as large as its unit.
+#: Under this smoothing parameter, a slope may be as large as its unit.
 _WEAK = 1.0
 
 
@@ -129,7 +129,7 @@ class Maximum:
         """Return a root of the prior covariance, along directions that no training row involves."""
         coordinates = self.coordinates
         roots = [basis.transform[:, :0] for basis in coordinates.bases]
-        for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
+        for ridge in reversed(self.found.ridges):  # so that the plain columns' ridge comes last
             index = coordinates.owners[ridge.part.start]
             if (unseen := coordinates.bases[index].unseen) is not None:
                 roots[index] = unseen * (ridge.unit / np.sqrt(ridge.smoothing))

@@ -113,7 +113,7 @@ class LinearFit:
         return any(basis.winsor_limits is not None for basis in self.coordinates.bases)
 
     def noise_follows_tails(self) -> bool:
-        """Return whether the rows beyond the fences are more likely without them."""
+        """Return whether the rows beyond the winsorising limits are more likely unwinsorised."""
         coordinates, coefficients = self.coordinates, self.found.coefficients
         winsorised = coordinates.likelihood
         terms: Any = coordinates.predictor.terms
@@ -132,7 +132,7 @@ class LinearFit:
 
     @property
     def _likelihood(self) -> Likelihood:
-        """That of the coefficients that were found, without any walls."""
+        """The likelihood in the coordinates of the fit, without any soft bounds."""
         return self.coordinates.likelihood
 
     def _misfit(self) -> Warning | None:
@@ -150,7 +150,7 @@ class LinearFit:
         solution = self.found.solution
         value, cost = solution.point.value, solution.point.adjustment
         if self.diagnosis.outcome is not Outcome.MAXIMUM:
-            # That value may include a wall's charge.
+            # That value may include a soft bound's penalty.
             value = self.coordinates.likelihood.evaluate(self.found.coefficients, order=0).value
         elif cost is not None:
             step = solution.point.coefficients - solution.evaluated.coefficients
@@ -160,7 +160,7 @@ class LinearFit:
     def _marginal_log_likelihood(self, log_likelihood: float) -> float:
         """Return the log-likelihood with the penalised coefficients integrated out.
 
-        A restricted method integrates out the first parameter's free ones too, where it can.
+        A restricted method integrates out the location's free ones too, where it can.
         """
         coordinates, found = self.coordinates, self.found
         if self.blend is not None:  # which is not at the maximum
@@ -205,11 +205,11 @@ class LinearFit:
         return NO_RESIDUALS if needs_residuals and coordinates.squares.residual_df == 0 else None
 
     def _alphas(self) -> dict[str, float]:
-        """Return the strength of the ridge on each parameter's plain columns."""
+        """Return the penalty (alpha) of the ridge on each parameter's plain columns."""
         coordinates, names = self.coordinates, self.family.parameters
         method, given = self.problem.method, self.problem.smoothings
         alphas = dict.fromkeys(names, 0.0)
-        for ridge in reversed(self.found.ridges):  # the plain columns' is a parameter's first
+        for ridge in reversed(self.found.ridges):  # so that the plain columns' ridge comes last
             if coordinates.smoothings[index := coordinates.owners[ridge.part.start]]:
                 alphas[names[index]] = float(ridge.smoothing)
             elif ridge.role == "factors" and method.smoothing(given[index], index):

@@ -30,13 +30,13 @@ def _joined(blocks: Sequence[Any]) -> Any:
 
 
 class Layout:
-    """The `Random` terms of a formula by their column of labels, the largest grouping first."""
+    """An expander's `Random` terms by their column of labels, the largest grouping first."""
 
     def __init__(
         self, expander: Expander, fixed: Expander, chosen: Sequence[Sequence[Piece]]
     ) -> None:
         self.expander = expander
-        #: The whole formula's column, for each of those of the formula without `Random`.
+        #: The place among the expander's columns of each column of ``fixed``, which lacks `Random`.
         self.columns = np.concatenate(
             [expander.columns([piece]) if piece.label else [0] for piece in fixed.pieces]
         )

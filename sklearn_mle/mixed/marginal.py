@@ -36,7 +36,7 @@ class MarginalLikelihood:
     resolutions: Sequence[Array]
     #: The prior precision of each coefficient.
     precision: Array
-    #: Which of the first parameter's coefficients are integrated out too, as in REML.
+    #: Which of the location's coefficients are integrated out too, as in REML.
     integrated: Array
     #: Whether those are found together with the effects, and not by their own marginal likelihood.
     joint: bool
@@ -163,9 +163,9 @@ class Evaluation:
         return scores, [total + b @ d.T + d @ b.T for total, b, d in parts], shift
 
     def _adjust(self) -> None:
-        """Add the gradient of `log_volume` in the variances and the later parameters.
+        """Add the gradient of `log_volume` in the variances and the scale and shape parameters.
 
-        This is Cox and Reid's (1987) adjustment, so the first parameter is held.
+        This is Cox and Reid's (1987) adjustment, so the location is held.
         """
         records, later = self.records, range(1, len(self.modes.eta))
         covariances = self._added_covariances() if later else {}

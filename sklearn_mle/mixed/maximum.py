@@ -1,4 +1,4 @@
-"""Maximise a mixed model's marginal likelihood, and choose the strengths of any other penalties."""
+"""Maximise a mixed model's marginal likelihood, and choose any other smoothing parameters."""
 
 from collections.abc import Sequence
 from dataclasses import replace

@@ -18,7 +18,7 @@ _ROUNDING = 1e-12
 
 
 class System:
-    """The curvature in the effects, bordered by the first parameter's coefficients."""
+    """The curvature in the effects, bordered by the location's coefficients."""
 
     def __init__(
         self, records: Records, weights: Weights, priors: Sequence[Prior], precision: Array
@@ -80,7 +80,7 @@ def find_modes(
 ) -> tuple[Modes, System] | None:
     """Return the modes and the curvature there, or None if they cannot be found from this start.
 
-    If they are ``joint``, the first parameter's coefficients move too.
+    If they are ``joint``, the location's coefficients move too.
     """
     first = records.parts[0]
 

@@ -95,7 +95,7 @@ class JointPosterior:
         )
 
     def smoothing_errors(self, ridges: Sequence[Ridge]) -> Array:
-        """Return further columns of the root, for the errors in the other penalties' strengths."""
+        """Return further columns of the root, for the errors in the other smoothing parameters."""
         return smoothing_errors(ridges, self.mean, self.following[:, : self.size])
 
     def components(self, layout: Layout) -> Iterator[Component]:

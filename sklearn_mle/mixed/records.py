@@ -34,7 +34,7 @@ class Records:
     family: Family
     y: Array
     weight: Array | None
-    #: Of the first parameter.
+    #: The offset of the location parameter.
     offset: Array
     designs: list[Array]
     effects: Effects

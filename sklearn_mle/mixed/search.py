@@ -14,8 +14,8 @@ from .records import Records
 
 #: So many of the latest steps correct the curvature, if they gained less than this.
 _REMEMBERED, _LOCAL_GAIN = 4, 10.0
-#: No step moves a later parameter further than this on its link, or a deviation by more than this
-#: multiple of itself and its resolution.
+#: No step moves a scale or shape parameter further than this on its link, or a deviation by more
+#: than this multiple of itself and its resolution.
 _LONGEST_STEP = 1.0
 _MOST_HALVINGS = 20
 #: A value may rise by this much for each effect, through the error in their modes, if the gradients
@@ -126,7 +126,7 @@ def observed_curvature(point: Evaluation) -> Array:
 def first_guess(records: Records, coefficients: Array, largest: Array) -> tuple[list[Array], Array]:
     """Return each grouping's resolution, and arguments with moment estimates of the variances.
 
-    ``largest`` bounds the first deviation of each parameter's effects.
+    ``largest`` bounds the initial deviation of each parameter's effects.
     """
     eta = records.eta(coefficients, np.zeros(records.effects.size))
     weights, scores = records.information(eta), records.expand(eta, 1).scores
