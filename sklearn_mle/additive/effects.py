@@ -12,7 +12,7 @@ from ..terms.expander import EffectVariance, Expander, FittedTerm
 
 
 class _Member(NamedTuple):
-    """Some pieces, by their positions in the formula, as they enter one parameter."""
+    """Some pieces, by their positions in the expander, as they enter one parameter."""
 
     parameter: int
     places: list[int]
@@ -33,7 +33,7 @@ class _Member(NamedTuple):
 def describe_terms(
     model: Posterior, expander: Expander, rows: Rows, df: Array, deviation: Array
 ) -> Posterior:
-    """Return the model with its formula, given each raw coefficient's df and prior deviation."""
+    """Return the model with its expander, given each raw coefficient's df and prior deviation."""
     status = model.status.copy()
     labelled: dict[tuple[int, str], list[int]] = {}
     trends = []
@@ -76,7 +76,7 @@ def describe_terms(
 
 
 def _plain(records: list[Any]) -> tuple[Any, ...]:
-    """Return named tuples as the plain ones that a formula stores."""
+    """Return named tuples as the plain ones that an expander stores."""
     return tuple(map(tuple, records))
 
 

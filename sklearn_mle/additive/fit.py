@@ -43,8 +43,8 @@ _NOT_INTEGRATED = (
     "rows in each group, their deviations are too small unless y is continuous and uncensored."
 )
 _NOT_BLENDED = (
-    "The fit follows the quiet rows, and misses the others by more than is likely if the first "
-    "parameter's formula is right. Add a Smooth, or compare it with a constant noise."
+    "The fit follows the quiet rows, and misses the others by more than is likely if the "
+    "location's terms are right. Add a Smooth, or compare it with a constant noise."
 )
 #: The additive fit only guides the choice of pairs, so it stops within this much log-likelihood.
 _PILOT_TOLERANCE = 1.0
@@ -60,7 +60,8 @@ def fit_terms(
 ) -> Fit:
     """Fit with ``fit``, once each parameter's plain columns and its terms have been expanded.
 
-    An ``earlier`` fit of a like first parameter gives the automatic pairs, and first strengths.
+    An ``earlier`` fit with a similar location gives the automatic pairs, and start values for the
+    smoothing parameters.
     """
     data, none = problem.data, np.empty(0, int)
     if not (automatic or any(terms) or data.schema or (networks and _has_missing(data.rows))):
@@ -85,7 +86,7 @@ def fit_terms(
     elif automatic:
         pilot = _pilot(problem, builder, chosen)
         if pilot.model.outcome == Outcome.COLLAPSE.value:
-            # No noise is left to model, and rounding would decide the strengths.
+            # No noise is left to model, and rounding would decide the smoothing parameters.
             chosen[1:] = [[] for _ in chosen[1:]]
             problem = replace(problem, term_smoothing=INITIAL_SMOOTHING)
         else:
@@ -146,7 +147,7 @@ def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
 
 
 def _first_deviations(fit: Fit) -> dict[Prior, float]:
-    """Return the prior deviation under each of the first parameter's ridges."""
+    """Return the prior deviation under each of the location's ridges."""
     expander, deviations = fit.model.expander, prior_deviations(fit)
     return {
         expander.pieces[place].prior: deviations[expander.parts[place][0]]
@@ -156,7 +157,7 @@ def _first_deviations(fit: Fit) -> dict[Prior, float]:
 
 
 def prior_deviations(fit: Fit) -> dict[int, float]:
-    """Return the first parameter's prior deviation on each of its columns."""
+    """Return the location's prior deviation on each of its columns."""
     assert isinstance(fit.model, Posterior)
     columns = fit.model.predictor.terms[0].columns.tolist()
     return dict(zip(columns, _coefficients(fit)[1][1:]))
@@ -170,7 +171,7 @@ def _fit_pieces(
     starts: Mapping[Prior, float] = {},
     inputs: Sequence[list[Piece]] = (),
 ) -> Fit:
-    """Fit each parameter's pieces. ``starts`` has prior deviations for the first one's ridges."""
+    """Fit each parameter's pieces. ``starts`` has prior deviations for the location's ridges."""
     carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
     with_ridges = partial(_fit_ridges, problem, builder, chosen, fit, carried, starts, inputs)
     if fit is not fit_linear or not any(piece.is_random for piece in chain(*chosen)):
@@ -236,7 +237,7 @@ def _expanded(
     inputs: Sequence[list[Piece]] = (),
     large: bool = False,
 ) -> Problem:
-    """Return the problem in a formula's columns, with a group of them for each ridge."""
+    """Return the problem in an expander's columns, with a group of them for each ridge."""
     columns, groups = list[Array](), list[list[Group]]()
     large = large or is_large(expander.pieces)
     for index, pieces in enumerate(chosen):
@@ -278,7 +279,7 @@ def _expanded(
 
 
 def with_expander(fit: Fit, expander: Expander, rows: Rows) -> Fit:
-    """Give a fit to the expanded rows its formula, with what the fit says of each term."""
+    """Attach the expander to a fit of the expanded rows, with what the fit says of each term."""
     linear = fit.start or fit
     assert isinstance(linear.model, Posterior)
     model = describe_terms(linear.model, expander, rows, *_coefficients(linear))

@@ -1,1 +1,1 @@
-"""Models whose first parameter is a user's nonlinear function."""
+"""Models whose location parameter is a user's nonlinear function."""

@@ -257,7 +257,7 @@ def linear_values(table: Table, slopes: Array, intercept: Values, n_jobs: int | 
 
 
 def check_finite(X: Matrix, names: Array | None, may_be_missing: Sequence[int] = ()) -> None:
-    """Refuse X if it holds infinity, or NaN outside the columns that may have gaps."""
+    """Refuse X if it holds infinity, or NaN outside the columns that may have missing values."""
     if len(may_be_missing) and X.dtype.kind == "f" and (missing := np.isnan(X)).any():
         X = np.where(missing & np.isin(np.arange(X.shape[1]), may_be_missing), 0, X)
     if X.dtype.kind == "f" and (isinstance(X, np.ndarray) or not np.isfinite(X.data).all()):

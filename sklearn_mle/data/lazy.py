@@ -86,7 +86,7 @@ def _length(chunk: Any) -> int:
 
 
 def example(values: Any) -> Any:
-    """Return a stand-in with a collection's columns and types, without computing anything."""
+    """Return a placeholder with a collection's columns and types, without computing anything."""
     values = _collection(values)
     if isinstance(values, da.Array):
         return np.zeros((1, *values.shape[1:]), values.dtype)

@@ -22,8 +22,8 @@ class Mixture(Distribution):
     ----------
     family : Family
     eta : sequence of arrays
-        For each parameter, its link-scale values, of shape (components, rows). A parameter after
-        the first may have shape (components, 1) if the rows share it.
+        For each parameter, its link-scale values, of shape (components, rows). A scale or
+        shape parameter may have shape (components, 1) if the rows share it.
     weights : array of shape (components,), optional
         Equal by default.
 
@@ -104,7 +104,7 @@ class Mixture(Distribution):
 
 
 def one_member(family: Family, eta: Eta) -> Mixture:
-    """Return a plain family's distribution at given parameters, the first with a value per row."""
+    """Return a plain family's distribution at given parameters, with a location for each row."""
     return Mixture(family, [np.atleast_2d(values) for values in eta])
 
 

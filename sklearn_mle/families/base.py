@@ -1,8 +1,9 @@
 """What a family is: a log density per row, and its derivatives. Families never see X.
 
 To add one, subclass `Family`, name its parameters and their links, and write `_expand`,
-`information`, `_tail` or `_log_tail`, and `starts` for any parameters after the first. The rest
-have defaults; `mean` is the first parameter unless you write it. `positive.Gamma` is a short model.
+`information`, `_tail` or `_log_tail`, and `starts` for any scale and shape parameters. The rest
+have defaults. The first parameter is called the location, and is the `mean` unless you write
+that. `positive.Gamma` is a short model.
 
 Every method takes ``eta``, the parameters on the link scale. Each entry broadcasts against y, so a
 constant parameter is a single number and costs nothing per row.
@@ -50,23 +51,23 @@ class Family(Settable):
     closed = False
     #: "continuous", "discrete", or "mixed" for a density with point masses.
     kind = "continuous"
-    #: Whether the first parameter is in the units of y, and shifts with it.
+    #: Whether the location parameter is in the units of y, and shifts with it.
     location = False
-    #: Whether the first parameter, on its link, is the log of a scale of y.
+    #: Whether the location parameter, on its link, is the log of a scale of y.
     log_scale = False
-    #: Whether the first parameter is the mean of y.
+    #: Whether the location parameter is the mean of y.
     mean_is_first = False
     #: The position of the parameter that sets the noise, if the family `has_noise`.
     noise = 1
     #: +1 if the noise grows with that parameter and can vanish, -1 if it shrinks, else 0.
     spread = 0
-    #: The derivative of the first parameter's log information in that one, if it is constant.
+    #: The derivative of the location's log information in the noise parameter, if it is constant.
     sensitivity: float | None = None
-    #: Whether the first link stabilises the variance: the information is the same all along it.
+    #: Whether the location's link stabilises the variance: the information is constant along it.
     stabilised = False
     #: Whether any values on the links are valid, so that the first of `starts` is safe.
     unconstrained = False
-    #: Whether the first parameter's curvature is always its information.
+    #: Whether the location's curvature is always its information.
     quadratic = False
     #: Whether this is the normal distribution, which least squares fits and Student's t predicts.
     gaussian = False
@@ -80,7 +81,7 @@ class Family(Settable):
     edged: tuple[int, ...] = ()
     #: Whether `widened` works even though the noise cannot vanish.
     widens = False
-    #: Whether `widened` holds all of the first parameter's uncertainty, with no mixture.
+    #: Whether `widened` holds all of the location's uncertainty, with no mixture.
     conjugate = False
     #: The parameters that predictions take as known, since the others depend on them too steeply.
     plugged_in: tuple[int, ...] = ()
@@ -88,7 +89,7 @@ class Family(Settable):
     has_trials = False
     #: Whether some values are censored, and whether some are never recorded.
     censored = truncated = False
-    #: The variance of y, on the first link's scale, times the first parameter's information.
+    #: The variance of y, on the location's link scale, times the location's information.
     inefficiency = 1.0
     #: Whether weights are exposures or trials, so never rescaled unless the user asks.
     counts_weights = False
@@ -100,7 +101,7 @@ class Family(Settable):
     shape_priors: dict[str, float] = {}
     #: The positions of the parameters that are known; see `Held`.
     pinned: tuple[int, ...] = ()
-    #: Limits past which a row is charged; see `SoftBounded`.
+    #: Limits past which a row is penalised; see `SoftBounded`.
     soft_bounds: Sequence[Any] = ()
     #: Parameters that may run off to a simpler family: name -> (direction, that family).
     boundaries: dict[str, tuple[int, str]] = {}
@@ -153,11 +154,11 @@ class Family(Settable):
         raise NotImplementedError
 
     def first_information(self, y: Array, eta: Eta) -> Values:
-        """Return the first of those. A family writes this if the others are slow."""
+        """Return the location's `information`. A family writes this if the others' is slow."""
         return self.information(y, eta)[0]
 
     def typical_information(self, eta: Eta) -> Values:
-        """Return the first information of a new row, whose y is not known."""
+        """Return the location's information in a new row, whose y is not known."""
         return self.first_information(eta[0], eta)
 
     def outside(self, y: Array) -> Array:
@@ -188,7 +189,7 @@ class Family(Settable):
     # Start values
 
     def initial_eta(self, y: Array, typical: float) -> Array:
-        """Guess the first parameter of each row from its y alone, given the mean size of y."""
+        """Guess the location of each row from its y alone, given the mean size of y."""
         return LINKS[self.links[0]].apply(y)
 
     def bias(self, noise: float) -> float:
@@ -224,7 +225,7 @@ class Family(Settable):
         return moved(eta, {self.noise: growth / -(self.sensitivity or -self.spread)})
 
     def widened(self, eta: Eta, variance: Values) -> tuple["Family", Eta]:
-        """Return a distribution with the extra noise of that variance in the first parameter."""
+        """Return a distribution with the extra noise of that variance in the location."""
         share = variance * self.typical_information(eta) / self.inefficiency
         wider = list(self.noisier(eta, np.log1p(share)))
         if not self.mean_is_first and (self.location or self.links[0] == "log"):

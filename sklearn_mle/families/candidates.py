@@ -1,6 +1,6 @@
 """The families among which ``family="auto"`` chooses.
 
-Each group's first parameters are alike enough for one fit to guide them all: that of its first
+Each group's location parameters are alike enough for one fit to guide them all: that of its first
 family. All the groups for one kind of y have their point masses at the same values.
 """
 

@@ -1,4 +1,4 @@
-"""Soft walls on parameters, where the likelihood would otherwise run to an absurd value."""
+"""Soft bounds on parameters, where the likelihood would otherwise run to an absurd value."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from .._typing import Array, Eta, Values
 from .base import Family
 from .wrapper import Wrapper
 
-#: A row that is one unit past the wall, on the link scale, loses half this much log-likelihood.
+#: A row that is one unit past a soft bound, on the link scale, loses half this much log-likelihood.
 _STIFFNESS = 200.0
 
 
@@ -26,7 +26,7 @@ class SoftBound(NamedTuple):
 
 
 class SoftBounded(Wrapper):
-    """Charges a row for a parameter past its wall, and changes nothing before it."""
+    """Penalises a row for a parameter past its soft bound, and changes nothing within it."""
 
     def __init__(self, family: Family, soft_bounds: list[SoftBound]) -> None:
         super().__init__(family)

@@ -1,7 +1,7 @@
-"""Solve a lasso at one strength, for the first parameter and the later ones in turn.
+"""Solve a lasso at one alpha, for the location and for the scale and shape parameters in turn.
 
 As in glmnet, the penalty is set against the deviance, and not the log-likelihood. So a noise that
-shrinks as slopes enter does not weaken it, and the solution moves smoothly with the strength.
+shrinks as slopes enter does not weaken it, and the solution moves smoothly with alpha.
 """
 
 from dataclasses import replace
@@ -27,7 +27,7 @@ MOST_DF_SHARE = 0.8
 #: Under a kinked family, no row's score for the noise counts for more than this. A Laplace row
 #: reaches it six scales out, and up to a sixth of the rows may lie at any distance beyond.
 MOST_NOISE_SCORE = 5.0
-#: The rounds oscillate if a move of the later parameters undoes this share of the one before.
+#: The rounds oscillate if a move of the scale and shape undoes this share of the one before.
 _OSCILLATION = 0.5
 #: Steps that have been halved to this share are oscillating about a jump, where a slope enters.
 _LEAST_STEP_SHARE = 1e-3
@@ -41,11 +41,11 @@ _GIVEN_UP = Stop.NOT_FINITE, Stop.CALLBACK
 
 
 class Step(NamedTuple):
-    """The solution at one strength."""
+    """The solution at one alpha."""
 
     alpha: float
     coefficients: Array
-    #: The first parameter's effective degrees of freedom.
+    #: The location's effective degrees of freedom.
     df: float
     #: An estimate of minus the held-out log-likelihood.
     loss: float = np.nan
@@ -53,7 +53,7 @@ class Step(NamedTuple):
 
 
 class Selected(NamedTuple):
-    """The first parameter's coefficients that are not zero, and a root of their covariance."""
+    """The location's coefficients that are not zero, and a root of their covariance."""
 
     places: Array
     root: Array
@@ -61,7 +61,7 @@ class Selected(NamedTuple):
 
 
 class Round(NamedTuple):
-    """The result of solving once for the first parameter, and once for the later ones."""
+    """The result of solving once for the location, and once for the scale and shape."""
 
     step: Step
     #: None if the solver has given up.
@@ -96,10 +96,10 @@ def _downweighted(likelihood: Likelihood, coefficients: Array) -> Likelihood:
 
 
 class Alternation:
-    """Alternates between the first parameter's lasso and Newton's method on the later ones."""
+    """Alternates between the location's lasso and Newton's method on the scale and shape."""
 
     def __init__(self, search: Search, unit: Lasso, ridges: list[Ridge], start: Array) -> None:
-        """``unit`` is the penalty of strength 1, and ``ridges`` are those of all but its slopes."""
+        """``unit`` is the penalty at alpha = 1, and ``ridges`` are those of all but its slopes."""
         self.search, self.unit, self.start = search, unit, start
         coordinates, size = search.coordinates, search.size
         self.family = with_soft_bounds(search)
@@ -107,7 +107,7 @@ class Alternation:
         self.rough, self.closest = (approximations(self.family, s)[-1] for s in (ROUGH, WHOLE))
         self.precision = precision(ridges, len(start)) + search.shape_precision()
         self.first, self.later = slice(0, size), slice(size, len(start))
-        #: Whether the only later coefficient is a constant noise.
+        #: Whether a constant noise is the only scale or shape coefficient.
         self.one_noise = len(start) == size + 1
         tails = [coordinates.parts[index].start for index in _tail_shapes(self.family)]
         bounds = np.full(len(start), np.inf) * [[-1], [1]]
@@ -144,7 +144,7 @@ class Alternation:
         return Conditional(likelihood, coefficients, part)
 
     def selected(self, lasso: Lasso, first: Array, curvature: Array) -> Selected:
-        """Describe the first parameter's coefficients that are not zero."""
+        """Describe the location's coefficients that are not zero."""
         places = np.flatnonzero(lasso.selected(first))
         prior = (self.precision[self.first] + lasso.precision(first))[places]
         inverse = Inverse.of(plus_diagonal(curvature[places][:, places], prior))
@@ -153,7 +153,7 @@ class Alternation:
     def _solve_first(
         self, family: Family, lasso: Lasso, start: Array, stopping: Stopping
     ) -> tuple[Array, Solution]:
-        """Solve for the first parameter, and return all the coefficients too."""
+        """Solve for the location, and return all the coefficients too."""
         objective = self.conditional(family, start, self.first)
         penalty = Penalty(self.precision[self.first], lasso=lasso)
         point = objective.evaluate(start[self.first])
@@ -164,7 +164,7 @@ class Alternation:
     def _solve_later(
         self, family: Family, df: float, start: Array, stopping: Stopping
     ) -> tuple[Array, Solution]:
-        """Solve for the later parameters, allowing for the ``df`` that the first has used."""
+        """Solve for the scale and shape, allowing for the ``df`` that the location has used."""
         search, objective = self.search, self.conditional(family, start, self.later)
         if self.resistant:
             objective = replace(objective, likelihood=_downweighted(objective.likelihood, start))
@@ -175,7 +175,7 @@ class Alternation:
         return objective.whole(solution.point.coefficients), solution
 
     def take_round(self, family: Family, alpha: float, start: Array, stopping: Stopping) -> Round:
-        """Solve for the first parameter, and then for the later ones."""
+        """Solve for the location, and then for the scale and shape."""
         lasso = self.lasso(alpha, start)
         coefficients, first = self._solve_first(family, lasso, start, stopping)
         if first.stop in _GIVEN_UP:
@@ -191,10 +191,10 @@ class Alternation:
         return Round(step, selected._replace(root=root), first.n_iter == later.n_iter == 1)
 
     def _alternate(self, family: Family, alpha: float, start: Array) -> Step:
-        """Take rounds until neither the first parameter nor the later ones move.
+        """Take rounds until neither the location nor the scale and shape parameters move.
 
         More noise weakens the penalty, which leaves less noise. So the rounds can oscillate, and
-        each time that they do, the later parameters' steps are halved.
+        each time that they do, the steps in the scale and shape are halved.
         """
         stopping = self.search.stopping
         share, last_move = 1.0, np.zeros_like(start[self.later])
@@ -210,14 +210,14 @@ class Alternation:
         return step
 
     def solve(self, alpha: float, start: Array) -> Step:
-        """Return the solution at one strength."""
+        """Return the solution at one alpha."""
         step, stopping = Step(alpha, start, np.nan), self.search.stopping
         for family in approximations(self.family, COARSE):
             step = self._alternate(family, alpha, step.coefficients)
             if step.stop in _GIVEN_UP:
                 return step
         lasso = self.lasso(alpha, step.coefficients)
-        for family in approximations(self.family, FINE):  # with the later parameters held
+        for family in approximations(self.family, FINE):  # with the scale and shape held
             coefficients, first = self._solve_first(family, lasso, step.coefficients, stopping)
             step = step._replace(coefficients=coefficients, stop=first.stop)
             if step.stop in _GIVEN_UP:

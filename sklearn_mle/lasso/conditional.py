@@ -12,7 +12,7 @@ from ..fitting.likelihood import Likelihood, Point
 
 @dataclass(frozen=True)
 class Conditional:
-    """Of the first parameter, or of all the later ones."""
+    """The likelihood in the location, or in all the scale and shape parameters."""
 
     likelihood: Likelihood
     #: All the coefficients, and the part of them that is free.
@@ -29,7 +29,7 @@ class Conditional:
         return self.likelihood.information(self.whole(own))[self.part, self.part]
 
     def evaluate(self, own: Array, order: int = 2) -> Point:
-        """The first parameter's curvature leaves out concave rows, so it is never indefinite."""
+        """The location's curvature leaves out concave rows, so it is never indefinite."""
         likelihood = self.likelihood
         if not order:
             return Point(own, likelihood.evaluate(self.whole(own), order).value)

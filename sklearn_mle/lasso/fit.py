@@ -1,6 +1,6 @@
-"""Fit a linear model whose first parameter's slopes a lasso selects.
+"""Fit a linear model in which a lasso selects the location's slopes.
 
-The later parameters are then fitted around the selected slopes, which are held.
+The scale and shape parameters are then fitted around the selected slopes, which are held.
 """
 
 from copy import copy
@@ -56,10 +56,10 @@ def _in_blocks(coordinates: Coordinates) -> tuple[Basis, Array]:
 
 
 def _solver(coordinates: Coordinates, blocks: Array) -> tuple[Alternation, list[Ridge]]:
-    """Return the solver, and the ridges of the first parameter's terms, which it holds fixed."""
+    """Return the solver, and the ridges of the location's terms, which it holds fixed."""
     problem, search = coordinates.problem, Search(coordinates)
     (own, *ridges), start = coordinates.ridges(), coordinates.starts()[0]
-    if coordinates.groups[0]:  # their strengths are chosen beside a ridge
+    if coordinates.groups[0]:  # smoothing parameters are chosen with a ridge in the lasso's place
         pilot = copy(coordinates)
         pilot.smoothings = ["auto", *coordinates.smoothings[1:]]
         found = Search(pilot).run()
@@ -76,10 +76,10 @@ class _Solved(NamedTuple):
 
     coordinates: Coordinates
     solver: Alternation
-    #: Of the first parameter's terms.
+    #: Of the location's terms.
     ridges: list[Ridge]
     step: Step
-    #: Empty unless the strength was chosen.
+    #: Empty unless alpha was chosen.
     steps: list[Step]
 
 
@@ -123,7 +123,7 @@ def _largest(columns: Array, scores: Array, count: int) -> Array:
 
 
 def fit_lasso(problem: Problem) -> Fit:
-    """Return the fitted model, with ``path_`` among its attributes if it chose the strength.
+    """Return the fitted model, with ``path_`` among its attributes if it chose alpha.
 
     Columns outside the working set join it when their scores exceed the penalty, against the
     Karush-Kuhn-Tucker conditions (Tibshirani et al., 2012).
@@ -171,7 +171,7 @@ def _described(coordinates: Coordinates, steps: list[Step]) -> Bunch:
 
 
 class _HeldFit(LinearFit):
-    """A fit whose first parameter has only the selected coordinates, held at the lasso's values."""
+    """A fit whose location has only the selected coordinates, held at the lasso's values."""
 
     def __init__(self, solved: _Solved) -> None:
         whole, solver, ridges, step, _ = solved
@@ -199,12 +199,13 @@ class _HeldFit(LinearFit):
         coordinates, size = self.coordinates, search.size
         start = np.zeros(len(coordinates.owners))
         start[:size] = self.first
-        # If the slopes were selected under a constant noise, only the later intercepts are known.
+        # If the slopes were selected under a constant noise, the scale and shape parameters have
+        # start values only for their intercepts.
         modelled = len(start) > size + len(self.others)
         start[coordinates.intercepts if modelled else slice(size, None)] = self.others
         family = with_soft_bounds(search)
         ridges = [*self.ridges, *(ridge for ridge in coordinates.ridges() if ridge.part.start)]
-        # Equal bounds hold the first parameter's coefficients.
+        # Equal bounds hold the location's coefficients.
         bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
         likelihood = replace(coordinates.likelihood, family=family)
         found = search.refine(likelihood, ridges, start, search.integrable, bounds)

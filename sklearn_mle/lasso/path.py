@@ -1,4 +1,4 @@
-"""Choose a lasso's strength, along a path of falling strengths that each start from the last.
+"""Choose a lasso's alpha, along a path of falling values, each solved from the last solution.
 
 Each step is judged by an approximation to leave-one-out cross-validation that needs no refits (Rad
 and Maleki, 2020), or for least squares by generalised cross-validation.
@@ -17,32 +17,32 @@ from ..fitting.leave_one_out import leave_out
 from ..fitting.newton import Penalty
 from .alternation import MOST_DF_SHARE, MOST_NOISE_SCORE, Alternation, Selected, Step
 
-#: Each strength is this share of the last, for at most so many steps.
+#: Each alpha is this share of the last, for at most so many steps.
 _ALPHA_RATIO, _MOST_STEPS = 0.9, 120
-#: Below this ``l1_ratio``, the path skips the strengths at which the ridge holds all slopes near 0.
+#: Below this ``l1_ratio``, the path skips the alphas at which the ridge holds all slopes near 0.
 _LEAST_L1_RATIO = 0.01
 #: The path ends when so many steps have gained less log-likelihood than this.
 _PATIENCE, _LEAST_GAIN = 15, 0.01
 #: The criterion jumps as slopes enter, so it is averaged over so many steps on each side.
 _NEIGHBOURS = 3
-#: It is noisier with more slopes, so its least value flatters them. Each is charged this much more
+#: It is noisier with more slopes, so its least value flatters them. Each has this extra penalty
 #: (as by Kim and Gu, 2004), which simulation shows to match five-fold cross-validation.
 _OPTIMISM = 0.1
 #: Along the path, a step comes within this much deviance.
 _PATH_TOLERANCE = 1e-3
-#: A strength that keeps any slope at zero, and the margin by which the path's first one does.
+#: An alpha that keeps any slope at zero, and the margin by which the path's first one does.
 _OVERWHELMING, _ROUNDING = 1e50, 1e-9
 #: Steps of least squares are solved so many at a time.
 _STEPS_AT_ONCE = 15
 
 
 class Path:
-    """The solutions at falling strengths, and the choice among them."""
+    """The solutions at falling alphas, and the choice among them."""
 
     def __init__(self, solver: Alternation) -> None:
         self.solver, self.coordinates = solver, solver.search.coordinates
         self.training = solver.search.training
-        #: Whether one quadratic is the first parameter's likelihood all along the path.
+        #: Whether one quadratic is the location's likelihood all along the path.
         self.least_squares = self.coordinates.family.gaussian and solver.one_noise
         #: Otherwise a step costs passes over the rows, so every other one is skipped.
         self.stride = 1 if self.least_squares else 2
@@ -65,7 +65,7 @@ class Path:
         return steps, steps[self._best(steps)]
 
     def _best(self, steps: list[Step]) -> int:
-        """Return the place of the least loss, once that is charged for optimism and smoothed."""
+        """Return the place of the least loss, once that is penalised for optimism and smoothed."""
         df, losses = np.array([(step.df, step.loss) for step in steps]).T
         residual_share = np.maximum(1 - df / self.training.total, 1 - MOST_DF_SHARE)
         penalised = losses + _OPTIMISM * df / residual_share
@@ -74,7 +74,7 @@ class Path:
         return int(np.argmin(np.convolve(np.pad(penalised, neighbours, "edge"), window, "valid")))
 
     def _null(self) -> Step:
-        """Return the solution with no slopes, at the least strength that gives it."""
+        """Return the solution with no slopes, at the least alpha that gives it."""
         solver = self.solver
         coefficients = solver.solve(_OVERWHELMING, solver.start).coefficients
         objective = solver.conditional(solver.closest, coefficients, solver.first)
@@ -83,7 +83,7 @@ class Path:
         return Step(alpha * (1 + _ROUNDING), coefficients, np.nan)
 
     def _alphas(self, null: Step) -> Array:
-        """Return the strengths, which begin with that of the solution with no slopes."""
+        """Return the alphas, which begin with that of the solution with no slopes."""
         factors = _ALPHA_RATIO ** np.arange(_MOST_STEPS)
         factors[1:] *= min(self.coordinates.problem.l1_ratio / _LEAST_L1_RATIO, 1)
         return null.alpha * factors[:: self.stride]
@@ -100,7 +100,7 @@ class Path:
             yield step
 
     def _left_out_loss(self, family: Family, coefficients: Array, selected: Selected) -> float:
-        """Return the loss with each row's first parameter one Newton step from leaving it out."""
+        """Return the loss with each row's location one Newton step from leaving it out."""
         likelihood, resistant = self.coordinates.likelihood, self.solver.resistant
         # Of a row that stands for several records, only one is left out.
         repeats = self.training.weighting == "frequency"
@@ -121,7 +121,7 @@ class Path:
         return float(np.nan_to_num(likelihood.rows.sum(loss), nan=np.inf, posinf=np.inf))
 
     def _by_least_squares(self, null: Step) -> Iterator[Step]:
-        """Yield the steps from the quadratic about the first, with no further pass."""
+        """Yield the steps from the quadratic about the null solution, with no further pass."""
         solver, start = self.solver, null.coefficients[self.solver.first]
         objective = solver.conditional(self.coordinates.family, null.coefficients, solver.first)
         point = objective.evaluate(start)

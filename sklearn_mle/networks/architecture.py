@@ -111,7 +111,7 @@ class Inputs(NamedTuple):
     encoded: list[Array]
     #: The linear part of the result, of shape (parameters, members, rows).
     linear: Array
-    #: What offsets add to the first parameter, of shape (rows,), or (members, rows) once dealt.
+    #: What offsets add to the location, of shape (rows,), or (members, rows) once dealt.
     offset: Array
 
     def split(self, length: int) -> list["Inputs"]:
@@ -135,7 +135,7 @@ class Inputs(NamedTuple):
 
 
 def first_offset(predictor: LinearPredictor, X: Matrix) -> Array:
-    """Return what the first parameter is when all the coefficients are zero."""
+    """Return what the location is when all the coefficients are zero."""
     offsets = (term for term in predictor.terms if not (term.size or term.parameter))
     return sum((term.design(X).times(np.empty(0)) for term in offsets), np.zeros(X.shape[0]))
 
@@ -162,7 +162,7 @@ class Architecture:
     hidden_sizes: tuple[int, ...]
     #: What an output of one means for each parameter, on its link scale.
     units: Array
-    #: The mean and deviation of the first linear parameter less its offsets, if that is an input.
+    #: The mean and deviation of the linear fit's location less its offsets, if that is an input.
     #: It brings in all the levels' effects, and lets the networks transform it, as a link would.
     start_scale: tuple[float, float] | None = None
 
@@ -221,7 +221,7 @@ class Architecture:
             yield own_layers, self._with_start(encoded, inputs) if 0 in outputs else encoded
 
     def _with_start(self, encoded: Array, inputs: Inputs) -> Array:
-        """Put each member's linear fit of the first parameter first, if that is an input."""
+        """Put each member's linear fit of the location first, if that is an input."""
         if self.start_scale is None:
             return encoded
         centre, deviation = self.start_scale

@@ -39,7 +39,8 @@ from .rare import RareColumns
 
 #: With fewer distinct rows, too few could be held out to judge a network by.
 _FEWEST_ROWS = 40
-#: Later parameters move more slowly than the first, or the spread would collapse around a few rows.
+#: The scale and shape parameters move more slowly than the location, or the spread would collapse
+#: around a few rows.
 _LATER_PACE = 0.4
 #: A row with less than this share of the mean information says nothing of a parameter.
 _UNINFORMED = 1e-9

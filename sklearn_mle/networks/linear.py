@@ -51,7 +51,7 @@ def _fit_sample(linear: Problem, block: Block) -> Fit:
 
 
 def _with_mean_of(source: Fit, fit: Fit) -> Fit:
-    """Return a fit with the first parameter's coefficients of another, on the same columns."""
+    """Return a fit with the location's coefficients of another, on the same columns."""
     assert isinstance(source.model, Posterior) and isinstance(fit.model, Posterior)
     size = fit.model.predictor.parts[0].stop
     mode = np.append(source.model.mode[:size], fit.model.mode[size:])
@@ -64,8 +64,9 @@ def member_fits(
     """Return each member's start and its rival, both fitted without the rows that it holds out.
 
     A rival is the linear model that the member must beat. With an ``additive`` fit, terms keep its
-    strengths and the rivals keep its spread. Half of the starts have that spread too. The others
-    have a constant one, since the networks may explain what the additive fit took for noise.
+    smoothing parameters and the rivals keep its spread. Half of the starts have that spread too.
+    The others have a constant one, since the networks may explain what the additive fit took for
+    noise.
     """
 
     def fit_each(problem: Problem) -> list[Fit]:

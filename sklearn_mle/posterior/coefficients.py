@@ -91,7 +91,7 @@ class Posterior(Model):
         return self.covariance.n_conditional is not None and not is_linear
 
     def _over_effects(self, X: Matrix) -> Array:
-        """Return the parameters at `_NODES` of the known groups' effects on the first."""
+        """Return the parameters at `_NODES` of the known groups' effects on the location."""
         block = self.predictor.at(X, self.mode)
         result = _stacked(block.eta, X)[:, None].repeat(len(_NODES), axis=1)
         result[0] += _NODES[:, None] * np.sqrt(self.covariance.conditional().variance(block, 0))

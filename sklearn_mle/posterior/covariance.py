@@ -27,9 +27,9 @@ class Covariance:
 
     root: Array
     #: A root of the inverse penalised curvature, if ``root`` corrects that: for overdispersion, or
-    #: for the error in the terms' strengths. In a blend it covers only the later parameters.
+    #: for the error in the smoothing parameters. In a blend it covers only the scale and shape.
     curvature_root: Array | None = None
-    #: If the first parameter is a blend: the fits that it sums, each scaled by its share.
+    #: If the location is a blend: the fits that it sums, each scaled by its share.
     blend: tuple[Equation, ...] = ()
     #: The `weaker_prior` with which intervals undo the shrinkage of automatic effects.
     unshrinking: Array | None = None

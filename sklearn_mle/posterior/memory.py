@@ -25,7 +25,7 @@ class Quadratic:
 class Memory:
     """The likelihood of the rows so far, in the coordinates that it was first solved in."""
 
-    #: Those are mapped to raw coefficients by this, and then the first gains ``origin``.
+    #: This maps those to raw coefficients, and then the location's intercept gains ``origin``.
     transform: Array
     origin: float
     #: The number of each parameter's coordinates.

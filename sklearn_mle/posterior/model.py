@@ -36,7 +36,7 @@ class Model:
     notes: tuple[str, ...] = ()
     #: The guards against a wrong model that acted; see `fitting.method.Guard`.
     adjustments: tuple[str, ...] = ()
-    #: The link-scale limits of each parameter after the first, in predictive distributions.
+    #: The link-scale limits of each scale or shape parameter, in predictive distributions.
     limits: list[Limits] = field(default_factory=list)
     #: How X's columns are expanded, if it has categories or dates or the model has terms.
     expander: Any = None
@@ -121,13 +121,13 @@ class Model:
                 )
 
     def limited(self, eta: list[Values]) -> list[Values]:
-        """Hold the parameters after the first within `limits`."""
+        """Hold the scale and shape parameters within `limits`."""
         held = [np.clip(values, *limits) for values, limits in zip(eta[1:], self.limits)]
         return [eta[0], *held] if held else eta
 
 
 def extrapolation_limits(family: Family, ranges: Array, factor: float | None) -> list[Limits]:
-    """Widen the link-scale range of each positive parameter after the first by ``factor``."""
+    """Widen the link-scale range of each positive scale or shape parameter by ``factor``."""
     if factor is None or not len(ranges):
         return [OPEN] * len(ranges)
     limits = []

@@ -15,7 +15,10 @@ def normal_scores(count: int) -> Array:
 
 
 def dispersed(members: Array, expander: Any, X: Array) -> Array:
-    """Move members, of shape (parameters, members, rows), apart for new levels, gaps and times."""
+    """Move members apart for the new levels, missing values and times that training lacked.
+
+    ``members`` has shape (parameters, members, rows).
+    """
     if expander is not None:
         variance = expander.novel_variances(X, len(members))[0]
         members[0] += np.outer(normal_scores(members.shape[1]), np.sqrt(variance))

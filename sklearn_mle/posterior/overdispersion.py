@@ -9,7 +9,7 @@ from .._typing import Array, Values
 
 @dataclass(frozen=True)
 class Overdispersion:
-    """A row's variance is the family's, times ``inflation * (1 + strength * size**power)``.
+    """A row's variance is the family's, times ``inflation * (1 + multiplier * size**power)``.
 
     Its size is a Poisson's mean, or a binomial's trials less one. A power of 0 is the constant
     factor of quasi-likelihood, and a power of 1 is the negative binomial or the beta-binomial.

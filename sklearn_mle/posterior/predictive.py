@@ -19,7 +19,7 @@ from ..families import Family, StudentT
 #: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
 RowCovariance = dict[tuple[int, int], Array]
 
-# Past these variances, of the first parameter and of a later one, a normal approximation on the
+# Past these variances, of the location and of a scale or shape, a normal approximation on the
 # link scale has no meaning. For log sigma the second means 2.5 degrees of freedom.
 _MOST_FIRST, _MOST_LATER = 2.0, 0.2
 #: A variance of log sigma below this would give Student's t more df than a float can tell apart.
@@ -54,7 +54,7 @@ def predictive(
 ) -> Distribution:
     """Return any other family's. ``covariances`` gives those between parameters, for some rows.
 
-    ``novel`` is the variance of effects on the first parameter that no training row has shown.
+    ``novel`` is the variance of effects on the location that no training row has shown.
     Entries of ``eta`` past the family's parameters, such as numbers of trials, are known.
     """
     if family.conjugate:
@@ -110,7 +110,7 @@ def _given(covariance: RowCovariance, index: int) -> RowCovariance:
 
 
 def _with_novel_effect(mixture: Mixture, variance: Array) -> Mixture:
-    """Repeat a mixture along a normal effect on its first parameter, however narrow its noise."""
+    """Repeat a mixture along a normal effect on its location, however narrow its noise."""
     masses, count = np.exp(-(_NOVEL_NODES**2) / 2), len(mixture.weights)
     first, *later = (
         np.tile(np.broadcast_to(values, (count, values.shape[1])), (len(masses), 1))

@@ -2,9 +2,9 @@
 
 The candidates come in groups. The first family of each, its guide, is fitted in full. Its linear
 predictors then stand in for X while the rest of the group is screened, which takes a few
-coefficients each. The leaders are fitted in full, with the guide's terms and strengths as their
-start, and the best of the full fits is kept. One whose mean the data contradict must
-win by a wide margin.
+coefficients each. The leaders are fitted in full, with the guide's terms and smoothing parameters
+as their start, and the best of the full fits is kept. One whose mean the data contradict must win
+by a wide margin.
 """
 
 from collections.abc import Callable
@@ -29,7 +29,7 @@ from .support import Support
 
 #: A group's leader is fitted in full unless it trails by this much deviance, and this for each row.
 _TRAILING, _TRAILING_EACH = 10.0, 0.02
-#: A later parameter whose predictor has a smaller deviation than this is taken to be constant.
+#: A scale or shape whose predictor has a smaller deviation than this is taken to be constant.
 _LEAST_VARIATION = 0.02
 #: A difference in the criterion that is clear evidence.
 _CLEAR_GAP = 10.0
@@ -72,14 +72,14 @@ def for_family(data: Data, family: Family) -> Data:
 def criterion(log_likelihood: float, df: float, data: Data) -> float:
     """Return the AIC, corrected for few rows (Hurvich and Tsai, 1989).
 
-    Each of the family's parameters is charged as in the BIC, so that a simple family is kept until
-    the data clearly reject it.
+    Each of the family's parameters is penalised as in the BIC, so that a simple family is kept
+    until the data clearly reject it.
     """
     total, family = data.training.total, data.response.family
     if total - df - 1 <= 0:
         return np.inf
     for_coefficients = 2 * df * total / (total - df - 1)
-    for_parameters = max(np.log(total) - 2, 0) * len(family.parameters)  # the AIC has charged 2
+    for_parameters = max(np.log(total) - 2, 0) * len(family.parameters)  # beyond the AIC's 2
     # A top that was read from y is one more parameter, and a wrong one rules out a new record.
     for_top = _CLEAR_GAP if family.has_trials and data.response.trials is None else 0.0
     value = -2 * log_likelihood + for_coefficients + for_parameters + for_top
@@ -222,7 +222,7 @@ class _Chooser:
         return min((self._fitted(each, self.method) for each in options), key=_rank)
 
     def best(self, finished: list[_Entry], screened: list[_Entry]) -> _Entry:
-        """Return the best full fit, after charging any leader whose mean is wrong.
+        """Return the best full fit, after penalising any leader whose mean is wrong.
 
         Screened families that then come first are fitted in full, and join ``finished``.
         """

@@ -25,10 +25,10 @@ _MOST_ROWS = 10_000
 _EXACT = 1e-6
 #: A rough fit stops when about 2 of deviance is left to gain, and takes that from its quadratic.
 _STOPPING = Stopping(tol=2.0, max_iter=25)
-#: The charge for a predictive mean far outside the data. A few dozen rows seldom favour a family by
-#: so much, while many rows from a tail that has no mean easily do.
+#: The penalty for a predictive mean far outside the data. A few dozen rows seldom favour a family
+#: by so much, while many rows from a tail that has no mean easily do.
 _ABSURD_MEAN = 50.0
-#: A total that is within so many standard errors of y's is not charged.
+#: A total that is within so many standard errors of y's is not penalised.
 _CHANCE_ERROR = 3.0
 
 

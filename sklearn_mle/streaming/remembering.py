@@ -36,7 +36,7 @@ def _quadratic(found: Found, places: Array) -> Quadratic:
     point, penalty = found.solution.point, found.penalty
     curvature = found.likelihood.usable_curvature(point)
     linear = penalty.linear + np.zeros(len(places))
-    if point.adjustment is not None:  # that cost does not grow with the rows
+    if point.adjustment is not None:  # the Cox-Reid adjustment does not grow with the rows
         linear = linear + point.adjustment.gradient
     rest = penalty.precision - precision(found.ridges, len(places))
     return Quadratic(
@@ -57,7 +57,7 @@ def part_of(quadratic: Quadratic, places: Array, ridges: Sequence[Ridge]) -> Qua
 
 
 def noise_of(quadratic: Quadratic, size: int) -> Quadratic:
-    """Return the quadratic in the coefficients after the first parameter's ``size``."""
+    """Return the quadratic in the scale and shape. The location has ``size`` coefficients."""
     ridges = [
         ridge._replace(part=slice(ridge.part.start - size, ridge.part.stop - size))
         for ridge in ridges_of(quadratic)
@@ -87,12 +87,12 @@ def _unidentified(coordinates: Coordinates) -> tuple[tuple[int, Array], ...]:
 
 
 def _is_protected(coordinates: Coordinates) -> bool:
-    # In other families, a constant noise would move the location even if its formula were right.
+    # In other families, a constant noise would move the location even if its terms were right.
     return Guard.BLEND in coordinates.problem.method.guards and coordinates.family.follows_variance
 
 
 def _with_constant_noise(sizes: tuple[int, ...]) -> Array:
-    """Return the places of the first parameter's coefficients, and of the others' intercepts."""
+    """Return the places of the location's coefficients, and of the others' intercepts."""
     return np.append(np.arange(sizes[0]), np.cumsum(sizes)[:-1])
 
 

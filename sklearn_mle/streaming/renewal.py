@@ -35,7 +35,7 @@ class NotAddedError(ValueError):
 class _Exponential(NamedTuple):
     """A loss that is a line plus an exponential, as of a dispersion or a Poisson mean, to order 2.
 
-    The first parameter's curvature is a factor of the exponential. So when a sudden change makes
+    The location's curvature is a factor of the exponential. So when a sudden change makes
     the noise grow, the earlier rows' hold on the mean weakens as it should.
     """
 

@@ -18,9 +18,9 @@ from .random import Random
 
 #: About so many coefficients are shared out among the curves, and as many among the levels.
 _BUDGET = MOST_DENSE_LEVELS
-#: A later parameter takes the smallest categories, up to so many levels in all.
+#: A scale or shape parameter takes the smallest categories, up to so many levels in all.
 _LATER_BUDGET = 100
-#: The fewest and most knots of a curve, and the knots of one in a later parameter or in a pair.
+#: The fewest and most knots of a curve, and the knots of one in a scale or shape, or in a pair.
 _FEWEST_KNOTS, _MOST_KNOTS, _FEW_KNOTS = 4, 20, 4
 #: A series has detail at every scale, so a date's curves get so many times the knots.
 _DETAIL_IN_TIME = 3
@@ -36,7 +36,7 @@ _FEWEST_PERIODS, _FEWEST_PHASES = 1.0, 3
 _PHASE_DECIMALS = 4
 #: A category with no more levels than this is read as effects too, under a ridge of its own.
 _FEW_LEVELS = 10
-#: The small curves of a later parameter share one prior.
+#: The small curves of a scale or shape parameter share one prior.
 _CURVES = Prior("smooth", "curves")
 
 
@@ -58,7 +58,7 @@ class Automatic:
         self.knots = int(np.clip(knots, _FEWEST_KNOTS, _MOST_KNOTS))
 
     def _size(self, column: int) -> int:
-        """Count the levels that are worth an effect. A name's would stand in for the noise."""
+        """Count the levels that are worth an effect. A name seen once would only fit noise."""
         if len(counts := self.builder.counts(column)[1]) == 1:
             return 0
         return int(np.sum(counts >= 2)) if self.builder.looks_like_names(column) else len(counts)

@@ -1,4 +1,4 @@
-"""Turn an estimator's columns and terms into a formula for the training rows."""
+"""Turn an estimator's columns and terms into an expander for the training rows."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace

@@ -48,7 +48,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class Offset:
-    """A column of X that is added to the first parameter's predictor, perhaps after a log."""
+    """A column of X that is added to the location's predictor, perhaps after a log."""
 
     column: int
     log: bool = False

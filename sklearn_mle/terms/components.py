@@ -17,7 +17,7 @@ class Component:
     """The `Random` terms that one column of labels has in one parameter."""
 
     parameter: int
-    #: Their positions among the formula's pieces.
+    #: Their positions among the expander's pieces.
     places: tuple[int, ...]
     #: Of one level's coefficients.
     covariance: Array

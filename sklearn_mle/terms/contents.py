@@ -1,4 +1,4 @@
-"""What each column of the training rows holds: its levels or its values, and its gaps."""
+"""What each column of the training rows holds: its levels or its values, and any missing values."""
 
 import warnings
 from collections.abc import Iterable

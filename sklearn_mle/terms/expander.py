@@ -55,7 +55,7 @@ class EffectVariance(NamedTuple):
     """How much one piece's effect on one parameter varies."""
 
     parameter: int
-    #: The piece's position in the formula.
+    #: The piece's position in the expander.
     place: int
     variance: float
 
@@ -67,7 +67,7 @@ class NovelEffect(NamedTuple):
     piece: Piece
     #: For each row.
     variances: Values
-    #: Whether it is a random walk in time, and not the effect of a new level or of a gap.
+    #: Whether it is a random walk in time, and not the effect of a new level or a missing value.
     is_walk: bool
     #: The direction in which it moves each row.
     signs: Values = 1.0
@@ -85,7 +85,7 @@ class Expander:
     #: The positions of each parameter's pieces, and the prior that each has there.
     members: tuple[tuple[int, ...], ...]
     priors: tuple[tuple[Prior, ...], ...]
-    #: The columns of X that may have gaps.
+    #: The columns of X that may have missing values.
     may_be_missing: tuple[int, ...] = ()
     #: The `EffectVariance` of each term, at a value that it does not know.
     novelty: tuple[tuple[int, int, float], ...] = ()
@@ -210,7 +210,7 @@ class Expander:
         return matrix
 
     def novel_effects(self, X: Array) -> Iterator[NovelEffect]:
-        """Yield the effects of the new levels, gaps and times that some coded rows have."""
+        """Yield the effects of the new levels, missing values and times in some coded rows."""
         for effect in map(EffectVariance._make, self.novelty):
             piece = self.pieces[effect.place]
             if np.any(novel := piece.functions.novel(X)):
@@ -232,7 +232,7 @@ class Expander:
                 yield NovelEffect(effect.parameter, piece, variances, is_walk=True)
 
     def novel_variances(self, X: Array, count: int) -> list[Values]:
-        """Return what each parameter's variance gains from new levels, gaps and times."""
+        """Return what each parameter's variance gains from new levels, missing values and times."""
         variances: list[Values] = [0.0] * count
         for effect in self.novel_effects(X):
             variances[effect.parameter] = variances[effect.parameter] + effect.variances

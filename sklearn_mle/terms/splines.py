@@ -20,7 +20,7 @@ _POINTS_PER_KNOT = 16
 _MOST_POINTS = 4096
 #: To a spline, no gap between neighbouring values is wider than so many interquartile ranges.
 _WIDEST_GAP = 10.0
-#: A fence stands so many interquartile ranges beyond a quartile.
+#: Tukey's fences stand so many interquartile ranges beyond the quartiles.
 _TUKEY = 1.5
 
 
