@@ -46,7 +46,7 @@ def _at_limits(limits: tuple[float, ...], dtype: Any, block: Block) -> Block:
 
 
 def _example(values: Any) -> Any:
-    """Return values in memory as they are, and a stand-in for Dask's."""
+    """Return values in memory as they are, and a small placeholder for Dask's."""
     if not inputs.is_lazy(values):
         return values
     from ..data.lazy import example  # imports Dask
@@ -272,7 +272,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         return table
 
     def _check_example(self, X: Any) -> None:
-        """Check the columns of Dask input, whose stand-in's values mean nothing."""
+        """Check the columns of Dask input on a placeholder, whose values mean nothing."""
         if self._fitted().expander is None:
             self._table(_example(X))
         else:
@@ -345,7 +345,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         return np.array([LINKS[link].invert(eta).mean(axis=0) for link, eta in pairs]).T
 
     def predict_parameters(self, X: Any) -> dict[str, Array]:
-        """Return the fitted formula of each of the family's parameters.
+        """Return each row's fitted value of each of the family's parameters.
 
         Parameters
         ----------

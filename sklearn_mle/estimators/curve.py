@@ -37,16 +37,16 @@ class CurveMLERegressor(MLERegressor):
     ----------
     model : callable
         ``model(X, a, b, ...)``, with X a 2-D array; of a frame, ``X["name"]`` is a column too. It
-        returns the family's first parameter for each row, or a dict of several parameters, such as
-        a known ``scale`` from a column of X. The rest are fitted as constants. Define it at module
-        level if the fit is to be pickled.
+        returns the family's location parameter for each row, or a dict of several parameters, such
+        as a known ``scale`` from a column of X. The rest are fitted as constants. Define it at
+        module level if the fit is to be pickled.
     p0 : sequence or dict, optional
         Start values, for all the arguments or some. The others start at the function's own
         defaults; where it has none, a start is searched for, inside the bounds.
     bounds : dict of name to (low, high), optional
         None leaves a side open.
     fixed : dict of name to float, optional
-        The values of arguments that are not fitted, or of the family's later parameters.
+        The values of arguments that are not fitted, or of the family's scale and shape parameters.
     family : str or Family, default="normal"
     optimizer : {"local", "global"}, default="local"
         "global" runs differential evolution inside ``bounds``, which must all be finite, and then

@@ -34,7 +34,7 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         The slopes of the mean and of log sigma; zero for unused columns. Networks have none.
     intercept_, scale_intercept_ : float
     alpha_, scale_alpha_ : float
-        The strengths of the penalties that were used.
+        The penalties that were used.
     log_likelihood_, marginal_log_likelihood_, effective_df_, aic_, bic_ : float
     adjustments_ : tuple of str
         The guards against a wrong model that acted, such as "blended_mean".
@@ -121,13 +121,14 @@ class DistributionalMLERegressor(ParameterRegressor):
         chooses among those that suit y, and models the spread as far as the data support.
     features : dict of parameter name to columns, optional
         Columns as ``ColumnTransformer`` takes them, or "all". A parameter that is left out gets all
-        columns if it is the first, and is otherwise a constant. With ``family="auto"`` the keys are
-        "loc" and "scale", which stand for the first parameter and the spread, and default to all.
+        columns if it is the location, which each family lists first, and is otherwise a constant.
+        With ``family="auto"`` the keys are "loc" and "scale", for the location and the spread, and
+        both default to all.
         ``Fixed(value)`` holds a parameter of a named family at a known value.
     links : dict of parameter name to str, optional
         "identity", "log", "softplus", "inverse", "sqrt", "logit", "probit" or "cloglog".
     offset, exposure : str or int, optional
-        A column of X that is added to the first parameter's predictor, and is not a feature.
+        A column of X that is added to the location's predictor, and is not a feature.
         ``exposure`` is added after a log, so it needs a log link.
     trials, precision, entry : str or int, optional
         A column of X that is not a feature. With ``trials``, a binomial or beta-binomial y and its
@@ -148,11 +149,11 @@ class DistributionalMLERegressor(ParameterRegressor):
     family_ranking_ : dict of str to float
         With ``family="auto"``: how far each candidate trails, on the scale of the AIC.
     coef_, intercept_
-        Of the first parameter, on the link scale. Networks have none.
+        Of the location parameter, on the link scale. Networks have none.
     coefs_, intercepts_, alphas_ : dict
-        The slopes, intercept and penalty strength of each parameter.
+        The slopes, intercept and penalty of each parameter.
     alpha_, scale_alpha_ : float
-        The penalty strengths of the first parameter and of the noise.
+        The penalties of the location parameter and of the noise.
     log_likelihood_, marginal_log_likelihood_, effective_df_, aic_, bic_ : float
     adjustments_ : tuple of str
         The guards against a wrong model that acted, such as "blended_mean".

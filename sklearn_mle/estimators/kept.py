@@ -79,7 +79,7 @@ class Kept(NamedTuple):
     def without(self, columns: tuple[int, ...], has_expander: bool) -> "Kept":
         """Return the same rows, with neither the values nor the levels of some columns.
 
-        A model without a formula reads every column as numbers, so those keep their kind.
+        A model without an expander reads every column as numbers, so those keep their kind.
         """
         others = dict.fromkeys(set(range(len(self.schema.kinds))) - set(columns))
         return self._replace(

@@ -24,15 +24,15 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
         How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
         levels, gives dates their cycles, and adds the pairs of columns that the data support.
     method : {"marginal", "reml", "ml"}, default="marginal"
-        "ml" is the textbook estimate. "reml" integrates out the first parameter's coefficients, as
+        "ml" is the textbook estimate. "reml" integrates out the location's coefficients, as
         R's ``gls`` and ``gam`` do. "marginal" also shrinks the other parameters' slopes as far as
         the data support, so that intervals cover on small data too, and guards against a wrong
         mean, long-tailed columns and overdispersed counts. Networks take only the default.
     alpha : float or "auto", default=0.0
-        The penalty on the first parameter's slopes, which are free of units.
+        The penalty on the location parameter's slopes, which are free of units.
     l1_ratio : float, default=0.0
         The share of ``alpha`` that is a lasso penalty; the rest is a ridge. A category's levels
-        enter or leave together. With ``alpha="auto"``, ``path_`` has the strengths that were tried.
+        enter or leave together. With ``alpha="auto"``, ``path_`` has the alphas that were tried.
     scale_alpha : float or "auto", default="auto"
         The ridge penalty for the other parameters. "auto" is chosen by the marginal likelihood, and
         means no penalty under "reml" and "ml".
@@ -41,12 +41,12 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
     n_networks : int, default=5
         The number of networks, which are averaged as a mixture.
     fit_intercept : bool, default=True
-        Affects the first parameter only.
+        Affects the location parameter only.
     weighting : {"auto", "frequency", "relative"}, default="auto"
         Whether ``sample_weight`` counts repeated rows, or only says how much each row matters.
         "auto" reads whole numbers as counts, and withholds standard errors if any is above 1.
     extrapolation_limit : float or None, default=4.0
-        Predictive distributions keep positive parameters after the first within this factor of
+        Predictive distributions keep positive scale and shape parameters within this factor of
         their range on the training rows. None lifts that, and the clipping of long-tailed columns.
     forgetting : float, default=0.0
         In ``partial_fit``, the share of their weight that the earlier rows lose with each new row.
@@ -121,7 +121,7 @@ class ParameterRegressor(StreamingRegressor):
 
     @property
     def _first_features(self) -> Any:
-        """What the user chose as the first parameter's columns."""
+        """What the user chose as the location parameter's columns."""
         raise NotImplementedError
 
     def _is_blank(self, X: Any) -> bool:
@@ -168,7 +168,7 @@ class ParameterRegressor(StreamingRegressor):
         raise NotImplementedError
 
     def _mean(self, X: Any) -> Array:
-        # One product with the whole of X is quickest, but only blocks can be shifted or fenced.
+        # One product with the whole of X is quickest, but only blocks can be shifted or winsorised.
         model = self._fitted()
         plain = model.expander is None and self.n_features_in_ and not model.response.varies
         if not (plain and isinstance(model, Posterior)):

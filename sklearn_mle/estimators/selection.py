@@ -19,7 +19,8 @@ Selection: TypeAlias = tuple[Array, list[Specification]]
 def select(data: Data, arguments: dict[str, Any], known: Sequence[int] = ()) -> list[Selection]:
     """Return what each argument selects. "all" leaves out the labels of any `Random` term.
 
-    A ``known`` column, such as an exposure, is a feature only of a later parameter that names it.
+    A ``known`` column, such as an exposure, is never a feature of the location. It is one of a
+    scale or shape parameter that names it.
     """
     selections = [_select(data, given, argument) for argument, given in arguments.items()]
     groups = [term.group for _, terms in selections for term in terms if isinstance(term, Random)]

@@ -41,7 +41,7 @@ _PENALISED = "With no penalty, no family had a maximum, so alpha='auto' was used
 class ModelSpecification:
     """A model for the family that the data come with. Most fields are the estimators' arguments."""
 
-    #: What each parameter follows, by its name. By default the first follows all of X.
+    #: What each parameter follows, by its name. By default the location follows all of X.
     features: Mapping[str, Any] | None
     method: Method
     automatic_terms: bool
@@ -68,7 +68,7 @@ class ModelSpecification:
         return self.exposure is None or on_log_scale
 
     def columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
-        """Return each parameter's columns and terms, and the first one's offsets."""
+        """Return each parameter's columns and terms, and the location's offsets."""
         family = data.response.family
         first = family.parameters[0]
         if not self.allows(family):
@@ -99,7 +99,7 @@ class ModelSpecification:
         return fit_lasso if self.l1_ratio else fit_linear
 
     def fit(self, data: Data, progress: Callable[[], bool], earlier: Fit | None = None) -> Fit:
-        """Fit the model. An ``earlier`` fit of a like first parameter lends its automatic terms."""
+        """Fit the model. An ``earlier`` fit with a similar location lends its automatic terms."""
         selections, offsets = self.columns(data)
         columns, terms = map(list, zip(*selections))
         problem = Problem(

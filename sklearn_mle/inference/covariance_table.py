@@ -66,7 +66,7 @@ def covariance(
     Returns
     -------
     Covariance
-        ``np.asarray`` gives the matrix. Past the first parameter, names are like "scale: age".
+        ``np.asarray`` gives the matrix. Outside the location, names are like "scale: age".
 
     Examples
     --------

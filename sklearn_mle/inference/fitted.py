@@ -81,7 +81,7 @@ def terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, str]]:
 
 
 def coefficient_names(inner: Unwrapped, model: Posterior) -> list[str]:
-    """Return one name for each raw coefficient, led by its parameter unless that is the first."""
+    """Return each raw coefficient's name, led by its parameter unless that is the location."""
     pairs = terms(inner, model)
     return [name if owner == pairs[0][0] else f"{owner}: {name}" for owner, name in pairs]
 

@@ -22,7 +22,7 @@ class Term(NamedTuple):
     places: Array
     #: The estimator's columns that they depend on.
     columns: tuple[int, ...]
-    #: What the fit says of it, if it has a strength of its own.
+    #: What the fit says of it, if it has a smoothing parameter of its own.
     penalised: FittedTerm | None
     #: The name of each coefficient's own ridge, or "" if it has none.
     ridges: Array
@@ -66,7 +66,7 @@ def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[in
     plain = [name if at is None else given[at] for name, at in zip(own, sources(inner))]
     if model.expander is None:
         return [(label, [column], "") for column, label in enumerate(plain)]
-    # A formula knows the names that reached it, which are x0, x1, ... after an array.
+    # The expander knows the names that reached it, which are x0, x1, ... after an array.
     reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
     found = []
     for piece in model.expander.pieces:

@@ -75,7 +75,7 @@ def diagnostics(
 
     The z-score is the quantile residual: the normal quantile of P(Y <= y), which is standard normal
     under a right model of any family. New rows have one too. The other two describe a training
-    row's influence on the first parameter.
+    row's influence on the location parameter.
 
     Parameters
     ----------

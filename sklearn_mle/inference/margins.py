@@ -109,7 +109,7 @@ class _Margins:
             first, second = link.slopes(block.eta[0], self.base[rows])
             scores = [share[rows] * second, *[0 * share[rows]] * (len(family.parameters) - 1)]
             sums = sums + np.append(np.sum(share[rows] * first), block.gradient(scores))
-        # The slope is the coefficient times the mean of the first, so this is the product rule.
+        # The effect is the coefficient times the inverse link's mean slope: use the product rule.
         slopes = {}
         for term in group_terms(self.inner, model):
             if term.parameter == family.parameters[0] and term.columns:

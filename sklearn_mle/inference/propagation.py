@@ -66,7 +66,7 @@ def _aimed(function: Function, output: int, end: Array, sign: int) -> Array:
 
 
 def _limits(function: Function, output: int, ends: list[Array], centre: Array) -> Array:
-    """Return one output's extremes on the way to both ends; open, past a pole or a gap."""
+    """Return one output's extremes on the way to both ends; infinite past a pole or a NaN."""
 
     def path(count: int) -> Array:
         shares = np.arange(1, count + 1) / count

@@ -1,6 +1,6 @@
 """Undo the shrinkage of automatic effects and of the noise's slopes, so that intervals cover.
 
-At the strength that the data choose, a slope that they barely support is zero with no error at all.
+At the penalty that the data choose, a slope that they barely support is zero with no error at all.
 That serves predictions, but an interval for sigma or a centile would then miss far too often. If
 the slopes keep some share of their size, they keep the same share of their variance. That share is
 taken to be common to all, as it is for uncorrelated columns.

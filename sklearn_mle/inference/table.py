@@ -29,7 +29,7 @@ _REASONS = {
     "aliased": "Aliased with other terms, so not determined and without a standard error",
     "bound": "At a bound, so without a standard error (use profile_interval)",
     "unbounded": "Without a finite estimate, so without a standard error",
-    "shrunk": "Shrunk by a penalty, so with a posterior interval at that strength but no p-value "
+    "shrunk": "Shrunk by a penalty, so with a posterior interval at that penalty but no p-value "
     "(to test plain columns, refit with method='ml' and no penalty)",
 }
 _REDUNDANT = (

@@ -1,10 +1,11 @@
 """One Wald test for each whole term, given the rest.
 
-A penalised term's estimate is shrunk by a strength that was chosen to suit it, so its test undoes
-the penalty. With posterior mean b, covariance V and prior precision P, the score for the term is
-``V^-1 b`` and its information is ``V^-1 - P``; neither depends on that strength. The test takes the
-best-informed directions of the score, as Neyman's (1937) smooth test does. A random effect's is
-Lin's (1997) sum of the levels' squared scores, which for balanced normal groups is their F test.
+A penalised term's smoothing parameter was chosen to suit its estimate, so its test undoes the
+penalty. With posterior mean b, covariance V and prior precision P, the score for the term is
+``V^-1 b`` and its information is ``V^-1 - P``; neither depends on the smoothing parameter. The test
+takes the best-informed directions of the score, as Neyman's (1937) smooth test does. A random
+effect's is Lin's (1997) sum of the levels' squared scores, which for balanced normal groups is
+their F test.
 """
 
 from collections.abc import Iterator
@@ -160,7 +161,7 @@ class TermTests:
             least = np.maximum(least, np.minimum(_LEAST_INFORMATION * information[-1], penalties))
         if not (directions := directions[:, information > least]).size:
             return Test(0, reason="aliased")
-        # The root's further columns are the strengths' own errors, which the score does not have.
+        # The root's further columns are the smoothing parameters' errors, which the score lacks.
         root = self.covariance.root[:, : self.posterior.shape[1]]
         to_scores = directions.T @ precision
         moves = to_scores @ (root[places] - regression @ root[held])

@@ -18,7 +18,7 @@ from ..terms.expander import Expander
 from .fitted import find_model
 
 _HEADINGS = ("parameter", "term", "kind", "estimate", "lower", "upper")
-_NO_INTERVAL = "A term without an interval was fitted as a ridge, whose strength is taken as known."
+_NO_INTERVAL = "A term without an interval was fitted as a ridge, whose penalty is taken as known."
 
 
 def _rows(expander: Expander, component: Component, tail: float) -> Iterator[tuple[Any, ...]]:

@@ -111,7 +111,7 @@ class EffectDisplay(PanelDisplay):
         y : array-like of shape (n_samples,), optional
             Only for a robust covariance, which needs the training data.
         parameter : str, optional
-            By default, the family's first.
+            By default, the location parameter.
         terms : str or list of str, optional
             Terms as `sklearn_mle.inference.anova` names them, or columns, for all their terms.
         max_terms : int, default=9

@@ -54,7 +54,7 @@ class Unseen(NamedTuple):
 
 
 def _of_new_values(effect: NovelEffect, X: Any) -> Unseen:
-    """Return an effect that the rows of one new level share. A gap's is each row's own."""
+    """Return an effect that a new level's rows share. Each missing value has one of its own."""
     deviations = np.sqrt(effect.variances) * effect.signs
     first = factors(effect.piece.functions)[0]
     if isinstance(first, Levels):
@@ -79,7 +79,7 @@ def _of_new_times(effect: NovelEffect, coded: Matrix) -> Unseen:
 
 
 def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
-    """Yield the effects of new levels, gaps and times. X has the levels that the codes lack."""
+    """Yield the effects of new levels, new times and missing values. X has the new labels."""
     if not isinstance(model, Posterior) or model.expander is None:
         return
     for effect in model.expander.novel_effects(coded):
@@ -123,7 +123,7 @@ class Scenarios:
     def _of_posterior(self, model: Posterior, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         family, steps = model.response.family, self._steps(model, count)
         effects = [effect.draw(self.random, count) for effect in self.unseen]
-        # Where the noise was estimated, the first parameter's uncertainty is Student's t.
+        # Where the noise was estimated, the location's uncertainty is Student's t.
         ratio = np.full((count, 1), model.inflation)
         if df := model_df(model):
             ratio *= np.sqrt(df / special.chdtri(df, stratified(self.random, count)))[:, None]
