@@ -67,7 +67,7 @@ def test_a_stored_model_answers_as_it_did_and_can_be_stored_again(path):
         for name, then in dict(*further).items():
             if name != "updated":
                 assert_allclose(descriptions(copy)[name], then)
-            elif path.stem == "stream_counts":  # an update is a new fit, by today's method
+            elif path.match("format2/stream_counts.*"):  # an update is a new fit, by today's method
                 assert_counts_are_updated_as_well(copy, X, then)
             else:
                 assert_allclose(updated(copy, X), then, 0.05)

@@ -32,7 +32,7 @@ from sklearn_mle.distributions import Distribution
 from sklearn_mle.families import CustomFamily, ScipyFamily
 from sklearn_mle.metrics import log_likelihood_scorer
 from sklearn_mle.persistence.state import FORMAT
-from sklearn_mle.terms import Interaction, Random, Smooth
+from sklearn_mle.terms import Fixed, Interaction, Random, Smooth
 
 from ..zoo import ZOO, estimator, line, normal_cdf, normal_logpdf, simulate
 
@@ -227,6 +227,8 @@ def models():
     slopes = {"mean": [0, Random(1), Random(1, slope=0)]}
     X = np.c_[X[:, 0], np.arange(1500) % 30]
     yield "correlated", Distributional("poisson", features=slopes), X, X[:, 1] % 4 + (y > 0)
+    known = {"loc": [Smooth(0, slope=1)], "scale": Fixed(2)}
+    yield "known_scale", Distributional(features=known, method="reml"), X, y
     for name in ZOO:
         yield name, estimator(name), *simulate(name, 200)[:2]
 
