@@ -81,7 +81,8 @@ def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
     ridges = [r._replace(automatic=r.automatic and r.part.start > 0) for r in joint.ridges]
     start = search.noise_around(joint, start)
     found = search.refine(joint.likelihood, ridges, start, joint.restricted, bounds)
-    if joint.solution.converged and not found.solution.converged:
+    is_worse = joint.solution.converged and not found.solution.converged
+    if is_worse or found.solution.stop is Stop.NOT_FINITE:
         return joint, None
     root = _blend_root(search, found, fits, [1 - share, share])
     equations = [(fit.raw, fit.raw_root * np.sqrt(s)) for fit, s in zip(fits, [1 - share, share])]
