@@ -15,6 +15,7 @@ from scipy.linalg import lapack
 from scipy.sparse.csgraph import connected_components
 
 from .._typing import Array, Matrix
+from ..linalg.blocks import consecutive
 from ..linalg.design import dense
 from ..linalg.elimination import check_remaining
 from ..terms.expander import MOST_DENSE_LEVELS
@@ -133,14 +134,10 @@ class Curvature:
             return self._inverses, None, None
         rest = self._rest @ self._rest.T
         between, within = -self._regression @ rest, self._inverses.copy()
-        own = [slice(start, start + self.main.n_levels) for start in self._starts]
+        own = consecutive([self.main.n_levels] * len(within))
         for a, b in np.ndindex(within.shape[:2]):
             within[a, b] -= (self._regression[own[a]] * between[own[b]]).sum(axis=1)
         return within, between, rest
-
-    @property
-    def _starts(self) -> range:
-        return range(0, self.main.size, self.main.n_levels)
 
     def _entries(self, rows: Array, columns: Array) -> Array:
         """Return entries of the inverse, between two effects of which the first is the earlier."""
@@ -155,9 +152,7 @@ class Curvature:
     def level_sums(self) -> list[Array]:
         """Return, for each grouping, the sum of its levels' covariances."""
         sums = [self._covariances[0].sum(axis=2)]
-        for places in (
-            self.effects.split(np.arange(self.effects.size))[1:] if self._rest is not None else ()
-        ):
+        for places in self.effects.split(np.arange(self.effects.size))[1:]:
             sums.append(np.array([[self._entries(a, b).sum() for b in places] for a in places]))
         return sums
 

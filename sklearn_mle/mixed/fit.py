@@ -145,7 +145,8 @@ class MixedFit(LinearFit):
         eta = records.eta(*np.split(self.joint.mean, [self.joint.size]))
         return self.training.constant + float(records.expand(eta, 0).values.sum())
 
-    def _marginal_log_likelihood(self, log_likelihood: float) -> float:
+    def _criterion(self) -> float:
+        """Return the value that was maximised, with its constants."""
         is_restricted = self.maximum.point.objective.integrated.all()
         restricted = is_restricted and self.problem.method.restricted
         constant = self.coordinates.flat_prior_constant() if restricted else 0.0
@@ -171,7 +172,7 @@ class MixedFit(LinearFit):
             response=problem.data.response,
             training=self.training,
             log_likelihood=self.log_likelihood(),
-            marginal_log_likelihood=self._marginal_log_likelihood(np.nan),
+            marginal_log_likelihood=self._criterion(),
             converged=warning is None,
             outcome=self.diagnosis.outcome.value,
             n_iter=n_iter,

@@ -9,6 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block, Rows
 from ..fitting.coordinates import Coordinates
+from ..fitting.winsorising import with_open_ends
 from ..terms.columns import Columns
 from ..terms.expander import Expander
 from ..terms.functions import factors
@@ -108,7 +109,5 @@ class Layout:
         order = np.argsort(columns := np.append(self.columns[term.columns], levels))
         origin, winsor_limits = np.append(term.origin, np.zeros(len(levels))), term.winsor_limits
         if winsor_limits is not None:
-            winsor_limits = np.hstack(
-                [winsor_limits, np.repeat([[-np.inf], [np.inf]], len(levels), 1)]
-            )[:, order]
+            winsor_limits = with_open_ends(winsor_limits, len(columns))[:, order]
         return Columns(term.parameter, columns[order], origin[order], winsor_limits)

@@ -60,13 +60,15 @@ class JointPosterior:
         dense = np.hstack([self.shared, self.following[:, : self.size]])
         return np.vecdot(dense, dense) + self.own.power(2).sum(axis=1)
 
-    def _shares(self) -> Iterator[tuple[Array, Array]]:
-        """Yield each grouping's mean posterior covariance, given the coefficients and not given."""
-        moves = self.effects.split(self.following[self.size :, : self.size])
+    @cached_property
+    def _shares(self) -> list[tuple[Array, Array]]:
+        """Each grouping's mean posterior covariance, given the coefficients and not given."""
+        moves, shares = self.effects.split(self.following[self.size :, : self.size]), []
         sums = self.point.system.effects.level_sums()
         for grouping, given, own in zip(self.effects.groupings, sums, moves):
             total = given + np.einsum("agj,bgj->ab", own, own)
-            yield given / grouping.n_levels, total / grouping.n_levels
+            shares.append((given / grouping.n_levels, total / grouping.n_levels))
+        return shares
 
     @cached_property
     def prior_variances(self) -> Array:
@@ -80,7 +82,7 @@ class JointPosterior:
         """The trace of the hat matrix."""
         df = self.size - self.point.objective.precision @ self.variances[: self.size]
         for grouping, prior, (_, total) in zip(
-            self.effects.groupings, self.point.priors, self._shares()
+            self.effects.groupings, self.point.priors, self._shares
         ):
             df += grouping.size - grouping.n_levels * np.trace(prior.whitened(total))
         return float(df)
@@ -101,7 +103,7 @@ class JointPosterior:
     def components(self, layout: Layout) -> Iterator[Component]:
         """Yield what the fitted model keeps of each grouping's prior, in each parameter."""
         each = self.effects.groupings, self.point.priors, self.point.objective.parts[1:]
-        for grouping, prior, part, members, shares in zip(*each, layout.members, self._shares()):
+        for grouping, prior, part, members, shares in zip(*each, layout.members, self._shares):
             factor, identity = np.linalg.inv(prior.whitening), np.eye(len(members))
             given, total = (identity - prior.whitened(share) for share in shares)
             explained, axes = np.linalg.eigh(given)
