@@ -18,7 +18,7 @@ from ..fitting.limits import NO_RESIDUALS, TOO_WIDE, check_size
 from ..fitting.method import ML
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit, Problem
-from ..least_squares.bases import CONSTANT
+from ..least_squares.bases import CONSTANT, undetermined_moves
 from ..least_squares.solve import LeastSquares, least_squares, non_negative, normal_maximum
 from ..linalg.blocks import block_diagonal
 from ..linalg.design import WIDE
@@ -250,7 +250,10 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             covariance = Covariance.unknown(len(status), TOO_WIDE)
         else:
             withheld = None if residual_df else NO_RESIDUALS
-            covariance = Covariance(root=block_diagonal(roots), withheld=withheld)
+            moves = undetermined_moves([basis, CONSTANT], [scale / np.sqrt(total), 0])
+            covariance = Covariance(
+                root=block_diagonal(roots), undetermined=moves, withheld=withheld
+            )
         return Posterior(
             bounds=bounds,
             response=data.response,

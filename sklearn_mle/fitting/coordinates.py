@@ -139,6 +139,7 @@ class Coordinates:
             if basis.winsor_limits is None
             else with_open_ends(basis.winsor_limits, len(columns)),
             None if basis.unseen is None else np.pad(basis.unseen, ((0, len(added)), (0, 0))),
+            basis.undetermined,
         )
 
     def predictor_of(self, bases: list[Basis], fitted: bool = False) -> LinearPredictor:

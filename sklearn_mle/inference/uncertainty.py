@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,8 +22,14 @@ from .sandwich import sandwich
 _COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "HAC")
 COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
+NOT_ESTIMABLE = (
+    "A dash marks what these data cannot tell: it needs a combination of values that no training "
+    "row has, or it separates columns that always move together."
+)
 #: Degrees of freedom that stand for infinite ones, so that Student's t serves for z too.
 AS_GOOD_AS_NORMAL = 1e15
+#: A quantity is estimable if the undetermined moves change it by under this share of its error.
+_UNMOVED = 1e-4
 #: Degrees of freedom that few groups have lowered get a note if they are below this.
 _FEW_DF = 100
 _FEW_GROUPS = (
@@ -83,6 +89,17 @@ class Options:
             raise ValueError("covariance='cluster' needs groups, one label per row.")
         if self.lags is not None:
             check_scalar(self.lags, "lags", (int, np.integer), min_val=0)
+
+
+class Combinations(NamedTuple):
+    """Some linear combinations of the coefficients. Those that are not estimable have NaN."""
+
+    estimate: Array
+    std_error: Array
+    #: The degrees of freedom of each one's t, which are infinite for z.
+    df: Array
+    #: Whether the data determine it, as they do not an empty cell or a confounded effect.
+    estimable: Array
 
 
 @dataclass(frozen=True)
@@ -161,6 +178,33 @@ class Uncertainty:
 
         return self.df_of(variance_along)
 
+    @cached_property
+    def undetermined(self) -> Array | None:
+        """Two random mixtures of the moves that the data leave open, if there are any.
+
+        A quantity that any of those moves would change is all but sure to change along these.
+        """
+        if (moves := self.covariance.undetermined) is None:
+            return None
+        return moves @ np.random.default_rng(0).normal(size=(moves.shape[1], 2))
+
+    def combinations(self, gradients: Array, values: Array | None = None) -> Combinations:
+        """Return the combinations of the raw coefficients whose weights are these columns.
+
+        For quantities that are not linear, or have offsets, give their ``values`` at the mode too.
+        The estimates have the default's shrinkage undone, so that tests hold their level.
+        """
+        estimate = self.model.mode @ gradients if values is None else values
+        if self.shift is not None:
+            estimate = estimate + self.shift @ gradients
+        error = self.covariance.errors(gradients)
+        df = np.broadcast_to(self.gradient_df(gradients), error.shape)
+        estimable = np.ones(len(error), bool)
+        if self.undetermined is not None:
+            estimable = np.linalg.norm(self.undetermined.T @ gradients, axis=0) <= _UNMOVED * error
+        found = estimate, error, np.where(df < AS_GOOD_AS_NORMAL, df, np.inf)
+        return Combinations._make([*np.where(estimable, found, np.nan), estimable])
+
     def df_notes(self, df: Values) -> list[str]:
         """Return a note, if few groups have lowered any of these degrees of freedom by much."""
         fewest = np.min(np.asarray(df, float), initial=np.inf)
@@ -168,7 +212,7 @@ class Uncertainty:
 
     def critical(self, confidence: float, df: Values = None) -> Values:
         """Return the number of standard errors on each side of an interval."""
-        df = (self.df or AS_GOOD_AS_NORMAL) if df is None else df
+        df = np.minimum((self.df or np.inf) if df is None else df, AS_GOOD_AS_NORMAL)
         return special.stdtrit(df, (1 + confidence) / 2)
 
     def columns(
@@ -178,7 +222,7 @@ class Uncertainty:
         with np.errstate(all="ignore"):
             statistic = estimate / error
             margin = error * self.critical(confidence, df)
-        p_value = 2 * special.stdtr(df, -np.abs(statistic))
+        p_value = 2 * special.stdtr(np.minimum(df, AS_GOOD_AS_NORMAL), -np.abs(statistic))
         values = estimate, error, statistic, p_value, estimate - margin, estimate + margin
         return dict(zip(COLUMNS, values))
 

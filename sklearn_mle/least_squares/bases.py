@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
@@ -33,6 +34,9 @@ class Basis:
     winsor_limits: Array | None = None
     #: Further penalised coordinates, which no training row involves.
     unseen: Array | None = None
+    #: As sparse columns, the changes in the intercept and slopes that move no training row. In
+    #: each, the slope of one redundant column changes by a unit for a deviation of that column.
+    undetermined: Any = None
 
     @property
     def size(self) -> int:
@@ -90,7 +94,39 @@ def orthonormal_basis(factor: Factor, moments: Moments, columns: Array, intercep
         aliased[0] = intercept and (np.abs(constants) > _LEAST_CONSTANT * size).any()
     slopes[0] = (-moments.mean if intercept else moments.origin)[columns] @ slopes[1:]
     transform[0, :intercept] = 1
-    return Basis(columns, transform, aliased, by_block=factor.condition == np.inf)
+    undetermined = _undetermined(factor, moments, columns, intercept) if aliased.any() else None
+    by_block = factor.condition == np.inf
+    return Basis(columns, transform, aliased, by_block=by_block, undetermined=undetermined)
+
+
+def _undetermined(factor: Factor, moments: Moments, columns: Array, intercept: bool) -> Any:
+    """Return `Basis.undetermined`, for the dependent columns and then the constant ones."""
+    rank, places = len(factor.root), columns.searchsorted(factor.columns)
+    constant = np.setdiff1d(np.arange(len(columns)), places)
+    sizes = np.abs(moments.origin + moments.mean)[columns[constant]]
+    units = np.append(factor.deviation, np.where(sizes > 0, sizes, 1))
+    followers = np.zeros((rank, len(columns) - rank))
+    if rank < len(places):
+        followers[:, : len(places) - rank] = -_sparse_dependence(factor)
+    moves = sparse.vstack([sparse.csr_array(followers), sparse.eye_array(len(columns) - rank)])
+    slopes = (sparse.diags_array(1 / units) @ moves).tocsr()[
+        np.argsort(np.append(places, constant))
+    ]
+    level = (-moments.mean if intercept else moments.origin)[columns] @ slopes
+    return sparse.vstack([sparse.csr_array(level[None]), slopes], "csr")
+
+
+def undetermined_moves(bases: Sequence[Basis], errors: Sequence[float]) -> Any:
+    """Join some parameters' `Basis.undetermined`, each in units of its typical standard error."""
+    if all(basis.undetermined is None for basis in bases):
+        return None
+    blocks = [
+        sparse.csr_array((len(b.aliased), 0)) if b.undetermined is None else b.undetermined * error
+        for b, error in zip(bases, errors)
+    ]
+    for place, basis in enumerate(bases):  # the terms' columns come after the plain ones
+        blocks[place].resize(len(basis.aliased), blocks[place].shape[1])
+    return sparse.block_diag(blocks, "csr")
 
 
 def _sparse_dependence(factor: Factor) -> Array:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from .._typing import Array
 from ..fitting.coordinates import NEGLIGIBLE_SMOOTHING, Coordinates
@@ -17,6 +18,7 @@ from ..fitting.search import Found
 from ..guards.draws import draw_coefficients
 from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from ..guards.protected_mean import Blend
+from ..least_squares.bases import undetermined_moves
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import Inverse, inverse_root
@@ -25,6 +27,12 @@ from ..streaming.remembering import remember
 
 #: Under this smoothing parameter, a slope may be as large as its unit.
 _WEAK = 1.0
+
+
+def undetermined(coordinates: Coordinates, root: Array) -> Any:
+    """Return `Covariance.undetermined` for the plain columns, given a root in the coordinates."""
+    errors = [float(np.linalg.norm(root[part][:1])) for part in coordinates.parts]
+    return undetermined_moves(coordinates.bases, errors)
 
 
 @dataclass(frozen=True)
@@ -60,8 +68,9 @@ class Maximum:
             root = block_diagonal([self.blend.root, root[size:, count:]])
         elif (family.censored or family.truncated) and levels is None and not selected:
             parts["draws"] = raw(draw_coefficients(coordinates, found, root))
+        parts["undetermined"] = undetermined(coordinates, root)
         if levels is not None:
-            root, parts["undetermined"] = self._without_aliased(root, status)
+            root, parts["undetermined"] = self._without_aliased(root, status, parts["undetermined"])
 
         sums = None
         if (counts := self._counts()) is not None:
@@ -100,21 +109,26 @@ class Maximum:
         gain = inverse_root(np.diag(slack) - root[places] @ root[places].T)
         return Covariance(root=root).weaker_prior(self.found.coefficients, places, gain)
 
-    def _without_aliased(self, root: Array, status: list[Array]) -> tuple[Array, Array | None]:
+    def _without_aliased(self, root: Array, status: list[Array], known: Any) -> tuple[Array, Any]:
         """Mark and split off the directions in which a large plain factor repeats other columns.
 
         Only the factor's negligible ridge holds those, so it makes up most of their precision.
         """
         ridges = [ridge for ridge in self.found.ridges if ridge.smoothing <= NEGLIGIBLE_SMOOTHING]
         if not ridges:
-            return root, None
+            return root, known
         shares, directions = np.linalg.eigh(root.T * precision(ridges, len(root)) @ root)
         parts = root @ directions[:, shares > 0.5], root @ directions[:, shares <= 0.5]
-        undetermined, rest = (np.linalg.norm(self.to_raw.directions(p), axis=1) for p in parts)
-        aliased = np.split(undetermined > rest, np.cumsum(list(map(len, status)))[:-1])
+        loose, rest = (np.linalg.norm(self.to_raw.directions(p), axis=1) for p in parts)
+        aliased = np.split(loose > rest, np.cumsum(list(map(len, status)))[:-1])
         for own, marks in zip(status, aliased):
             own[marks & (own == "")] = "aliased"
-        return parts[1], self.to_raw.directions(parts[0]) if parts[0].size else None
+        if not parts[0].size:
+            return parts[1], known
+        # They are as long as the negligible ridge allows. Bring them to the size of the errors.
+        size = np.linalg.norm(parts[1]) / np.sqrt(len(shares)) / np.linalg.norm(parts[0], axis=0)
+        moves = sparse.csr_array(self.to_raw.directions(parts[0] * size))
+        return parts[1], moves if known is None else sparse.hstack([known, moves], "csr")
 
     def _counts(self) -> Counts | None:
         """Return the fitted counts, if they are to be tested for overdispersion."""

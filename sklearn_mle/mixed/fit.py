@@ -22,6 +22,7 @@ from ..guards.protected_mean import doubt
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
 from ..linalg.design import dense
+from ..linear.covariance import undetermined
 from ..linear.fit import LinearFit
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import covariance_of
@@ -124,8 +125,15 @@ class MixedFit(LinearFit):
                 fields["overdispersion"] = found
         errors = self._to_raw(joint.smoothing_errors(self.found.ridges))
         root = np.hstack([root, following[:, joint.size :], errors])
+        if (moves := undetermined(self.coordinates, joint.following)) is not None:
+            moves.resize(len(root), moves.shape[1])
+            moves = moves[np.argsort(self.places)]
         covariance = covariance_of(
-            root, sparse_root=own, curvature_root=curvature_root, n_conditional=n_conditional
+            root,
+            sparse_root=own,
+            curvature_root=curvature_root,
+            n_conditional=n_conditional,
+            undetermined=moves,
         )
         return fields | {"covariance": covariance}
 

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, sparse, special
 
 from .._typing import Array, Matrix, Values
+from ..linalg.design import dense
 from ..terms.base import Linearised
 
 #: An estimating equation's solution in raw coefficients, and a root of its inverse curvature.
@@ -36,11 +37,14 @@ class Covariance:
     #: If the effects are conditional means: how many of the first columns of ``curvature_root``
     #: move them while the other coefficients stay.
     n_conditional: int | None = None
+    #: As sparse columns, the moves that change no training row, if some columns repeat others.
+    #: Each is about as large as a standard error.
+    undetermined: Any = None
     #: Why there are no standard errors or intervals, if there are none.
     withheld: str | None = None
 
     #: The fields that have a row for each coefficient.
-    _MOVES: ClassVar[tuple[str, ...]] = ("root", "curvature_root", "unshrinking")
+    _MOVES: ClassVar[tuple[str, ...]] = ("root", "curvature_root", "unshrinking", "undetermined")
 
     @classmethod
     def unknown(cls, size: int, reason: str) -> Self:
@@ -79,8 +83,10 @@ class Covariance:
 
         It is for each coefficient times its row of ``root``'s length.
         """
+        root, sizes = unit_rows(self.root[places])
+        if self.undetermined is not None:
+            return linalg.orth(dense(self.undetermined[places]) * sizes[:, None])
         # The solution has the least norm, so its root spans all that the data determine.
-        root = unit_rows(self.root[places])[0]
         return linalg.null_space(np.linalg.qr(root.T, mode="r"), tolerance)
 
     @property
@@ -145,10 +151,8 @@ class LargeFactor(Covariance):
 
     #: What each level has alone. No intercept has a part in it.
     sparse_root: Any
-    #: As columns, the directions in which the factor repeats other columns, if it does.
-    undetermined: Array | None = None
 
-    _MOVES = (*Covariance._MOVES, "sparse_root", "undetermined")
+    _MOVES = (*Covariance._MOVES, "sparse_root")
 
     def level_root(self, places: Array | slice = slice(None)) -> Any:
         return self.sparse_root[places]
@@ -158,12 +162,6 @@ class LargeFactor(Covariance):
 
     def level_variance(self, rows: Linearised, index: int) -> Values:
         return rows.variance(index, self.sparse_root) if self.sparse_root.nnz else 0.0
-
-    def null_space(self, places: Array, tolerance: float) -> Array:
-        if self.undetermined is None:
-            return super().null_space(places, tolerance)
-        sizes = unit_rows(self.root[places])[1]
-        return np.linalg.qr(self.undetermined[places] * sizes[:, None])[0]
 
     def dense(self, design_effects: Array | None) -> Self:
         """Return it with ``sparse_root`` moved into the dense roots.

@@ -173,7 +173,11 @@ def update(
         notes=notes,
         limits=extrapolation_limits(family, ranges[1:], limit),
         mode=to_raw(coefficients),
-        covariance=Covariance(root=raw_root, withheld=model.covariance.withheld),
+        covariance=Covariance(
+            root=raw_root,
+            undetermined=model.covariance.undetermined,
+            withheld=model.covariance.withheld,
+        ),
         effective_df=df,
         overdispersion=overdispersion,
         memory=replace(memory, ranges=ranges),
