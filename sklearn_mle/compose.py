@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._typing import Array
 from .data.frames import is_frame
 from .data.inputs import read_floats
+from .data.labels import positions
 from .distributions import Distribution, Transformed
 from .distributions.base import central_levels
 
@@ -40,6 +41,11 @@ class Unwrapped(NamedTuple):
         for step in self.steps:
             X = _transform(step, X)
         return X
+
+    def numbers(self, y: Any) -> Any:
+        """Return y as its predictive distribution has it, with any label as its position."""
+        model = getattr(self.estimator, "model_", None)
+        return y if model is None else positions(y, model.response.family.labels)
 
     def targets(self, y: Any) -> Any:
         """Return y as the estimator sees it."""

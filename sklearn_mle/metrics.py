@@ -15,7 +15,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils.metadata_routing import MetadataRequest
 
 from ._typing import Array
-from .compose import predict_dist
+from .compose import predict_dist, unwrap
 from .data.inputs import read_scored
 from .distributions import Distribution
 from .distributions.base import check_level
@@ -72,7 +72,9 @@ class Scorer(_ScikitLearnScorer):
         self, estimator: Any, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
     ) -> float:
         distribution = predict_dist(estimator, X, observed=True)
-        targets, weight = read_scored(y, sample_weight, len(distribution))
+        targets, weight = read_scored(
+            unwrap(estimator).numbers(y), sample_weight, len(distribution)
+        )
         if np.isnan(targets).any():
             raise ValueError("y contains NaN. Drop those rows.")
         scores = self.of_rows(distribution, targets)

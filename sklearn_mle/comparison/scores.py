@@ -85,7 +85,7 @@ def _score_rows(
     # A censored or truncated model predicts the underlying value, but y is the recorded one.
     mean = distribution.mean() if _is_recorded(distribution) else prediction
     scores["squared_error"] = (y - mean) ** 2
-    if distribution.kind == "discrete" and (y % 1).any():
+    if distribution.kind == "discrete" and not distribution.levels and (y % 1).any():
         return scores, ["y is not whole, so a distribution of counts has no CRPS or interval."]
     # Whatever their censoring limits, all models must answer for the same y.
     attempt(lambda: distribution.crps(y, censor=False), "crps")

@@ -13,6 +13,7 @@ from sklearn.utils import check_array, column_or_1d
 from .._typing import Array, Matrix, Values
 from .columns import labels, listed
 from .frames import Column, columns_of, is_frame
+from .labels import labels_of, positions
 from .rows import map_rows
 
 _EPSILON = {False: 2.0**-52, True: 2.0**-23}  # by whether the type is float32
@@ -224,7 +225,7 @@ def read_weight(weight: Any, n_rows: int) -> Array | None:
 
 def read_scored(y: Any, weight: Any, n_rows: int) -> tuple[Array, Array | None]:
     """Return the y and the weights by which predictions are judged. y keeps its precision."""
-    y, weight = _read_targets(y, n_rows, None), read_weight(weight, n_rows)
+    y, weight = _read_targets(positions(y, labels_of(y)), n_rows, None), read_weight(weight, n_rows)
     if weight is not None and not (weight.min() >= 0 and 0 < weight.sum() < np.inf):
         raise ValueError("sample_weight must be finite and not negative, and not all zero.")
     return y[:, 0] if y.shape[1:] == (1,) else y, weight

@@ -2,15 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from .._typing import Array, Eta, Limits, Matrix
-from ..families import Family
+from ..families import Family, Ordinal
 from ..families.held import Held
 from ..families.known import WithEntry, WithPrecision, WithTrials
 from ..families.observed import OPEN, Censoring, Observed, as_intervals, check_events
+from ..families.ordinal import MOST_LEVELS
 from ..linalg.design import dense
+from .labels import is_text, labels_of
 from .rows import Block, Rows
 from .training import Training, describe
 
@@ -138,6 +141,17 @@ class Response:
         log_precision = block.weighted(np.log(known.get("precision", 1.0))).sum()
         return np.array([late, log_precision, block.weighted(1.0).sum()])
 
+    def labelled(self, y: Any) -> "Response":
+        """Return this response with the labels of y, if its family has yet to learn its levels."""
+        if not isinstance(family := self.family, Ordinal) or family.levels:
+            return self
+        if not (labels := labels_of(y)) and is_text(y):
+            raise ValueError(
+                "y holds text, whose order is not known. Give it as numbers, or as an ordered "
+                "category: pandas.Categorical(y, categories, ordered=True), or a polars Enum."
+            )
+        return replace(self, family=family.with_labels(labels))
+
     def read(self, rows: Rows) -> tuple[Rows, "Response"]:
         """Return the rows as `records`, and this response with what they have shown."""
         response = replace(self, weighted=False) if self.weighted else self
@@ -151,6 +165,8 @@ class Response:
     def weigh(self, rows: Rows, weighting: str) -> tuple[Rows, Training, "Response"]:
         """Return records with their weights as they will be used, and a description of them."""
         rows, training = describe(rows, self.recorded, weighting)
+        if isinstance(family := self.family, Ordinal) and not family.levels:
+            return rows, training, replace(self, family=family.with_levels(*count_levels(rows)))
         relative = training.weighting == "relative" and rows.without_X().sum(_is_weighted)
         if not (relative and self.family.plain.weights_are_precisions and self.takes_precision):
             return rows, training, self
@@ -161,6 +177,18 @@ class Response:
         """Whether the family has a noise, on the link along which a precision shifts it."""
         family, plain = self.family, self.family.plain
         return plain.has_noise and family.links[plain.noise] == plain.links[plain.noise]
+
+
+def count_levels(rows: Rows) -> tuple[Array, Array]:
+    """Return the values of y and the weight of each. Past `MOST_LEVELS`, only one more is kept."""
+
+    def tally(y: Array, weight: Array | None) -> tuple[Array, Array]:
+        levels = np.unique(y)[: MOST_LEVELS + 1]
+        return levels, np.bincount(levels.searchsorted(y), weight)[: len(levels)]
+
+    return rows.without_X().sum(
+        lambda block: tally(block.y, block.weight), lambda a, b: tally(*map(np.append, a, b))
+    )
 
 
 def _is_weighted(block: Block) -> int:

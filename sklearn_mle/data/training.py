@@ -95,6 +95,7 @@ def _checked_targets(family: Family, y: Array) -> Array:
         low, high = family.support
         allowed = f"[{low:g}, {high:g}]" if family.closed else f"({low:g}, {high:g})"
         allowed += ", as counts" * bool(family.kind == "discrete" and finite[bad][0] % 1 > 0)
+        allowed = str(list(family.levels) or allowed)
         raise ValueError(
             f"y must be in {allowed}{', and within the truncation limits,' * family.truncated} for "
             f"the {family.name} family, but it holds {y[bad][0]}. Drop such rows, or choose a "

@@ -61,6 +61,11 @@ class Distribution:
     #: Threads for many rows; by default, the BLAS thread limit in force.
     n_jobs: int | None = None
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        """The only values that an ordinal y can take. Other distributions have none."""
+        return ()
+
     # Subclasses write these. Their arrays have the rows on the last axis.
 
     def __len__(self) -> int:

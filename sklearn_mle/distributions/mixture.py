@@ -53,6 +53,10 @@ class Mixture(Distribution):
         largest = values.max(axis=-2, initial=-1e300)
         return largest + np.log(self._average(np.exp(values - largest[..., None, :])))
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        return self.family.levels
+
     def _logpdf(self, y: Array) -> Array:
         density = self._average(self.family.log_density(y[..., None, :], self.eta), log=True)
         return np.where(self.family.outside(y) | np.isinf(y), -np.inf, density)
@@ -65,6 +69,9 @@ class Mixture(Distribution):
         return self._average(self.family.tail(y, self.eta, upper, log), log)
 
     def _ppf(self, q: Values) -> Array:
+        if levels := self.levels:
+            passed = sum((self._tail(level) < q) | (q == 1) for level in levels[:-1])
+            return np.take(levels, passed)
         first = [values[0] for values in self.eta]
         guess = self.family.quantile(q, first)
         if guess is None:

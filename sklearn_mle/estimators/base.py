@@ -19,6 +19,7 @@ from ..data import inputs
 from ..data.columns import labels, listed, select_columns
 from ..data.copies import copies_warning
 from ..data.frames import LEVELLED, as_frame, is_frame, require_frame
+from ..data.labels import positions
 from ..data.moments import NonFiniteColumnsError
 from ..data.response import Response
 from ..data.rows import Block, Rows
@@ -130,21 +131,22 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         elif coded is None:
             coded = X if schema is None else schema.encode(X)
         columns = 2 if response.paired else self._target_columns
-        rows, names = self._rows(coded, y, weight, columns)
+        response = response.labelled(y)
+        rows, names = self._rows(coded, positions(y, response.family.labels), weight, columns)
         if limits := inputs.finite_limits(response.censoring, response.truncation):
             dtype = np.asarray(_example(y)).dtype
             if dtype in (np.float16, np.float32):
                 rows = rows.map(partial(_at_limits, limits, dtype))
         single = rows.dtype == np.float32 and np.dtype(np.float32) == getattr(y, "dtype", None)
-        positions: dict[str, Any] = {
+        places: dict[str, Any] = {
             argument: int(select_columns([key], X, names, rows.n_columns - blank, argument)[0])
             for argument, key in response.columns.items()
         }
-        for argument, position in positions.items():
+        for argument, position in places.items():
             if schema is not None and schema.kinds[position] in (*LEVELLED, "other"):
                 name = labels(names, [position])[0]
                 raise ValueError(f"{argument} must be numbers, but {name!r} holds levels.")
-        rows, response = (replace(response, **positions) if positions else response).read(rows)
+        rows, response = (replace(response, **places) if places else response).read(rows)
         rows, training, response = response.weigh(rows, weighting)
         return Data(rows, training, response, names, _example(X), single, schema, blank)
 
@@ -427,7 +429,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             return r2_lazily(self._mean, X, y, sample_weight)
         inputs.refuse_masked(y, "y")
         inputs.refuse_masked(sample_weight, "sample_weight")
-        return super().score(X, y, sample_weight)
+        return super().score(X, positions(y, self.model_.response.family.labels), sample_weight)
 
     def summary(self, X: Any = None, y: ArrayLike | None = None, **options: Any) -> Summary:
         """Return the table of coefficients; the options are those of `sklearn_mle.summary`."""

@@ -11,7 +11,10 @@ from ..data.response import KNOWN, Response
 from ..families import FAMILIES, Family, Normal
 from ..families.names import read_family
 from ..fitting.problem import Data, Fit
+from ..inference.thresholds import Thresholds
+from ..posterior.coefficients import Posterior
 from .fixed import fixed_value, with_fixed
+from .ordinal import is_ordinal, ordinal_response
 from .parameters import ParameterRegressor
 from .settings import read_response
 from .specification import ModelSpecification
@@ -117,8 +120,9 @@ class DistributionalMLERegressor(ParameterRegressor):
     Parameters
     ----------
     family : str or Family, default="normal"
-        A key of ``sklearn_mle.families.FAMILIES``, or an instance such as ``Tweedie(1.3)``. "auto"
-        chooses among those that suit y, and models the spread as far as the data support.
+        A key of ``sklearn_mle.families.FAMILIES``, "ordinal", or an instance such as
+        ``Tweedie(1.3)``. "auto" chooses among those that suit y, and models the spread as far as
+        the data support.
     features : dict of parameter name to columns, optional
         Columns as ``ColumnTransformer`` takes them, or "all". A parameter that is left out gets all
         columns if it is the location, which each family lists first, and is otherwise a constant.
@@ -150,6 +154,8 @@ class DistributionalMLERegressor(ParameterRegressor):
         With ``family="auto"``: how far each candidate trails, on the scale of the AIC.
     coef_, intercept_
         Of the location parameter, on the link scale. Networks have none.
+    thresholds_ : ndarray of shape (n_levels - 1,)
+        Of the ordinal family: those that divide ``X @ coef_``, with no intercept, into the levels.
     coefs_, intercepts_, alphas_ : dict
         The slopes, intercept and penalty of each parameter.
     alpha_, scale_alpha_ : float
@@ -244,12 +250,22 @@ class DistributionalMLERegressor(ParameterRegressor):
         return copy(self._fitted().response.family.plain)
 
     @property
+    def thresholds_(self) -> Array:
+        """The ordinal family's thresholds, which take the place of the intercept."""
+        model = self._fitted()
+        if not (isinstance(model, Posterior) and (thresholds := Thresholds.of(model))):
+            raise AttributeError("Only the ordinal family has thresholds_, and not with networks.")
+        return thresholds.values
+
+    @property
     def _chooses(self) -> bool:
         return isinstance(self.family, str) and self.family == "auto"
 
     def _response(self) -> Response:
         family = self.family
         features = self.features if isinstance(self.features, Mapping) else {}
+        if is_ordinal(family):
+            return ordinal_response(vars(self), features)
         if self._chooses:
             if any(fixed_value(given) is not None for given in features.values()):
                 raise ValueError(
@@ -284,6 +300,8 @@ class DistributionalMLERegressor(ParameterRegressor):
     def _check_streams(self) -> bool:
         if self._chooses:
             raise AttributeError("family='auto' has no partial_fit. Name the family.")
+        if is_ordinal(self.family):
+            raise AttributeError("The ordinal family has no partial_fit, since y sets its levels.")
         return super()._check_streams()
 
     def _coefficients(

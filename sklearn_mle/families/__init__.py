@@ -8,6 +8,7 @@ from .extremes import GeneralizedExtremeValue, GeneralizedPareto
 from .hurdle import Hurdle
 from .location_scale import Gumbel, Laplace, Logistic, Normal
 from .names import FAMILIES
+from .ordinal import Ordinal
 from .positive import Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from .proportions import Beta, Binomial
 from .sinh_arcsinh import SinhArcsinh
@@ -35,6 +36,7 @@ __all__ = [
     "Logistic",
     "NegativeBinomial",
     "Normal",
+    "Ordinal",
     "Poisson",
     "ScipyFamily",
     "SinhArcsinh",

@@ -51,6 +51,9 @@ class Family(Settable):
     closed = False
     #: "continuous", "discrete", or "mixed" for a density with point masses.
     kind = "continuous"
+    #: The only values of a discrete y that is not a count, and what 0, 1, ... stand for, if text.
+    levels: tuple[float, ...] = ()
+    labels: tuple[Any, ...] = ()
     #: Whether the location parameter is in the units of y, and shifts with it.
     location = False
     #: Whether the location parameter, on its link, is the log of a scale of y.

@@ -85,8 +85,11 @@ LINKS["power_logit"] = Link(
     ),
     (_LEAST_POWER, _LEAST_POWER + _POWER_SPAN),
 )
+#: The ordinal family's location is that of an unseen variable, so it is its own link.
+_CUMULATIVE = ("cumulative_logit", "cumulative_probit")
+LINKS |= dict.fromkeys(_CUMULATIVE, LINKS["identity"])
 #: The links on whose scale a step of one means the same whatever the units of y.
-UNITLESS = ("log", "logit", "probit", "cloglog", "power_logit")
+UNITLESS = ("log", "logit", "probit", "cloglog", "power_logit", *_CUMULATIVE)
 
 
 def check_link(name: object, parameter: str) -> None:

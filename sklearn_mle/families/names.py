@@ -8,6 +8,7 @@ from .box_cox import BoxCoxT
 from .counts import NegativeBinomial, Poisson, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from .extremes import GeneralizedExtremeValue, GeneralizedPareto
 from .location_scale import Gumbel, Laplace, Logistic, Normal
+from .ordinal import Ordinal
 from .positive import Gamma, InverseGaussian, LogLogistic, LogNormal, Weibull
 from .proportions import Beta, Binomial
 from .sinh_arcsinh import SinhArcsinh
@@ -24,15 +25,17 @@ FAMILIES: dict[str, type[Family]] = {
         *(Binomial, BetaBinomial, Beta),
     )
 }
+#: The ordinal family is not among those, since it has no distribution until y gives it its levels.
+_NAMED = FAMILIES | {Ordinal.name: Ordinal}
 
 
 def read_family(family: Any) -> Family:
     """Return the family that a name stands for, or a copy that ``set_params`` will not reach."""
     if isinstance(family, Family):
         return copy(family)
-    if not (isinstance(family, str) and family in FAMILIES):
+    if not (isinstance(family, str) and family in _NAMED):
         raise ValueError(
-            f"family must be a Family instance or one of {list(FAMILIES)}, got {family!r}. "
+            f"family must be a Family instance or one of {list(_NAMED)}, got {family!r}. "
             "DistributionalMLERegressor also takes 'auto'."
         )
-    return FAMILIES[family]()
+    return _NAMED[family]()

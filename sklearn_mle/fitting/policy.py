@@ -13,6 +13,7 @@ from ..families import (
     GeneralizedExtremeValue,
     GeneralizedPareto,
     Hurdle,
+    Ordinal,
     Tweedie,
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
@@ -55,6 +56,15 @@ def regular_ranges(family: Family) -> dict[str, Limits]:
         case Hurdle(family=positive):
             return regular_ranges(positive)
     return {}
+
+
+def is_latent(family: Family) -> bool:
+    """Return whether the location is that of an unseen variable, in units that the fit sets.
+
+    Then the location and the other parameters grow together. So no adjustment may hold one while
+    it moves the others, and the intercept of any scale is held at zero.
+    """
+    return isinstance(family.plain, Ordinal)
 
 
 def mode_offsets(family: Family) -> tuple[float, ...]:

@@ -16,7 +16,7 @@ from .likelihood import Likelihood, Point
 from .marginal import Maximum, maximise_marginal
 from .newton import COARSE, FINE, Objective, Penalty, Solution, approximations, is_smooth, minimise
 from .outcome import Examination, collapsed, first_is_unbounded
-from .policy import mode_offsets
+from .policy import is_latent, mode_offsets
 from .restricted import RestrictedLikelihood
 from .ridges import Ridge, precision
 from .start import best_start
@@ -27,6 +27,8 @@ MAX_ITER = 200
 _COARSE_TOLERANCE, _MANY_RIDGES = 1e-3, 10
 #: With so many rows for each coefficient, the plain likelihood is a safe guide for a pilot fit.
 _AMPLE_ROWS, _PILOT_TOLERANCE = 10, 1.0
+#: The precision, for each row, that holds at zero a coefficient which the data cannot identify.
+_HELD = 1e8
 
 
 class Found(NamedTuple):
@@ -90,7 +92,7 @@ class Search:
         if len(coordinates.parts) == 1 or coordinates.predictor.wide or family.truncated:
             return False
         if not family.censored:
-            return True
+            return not is_latent(family)
 
         # As the noise grows, each coefficient adds to the integral what a bounded record takes.
         def bounded(block: Block) -> float:
@@ -189,6 +191,8 @@ class Search:
                 and family.links[index] == coordinates.family.links[index]
             ):
                 precision[coordinates.parts[index].start] = deviation**-2
+        if is_latent(family) and "scale" in family.parameters:
+            precision[self._noise.start] = _HELD * self.training.total
         return precision
 
     def on_noise(self, count: float) -> Array:

@@ -14,6 +14,7 @@ from scipy import linalg, special
 from .._typing import Array
 from ..data.rows import Block
 from ..fitting.leave_one_out import leave_out
+from ..fitting.policy import is_latent
 from ..fitting.search import Found, Search
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..stopping import Stop
@@ -54,7 +55,7 @@ def doubt(search: Search, joint: Found) -> float:
     modelled = len(coordinates.owners) > size + len(coordinates.parts) - 1
     if not (modelled and size) or coordinates.predictor.wide or coordinates.family.truncated:
         return 0.0
-    if joint.solution.stop in (Stop.CALLBACK, Stop.NOT_FINITE):
+    if is_latent(coordinates.family) or joint.solution.stop in (Stop.CALLBACK, Stop.NOT_FINITE):
         return 0.0
     return float(np.fmax(_hausman_test(search, joint), 0))
 

@@ -91,15 +91,17 @@ def rank(estimator: Any, sample: Sample) -> Ranks:
         y = as_intervals(y, distribution.kind)
     if weights_are_trials(estimator, sample):
         return _of_totals(response.family, distribution.mean(), sample)
-    if distribution.kind == "discrete" and y.ndim == 1 and not np.allclose(y, y.round()):
+    are_counts = distribution.kind == "discrete" and y.ndim == 1 and not distribution.levels
+    if are_counts and not np.allclose(y, y.round()):
         raise ValueError(
             "y is not whole, so it has no place in a distribution of counts. If it holds shares "
             "or rates, pass their trials or exposures as sample_weight."
         )
-    y = y.round() if distribution.kind == "discrete" and y.ndim == 1 else y
+    y = y.round() if are_counts else y
     lower, upper = record_bounds(y, response.censoring, response.truncation)
     exact = distribution.kind == "continuous" and (lower == upper).all()
-    ends = [upper] if exact else [just_below(lower, distribution.kind), upper]
+    kind = "mixed" if distribution.levels else distribution.kind  # levels need not be whole
+    ends = [upper] if exact else [just_below(lower, kind), upper]
     low, high = response.truncation
     if response.entry is not None:
         entry = response.known("entry", coded_rows(inner, inner.features(sample.X)))

@@ -17,6 +17,7 @@ from ..report import Report
 from .fitted import TRANSFORMED_TARGET, find_model, terms, why_no_errors
 from .grouping import Term, group_terms
 from .term_tests import TermTests
+from .thresholds import Thresholds
 from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_maximum, is_listed
 
 #: A term with fewer effective degrees of freedom than this has been shrunk away.
@@ -166,8 +167,12 @@ def _arranged(
     if inner.steps and any((model.status[places] == "aliased").all() for places in factors):
         notes.append(_REDUNDANT)
     columns = {"parameter": parameter, "term": names} | table.columns
-    rows = {name: values[has_row] for name, values in columns.items()}
-    return Summary(table.title, table.header, rows, notes, term_table, ~shown[has_row])
+    order = np.flatnonzero(has_row)
+    if thresholds := Thresholds.of(model):
+        parameter[thresholds.places], names[thresholds.places] = "threshold", thresholds.names
+        order = order[np.argsort(parameter[order] == "threshold", kind="stable")]
+    rows = {name: values[order] for name, values in columns.items()}
+    return Summary(table.title, table.header, rows, notes, term_table, ~shown[order])
 
 
 def summary(
@@ -230,6 +235,8 @@ def summary(
         return Summary(title, header, dict.fromkeys(("parameter", "term", *COLUMNS), ()), notes)
 
     estimate, found = model.predictor.in_user_units(model.mode), None
+    if thresholds := Thresholds.of(model):
+        estimate[thresholds.places] = thresholds.values
     columns = {name: np.full(len(estimate), np.nan) for name in COLUMNS} | {"estimate": estimate}
     header.append(f"method: {model.method}")
     if reason := why_no_errors(model):
@@ -238,8 +245,11 @@ def summary(
         notes.append(NOT_A_MAXIMUM)
     else:
         found = Uncertainty.of(estimator, options)
-        df = found.coefficient_df()
-        columns = found.columns(estimate, found.coefficient_errors(), confidence, df)
+        df, errors = found.coefficient_df(), found.coefficient_errors()
+        if thresholds:
+            errors[thresholds.places] = thresholds.errors(found.reported_root())
+            df = np.where(np.isin(np.arange(len(df)), thresholds.places), df[0], df)
+        columns = found.columns(estimate, errors, confidence, df)
         for name in ("statistic", "p_value"):
             columns[name][model.status != ""] = np.nan
         notes += found.df_notes(df[model.status == ""])

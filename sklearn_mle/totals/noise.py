@@ -44,7 +44,7 @@ def matched_draws(
     result, varies = mean.copy(), variance > 0
     levels = stratified(random, *mean.shape)[varies]
     mean, variance = mean[varies], variance[varies]
-    if family.support[0] < 0:
+    if family.support[0] < 0 or any(level % 1 for level in family.levels):
         result[varies] = mean + np.sqrt(variance) * special.ndtri(levels)
     elif family.kind != "discrete":
         result[varies] = special.gammaincinv(mean**2 / variance, levels) * variance / mean

@@ -119,6 +119,7 @@ def of_frames():
         ("mixed_ml", Distributional(features={"loc": stores}, method="ml"), y),
         ("mixed_noise", Distributional(features={"loc": stores, "scale": stores}), y),
         ("mixed_binary", Distributional("binomial", features={"mean": stores}), 1 * (y > 21)),
+        ("ordinal", Distributional("ordinal", features={"loc": stores, "scale": [0]}), y // 2 / 4),
         ("mixed_counts", Distributional("poisson", features={"mean": stores}), (y**2).round()),
         (
             "frailty",
