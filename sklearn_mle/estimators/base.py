@@ -15,6 +15,7 @@ from sklearn.utils import Tags, metadata_routing
 from sklearn.utils.validation import validate_data
 
 from .._typing import Array, Matrix
+from ..additive.shapley import importances, with_background
 from ..data import inputs
 from ..data.columns import labels, listed, select_columns
 from ..data.copies import copies_warning
@@ -28,6 +29,7 @@ from ..data.threads import quiet_blas
 from ..distributions import Distribution
 from ..distributions.base import central_levels
 from ..families.links import LINKS
+from ..families.names import ByParameter
 from ..fitting.problem import Data, Fit
 from ..inference import Summary, summary
 from ..persistence import restore, store
@@ -172,7 +174,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         return self._publish(self._vetted_fit, data, X, y, sample_weight)
 
     def _vetted_fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        fit = self._fit(data, progress)
+        fit = with_background(self._fit(data, progress), data.rows)
         # Joins make frames, and copies do most harm to penalised terms.
         at_risk = is_frame(data.given) or fit.model.expander is not None
         if at_risk and not data.rows.sparse:
@@ -225,12 +227,24 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
 
     @property
     def coef_names_(self) -> Array:
-        """The name of each entry of ``coef_``."""
+        """The name of each entry of ``coef_``, or of a parameter's in ``coefs_``."""
         if (expander := self._fitted().expander) is not None:
             return expander.names
         return np.array(
             labels(vars(self).get("feature_names_in_"), range(self.n_features_in_)), object
         )
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The standard deviation of each column's contributions, as a share of their sum."""
+        model, is_single = self._fitted(), np.ndim(vars(self).get("coef_", 0)) < 2
+        shares = importances(model) if is_single and isinstance(model, Posterior) else None
+        if shares is None:
+            raise AttributeError(
+                "feature_importances_ needs a sum of terms for a single y, fitted by this version. "
+                "With categories or dates, partial_fit does not keep it."
+            )
+        return shares[: self.n_features_in_]
 
     def _single_model(self) -> Model:
         """Return the model, for methods that describe one target."""
@@ -356,11 +370,12 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         Returns
         -------
         dict of str to ndarray of shape (n_samples,)
+            The key "loc" also finds the first parameter, whatever the family calls it.
         """
         values = self._parameters(X)
         columns = getattr(values, "iloc", values)  # a shuffled Dask frame gives a frame
         names = self.model_.response.family.parameters
-        return {name: columns[:, position] for position, name in enumerate(names)}
+        return ByParameter((name, columns[:, position]) for position, name in enumerate(names))
 
     def predict_dist(self, X: Any, observed: bool = False) -> Distribution:
         """Return each row's predictive distribution, which includes the coefficients' uncertainty.

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 from .._typing import Array
 from ..data.response import KNOWN, Response
 from ..families import FAMILIES, Family, Normal
-from ..families.names import read_family
+from ..families.names import read_family, with_own_names
 from ..fitting.problem import Data, Fit
 from ..inference.thresholds import Thresholds
 from ..posterior.coefficients import Posterior
@@ -34,7 +34,11 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
     Attributes
     ----------
     coef_, scale_coef_ : ndarray of shape (n_features,)
-        The slopes of the mean and of log sigma; zero for unused columns. Networks have none.
+        The slopes of the mean and of log sigma; zero for unused columns. Networks have none, and
+        ``terms="auto"`` has no ``coef_``.
+    coefs_ : dict
+        The coefficients of "loc" and of "scale", which ``coef_names_`` names.
+    feature_importances_ : ndarray of shape (n_features,)
     intercept_, scale_intercept_ : float
     alpha_, scale_alpha_ : float
         The penalties that were used.
@@ -126,6 +130,7 @@ class DistributionalMLERegressor(ParameterRegressor):
     features : dict of parameter name to columns, optional
         Columns as ``ColumnTransformer`` takes them, or "all". A parameter that is left out gets all
         columns if it is the location, which each family lists first, and is otherwise a constant.
+        "loc" names the location in every family.
         With ``family="auto"`` the keys are "loc" and "scale", for the location and the spread, and
         both default to all.
         ``Fixed(value)`` holds a parameter of a named family at a known value.
@@ -153,7 +158,9 @@ class DistributionalMLERegressor(ParameterRegressor):
     family_ranking_ : dict of str to float
         With ``family="auto"``: how far each candidate trails, on the scale of the AIC.
     coef_, intercept_
-        Of the location parameter, on the link scale. Networks have none.
+        Of the location parameter, on the link scale. Networks have none, and ``terms="auto"`` has
+        no ``coef_``.
+    feature_importances_ : ndarray of shape (n_features,)
     thresholds_ : ndarray of shape (n_levels - 1,)
         Of the ordinal family: those that divide ``X @ coef_``, with no intercept, into the levels.
     coefs_, intercepts_, alphas_ : dict
@@ -281,12 +288,13 @@ class DistributionalMLERegressor(ParameterRegressor):
             family = "normal" if self.trials is None else "beta_binomial"
         known = {name: getattr(self, name) for name in KNOWN}
         response = read_response(family, self.links, self.censoring, self.truncation, **known)
-        return with_fixed(response, features, self.fit_intercept)
+        return with_fixed(response, with_own_names(features, response.family), self.fit_intercept)
 
     @property
     def _first_features(self) -> Any:
         first = "loc" if self._chooses else read_family(self.family).parameters[0]
-        given = self.features.get(first, "all") if isinstance(self.features, Mapping) else "all"
+        features = self.features if isinstance(self.features, Mapping) else {}
+        given = features.get(first, features.get("loc", "all"))
         return given if fixed_value(given) is None else []
 
     def _specification(self) -> ModelSpecification:
@@ -307,4 +315,4 @@ class DistributionalMLERegressor(ParameterRegressor):
     def _coefficients(
         self, slopes: dict[str, Array], intercepts: dict[str, float]
     ) -> dict[str, Any]:
-        return {"coefs_": slopes, "intercepts_": intercepts}
+        return {"intercepts_": intercepts}

@@ -70,6 +70,7 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
     intercept_ : float or ndarray of shape (n_targets,)
     scale_ : float or ndarray of shape (n_targets,)
         The maximum-likelihood estimate of the noise, ``sqrt(RSS / n)``.
+    feature_importances_ : ndarray of shape (n_features,)
     rank_ : int
     singular_ : ndarray of shape (min(n_samples, n_features),)
         The rank and singular values of X, centred if there is an intercept.
@@ -222,7 +223,8 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             }
         first, base = pairs[0]
         model = self._model(data, moments, first, base, scale.flat[0], log_likelihood.flat[0])
-        return Fit(model, attributes, None if model.converged else ConvergenceWarning(*model.notes))
+        warning = None if model.converged else ConvergenceWarning(*model.notes)
+        return Fit(model, attributes, warning, moments=moments)
 
     def _model(
         self,

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -88,7 +89,6 @@ class ParameterRegressor(StreamingRegressor):
     max_iter: int | None
     tol: float | None
     random_state: Any
-    coef_: Array
     intercept_: float
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -100,6 +100,19 @@ class ParameterRegressor(StreamingRegressor):
         tags.input_tags.allow_nan = self.terms == "auto" or bool(self._hidden)
         tags.input_tags.sparse = self.terms != "auto"
         return tags
+
+    def __call__(self, X: Any) -> Array:
+        """Return `predict`. ``shap.Explainer`` calls a model that has no ``coef_``."""
+        return self.predict(X)
+
+    @cached_property
+    def coef_(self) -> Array:
+        """The location's slopes. A fit that has any sets this attribute."""
+        self._fitted()
+        raise AttributeError(
+            "Networks and terms='auto' have no coef_, since a column has no single slope. Read "
+            "feature_importances_, or use contributions or marginal_effects."
+        )
 
     @property
     def terms_(self) -> list[FittedTerm]:
@@ -220,6 +233,8 @@ class ParameterRegressor(StreamingRegressor):
         intercepts[names[0]] *= bool(self.fit_intercept)
         alpha, *later = fit.attributes["alphas_"].values()
         scale_alpha = later[family.noise - 1] if later else 0.0
-        first = {"coef_": slopes[names[0]], "intercept_": intercepts[names[0]]}
+        first: dict[str, Any] = {"intercept_": intercepts[names[0]], "coefs_": slopes}
+        if self.terms != "auto":  # whose spline weights other tools would take for columns' slopes
+            first["coef_"] = slopes[names[0]]
         smoothings = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
         return replace(fit, attributes=first | smoothings | self._coefficients(slopes, intercepts))

@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Limits
 from ..data.response import KNOWN, Response
 from ..families import Family
-from ..families.names import read_family
+from ..families.names import read_family, with_own_names
 from ..families.observed import OPEN
 from ..families.relinked import Relinked
 from ..fitting.method import METHODS
@@ -95,7 +95,7 @@ def check_settings(estimator: Any) -> None:
 
 def by_parameter(given: Any, family: Family, argument: str, name: str = "") -> Mapping[str, Any]:
     """Check a dict that is keyed by the family's parameters."""
-    given = {} if given is None else given
+    given = {} if given is None else with_own_names(given, family)
     if not isinstance(given, Mapping) or not set(given) <= set(family.parameters):
         raise ValueError(
             f"{argument} must be a dict keyed by the parameters of the {name or family.name} "

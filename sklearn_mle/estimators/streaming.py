@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
+from ..additive.shapley import with_background
 from ..data import inputs
 from ..data.columns import labels, listed
 from ..data.frames import as_frame
@@ -173,7 +174,7 @@ class StreamingRegressor(MLERegressor):
         data.rows.sum(lambda block: inputs.check_finite(block.X, data.names, may_be_missing))
         if expander is not None:
             data = replace(data, rows=expander.expanded(data.rows))
-        return self._update(data, progress)
+        return with_background(self._update(data, progress), None)
 
     def _table_of(self, coded: Any, y: Any) -> inputs.Table:
         """Return a coded batch as a table, which has no columns if X had none."""

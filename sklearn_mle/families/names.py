@@ -1,5 +1,6 @@
 """The families that can be asked for by name."""
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
@@ -15,6 +16,9 @@ from .sinh_arcsinh import SinhArcsinh
 from .student_t import StudentT
 from .trials import BetaBinomial
 from .tweedie import Tweedie
+
+#: The name of the first parameter, whatever else its family calls it.
+LOCATION = "loc"
 
 FAMILIES: dict[str, type[Family]] = {
     family.name: family
@@ -39,3 +43,30 @@ def read_family(family: Any) -> Family:
             "DistributionalMLERegressor also takes 'auto'."
         )
     return _NAMED[family]()
+
+
+def parameter_index(family: Family, name: str | None) -> int:
+    """Return a parameter's position. None and "loc" stand for the first, in any family."""
+    if name in family.parameters:
+        return family.parameters.index(name)
+    if name not in (None, LOCATION):
+        names = list(dict.fromkeys([LOCATION, *family.parameters]))
+        raise ValueError(f"parameter must be one of {names}, got {name!r}.")
+    return 0
+
+
+def with_own_names(given: Any, family: Family) -> Any:
+    """Return a dict by parameter, with the key "loc" changed to the family's own name for that."""
+    first = family.parameters[0]
+    if not isinstance(given, Mapping) or first in given or LOCATION in family.parameters:
+        return given
+    return {first if name == LOCATION else name: value for name, value in given.items()}
+
+
+class ByParameter(dict[str, Any]):
+    """Values by the names of a family's parameters, of which "loc" also finds the first."""
+
+    def __missing__(self, name: str) -> Any:
+        if name != LOCATION or not self:
+            raise KeyError(name)
+        return next(iter(self.values()))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from .._typing import Array
 from ..data.columns import select_columns
+from ..data.moments import Moments
 from ..data.response import Response
 from ..data.rows import Rows
 from ..data.schema import Schema
@@ -54,6 +55,8 @@ class Fit:
     coefficients: tuple[Array, Array] | None = None
     #: Of networks: the linear fit of all the rows, if there is one.
     start: "Fit | None" = None
+    #: Those of the plain columns, if the fit measured them.
+    moments: Moments | None = None
 
 
 class Group(NamedTuple):

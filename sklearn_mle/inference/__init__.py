@@ -2,6 +2,7 @@
 
 from .covariance_table import Covariance, covariance
 from .derived import estimate
+from .explanation import Contributions, contributions
 from .influence import diagnostics
 from .likelihood_ratio import LikelihoodRatioTest, likelihood_ratio_test
 from .margins import marginal_effects
@@ -11,10 +12,12 @@ from .term_tests import anova
 from .variance_components import variance_components
 
 __all__ = [
+    "Contributions",
     "Covariance",
     "LikelihoodRatioTest",
     "Summary",
     "anova",
+    "contributions",
     "covariance",
     "diagnostics",
     "estimate",

@@ -12,6 +12,7 @@ from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
 from ..data.rows import block_length, block_slices, take_rows
 from ..data.training import AMBIGUOUS_WEIGHTS
+from ..families import Family
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
 from ..networks.model import LinearFallback
@@ -31,10 +32,13 @@ _SELECTED = (
 )
 
 
-def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model]:
+def find_model(
+    estimator: Any, networks: bool = False, dense: bool = True
+) -> tuple[Unwrapped, Model]:
     """Return the estimator inside its wrappers, and its model.
 
     Where networks gave way to a linear model, that one is returned, unless ``networks`` is set.
+    A ``dense`` covariance lets every level of an eliminated factor have every test.
     """
     inner = unwrap(estimator)
     if not hasattr(inner.estimator, "_single_model"):
@@ -44,8 +48,17 @@ def find_model(estimator: Any, networks: bool = False) -> tuple[Unwrapped, Model
         model = replace(
             model.linear, expander=model.expander, notes=model.notes, ceiling=model.ceiling
         )
-    # So that every level of an eliminated factor can have every test.
-    return inner, model.dense() if isinstance(model, Posterior) else model
+    return inner, model.dense() if dense and isinstance(model, Posterior) else model
+
+
+def scale_name(family: Family, index: int) -> str:
+    """Return what a parameter's linear predictor is, in words such as "log mean"."""
+    name, link = family.parameters[index], family.links[index]
+    if name == "loc":
+        name = "mean" if family.mean_is_first else "location"
+    if index == 0 and family.log_scale and link == "identity":
+        return f"{name} of log y"
+    return name if link == "identity" else f"{link} {name}"
 
 
 def why_no_errors(model: Posterior) -> str | None:

@@ -264,7 +264,8 @@ class LinearFit:
             **fields,
         )
         described = self._describe_coefficients(df) if problem.groups and not wide else None
-        return Fit(model, {"alphas_": self._alphas()}, self.diagnosis.warning or misfit, described)
+        attributes, warning = {"alphas_": self._alphas()}, self.diagnosis.warning or misfit
+        return Fit(model, attributes, warning, described, moments=coordinates.moments)
 
     def _describe_coefficients(self, shares: Array) -> tuple[Array, Array]:
         """Return each raw coefficient's effective degrees of freedom and its prior deviation."""

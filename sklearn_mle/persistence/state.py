@@ -15,6 +15,7 @@ from ..data.training import Training
 from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
+from ..posterior.background import Background
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Covariance, Draws, LargeFactor
@@ -33,6 +34,7 @@ FORMAT = 3
 
 KINDS: dict[str, Any] = {
     "architecture": Architecture,
+    "background": Background,
     "ceiling": Ceiling,
     "columns": Columns,
     "component": Component,

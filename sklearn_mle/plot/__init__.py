@@ -5,6 +5,7 @@ from .calibration import CalibrationDisplay
 from .centiles import CentileDisplay
 from .coefficients import CoefficientDisplay
 from .comparison import ComparisonDisplay
+from .contributions import ContributionDisplay, ImportanceDisplay
 from .effects import EffectDisplay
 from .profile import ProfileDisplay
 from .residuals import ResidualDisplay
@@ -16,7 +17,9 @@ __all__ = [
     "CentileDisplay",
     "CoefficientDisplay",
     "ComparisonDisplay",
+    "ContributionDisplay",
     "EffectDisplay",
+    "ImportanceDisplay",
     "PredictionBandDisplay",
     "ProfileDisplay",
     "ResidualDisplay",

@@ -7,7 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
+from ..families.names import LOCATION
 from ..inference import summary
+from ..inference.fitted import find_model
 from .axes import clipped, log_axis
 from .base import Display, draw_intervals, label, percent
 from .data import check_count
@@ -104,6 +106,8 @@ class CoefficientDisplay(Display):
         known = list(dict.fromkeys(columns["parameter"]))
         if not known:
             raise ValueError("This model has no coefficients. For a network, plot its predictions.")
+        if parameter == LOCATION and LOCATION not in known:
+            parameter = find_model(estimator, dense=False)[1].response.family.parameters[0]
         if parameter not in (None, *known):
             raise ValueError(f"parameter must be one of {known}, got {parameter!r}.")
         rows = np.isin(columns["parameter"], known if parameter is None else [parameter])

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ..data.columns import listed
 from ..distributions.base import check_level
+from ..families.names import parameter_index
 from ..features import Feature, read_rows
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
@@ -130,11 +131,7 @@ class EffectDisplay(PanelDisplay):
         check_count(max_terms, "max_terms")
         uncertainty = Uncertainty.of(estimator, Options(X, y, **options))
         family = uncertainty.model.response.family
-        if parameter not in (None, *family.parameters):
-            raise ValueError(
-                f"parameter must be one of {list(family.parameters)}, got {parameter!r}."
-            )
-        index = family.parameters.index(name := parameter or family.parameters[0])
+        name = family.parameters[index := parameter_index(family, parameter)]
         every = group_terms(uncertainty.inner, uncertainty.model)
         if not (own := [term for term in every if term.parameter == name and term.columns]):
             raise ValueError(

@@ -17,6 +17,7 @@ from ..families.observed import OPEN
 from ..families.truncated import Truncated
 from ..terms.base import after_steps
 from ..terms.expander import is_large
+from .background import Background
 from .covariance import Covariance, Draws, LargeFactor
 from .model import Model
 from .novelty import dispersed
@@ -54,6 +55,8 @@ class Posterior(Model):
     n_parameters: float | None = None
     #: What ``partial_fit`` goes on from: a `Memory` or its `Outline`, if the model can be updated.
     memory: Any = None
+    #: The averages of the training rows, from which contributions are measured.
+    background: Background | None = None
 
     @property
     def inflation(self) -> float:

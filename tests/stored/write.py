@@ -230,6 +230,8 @@ def models():
     yield "correlated", Distributional("poisson", features=slopes), X, X[:, 1] % 4 + (y > 0)
     known = {"loc": [Smooth(0, slope=1)], "scale": Fixed(2)}
     yield "known_scale", Distributional(features=known, method="reml"), X, y
+    product = {"loc": [0, 1, Interaction(0, 1)]}
+    yield "background", Distributional(features=product), X, y
     for name in ZOO:
         yield name, estimator(name), *simulate(name, 200)[:2]
 
