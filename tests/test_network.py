@@ -104,36 +104,36 @@ def test_back_propagation_matches_differences():
         assert change == pytest.approx((result * step).sum(), rel=1e-5)
 
 
-def test_the_distribution_mixes_the_members_and_their_wide_copies(fitted):
-    (loc, log_scale), share = fitted.model_.members(X[:3]), fitted.model_.wide_share
-    plain, wide = (stats.norm(loc, factor * np.exp(log_scale)) for factor in (1, 4))
-
-    def mixed(method, y):
-        values = (1 - share) * getattr(plain, method)(y) + share * getattr(wide, method)(y)
-        return values.mean(axis=-2)
-
-    distribution, grid = fitted.predict_dist(X[:3]), np.linspace(-5, 5, 40_001)[:, None]
-    assert 0 < share <= 0.1
-    assert_allclose(distribution.logpdf(y[:3]), np.log(mixed("pdf", y[:3])))
-    assert_allclose(mixed("cdf", distribution.ppf(0.05)), 0.05)
-    assert_allclose(distribution.mean(), fitted.predict(X[:3]))
-    gaps = mixed("cdf", grid[:, None]) - (grid >= y[:3])
-    assert_allclose(distribution.crps(y[:3]), integrate.trapezoid(gaps**2, grid, axis=0), atol=3e-4)
+def test_the_distribution_recalibrates_the_mixture_of_the_members(fitted):
+    loc, log_scale = fitted.model_.members(X[:3])
+    members, distribution = stats.norm(loc, np.exp(log_scale)), fitted.predict_dist(X[:3])
+    assert fitted.adjustments_ == ("recalibrated",)
+    assert_allclose(distribution.underlying.pdf(y[:3]), members.pdf(y[:3]).mean(axis=0))
+    assert_allclose(distribution.cdf(distribution.ppf(0.05)), 0.05)
+    assert_allclose(
+        distribution.mean(), fitted.predict(X[:3]), atol=0.01 * distribution.std().min()
+    )
+    grid = np.linspace(-5, 5, 40_001)
+    gaps = distribution.cdf([grid]) - (grid >= y[:3, None])
+    assert_allclose(distribution.crps(y[:3]), integrate.trapezoid(gaps**2, grid), atol=3e-4)
     assert fitted.predict_quantile(X[:2], [0.1, 0.9]).shape == (2, 2)
 
 
-def test_heavy_tails_give_the_wide_copies_more_weight():
+def test_heavy_tails_in_the_held_out_rows_reach_the_predictions():
     X, signal = wave(600)
     rng = np.random.default_rng(1)
     light, heavy = (
-        network().fit(X, signal + 0.1 * noise).model_.wide_share
+        np.diff(network().fit(X, signal + 0.1 * noise).predict_quantile(X, [0.5, 0.75, 0.99]))
         for noise in (rng.normal(size=600), rng.standard_t(2, 600))
     )
-    assert light < 0.02 < heavy
+    # These ratios are 2.4 for a normal, and 7.5 for that t.
+    assert np.median(light[:, 1] / light[:, 0]) < 3.5 < 5 < np.median(heavy[:, 1] / heavy[:, 0])
 
 
 def test_attributes_describe_the_training(fitted):
-    assert fitted.log_likelihood_ == pytest.approx(fitted.predict_dist(X).logpdf(y).sum())
+    assert fitted.log_likelihood_ == pytest.approx(
+        fitted.predict_dist(X).underlying.logpdf(y).sum()
+    )
     assert fitted.loss_curve_[-1] < fitted.loss_curve_[0] - 0.5
     assert fitted.converged_ and fitted.n_iter_ > 100
     assert not any(hasattr(fitted, name) for name in ("coef_", "scale_coef_", "aic_", "bic_"))

@@ -92,7 +92,6 @@ def fit_terms(
         else:
             chosen[0], starts = chosen[0] + _pairs(problem, maker, pilot), _first_deviations(pilot)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
-    problem = replace(problem, checks_tails=automatic)
     result = _fit_pieces(problem, builder, chosen, fit, starts, inputs)
     notes = maker.left_out(problem.columns[0], chosen[0])
     return _with_note(result, *notes)

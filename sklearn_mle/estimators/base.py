@@ -393,7 +393,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
         coded, model = self._checked(X), self._single_model()
         model.check_ceiling(lambda: coded, self._n_jobs)
         with quiet_blas(coded.size):
-            distribution = model.distribution(coded, self._n_jobs)
+            distribution = model.predictive(coded, self._n_jobs)
         if observed:
             distribution = model.recorded(distribution, coded)
         return distribution._on_threads(self._n_jobs)

@@ -11,9 +11,12 @@ from sklearn.utils import Tags
 from .._typing import Array
 from ..data.inputs import has_no_columns, linear_values
 from ..families.links import LINKS
-from ..fitting.method import METHODS
+from ..fitting.method import METHODS, Guard
 from ..fitting.problem import Data, Fit
+from ..guards.recalibration import left_out_calibration, with_calibration
+from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
+from ..posterior.model import Model
 from ..terms.columns import Offset
 from ..terms.expander import FittedTerm
 from .fixed import as_known
@@ -71,6 +74,14 @@ def _lines(model: Any, count: int) -> list[tuple[float, Array]]:
         slopes[term.columns] = raw[1:]
         lines.append((raw[0], slopes))
     return lines
+
+
+def _recalibrated(model: Model, data: Data) -> Model:
+    """Recalibrate a linear model. Networks have done so on the rows that they held out."""
+    linear = model.alone() if isinstance(model, LinearFallback) else model
+    if not isinstance(linear, Posterior):
+        return model
+    return with_calibration(model, left_out_calibration(linear, data.rows))
 
 
 class ParameterRegressor(StreamingRegressor):
@@ -219,8 +230,10 @@ class ParameterRegressor(StreamingRegressor):
         return tuple(np.atleast_1d(self.hidden_layer_sizes).tolist())
 
     def _described(self, data: Data, fit: Fit) -> Fit:
-        """Add the coefficients to a fit's attributes."""
+        """Finish a fit's model, and add its coefficients to its attributes."""
         fit = replace(fit, model=as_known(fit.model))
+        if self.terms == "auto" and Guard.RECALIBRATION in METHODS[self.method].guards:
+            fit = replace(fit, model=_recalibrated(fit.model, data))
         if self._hidden:
             return fit
         assert isinstance(fit.model, Posterior)

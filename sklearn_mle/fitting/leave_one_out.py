@@ -3,11 +3,14 @@
 The step is exact for least squares (Pregibon, 1981; Rad and Maleki, 2020).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Matrix
+from ..data.rows import Block
+from ..posterior.coefficients import Posterior
 
 #: A row with more leverage than this all but alone determines a coefficient. Its error when left
 #: out would swamp those of all the other rows.
@@ -29,3 +32,62 @@ def leave_out(pull: Array, leverage: Array, cap: float = _FULL_LEVERAGE) -> Left
     """Leave out each row in turn. Its ``pull`` is its score times the estimate's variance."""
     inflation = 1 / (1 - np.clip(leverage, 0, cap))
     return LeftOut(-pull * inflation, inflation, leverage < cap)
+
+
+def _own_variances(model: Posterior, X: Matrix, y: Array, moments: Array) -> Array:
+    """Return how far a unit of each row's score moves each of its own linear predictors."""
+    covariance, (eta, variances) = model.covariance, np.split(moments.copy(), 2)
+    if covariance.is_corrected:
+        rows, plain = model.predictor.at(X, model.mode), covariance.uncorrected()
+        for index in range(len(eta)):
+            variances[index] = plain.variance(rows, index)
+    if covariance.blend:  # each of whose fits weighs the rows in its own way
+        information = partial(model.response.recorded.first_information, y)
+        fits = [
+            (model.predictor.at(X, raw), root) for raw, root in covariance.equations(model.mode)
+        ]
+        leverages = (
+            fit.variance(0, root) * information([eta[0], *fit.eta[1:]]) for fit, root in fits
+        )
+        variances[0] = sum(leverages) / information(list(eta))
+    return variances
+
+
+def _correlations(model: Posterior, X: Matrix, variances: Array) -> tuple[Array, Array]:
+    """Return those of each row's parameters, and the share of each variance that is its alone."""
+    count, n_rows = variances.shape
+    matrices = np.repeat(np.eye(count)[..., None], n_rows, axis=-1)
+    if count == 1 or model.response.family.plain.gaussian:  # whose parameters are orthogonal
+        return matrices, np.ones(variances.shape)
+    i, j = np.triu_indices(count, 1)
+    found = model.covariances(X) / np.sqrt(variances[i] * variances[j])
+    matrices[i, j] = matrices[j, i] = _FULL_LEVERAGE * np.where(np.isfinite(found), found, 0)
+    return matrices, 1 / np.einsum("nii->in", np.linalg.inv(matrices.T))
+
+
+def left_out_moments(model: Posterior, block: Block) -> tuple[Array, Array]:
+    """Return `Posterior.moments` of some coded training rows, each as if it had not been fitted.
+
+    That is each parameter's linear predictor, and then their variances. Also mark the rows for
+    which it is `possible`. The smoothing parameters stay as they are.
+    """
+    family, y = model.response.recorded, block.y
+    X = block.X if model.expander is None else model.expander.expand(block.X)
+    eta, variances = np.split(moments := model.moments(X), 2)
+    # Of a row that stands for several repeats, one is left out.
+    weight = 1.0 if model.training.weighting == "frequency" else block.weighted(1.0)
+    deviations = np.sqrt(weight * _own_variances(model, X, y, moments))
+    correlations, alone = _correlations(model, X, variances)
+    information = np.array(np.broadcast_arrays(*family.information(y, list(eta)), eta[0])[:-1])
+
+    def step(location: Array) -> LeftOut:
+        scores = np.broadcast_arrays(*family.derivatives(y, [location, *eta[1:]], 1).score)
+        pulls = deviations * (correlations * (deviations * scores)).sum(axis=1)
+        return leave_out(pulls, np.nan_to_num(deviations**2 * alone * information))
+
+    # A row adds the product of its fitted and its left-out residuals to the sum of squares. So the
+    # noise loses the score that the row has at their geometric mean.
+    first = step(eta[0])
+    later = step(eta[0] + first.move[0] / (1 + np.sqrt(first.inflation[0])))
+    moves = np.vstack([first.move[:1], later.move[1:]])
+    return np.vstack([eta + moves, variances * first.inflation]), first.possible[0]

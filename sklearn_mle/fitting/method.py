@@ -17,8 +17,8 @@ class Guard(Enum):
     BLEND = "blended_mean"
     #: Errors and intervals widen for counts that vary too much; see `overdispersion`.
     OVERDISPERSION = "overdispersion"
-    #: A normal model predicts with Student's t; see `tails`.
-    TAILS = "heavy_tails"
+    #: Predictions take the shape of the left-out ranks; see `recalibration`.
+    RECALIBRATION = "recalibrated"
     #: A family whose intervals miss the training rows is warned of; see `misfit`.
     MISFIT = "misfit_warning"
 

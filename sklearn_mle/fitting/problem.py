@@ -100,8 +100,6 @@ class Problem:
     contrasts: Sequence[Array] = ()
     #: The smoothing parameter of the terms' ridges.
     term_smoothing: Any = "auto"
-    #: Whether a method with that guard may give a normal model's predictions heavier tails.
-    checks_tails: bool = False
 
     @property
     def n_plain(self) -> int:

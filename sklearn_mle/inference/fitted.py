@@ -1,7 +1,6 @@
 """Reach a model's coefficients through its wrappers, and meet its training data again."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -45,9 +44,7 @@ def find_model(
         raise TypeError(f"{type(inner.estimator).__name__} is not an estimator from sklearn_mle.")
     model = inner.estimator._single_model()
     if isinstance(model, LinearFallback) and not networks:
-        model = replace(
-            model.linear, expander=model.expander, notes=model.notes, ceiling=model.ceiling
-        )
+        model = model.alone()
     return inner, model.dense() if dense and isinstance(model, Posterior) else model
 
 

@@ -20,7 +20,6 @@ from ..fitting.problem import Fit, Group, Problem
 from ..fitting.search import MAX_ITER, Found, Search
 from ..guards.misfit import check_coverage
 from ..guards.protected_mean import Blend, protect_mean
-from ..guards.tails import with_tails
 from ..least_squares.bases import Basis
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
@@ -53,11 +52,7 @@ def fit_linear(problem: Problem) -> Fit:
     linear = LinearFit(Coordinates(problem))
     if linear.is_winsorised and linear.noise_follows_tails():
         linear = LinearFit(linear.coordinates.without_winsorising())
-    fit = linear.result(n_iter())
-    wanted = problem.checks_tails and Guard.TAILS in problem.method.guards and fit.model.converged
-    if wanted and problem.data.response.recorded.gaussian:
-        return replace(fit, model=with_tails(fit.model, problem.data.rows))
-    return fit
+    return linear.result(n_iter())
 
 
 class LinearFit:

@@ -1,7 +1,6 @@
 """The negative log-likelihood of an ensemble of networks, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from math import ceil
 from typing import NamedTuple
 
@@ -22,22 +21,11 @@ _MOST_CACHED = 8_000_000
 _SCORE_GRID = 2.0**-10
 #: Keeps a divisor above zero.
 _TINY = 1e-300
-#: How much a wide copy's spread exceeds its member's, and the most weight that the copies get.
-_WIDENING, _MOST_WIDE_SHARE = 4.0, 0.1
-#: The number of weights for the wide copies that are tried.
-_WIDE_SHARES = 6
+#: Held-out rows are judged as if one of them could have so many times its spread. Otherwise one
+#: outlier would decide when training stops.
+_OUTLIER_SPREAD = 4.0
 #: The halving steps of the search for a shift of the spread, in that parameter's units.
 _SHIFT_STEPS = 2.0 ** np.arange(1, -6, -1)
-
-
-def widening(family: Family) -> float:
-    """Return what a wide copy adds to the noise's parameter; zero if the family has no such copies.
-
-    A flexible spread is now and then far too small, and all the members err together. So each is
-    mixed with a wider copy of itself, where that leaves the mean alone.
-    """
-    suits = family.spread and family.mean_is_first and family.links[family.noise] == "log"
-    return family.spread * np.log(_WIDENING) if suits else 0.0
 
 
 class Split(NamedTuple):
@@ -100,12 +88,9 @@ class Batches:
             _draw_batches(split.training(member), rows.weight, self.size, rng)
             for member in range(len(self.members))
         ]
-        weight = np.bincount(rows.original, rows.weight)[self.held_out]
-        #: Each held-out row's share of its member's loss.
-        self.shares = weight / weight.sum(axis=1, keepdims=True)
-        self.widening = widening(family)
-        # Even if no held-out row is an outlier, the next row could be the first.
-        self.least_wide_share = min(1 / min(self.held_out.size, rows.n_originals), _MOST_WIDE_SHARE)
+        #: Each held-out row's weight, and its share of its member's loss.
+        self.weight = np.bincount(rows.original, rows.weight)[self.held_out]
+        self.shares = self.weight / self.weight.sum(axis=1, keepdims=True)
         small = len(rows) * architecture.width <= _MOST_CACHED
         self.cached = self._encode(np.arange(len(rows))) if small else None
 
@@ -154,19 +139,21 @@ class Batches:
                 least = np.fmin(losses, least)
         return shifts, least
 
-    def _log_density(self, y: Array, eta: Array, wide_share: float) -> Array:
-        plain = self.family.log_density(y, eta)
-        if not self.widening:
+    def _log_density(self, y: Array, eta: Array) -> Array:
+        """Return the log density of held-out rows, any of which may be the one outlier."""
+        family, plain = self.family, self.family.log_density(y, eta)
+        if not (family.spread and family.mean_is_first and family.links[family.noise] == "log"):
             return plain
-        wide = self.family.log_density(y, moved(eta, {self.family.noise: self.widening}))
-        return np.logaddexp(plain + np.log1p(-wide_share), wide + np.log(wide_share))
+        wider = moved(eta, {family.noise: family.spread * np.log(_OUTLIER_SPREAD)})
+        share = 1 / min(self.held_out.size, self.rows.n_originals)
+        return np.logaddexp(plain + np.log1p(-share), family.log_density(y, wider) + np.log(share))
 
     def judge(self, eta: Array) -> tuple[Array, Array]:
         """Return the members' best shifts and mean losses, from ``eta`` on their held-out rows."""
         y = self.rows.y[self.held_out]
 
         def loss(eta: Array) -> Array:
-            return -(self.shares * self._log_density(y, eta, self.least_wide_share)).sum(axis=1)
+            return -(self.shares * self._log_density(y, eta)).sum(axis=1)
 
         return self._best_shift(loss, eta)
 
@@ -174,29 +161,30 @@ class Batches:
         """Return each member's mean loss on its held-out rows."""
         return self.judge(self._eta(layers, self.held_out))[1]
 
-    def calibration(self, layers: Sequence[Array]) -> tuple[Array, float]:
-        """Return each member's shift and the wide copies' share, as suit the whole mixture.
+    def left_out(self, layers: Sequence[Array]) -> tuple[Array, Array]:
+        """Return the shift of each member's spread, and the mixture for the held-out rows.
 
         A member's own shift already covers its disagreement with the others, which the mixture
         would count again. No row is new to all the members, so the mixture is judged as it would
-        be if it were centred on the member that had not seen the row.
+        be if it were centred on the member that had not seen the row. Its parameters have the shape
+        (parameters, members, held-out rows).
         """
-        members = self.members
+        members, noise = self.members, self.family.noise
         # Of shape (parameters, held out by, evaluated by, rows).
         eta = np.stack(
             [self._eta(layers, np.tile(rows, (len(members), 1))) for rows in self.held_out], axis=1
         )
         own = self.judge(eta[:, members, members])[0]
-        eta[self.family.noise] += own[:, None]
+        if self.family.spread:
+            eta[noise] += own[:, None]
         eta += (eta[:, members, members] - eta.mean(axis=2))[:, :, None]
         y = self.rows.y[self.held_out][:, None]
 
-        def loss(wide_share: float, eta: Array) -> Array:
-            mixed = np.logaddexp.reduce(self._log_density(y, eta, wide_share), axis=1)
+        def loss(eta: Array) -> Array:
+            mixed = np.logaddexp.reduce(self._log_density(y, eta), axis=1)
             return -np.array([(self.shares * mixed).sum()])
 
-        ends = self.least_wide_share, _MOST_WIDE_SHARE
-        shares = np.geomspace(*ends, _WIDE_SHARES) if self.widening else [0]
-        shifts, losses = zip(*(self._best_shift(partial(loss, share), eta) for share in shares))
-        best = int(np.argmin(losses))
-        return own + shifts[best], float(shares[best])
+        shared = self._best_shift(loss, eta)[0]
+        if self.family.spread:
+            eta[noise] += shared
+        return own + shared, eta.swapaxes(1, 2).reshape(len(eta), len(members), -1)

@@ -15,12 +15,15 @@ from sklearn.utils import check_random_state
 
 from .._typing import Array
 from ..data.rows import Block
+from ..distributions import Mixture
+from ..distributions.recalibrated import Calibration
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.links import UNITLESS
 from ..fitting.method import LASTING, adjustments
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
+from ..guards.recalibration import RankCounts, can_recalibrate, fit_calibration, with_calibration
 from ..posterior.model import extrapolation_limits
 from .architecture import Architecture, Encoding, first_offset
 from .batches import Batches, Split
@@ -86,7 +89,7 @@ def fit_network(
     gain = np.mean(rival_losses(rivals, batches) - descent.losses.min(axis=0))
     if not gain > _chance_gain(split.held_out.shape[1]):
         return fall_back(whole(), training, curve, descent.n_steps, warning)
-    model = replace(_model(problem, batches, descent, additive), adjustments=_inherited(starts))
+    model = _model(problem, batches, descent, starts, additive)
     if not np.isfinite(model.log_likelihood):
         if isinstance(warning, NoMaximumWarning):  # there is no noise to learn
             return fall_back(whole(), training, curve, descent.n_steps, warning)
@@ -140,12 +143,12 @@ def _schedule(n_rows: int) -> tuple[int, int, float]:
 
 
 def _model(
-    problem: Problem, batches: Batches, descent: Descent, additive: Fit | None
+    problem: Problem, batches: Batches, descent: Descent, starts: list[Fit], additive: Fit | None
 ) -> NetworkModel:
     """Calibrate the trained networks, and measure them on all the rows."""
-    family, architecture, wide_share = batches.family, batches.architecture, 0.0
+    family, architecture = batches.family, batches.architecture
+    shifts, left_out = batches.left_out(descent.layers)
     if family.spread:
-        shifts, wide_share = batches.calibration(descent.layers)
         architecture = architecture.shifted(family.noise, shifts)
     model = NetworkModel(
         response=problem.data.response,
@@ -154,8 +157,7 @@ def _model(
         n_iter=descent.n_steps,
         architecture=architecture,
         layers=descent.layers,
-        widening=batches.widening,
-        wide_share=wide_share,
+        adjustments=_inherited(starts),
     )
     log_likelihood, extremes = problem.data.rows.sum(partial(_measure, model), _combine)
     limits = extrapolation_limits(family, extremes[1:] * (-1, 1), problem.extrapolation_limit)
@@ -165,7 +167,21 @@ def _model(
             (low, min(high, own[1])) for (low, high), own in zip(limits, additive.model.limits)
         ]
     log_likelihood += model.training.constant
-    return replace(model, log_likelihood=float(log_likelihood), limits=limits)
+    model = replace(model, log_likelihood=float(log_likelihood), limits=limits)
+    return with_calibration(model, _calibration(model, batches, left_out))
+
+
+def _calibration(model: NetworkModel, batches: Batches, left_out: Array) -> Calibration | None:
+    """Return the map that the held-out rows call for, given their mixtures' parameters."""
+    if not can_recalibrate(model.response, model.training):
+        return None
+    # Of few rows, several members hold out the same ones. Each counts once.
+    rows, first = np.unique(batches.held_out, return_index=True)
+    y, recorded = batches.rows.y[rows], batches.family
+    family, eta = recorded.underlying(y, model.limited(list(left_out[..., first])))
+    mixture = Mixture(family, list(map(np.atleast_2d, eta)))
+    ranks = RankCounts.of(mixture, recorded.bounds(y), batches.weight.ravel()[first])
+    return fit_calibration(ranks, family, model.training.weighting, flexible=family.gaussian)
 
 
 def _chance_gain(n_held_out: int) -> float:

@@ -83,7 +83,7 @@ def member_fits(
             group._replace(smoothing=0.0, deviation=deviations[group.columns[0]])
             for group in linear.groups[0]
         ]
-        means = fit_each(replace(constant, checks_tails=False, groups=[held, *([] for _ in later)]))
+        means = fit_each(replace(constant, groups=[held, *([] for _ in later)]))
         rivals = [_with_mean_of(mean, additive) for mean in means]
         starts = [(means if member % 2 else rivals)[member] for member in range(len(means))]
         return starts, rivals

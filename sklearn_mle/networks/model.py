@@ -26,10 +26,10 @@ class NetworkModel(Model):
 
     architecture: Architecture
     layers: list[Array]
-    #: Each member has a copy whose noise is moved by this much.
-    widening: float
-    #: The total weight of those copies in the mixture.
-    wide_share: float
+    #: In formats 1 and 2, a copy of each member stood in for a `calibration`: what it adds to the
+    #: noise's parameter, and the total weight of the copies.
+    widening: float = 0.0
+    wide_share: float = 0.0
 
     @cached_property
     def _tiled(self) -> list[TiledLayer]:
@@ -91,4 +91,9 @@ class LinearFallback(Model):
         return self.linear.eta(X)
 
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
-        return replace(self.linear, expander=self.expander).distribution(X, n_jobs)
+        return self.alone().distribution(X, n_jobs)
+
+    def alone(self) -> Model:
+        """Return the linear model, with all that was added to this one after its fit."""
+        names = "expander", "notes", "ceiling", "calibration"
+        return replace(self.linear, **{name: getattr(self, name) for name in names})

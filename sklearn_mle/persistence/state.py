@@ -12,6 +12,7 @@ from ..curves.predictor import CurvePredictor
 from ..data.response import Response
 from ..data.schema import Schema
 from ..data.training import Training
+from ..distributions.recalibrated import Calibration
 from ..families.relinked import Relinked
 from ..networks.architecture import Architecture, Encoding, Skip
 from ..networks.model import LinearFallback, NetworkModel
@@ -35,6 +36,7 @@ FORMAT = 3
 KINDS: dict[str, Any] = {
     "architecture": Architecture,
     "background": Background,
+    "calibration": Calibration,
     "ceiling": Ceiling,
     "columns": Columns,
     "component": Component,

@@ -22,7 +22,7 @@ from .covariance import Covariance, Draws, LargeFactor
 from .model import Model
 from .novelty import dispersed
 from .overdispersion import Overdispersion
-from .predictive import RowCovariance, predictive, select, student
+from .predictive import RowCovariance, matched_normal, predictive, select, student
 
 #: The Gauss-Hermite rule by which a prediction averages over a known group's effect.
 _NODES, _WEIGHTS = special.roots_hermitenorm(5)
@@ -49,7 +49,7 @@ class Posterior(Model):
     residual_df: float | None = None
     #: By how much counts vary more than the family allows, if they do.
     overdispersion: Overdispersion | None = None
-    #: If a normal model's errors are better described by Student's t: its relative scale and df.
+    #: In format 2, Student's t stood in for a `calibration`: its relative scale and df.
     tails: tuple[float, float] | None = None
     #: In a mixed model: the effective number of parameters, once the effects are integrated out.
     n_parameters: float | None = None
@@ -122,7 +122,7 @@ class Posterior(Model):
         labels = self.predictor.labels(self.response.family.parameters, defaultdict(str))
         return np.array([owner for owner, _ in labels])
 
-    def _covariances(self, X: Matrix) -> Array:
+    def covariances(self, X: Matrix) -> Array:
         """Return the covariance of each pair of parameters."""
         block, root = self.predictor.at(X, self.mode), self.covariance.root
         deviations = [block.jacobian_times(index, root) for index in range(len(block.eta))]
@@ -134,12 +134,15 @@ class Posterior(Model):
             raise ValueError(f"There is no predictive distribution. {reason}")
 
     @np.errstate(all="ignore")
-    def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
+    def distribution(
+        self, X: Matrix, n_jobs: int | None = None, moments: Array | None = None
+    ) -> Distribution:
+        """As a model's, but other ``moments`` may stand in for the rows' own."""
         self.check_predictive()
         if isinstance(self.covariance, Draws):
             distribution: Any = self._drawn(X, n_jobs, self.covariance.draws)
         else:
-            distribution = self._normal(X, n_jobs)
+            distribution = self._normal(X, n_jobs, moments)
         if self.overdispersion is None:
             return distribution
         family, eta = self.with_departures(distribution.family, distribution.eta)
@@ -182,11 +185,12 @@ class Posterior(Model):
         self.check_valid([values.sum(axis=0) for values in eta])
         return Mixture(family, eta)
 
-    def _normal(self, X: Matrix, n_jobs: int | None) -> Distribution:
+    def _normal(self, X: Matrix, n_jobs: int | None, moments: Array | None) -> Distribution:
         """Return the predictive distribution under a normal posterior, by the delta method."""
         family = self.response.family
         count = len(family.parameters)
-        means, variances = map(list, np.split(self.map(self.moments, X, n_jobs), 2))
+        moments = self.map(self.moments, X, n_jobs) if moments is None else moments
+        means, variances = map(list, np.split(moments, 2))
         novel, *later_novel = self._novel_variances(X)
         variances[1:] = map(np.add, variances[1:], later_novel)
         means[1:] = map(_shared, means[1:])
@@ -198,6 +202,8 @@ class Posterior(Model):
         variances = [variance * slope**2 for variance, slope in zip(variances, slopes)]
         if family.plain.gaussian:
             variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2
+            if self.calibration is not None:
+                return matched_normal(eta, variances, self.inflation)
             if self.tails is None:
                 return student(eta, variances, self.inflation, self.residual_df)
             factor, df = self.tails
@@ -206,7 +212,7 @@ class Posterior(Model):
         def covariances(rows: Array | None) -> RowCovariance:
             if count == 1:
                 return {}
-            found = self.map(self._covariances, X, n_jobs, rows)
+            found = self.map(self.covariances, X, n_jobs, rows)
             return {
                 (i, j): _shared(values) * select(slopes[i] * slopes[j], rows)
                 for (i, j), values in zip(combinations(range(count), 2), found)

@@ -12,6 +12,7 @@ from ..data.rows import block_length, map_rows
 from ..data.training import Training
 from ..distributions import Distribution, Recorded
 from ..distributions.followed import Followed
+from ..distributions.recalibrated import Calibration, Recalibrated
 from ..families import Family
 from ..families.links import LINKS
 from ..families.observed import OPEN
@@ -42,6 +43,8 @@ class Model:
     expander: Any = None
     #: On a log scale: what predictions should not be far above.
     ceiling: Ceiling | None = None
+    #: What moves the ranks of `distribution`, if left-out rows did not follow it.
+    calibration: Calibration | None = None
 
     def expanding(self, method: Method) -> Method:
         """Return a method that takes coded rows, given one that takes expanded rows."""
@@ -78,8 +81,28 @@ class Model:
         """Say why there is no predictive distribution, if there is none."""
 
     def distribution(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
-        """Return the predictive distribution of the underlying value, for any number of rows."""
+        """Return the family's distribution of the underlying value, for any number of rows."""
         raise NotImplementedError
+
+    def predictive(self, X: Matrix, n_jobs: int | None = None) -> Distribution:
+        """Return `distribution` under any `calibration`."""
+        distribution = self.distribution(X, n_jobs)
+        if self.calibration is None:
+            return distribution
+        return Recalibrated(distribution, self.calibration, self._familiar_share(X, n_jobs))
+
+    def _familiar_share(self, X: Matrix, n_jobs: int | None) -> Values:
+        """Return the share of each row's variance that is of a kind that left-out rows had.
+
+        The rest comes from new levels and later dates, of whose shape those rows say nothing.
+        """
+        count = len(self.response.family.parameters)
+        if self.expander is None or not np.any(novel := self.expander.novel_variances(X, count)[0]):
+            return 1.0
+        with np.errstate(all="ignore"):
+            family, eta = self.response.family.working(self.limited(list(self.given(X, n_jobs))))
+            information = np.atleast_2d(family.typical_information(eta)).mean(axis=0)
+            return np.nan_to_num(1 / (1 + novel * information), nan=1.0)
 
     def map(
         self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None

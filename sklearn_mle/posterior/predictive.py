@@ -14,7 +14,7 @@ from .._typing import Array, Eta, Values
 from ..distributions import Distribution, Mixture
 from ..distributions.mixture import one_member
 from ..distributions.piecewise import Piecewise
-from ..families import Family, StudentT
+from ..families import Family, Normal, StudentT
 
 #: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
 RowCovariance = dict[tuple[int, int], Array]
@@ -43,6 +43,13 @@ def student(eta: Eta, variances: Eta, inflation: float, df: float | None) -> Mix
     # On df degrees of freedom, log sigma has a variance of about 1 / (2 df).
     log_df = np.log(df or 0.5 / variances[1].clip(_LEAST_LATER, _MOST_LATER))
     return one_member(StudentT(), [eta[0], log_scale, log_df])
+
+
+def matched_normal(eta: Eta, variances: Eta, inflation: float) -> Mixture:
+    """Return the normal with about `student`'s 90% interval, for a calibration to give it tails."""
+    log_scale = 0.5 * np.log(np.exp(2 * eta[1]) + variances[0]) + np.log(inflation)
+    widening = (special.ndtri(0.95) ** 2 + 1) / 2 * np.minimum(variances[1], _MOST_LATER)
+    return one_member(Normal(), [eta[0], log_scale + widening])
 
 
 def predictive(

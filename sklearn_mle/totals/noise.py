@@ -5,6 +5,7 @@ from scipy import special
 
 from .._typing import Array, Eta
 from ..distributions.mixture import one_member
+from ..distributions.recalibrated import Calibration, Recalibrated
 from ..families import Family
 from .scenarios import stratified
 
@@ -18,13 +19,21 @@ _SLIGHT_REACH = 3.0
 _POISSON_ROUNDING = 1e-9
 
 
-def variances_and_reaches(family: Family, eta: Eta) -> Array:
-    """Return each row's variance, and how far from its mean it can fall."""
+def describe_noise(family: Family, eta: Eta, calibration: Calibration | None) -> Array:
+    """Return each row's variance, and how far from its mean it can fall.
+
+    Then return what the calibration does: the move of the mean, in the family's own deviations, and
+    the factor on the variance.
+    """
+    ones = np.ones(len(eta[0]))
     if family.variance(eta) is None:
-        return np.full((2, len(eta[0])), np.inf)
-    rows = one_member(family, eta)
-    ends = rows.ppf([_FAR_LEVEL, 1 - _FAR_LEVEL])
-    return np.array([rows.var(), np.abs(ends.T - rows.mean()).max(axis=0)])
+        return np.outer([np.inf, np.inf, 0, 1], ones)
+    own = one_member(family, eta)
+    rows = own if calibration is None else Recalibrated(own, calibration)
+    mean, variance, ends = rows.mean(), rows.var(), rows.ppf([_FAR_LEVEL, 1 - _FAR_LEVEL])
+    move, factor = (mean - own.mean()) / own.std(), variance / own.var()
+    changes = np.where(np.isfinite(move * factor), [move, factor], [[0], [1]])
+    return np.array([variance, np.abs(ends.T - mean).max(axis=0), *changes])
 
 
 def are_slight(variances: Array, reaches: Array, codes: Array) -> Array:

@@ -1,7 +1,7 @@
 """Simulate totals: first what the rows share, and then their own noise."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,10 +13,11 @@ from ..compose import Unwrapped
 from ..data.frames import as_frame
 from ..distributions import Sampled
 from ..distributions.mixture import one_member
+from ..distributions.recalibrated import Recalibrated
 from ..features import read_feature
 from ..inference.fitted import coded_rows, find_model
 from ..inference.sandwich import group_codes
-from .noise import are_slight, matched_draws, variances_and_reaches
+from .noise import are_slight, describe_noise, matched_draws
 from .scenarios import Scenarios, stratified, unseen_effects
 
 #: Draws are made this many at a time.
@@ -32,33 +33,49 @@ def _read_groups(groups: Any, X: Any, n_rows: int) -> tuple[Array | None, Array]
     return group_codes(groups, n_rows)
 
 
-def _slight_rows(scenarios: Scenarios, codes: Array) -> Array:
-    """Mark the rows that need no draws of their own, as judged under one scenario."""
+class _Pooling(NamedTuple):
+    """Which rows need no draws of their own, and what a calibration does to their moments."""
+
+    slight: Array
+    moves: Array
+    factors: Array
+
+
+def _pooling(scenarios: Scenarios, codes: Array) -> _Pooling:
+    """Judge the rows under one scenario."""
     parts = [
-        variances_and_reaches(family, [values[0] for values in eta])
+        describe_noise(family, [values[0] for values in eta], scenarios.model.calibration)
         for _, family, eta in scenarios.draw(1)
     ]
-    variances, reaches = np.hstack(parts)
-    return are_slight(variances, reaches, codes)
+    variances, reaches, moves, factors = np.hstack(parts)
+    return _Pooling(are_slight(variances, reaches, codes), moves, factors)
 
 
 def _draw_totals(
-    inner: Unwrapped, scenarios: Scenarios, codes: Array, slight: Array, observed: bool, count: int
+    inner: Unwrapped,
+    scenarios: Scenarios,
+    codes: Array,
+    pooling: _Pooling,
+    observed: bool,
+    count: int,
 ) -> tuple[Array, str]:
     """Return some draws of each group's total, and their kind."""
     totals, means, variances = np.zeros((3, codes.max() + 1, count))
     membership = sparse.csc_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)))
+    (slight, moves, factors), calibration = pooling, scenarios.model.calibration
     for rows, family, eta in scenarios.draw(count):
         members, kind = membership[:, rows], family.kind
         pooled = np.broadcast_to(slight[rows], eta[0].shape)
         if slight[rows].any():
             variance: Any = family.variance(eta)
             pooled = pooled & np.isfinite(variance)
-            means += members @ np.where(pooled, family.mean(eta), 0).T
-            variances += members @ np.where(pooled, variance, 0).T
+            mean = family.mean(eta) + moves[rows] * np.sqrt(variance)
+            means += members @ np.where(pooled, mean, 0).T
+            variances += members @ np.where(pooled, variance * factors[rows], 0).T
         if (single := np.flatnonzero(~pooled.all(axis=0))).size:
             own = [np.broadcast_to(values, pooled.shape)[:, single].T.ravel() for values in eta]
             cells: Any = one_member(family, own)
+            cells = cells if calibration is None else Recalibrated(cells, calibration)
             if observed:
                 has_entry = scenarios.model.response.entry is not None
                 X = scenarios.X[single.repeat(count) + (rows.start or 0)] if has_entry else None
@@ -122,8 +139,12 @@ def predict_total(
     observed = observed and not model.response.complete
     with np.errstate(all="ignore"):
         has_moments = not (observed or inner.target_steps)
-        slight = _slight_rows(scenarios, codes) if has_moments else np.zeros(len(codes), bool)
+        pooling = (
+            _pooling(scenarios, codes)
+            if has_moments
+            else _Pooling(*np.zeros((3, len(codes)), bool))
+        )
         batches = np.array_split(np.arange(n_draws), math.ceil(n_draws / _BATCH))
-        found = [_draw_totals(inner, scenarios, codes, slight, observed, len(b)) for b in batches]
+        found = [_draw_totals(inner, scenarios, codes, pooling, observed, len(b)) for b in batches]
     draws, kinds = zip(*found)
     return Sampled(np.hstack(draws), kinds[0], names)

@@ -24,7 +24,7 @@ CASES = {
     "ceiling": ({"family": "gamma"}, FAR[:, None], FAR * generator.lognormal(0, 0.1, len(FAR))),
     "blended_mean": (MODELLED, *curved()),
     "overdispersion": ({"family": "poisson"}, X, generator.negative_binomial(2, 0.3, 1000)),
-    "heavy_tails": ({"terms": "auto"}, X, LINE + generator.standard_t(3, 1000)),
+    "recalibrated": ({"terms": "auto"}, X, LINE + generator.standard_t(3, 1000)),
     "misfit_warning": ({"family": "laplace"}, X, HUMPS),
 }
 

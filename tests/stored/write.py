@@ -113,6 +113,7 @@ def of_frames():
         yield name, Distributional(features={"loc": terms}).fit(X, y), unfamiliar(X)
     for name, model, target in [
         ("automatic", HeteroscedasticMLERegressor(terms="auto"), y),
+        ("recalibrated", HeteroscedasticMLERegressor(terms="auto"), np.exp(y / 3)),
         ("automatic_family", Distributional("auto", terms="auto"), np.exp(y / 5)),
         ("automatic_zeros", Distributional("auto", terms="auto"), np.maximum(y - 21, 0).round()),
         ("frame_network", HeteroscedasticMLERegressor(**network), y),
