@@ -3,6 +3,7 @@
 from . import datasets, families, inference, metrics, plot, terms
 from .comparison import compare_models, cross_val_predict_dist
 from .compose import predict_dist, predict_interval, predict_quantile
+from .estimators.classifier import MLEClassifier
 from .estimators.curve import CurveMLERegressor
 from .estimators.distributional import DistributionalMLERegressor, HeteroscedasticMLERegressor
 from .estimators.gaussian import GaussianMLERegressor
@@ -18,6 +19,7 @@ __all__ = [
     "DistributionalMLERegressor",
     "GaussianMLERegressor",
     "HeteroscedasticMLERegressor",
+    "MLEClassifier",
     "MisfitWarning",
     "NoMaximumWarning",
     "compare_models",

@@ -18,6 +18,7 @@ from .data.inputs import read_floats
 from .data.labels import positions
 from .distributions import Distribution, Transformed
 from .distributions.base import central_levels
+from .posterior.model import Model
 
 
 def _transform(step: Any, X: Any) -> Any:
@@ -45,7 +46,7 @@ class Unwrapped(NamedTuple):
     def numbers(self, y: Any) -> Any:
         """Return y as its predictive distribution has it, with any label as its position."""
         model = getattr(self.estimator, "model_", None)
-        return y if model is None else positions(y, model.response.family.labels)
+        return positions(y, model.response.labels) if isinstance(model, Model) else y
 
     def targets(self, y: Any) -> Any:
         """Return y as the estimator sees it."""
@@ -101,6 +102,8 @@ def unwrap(estimator: Any) -> Unwrapped:
             check_is_fitted(estimator)
             target_steps.append(estimator.transformer_)
             estimator = estimator.regressor_
+        elif hasattr(type(estimator), "_fitted_regressor"):  # MLEClassifier
+            estimator = estimator._fitted_regressor
         elif is_search(estimator):
             check_is_fitted(estimator)
             if not estimator.refit:

@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
@@ -36,6 +37,8 @@ class FoldScores:
 
 
 def _predict(fitted: Any, X: Any) -> Array:
+    if _has_distribution(fitted) and is_classifier(fitted):  # whose predict gives no mean
+        return predict_dist(fitted, X).mean()
     return np.asarray(fitted.predict(X), dtype=float).ravel()
 
 
@@ -105,6 +108,7 @@ def score_fold(
     start = perf_counter()
     fitted = fit_copy(model, train)
     means = dict.fromkeys(SCORES, np.nan) | {"fit_time": perf_counter() - start}
+    test = test._replace(y=unwrap(fitted).numbers(test.y))
     prediction, notes = _predict(fitted, test.X), []
     if len(prediction) != len(test.y) or (test.y.ndim == 2 and not _has_distribution(fitted)):
         raise ValueError(

@@ -25,11 +25,15 @@ def ordered_categories(y: Any) -> list[Any] | None:
     return column.cat.get_categories().to_list() if is_ordered_arrow else None
 
 
+def are_increasing_numbers(categories: list[Any]) -> bool:
+    """Return whether some ordered categories can keep their own values, and so need no labels."""
+    return all(isinstance(each, Real) for each in categories) and categories == sorted(categories)
+
+
 def labels_of(y: Any) -> list[Any]:
-    """Return an ordered category's labels. Increasing numbers need none, and keep their values."""
+    """Return the labels of y, if it is an ordered category that needs them."""
     categories = ordered_categories(y) or []
-    are_numbers = all(isinstance(label, Real) for label in categories)
-    return [] if are_numbers and categories == sorted(categories) else categories
+    return [] if are_increasing_numbers(categories) else categories
 
 
 def is_text(y: Any) -> bool:
@@ -41,11 +45,12 @@ def positions(y: Any, labels: Sequence[Any]) -> Any:
     """Return the position of each value of y among the labels. With no labels, return y."""
     if not len(labels):
         return y
-    values, places = np.asarray(y, dtype=object), {label: i for i, label in enumerate(labels)}
-    found = np.array([places.get(value, -1) for value in values.ravel().tolist()], float)
-    if (found < 0).any():
+    values, places = np.asarray(y), {label: place for place, label in enumerate(labels)}
+    try:
+        found = np.fromiter(map(places.__getitem__, values.ravel().tolist()), float, values.size)
+    except KeyError as error:
         raise ValueError(
-            f"y holds {values.ravel()[found < 0][0]!r}, which is not among its levels, "
-            f"{listed(list(labels))}. Drop the rows in which y is missing or unknown."
-        )
+            f"y holds {error}, which is not among its levels, {listed(list(labels))}. Drop the "
+            "rows in which y is missing or unknown."
+        ) from None
     return found.reshape(values.shape)

@@ -60,6 +60,11 @@ class Response:
         return {name: column for name in KNOWN if (column := getattr(self, name)) is not None}
 
     @property
+    def labels(self) -> tuple[Any, ...]:
+        """The values of y that the family has as 0, 1, ..., unless it takes y as it is."""
+        return self.family.plain.labels
+
+    @property
     def varies(self) -> bool:
         """Whether a known column affects the distribution of the underlying value."""
         return self.trials is not None or self.precision is not None
@@ -142,8 +147,8 @@ class Response:
         return np.array([late, log_precision, block.weighted(1.0).sum()])
 
     def labelled(self, y: Any) -> "Response":
-        """Return this response with the labels of y, if its family has yet to learn its levels."""
-        if not isinstance(family := self.family, Ordinal) or family.levels:
+        """Return this response with the labels of y, if it is an ordinal that lacks them."""
+        if not isinstance(family := self.family, Ordinal) or family.levels or family.labels:
             return self
         if not (labels := labels_of(y)) and is_text(y):
             raise ValueError(

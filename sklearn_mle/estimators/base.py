@@ -41,7 +41,7 @@ from .progress import ProgressMixin
 from .settings import check_settings
 
 # From scikit-learn 1.10, its own estimators request sample_weight by default, and so do these.
-_AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", type("AutoRequestMixin", (), {}))
+AutoRequest: Any = getattr(metadata_routing, "AutoRequestMixin", type("AutoRequestMixin", (), {}))
 
 
 def _at_limits(limits: tuple[float, ...], dtype: Any, block: Block) -> Block:
@@ -68,7 +68,7 @@ def _used_columns(model: Model, count: int) -> Array:
     return np.unique(np.hstack([*features, *offsets, *model.response.columns.values()]))
 
 
-class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
+class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
     """The base of the four estimators. Subclasses write `_response` and `_fit`."""
 
     __metadata_request__predict = {"return_std": True}
@@ -134,7 +134,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             coded = X if schema is None else schema.encode(X)
         columns = 2 if response.paired else self._target_columns
         response = response.labelled(y)
-        rows, names = self._rows(coded, positions(y, response.family.labels), weight, columns)
+        rows, names = self._rows(coded, positions(y, response.labels), weight, columns)
         if limits := inputs.finite_limits(response.censoring, response.truncation):
             dtype = np.asarray(_example(y)).dtype
             if dtype in (np.float16, np.float32):
@@ -444,7 +444,7 @@ class MLERegressor(ProgressMixin, _AutoRequest, RegressorMixin, BaseEstimator):
             return r2_lazily(self._mean, X, y, sample_weight)
         inputs.refuse_masked(y, "y")
         inputs.refuse_masked(sample_weight, "sample_weight")
-        return super().score(X, positions(y, self.model_.response.family.labels), sample_weight)
+        return super().score(X, positions(y, self.model_.response.labels), sample_weight)
 
     def summary(self, X: Any = None, y: ArrayLike | None = None, **options: Any) -> Summary:
         """Return the table of coefficients; the options are those of `sklearn_mle.summary`."""

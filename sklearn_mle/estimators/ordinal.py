@@ -25,7 +25,9 @@ def ordinal_response(arguments: Mapping[str, Any], features: Mapping[str, Any]) 
     links = {} if arguments["links"] is None else arguments["links"]
     if not (isinstance(links, Mapping) and set(links) <= {"loc"}):
         raise ValueError(f"The ordinal family's links may only be given for 'loc', got {links!r}.")
-    family = Ordinal(links.get("loc", getattr(arguments["family"], "link", "logit")))
+    given = Ordinal() if isinstance(arguments["family"], str) else arguments["family"]
+    # The family of an earlier fit gives only its link, since this y may have other levels.
+    family = Ordinal(links.get("loc", given.link)).with_labels(() if given.levels else given.labels)
     scale = features.get("scale", [])
     has_scale = not (isinstance(scale, list | tuple) and not scale)
     return Response(family.with_scale() if has_scale else family)

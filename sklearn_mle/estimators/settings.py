@@ -39,6 +39,13 @@ _RULES = {
     "scale_alpha": _SMOOTHING,
     "method": ("'marginal', 'reml' or 'ml'", lambda v: _among(v, *METHODS)),
     "terms": ("'linear' or 'auto'", lambda v: _among(v, "linear", "auto")),
+    "ordered": (
+        "'auto', True, False, or a list of distinct classes from the lowest",
+        lambda v: (
+            _among(v, "auto") or _FLAG[1](v) or (np.ndim(v) == 1 and len(set(v)) == len(v) > 1)
+        ),
+    ),
+    "link": ("'logit', 'probit' or 'cloglog'", lambda v: _among(v, "logit", "probit", "cloglog")),
     "optimizer": ("'local' or 'global'", lambda v: _among(v, "local", "global")),
     "weighting": (
         "'auto', 'frequency' or 'relative'",

@@ -10,8 +10,9 @@ constant parameter is a single number and costs nothing per row.
 """
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -51,8 +52,9 @@ class Family(Settable):
     closed = False
     #: "continuous", "discrete", or "mixed" for a density with point masses.
     kind = "continuous"
-    #: The only values of a discrete y that is not a count, and what 0, 1, ... stand for, if text.
+    #: The only values of a discrete y that is not a count.
     levels: tuple[float, ...] = ()
+    #: The user's values for which 0, 1, ... stand, if y is not taken as it is.
     labels: tuple[Any, ...] = ()
     #: Whether the location parameter is in the units of y, and shifts with it.
     location = False
@@ -126,6 +128,12 @@ class Family(Settable):
     def borders(self, other: "Family") -> bool:
         """Return whether this family becomes the other at one of its `boundaries`."""
         return any(simpler == other.name for _, simpler in self.boundaries.values())
+
+    def with_labels(self, labels: Sequence[Any]) -> Self:
+        """Return the family in which 0, 1, ... stand for these."""
+        family = copy(self)
+        family.labels = tuple(labels)
+        return family
 
     # The likelihood
 

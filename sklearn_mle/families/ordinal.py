@@ -5,7 +5,7 @@ evenly is the origin, so that ``loc`` has an intercept like any other location. 
 follow from the widths of the inner levels, whose log links keep them in order.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from copy import copy
 from itertools import accumulate, pairwise
 from typing import Any, Self
@@ -73,12 +73,6 @@ class Ordinal(Family):
         """Return the family with a scale, which comes before any levels."""
         return self._with_parameters("scale")
 
-    def with_labels(self, labels: Sequence[Any]) -> Self:
-        """Return the family in which 0, 1, ... stand for these."""
-        family = copy(self)
-        family.labels = tuple(labels)
-        return family
-
     def with_levels(self, levels: Array, counts: Array) -> Self:
         """Return the family on some increasing levels, which so many training rows have."""
         if len(levels) < 2:
@@ -124,10 +118,11 @@ class Ordinal(Family):
         """Return the thresholds on the standard latent scale."""
         return [self._standardised(threshold, eta) for threshold in self.thresholds(eta)]
 
-    def _from_cuts(self, cuts: Eta) -> list[Values]:
-        """Return the parameters that have those `_cuts`."""
+    def _from_cuts(self, cuts: Eta, log_scale: Values = 0.0) -> list[Values]:
+        """Return the parameters that have those `_cuts`, at that scale."""
+        cuts = [cut * np.exp(log_scale) for cut in cuts]
         widths = (np.log(np.maximum(b - a, np.finfo(float).tiny)) for a, b in pairwise(cuts))
-        return [-cuts[self.origin], *[0 * cuts[0]] * self.has_scale, *widths]
+        return [-cuts[self.origin], *[log_scale] * self.has_scale, *widths]
 
     def _place(self, y: Array) -> Array:
         """Return the position of the last level that is at most y."""
@@ -216,8 +211,10 @@ class Ordinal(Family):
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         # Any distribution on the levels is a member of the family, so any mixture is one too.
-        variance = variance * np.exp(-2 * eta[1]) if self.has_scale else variance
-        return self, self._from_cuts([self._latent.blurred(c, variance) for c in self._cuts(eta)])
+        log_scale = eta[1] if self.has_scale else 0.0
+        variance = variance * np.exp(-2 * log_scale)
+        cuts = [self._latent.blurred(cut, variance) for cut in self._cuts(eta)]
+        return self, self._from_cuts(cuts, log_scale)
 
     def _steps(self, eta: Eta) -> Iterator[tuple[float, float, Values, Values]]:
         """Yield each pair of neighbouring levels, and the probability on each side of the step."""

@@ -106,7 +106,7 @@ def diagnostics(
     """
     inner, model = find_model(estimator)
     X = read_rows(X, np.zeros(len(np.asarray(y))), names=user_names(inner)).X
-    targets, weight = read_scored(y, sample_weight, np.shape(X)[0])
+    targets, weight = read_scored(inner.numbers(y), sample_weight, np.shape(X)[0])
     known = ~np.isnan(targets).reshape(len(targets), -1).any(axis=1)
     sample = read_sample(X, np.nan_to_num(targets, posinf=np.inf, neginf=-np.inf), weight)
     given = sample if known.all() else sample.take(np.flatnonzero(known))
@@ -121,7 +121,8 @@ def diagnostics(
         notes.append("Only the training rows have leverages and Cook's distances.")
     else:
         try:
-            likelihood = training_likelihood(inner, given.X, given.y, given.weight)
+            own_y = y if model.response.labels else given.y
+            likelihood = training_likelihood(inner, given.X, own_y, given.weight)
         except ValueError as error:
             notes.append(f"There are no leverages or Cook's distances. {error}")
         else:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
-from ..compose import predict_dist
+from ..compose import predict_dist, unwrap
 from ..distributions import Distribution
 from ..features import read_feature, read_rows
 from ..inference import estimate
@@ -109,7 +109,7 @@ class PredictionBandDisplay(Display):
         -------
         PredictionBandDisplay
         """
-        sample = read_rows(X, y)
+        sample = read_rows(X, unwrap(estimator).numbers(y))
         shape = np.shape(sample.X)
         sample = sample.take(some_rows(shape[0], subsample, random_state))
         alone = shape[1:] == (1,)

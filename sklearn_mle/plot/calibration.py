@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from .._typing import Array, Values
-from ..compose import predict_dist
+from ..compose import predict_dist, unwrap
 from ..data.sample import effective_size
 from ..distributions import Transformed
 from ..distributions.base import check_level
@@ -142,7 +142,7 @@ class CalibrationDisplay(Display):
         check_level(coverage)
         check_count(n_bins, "n_bins")
         check_count(n_groups, "n_groups")
-        sample = read_rows(X, y, sample_weight)
+        sample = read_rows(X, unwrap(estimator).numbers(y), sample_weight)
         sample = sample.take(np.flatnonzero(sample.weights))
         ranks, distribution = rank(estimator, sample), predict_dist(estimator, sample.X)
         weight = np.ones(len(sample.y)) if weights_are_trials(estimator, sample) else sample.weights

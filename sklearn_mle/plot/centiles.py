@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
-from ..compose import predict_dist
+from ..compose import predict_dist, unwrap
 from ..data.frames import as_frame
 from ..features import read_feature, read_rows
 from .axes import limit_height
@@ -114,7 +114,7 @@ class CentileDisplay(PanelDisplay):
         -------
         CentileDisplay
         """
-        sample = read_rows(X, y)
+        sample = read_rows(X, unwrap(estimator).numbers(y))
         along, levels = read_feature(sample.X, feature), sorted(np.atleast_1d(q).tolist())
         if along.kind == "levels":
             raise ValueError(

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from sklearn.base import is_classifier
 from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
@@ -118,7 +119,9 @@ def centre(estimator: Any, X: Any, distribution: Distribution | None = None) -> 
     # The median always exists, but that of small counts hardly moves.
     if distribution.kind == "continuous" or isinstance(distribution, Recorded | Transformed):
         return distribution.median(), "median"
-    return np.ravel(estimator.predict(X)), "mean"
+    return distribution.mean() if is_classifier(estimator) else np.ravel(
+        estimator.predict(X)
+    ), "mean"
 
 
 def some_rows(count: int, subsample: int | None, random_state: Any) -> Array:

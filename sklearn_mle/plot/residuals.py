@@ -10,6 +10,7 @@ from scipy import special, stats
 from sklearn.utils import check_random_state
 
 from .._typing import Array
+from ..compose import unwrap
 from ..features import read_feature, read_rows
 from ..inference.ranks import quantile_residuals
 from .axes import jittered, name_levels, room_for
@@ -23,7 +24,8 @@ def read_residuals(
     estimator: Any, X: Any, y: Any, weight: Any, subsample: int | None, random_state: Any
 ) -> tuple[Any, Array]:
     """Return some of the rows that have weight, and their quantile residuals."""
-    sample, random = read_rows(X, y, weight), check_random_state(random_state)
+    sample = read_rows(X, unwrap(estimator).numbers(y), weight)
+    random = check_random_state(random_state)
     kept = np.flatnonzero(sample.weights)
     sample = sample.take(kept[some_rows(len(kept), subsample, random)])
     return sample.X, quantile_residuals(estimator, sample, random)

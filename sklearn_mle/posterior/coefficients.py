@@ -100,6 +100,15 @@ class Posterior(Model):
         result[0] += _NODES[:, None] * np.sqrt(self.covariance.conditional().variance(block, 0))
         return result
 
+    def effect_variance(self, X: Matrix, n_jobs: int | None = None) -> Array:
+        """Return what coded rows' groups, known or new, add to the variance of the location."""
+
+        def of_known(X: Matrix) -> Array:
+            block = self.predictor.at(X, self.mode)
+            return self.covariance.conditional().variance(block, 0) + np.zeros(X.shape[0])
+
+        return self.map(of_known, X, n_jobs) + self._novel_variances(X)[0]
+
     def _average(self, eta: Eta) -> Array:
         return _WEIGHTS @ self.response.family.prediction(eta) / _WEIGHTS.sum()
 

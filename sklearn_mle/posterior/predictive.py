@@ -65,7 +65,11 @@ def predictive(
     Entries of ``eta`` past the family's parameters, such as numbers of trials, are known.
     """
     if family.conjugate:
-        return one_member(*family.widened(eta, np.minimum(variances[0] + novel, _MOST_FIRST)))
+        # Where y is bounded, even a huge novel effect has a meaning, so nodes span it.
+        spans = np.any(novel) and family.support[1] < np.inf
+        variance = variances[0] + novel * (_BETWEEN_NODES if spans else 1)
+        member = one_member(*family.widened(eta, np.minimum(variance, _MOST_FIRST)))
+        return _with_novel_effect(member, novel) if spans else member
     if has_novel := np.any(novel):
         variances = [variances[0] + _BETWEEN_NODES * novel, *variances[1:]]
 

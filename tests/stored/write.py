@@ -22,6 +22,7 @@ from sklearn_mle import (
     CurveMLERegressor,
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
+    MLEClassifier,
     cross_val_predict_dist,
     predict_dist,
     summary,
@@ -49,6 +50,8 @@ def answers(model, X):
     if isinstance(model, Distribution):
         return [model.interval(), model.mean(), model.logpdf(1.0)]
     X = as_given(model, X)
+    if isinstance(model, MLEClassifier):
+        return [model.predict_proba(X), summary(model).columns["std_error"]]
     if np.ndim(getattr(model, "coef_", 0)) == 2:
         return [model.predict(X), model.scale_, model.singular_, model.aic_]
     if X.shape[1] > 2000:
@@ -121,6 +124,7 @@ def of_frames():
         ("mixed_noise", Distributional(features={"loc": stores, "scale": stores}), y),
         ("mixed_binary", Distributional("binomial", features={"mean": stores}), 1 * (y > 21)),
         ("ordinal", Distributional("ordinal", features={"loc": stores, "scale": [0]}), y // 2 / 4),
+        ("classifier", MLEClassifier(stores), np.where(y > 21, "dear", "cheap")),
         ("mixed_counts", Distributional("poisson", features={"mean": stores}), (y**2).round()),
         (
             "frailty",
