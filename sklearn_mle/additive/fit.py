@@ -35,6 +35,7 @@ from ..terms.expander import Expander, is_large
 from ..terms.piece import Piece
 from ..terms.priors import FACTORS, FREE, INPUT, PLAIN, Prior
 from ..terms.random import Random
+from ..terms.slopes import Slope
 from .effects import describe_terms
 
 _MOST_PAIRS = 12
@@ -71,14 +72,17 @@ def fit_terms(
     if not (automatic or networks):
         if not problem.fit_intercept:
             builder.replace_intercept(problem.columns[0])
-        return _fit_pieces(problem, builder, list(map(builder.pieces, problem.columns, terms)), fit)
+        chosen = list(map(builder.pieces, problem.columns, terms))
+        problem.monotone.vet(chosen, builder)
+        return _fit_pieces(problem, builder, chosen, fit)
     used, family = np.unique(np.concatenate(problem.columns)), data.response.family
     maker = Automatic(
         builder, used, data.training.total, family.log_scale or family.links[0] == "log"
     )
+    problem.monotone.vet(written := [builder.pieces(none, own) for own in terms], builder)
     chosen = [
-        builder.pieces(none, own) + maker.pieces(columns, first=not index)
-        for index, (columns, own) in enumerate(zip(problem.columns, terms))
+        own + maker.pieces(columns, first=not index)
+        for index, (columns, own) in enumerate(zip(problem.columns, written))
     ]
     starts: dict[Prior, float] = {}
     if automatic and earlier is not None:
@@ -171,6 +175,7 @@ def _fit_pieces(
     inputs: Sequence[list[Piece]] = (),
 ) -> Fit:
     """Fit each parameter's pieces. ``starts`` has prior deviations for the location's ridges."""
+    chosen = problem.monotone.admitted(chosen, builder)
     carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
     with_ridges = partial(_fit_ridges, problem, builder, chosen, fit, carried, starts, inputs)
     if fit is not fit_linear or not any(piece.is_random for piece in chain(*chosen)):
@@ -185,12 +190,25 @@ def _fit_pieces(
         rows = expander.expanded(coded)
         mixed = MixedFit(coordinates, Layout(expander, fixed, chosen), coded, rows)
         result, is_doubted = mixed.result(n_iter()), mixed.doubts_mean
+        if not _holds(problem.monotone.slopes(result.model.expander, chosen), result):
+            return with_ridges()
         # A blend is of ridges, which are the same model unless effects are correlated.
         if is_doubted and any(each.correlated.any() for each in result.model.expander.components):
             result = _with_note(result, _NOT_BLENDED)
         elif is_doubted and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
             return blend
         return with_expander(result, result.model.expander, rows)
+
+
+def _holds(slopes: Sequence[Slope], fit: Fit) -> bool:
+    """Return whether a fit that did not know of some monotone slopes has them all the same."""
+    model = fit.model
+    assert isinstance(model, Posterior)
+    for slope in slopes:
+        part, term = model.predictor.parts[slope.parameter], model.predictor.terms[slope.parameter]
+        if len(slope.violations(np.bincount(term.columns, model.mode[part][1:]))):
+            return False
+    return True
 
 
 def _fit_ridges(
@@ -269,6 +287,7 @@ def _expanded(
             for offset in problem.offsets
         ),
         groups=groups,
+        slopes=problem.monotone.slopes(expander, chosen),
         factors=[expander.columns([p]) for p in chosen[0] if p.is_plain and len(p.names) > 1],
         contrasts=[
             part for piece, part in zip(expander.pieces, expander.parts) if is_contrast(piece)

@@ -65,6 +65,7 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         loc_features: Any = "all",
         scale_features: Any = "all",
         terms: str = "linear",
+        monotonic_cst: Any = None,
         method: str = "marginal",
         alpha: float | str = 0.0,
         l1_ratio: float = 0.0,
@@ -83,6 +84,7 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         self.loc_features = loc_features
         self.scale_features = scale_features
         self.terms = terms
+        self.monotonic_cst = monotonic_cst
         self.method = method
         self.alpha = alpha
         self.l1_ratio = l1_ratio
@@ -201,6 +203,7 @@ class DistributionalMLERegressor(ParameterRegressor):
         censoring: Any = None,
         truncation: Any = None,
         terms: str = "linear",
+        monotonic_cst: Any = None,
         method: str = "marginal",
         alpha: float | str = 0.0,
         l1_ratio: float = 0.0,
@@ -227,6 +230,7 @@ class DistributionalMLERegressor(ParameterRegressor):
         self.censoring = censoring
         self.truncation = truncation
         self.terms = terms
+        self.monotonic_cst = monotonic_cst
         self.method = method
         self.alpha = alpha
         self.l1_ratio = l1_ratio

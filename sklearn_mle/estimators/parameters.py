@@ -27,6 +27,9 @@ from .streaming import StreamingRegressor
 _COMMON = """terms : {"linear", "auto"}, default="linear"
         How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
         levels, gives dates their cycles, and adds the pairs of columns that the data support.
+    monotonic_cst : dict of column to int, or array-like of shape (n_features,), optional
+        1 for a column with which ``predict`` may never fall, and -1 for one with which it may never
+        rise. That holds for every row, beyond the training range too. 0 leaves a column free.
     method : {"marginal", "reml", "ml"}, default="marginal"
         "ml" is the textbook estimate. "reml" integrates out the location's coefficients, as
         R's ``gls`` and ``gam`` do. "marginal" also shrinks the other parameters' slopes as far as
@@ -90,6 +93,7 @@ class ParameterRegressor(StreamingRegressor):
     # Models that were stored before these arguments existed have none of their own.
     terms: str = "linear"
     l1_ratio = 0.0
+    monotonic_cst: Any = None
     method: str
     alpha: float | str
     scale_alpha: float | str
@@ -180,6 +184,7 @@ class ParameterRegressor(StreamingRegressor):
             max_iter=self.max_iter,
             tol=self.tol,
             random_state=self.random_state,
+            monotonic_cst=self.monotonic_cst,
             **others,
         )
 
@@ -220,6 +225,8 @@ class ParameterRegressor(StreamingRegressor):
     def _check_streams(self) -> bool:
         if self.terms == "auto" or self._hidden or self.l1_ratio:
             raise AttributeError("terms='auto', networks and the lasso have no partial_fit.")
+        if self.monotonic_cst is not None:
+            raise AttributeError("A model with monotonic_cst has no partial_fit.")
         return True
 
     def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:

@@ -73,6 +73,7 @@ def _unhonoured(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
     if np.size(settings.get("hidden_layer_sizes", ())):
         yield "method", "marginal", "networks are judged on held-out rows, and not by a method"
         yield "l1_ratio", 0, "networks have no lasso"
+        yield "monotonic_cst", None, "networks cannot be kept monotone"
         yield "forgetting", 0, "networks have no partial_fit"
     if settings.get("terms") == "auto":
         # scikit-learn's estimator checks set any regressor's alpha, so that is let through.
@@ -81,6 +82,9 @@ def _unhonoured(settings: Mapping[str, Any]) -> Iterator[tuple[str, Any, str]]:
         yield "forgetting", 0, "terms='auto' has no partial_fit"
     if settings.get("l1_ratio"):
         yield "forgetting", 0, "the lasso has no partial_fit"
+        yield "monotonic_cst", None, "the lasso cannot be kept monotone"
+    if settings.get("monotonic_cst") is not None:
+        yield "forgetting", 0, "a model with monotonic_cst has no partial_fit"
     if _among(settings.get("family"), "auto"):
         yield "forgetting", 0, "family='auto' has no partial_fit"
 
@@ -94,7 +98,8 @@ def check_settings(estimator: Any) -> None:
                 f"Got {value!r} instead."
             )
     for name, default, reason in _unhonoured(vars(estimator)):
-        if (value := getattr(estimator, name, default)) != default:
+        value = getattr(estimator, name, default)
+        if value is not default and (default is None or value != default):
             raise ValueError(
                 f"{name}={value!r} would have no effect, since {reason}. Leave it at {default!r}."
             )

@@ -22,6 +22,7 @@ from ..stopping import Stopping
 from ..streaming.remembering import MOST_REMEMBERED
 from ..streaming.update import update
 from ..terms.columns import Offset
+from .monotonic import as_monotone, constraint
 from .selection import Selection, select
 from .settings import by_parameter
 
@@ -56,6 +57,7 @@ class ModelSpecification:
     max_iter: int | None
     tol: float | None
     random_state: Any
+    monotonic_cst: Any = None
     offset: str | int | None = None
     exposure: str | int | None = None
     #: How messages name the argument that gave a parameter's features.
@@ -102,6 +104,9 @@ class ModelSpecification:
         """Fit the model. An ``earlier`` fit with a similar location lends its automatic terms."""
         selections, offsets = self.columns(data)
         columns, terms = map(list, zip(*selections))
+        monotone = constraint(self.monotonic_cst, data, [offset.column for offset in offsets])
+        modelled = [index for index, (own, its) in enumerate(selections) if len(own) or its]
+        columns = monotone.columns(columns)
         problem = Problem(
             data=data,
             columns=columns,
@@ -114,11 +119,14 @@ class ModelSpecification:
             tol=self.tol,
             progress=progress,
             l1_ratio=self.l1_ratio,
+            monotone=monotone,
+            slopes=monotone.plain_slopes(columns),
         )
         automatic, networks = self.automatic_terms and not data.blank, bool(self.hidden_layer_sizes)
         fit = fit_terms(problem, terms, automatic, self._solver, networks, earlier)
         ceiling = Ceiling.of(data.rows, data.response, offsets)
-        return replace(fit, model=replace(fit.model, ceiling=ceiling))
+        model = as_monotone(fit.model, monotone, data, modelled)
+        return replace(fit, model=replace(model, ceiling=ceiling))
 
     def fit_best_family(self, data: Data, progress: Callable[[], bool]) -> Fit:
         """Choose the family too, by linear fits. The keys of ``features`` are "loc" and "scale"."""

@@ -106,7 +106,9 @@ class Coordinates:
         self.rows, self.family = rows, family
         #: Whether the long-tailed columns of penalised scale and shape parameters are winsorised.
         self.clips = (
-            Guard.CLIPPING in problem.method.guards and problem.extrapolation_limit is not None
+            Guard.CLIPPING in problem.method.guards
+            and problem.extrapolation_limit is not None
+            and all(slope.survives_clipping(problem.n_plain) for slope in problem.slopes)
         )
         self._arrange([self._basis(index) for index in range(len(problem.columns))])
 

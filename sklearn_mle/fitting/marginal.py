@@ -19,7 +19,7 @@ from .._typing import Array
 from ..linalg.curvature import Inverse, plus_diagonal
 from ..stopping import Stop, Stopping
 from .likelihood import Point
-from .newton import Penalty, Solution, newton
+from .newton import Penalty, Region, Solution, newton
 from .ridges import Evidence, Ridge, choose_smoothings, precision
 
 #: Smoothing parameters have settled when a move gains less than this, times their number squared.
@@ -158,7 +158,7 @@ def maximise_marginal(
     point: Point,
     parts: Sequence[slice],
     stopping: Stopping,
-    bounds: Array | None = None,
+    bounds: Region = None,
     maximised: Array | None = None,
 ) -> Maximum:
     """Choose the automatic smoothing parameters, from a point evaluated under the given ridges.

@@ -11,7 +11,7 @@ the family's smooth approximations, each closer than the last. A caller only say
 """
 
 from dataclasses import replace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from .._typing import Array, Values
 from ..families import Family
 from ..linalg.curvature import Curvature, plus_diagonal, solve
 from ..stopping import Stop, Stopping
+from .cone import Cone
 from .lasso import Lasso, LassoModel
 from .likelihood import Likelihood, Point
 
@@ -44,6 +45,9 @@ _CLOSER = 10.0
 ROUGH, COARSE, FINE, WHOLE = slice(2), slice(3), slice(3, None), slice(None)
 #: The quadratic model is trusted, untried, for a step of this much on a scale's or shape's link.
 _LONGEST_UNTRIED = 1.0
+
+#: Where the coefficients may be: between lower and upper bounds, in a cone, or anywhere.
+Region: TypeAlias = Array | Cone | None
 
 
 class Objective(Protocol):
@@ -124,10 +128,10 @@ def newton(
     penalty: Penalty,
     point: Point,
     stopping: Stopping,
-    bounds: Array | None = None,
+    bounds: Region = None,
     kinked: bool = False,
 ) -> Solution:
-    """Minimise the penalised objective from an evaluated point, within lower and upper bounds.
+    """Minimise the penalised objective from an evaluated point, within the bounds that it obeys.
 
     Near a kink, steps would circle if they were allowed to lose even as much as the tolerance.
     """
@@ -139,7 +143,7 @@ def newton(
         full = last = model.step(0.0)
         if full is None and model.step(_SEMIDEFINITE) is not None:
             last = model.step(1.0)  # with no curvature, the information measures the gradient
-        if last is not None and abs(model.slope(last)) <= stopping.tol and model.unclipped:
+        if last is not None and model.decrement(last) <= stopping.tol and model.unclipped:
             stopping.progress()
             step = step if full is None else full
             return Solution(_extrapolate(point, last), point, step, Stop.CONVERGED, iteration)
@@ -210,7 +214,7 @@ class _QuadraticModel:
     """The penalised objective near one point."""
 
     def __init__(
-        self, objective: Objective, penalty: Penalty, point: Point, bounds: Array | None
+        self, objective: Objective, penalty: Penalty, point: Point, bounds: Region
     ) -> None:
         self.objective, self.at, self.bounds = objective, point.coefficients, bounds
         self.gradient, self.curvature = penalty.gradient(point), penalty.curvature(point)
@@ -220,6 +224,11 @@ class _QuadraticModel:
 
     def slope(self, step: Array) -> float:
         return float(step @ self.gradient) + self.penalty.lasso_change(self.at, step)
+
+    def decrement(self, step: Array) -> float:
+        if isinstance(self.bounds, Cone):  # across whose faces the gradient does not vanish
+            return abs(float(step @ (self.curvature @ step)))
+        return abs(self.slope(step))
 
     def gain(self, step: Array) -> float:
         return -self.slope(step) - float(step @ (self.curvature @ step)) / 2
@@ -237,6 +246,8 @@ class _QuadraticModel:
             return minimum - self.at
         if self.bounds is None:
             return solve(matrix, -self.gradient)
+        if isinstance(self.bounds, Cone):
+            return self.bounds.step(matrix, self.gradient, self.at)
         # Coefficients that press against a bound stay there, and the rest are solved for
         # (projected Newton; Bertsekas, 1982).
         low, high = self.bounds - self.at
@@ -247,6 +258,12 @@ class _QuadraticModel:
         step[free] = solution
         self.unclipped = bool(((low <= step) & (step <= high)).all())
         return np.clip(step, low, high)
+
+
+def _within(bounds: Region, coefficients: Array) -> Array:
+    if isinstance(bounds, Cone):
+        return bounds.inside(coefficients)
+    return coefficients if bounds is None else np.clip(coefficients, *bounds)
 
 
 def is_smooth(family: Family) -> bool:
@@ -264,7 +281,7 @@ def minimise(
     penalty: Penalty,
     start: Array,
     stopping: Stopping,
-    bounds: Array | None = None,
+    bounds: Region = None,
     stages: slice = WHOLE,
 ) -> Solution:
     """Run `newton` on a likelihood's `approximations` in turn. The value is the likelihood's own.
@@ -276,8 +293,7 @@ def minimise(
     for smooth in approximations(family, stages) or [family]:
         stage, guess = replace(likelihood, family=smooth), path[-1]
         if len(path) > 2:
-            guess = guess + (guess - path[-2]) / _CLOSER
-            guess = guess if bounds is None else np.clip(guess, *bounds)
+            guess = _within(bounds, guess + (guess - path[-2]) / _CLOSER)
         if (point := stage.evaluate(guess)).value == np.inf and len(path) > 2:
             point = stage.evaluate(path[-1])
         solution = newton(stage, penalty, point, stopping, bounds, family.kinked)

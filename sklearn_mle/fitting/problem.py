@@ -1,7 +1,7 @@
 """What a fit is given, and what it returns."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from .._typing import Array
@@ -13,7 +13,9 @@ from ..data.schema import Schema
 from ..data.training import Training
 from ..posterior.model import Model
 from ..terms.columns import Offset
+from ..terms.monotone import Monotone
 from ..terms.priors import Role
+from ..terms.slopes import Slope
 from .method import Method
 
 
@@ -98,6 +100,9 @@ class Problem:
     factors: Sequence[Array] = ()
     #: The columns of each category that leaves out its first level, for any parameter.
     contrasts: Sequence[Array] = ()
+    #: The columns in which predictions are monotone, and the slopes that this bounds.
+    monotone: Monotone = field(default_factory=Monotone)
+    slopes: Sequence[Slope] = ()
     #: The smoothing parameter of the terms' ridges.
     term_smoothing: Any = "auto"
 

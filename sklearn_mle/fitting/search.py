@@ -11,10 +11,21 @@ from ..data.rows import Block
 from ..families import Family
 from ..linalg.curvature import inverse_root, plus_diagonal
 from ..stopping import Stop, Stopping
+from .cone import Cone
 from .coordinates import Coordinates
 from .likelihood import Likelihood, Point
 from .marginal import Maximum, maximise_marginal
-from .newton import COARSE, FINE, Objective, Penalty, Solution, approximations, is_smooth, minimise
+from .newton import (
+    COARSE,
+    FINE,
+    Objective,
+    Penalty,
+    Region,
+    Solution,
+    approximations,
+    is_smooth,
+    minimise,
+)
 from .outcome import Examination, collapsed, first_is_unbounded
 from .policy import is_latent, mode_offsets
 from .restricted import RestrictedLikelihood
@@ -40,6 +51,8 @@ class Found(NamedTuple):
     penalty: Penalty
     #: Whether the location's coefficients were integrated out: under ML, the penalised ones.
     restricted: bool
+    #: The cone of monotone slopes, if the maximum without it lay outside.
+    cone: Cone | None = None
 
     @property
     def coefficients(self) -> Array:
@@ -128,6 +141,29 @@ class Search:
         return self._safe_end(minimise(likelihood, penalty, start, self._pilot_stopping))
 
     def run(self) -> Found:
+        """Return the maximum, among the coefficients at which any monotone slopes hold."""
+        found = self._unconstrained()
+        if not self.coordinates.problem.slopes or found.solution.stop is Stop.NOT_FINITE:
+            return found
+        cone = Cone(self.coordinates)
+        return self._constrained(found, cone) if len(cone.broken(found.coefficients)) else found
+
+    def _constrained(self, free: Found, cone: Cone) -> Found:
+        """Go on within a cone. The parameters that it bounds keep their smoothing."""
+        coordinates, likelihood = self.coordinates, free.likelihood
+        level = coordinates.starts()[-1]
+        information = likelihood.information(level if not free.is_maximum else free.coefficients)
+        metric = plus_diagonal(information, free.penalty.precision)
+        start = best_start(
+            likelihood, [cone.nearest(free.coefficients, metric), cone.inside(level)]
+        )
+        found = self.refine(likelihood, cone.held(free.ridges), start, free.restricted, cone)
+        ridges = [
+            new._replace(automatic=old.automatic) for new, old in zip(found.ridges, free.ridges)
+        ]
+        return found._replace(ridges=ridges, cone=cone)
+
+    def _unconstrained(self) -> Found:
         """Climb from least squares, and then from wherever a better maximum is known to hide."""
         coordinates = self.coordinates
         starts, family = coordinates.starts(), self.soft_bounded(coordinates.family)
@@ -244,7 +280,7 @@ class Search:
         ridges: Sequence[Ridge],
         start: Array,
         restricted: bool,
-        bounds: Array | None = None,
+        bounds: Region = None,
     ) -> Found:
         """Maximise the marginal likelihood, from a start that is already a fair fit."""
         family, size = likelihood.family, self.size
@@ -300,7 +336,7 @@ class Search:
             linear = linear + self.on_noise(1)
         return Penalty(self.shape_precision(), linear)
 
-    def _finish(self, likelihood: Likelihood, coarse: Maximum, bounds: Array | None) -> Maximum:
+    def _finish(self, likelihood: Likelihood, coarse: Maximum, bounds: Region) -> Maximum:
         """Converge fully from a coarse maximum, with the smoothing parameters held fixed.
 
         The Cox-Reid adjustment is replaced by its tangent there, a linear term in the penalty.

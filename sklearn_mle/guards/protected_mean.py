@@ -13,7 +13,9 @@ from scipy import linalg, special
 
 from .._typing import Array
 from ..data.rows import Block
+from ..fitting.cone import Cone
 from ..fitting.leave_one_out import leave_out
+from ..fitting.newton import Region
 from ..fitting.policy import is_latent
 from ..fitting.search import Found, Search
 from ..linalg.curvature import Inverse, plus_diagonal
@@ -78,9 +80,12 @@ def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
     start = joint.coefficients.copy()
     start[:size] += share * (plain - start)[:size]
     start[size:] = plain[size:]
-    bounds = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
+    bounds: Region = np.where(coordinates.owners == 0, start, [[-np.inf], [np.inf]])
     ridges = [r._replace(automatic=r.automatic and r.part.start > 0) for r in joint.ridges]
     start = search.noise_around(joint, start)
+    if any(slope.parameter for slope in coordinates.problem.slopes):
+        bounds = cone = Cone(coordinates).with_location_held()
+        start, ridges = cone.inside(start), cone.held(ridges)
     found = search.refine(joint.likelihood, ridges, start, joint.restricted, bounds)
     is_worse = joint.solution.converged and not found.solution.converged
     if is_worse or found.solution.stop is Stop.NOT_FINITE:
@@ -89,7 +94,7 @@ def protect_mean(search: Search, joint: Found) -> tuple[Found, Blend | None]:
     equations = [(fit.raw, fit.raw_root * np.sqrt(s)) for fit, s in zip(fits, [1 - share, share])]
     note = blend_note(coordinates.family.parameters[0], share)
     note += " terms='auto' or a network may fit better." * (not coordinates.groups[0])
-    return found, Blend(share, root, note, equations, joint, constant)
+    return found._replace(cone=joint.cone), Blend(share, root, note, equations, joint, constant)
 
 
 class _Fit(NamedTuple):

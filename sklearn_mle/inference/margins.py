@@ -246,9 +246,11 @@ def marginal_effects(
     with np.errstate(all="ignore"):
         margins = _Margins(uncertainty, X, sample.weights)
         found: list[tuple[str, Array]] = []
+        signs, known = list[int](), {} if uncertainty.inner.steps else dict(margins.model.monotone)
         with warnings.catch_warnings(action="ignore"):  # those of X itself have just been given
             for position in chosen:
                 found += margins.effects(read_feature(X, position), asked=features is not None)
+                signs += [known.get(position, 0)] * (len(found) - len(signs))
         values = unit * np.reshape([each for _, each in found], (-1, len(margins.model.mode) + 1))
         estimates, gradients = values[:, 0], values[:, 1:]
         if unshrunk.shift is not None:
@@ -256,6 +258,8 @@ def marginal_effects(
         df = unshrunk.gradient_df(gradients.T)
         errors = unshrunk.covariance.errors(gradients.T)
         columns = unshrunk.columns(estimates, errors, confidence, df)
+    for name in ("estimate", "lower", "upper"):  # a monotone column's effect has a known sign
+        columns[name] = np.where(columns[name] * unit * signs < 0, 0.0, columns[name])
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
     notes += unshrunk.df_notes(df)
     if unshrunk.shift is not None:

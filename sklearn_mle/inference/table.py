@@ -252,6 +252,8 @@ def summary(
         columns = found.columns(estimate, errors, confidence, df)
         for name in ("statistic", "p_value"):
             columns[name][model.status != ""] = np.nan
+        if model.monotone and model.bounds is not None:
+            columns |= {end: columns[end].clip(*model.bounds) for end in ("lower", "upper")}
         notes += found.df_notes(df[model.status == ""])
         header[-1] += f"   {found.describe(confidence)}"
     if model.residual_df:

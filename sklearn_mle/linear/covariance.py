@@ -56,6 +56,7 @@ class Maximum:
         root, levels = self.inverse.root, self.inverse.sparse_root
         fields, parts = dict[str, Any](), dict[str, Any](withheld=withheld)
         curvature_root, errors = root, root[:, :0]
+        is_interior = not selected and found.cone is None
         if any(coordinates.groups):
             errors = smoothing_errors(found.ridges, found.coefficients, root)
             parts["unshrinking"] = raw(self._unshrinking())
@@ -66,7 +67,7 @@ class Maximum:
             parts["blend"] = tuple((mode + origin, own) for mode, own in self.blend.equations)
             curvature_root = root[:, count:]
             root = block_diagonal([self.blend.root, root[size:, count:]])
-        elif (family.censored or family.truncated) and levels is None and not selected:
+        elif (family.censored or family.truncated) and levels is None and is_interior:
             parts["draws"] = raw(draw_coefficients(coordinates, found, root))
         parts["undetermined"] = undetermined(coordinates, root)
         if levels is not None:
@@ -81,7 +82,7 @@ class Maximum:
 
         if any(coordinates.groups) or root is not self.inverse.root:
             parts["curvature_root"] = raw(curvature_root)
-        if is_maximum and not selected:
+        if is_maximum and is_interior:
             fields["memory"] = remember(coordinates, found, self.blend, sums, self.inverse.root)
         covariance = covariance_of(raw(np.hstack([root, errors])), sparse_root=raw(levels), **parts)
         if any(basis.unseen is not None for basis in coordinates.bases):

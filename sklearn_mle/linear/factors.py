@@ -102,6 +102,7 @@ def with_shared_added(fit: Fit, shared: dict[int, Array]) -> Fit:
         predictor=replace(model.predictor, terms=tuple(terms)),
         mode=add @ model.mode,
         status=model.status[is_kept],
+        bounds=None if model.bounds is None else model.bounds[:, is_kept],
         covariance=model.covariance.mapped(add),
     )
     return replace(fit, model=model, coefficients=(df[is_kept], deviations[is_kept]))

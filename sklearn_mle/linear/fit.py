@@ -9,6 +9,7 @@ import numpy as np
 
 from .._typing import Array
 from ..data.columns import labels, listed
+from ..fitting.cone import Cone
 from ..fitting.coordinates import LEVEL_SMOOTHING, Coordinates
 from ..fitting.laplace import log_integral
 from ..fitting.likelihood import Likelihood
@@ -22,7 +23,7 @@ from ..guards.misfit import check_coverage
 from ..guards.protected_mean import Blend, protect_mean
 from ..least_squares.bases import Basis
 from ..linalg.affine import Affine
-from ..linalg.blocks import block_diagonal
+from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.curvature import Curvature, Inverse, plus_diagonal
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Covariance
@@ -70,7 +71,8 @@ class LinearFit:
 
     def _search(self, search: Search) -> None:
         family, scales = self.family, self.coordinates.scales
-        if family.spread and scales.noise == scales.floor and family.plain is family:
+        is_exact = family.spread and scales.noise == scales.floor and family.plain is family
+        if is_exact and not self._breaks_slopes(self.coordinates.starts()[0]):
             self.found, self.diagnosis = self._noise_free(search)
             return
         self.found = search.run()
@@ -82,6 +84,9 @@ class LinearFit:
         self.diagnosis = examination.diagnose(findings, self._blame)
         if family.spread and search.size >= self.training.n_rows and self._interpolates():
             self.diagnosis = Diagnosis.failure(Outcome.COLLAPSE, TOO_FEW_ROWS)
+
+    def _breaks_slopes(self, coefficients: Array) -> bool:
+        return bool(self.problem.slopes and len(Cone(self.coordinates).broken(coefficients)))
 
     def _noise_free(self, search: Search) -> tuple[Found, Diagnosis]:
         coordinates = self.coordinates
@@ -177,7 +182,7 @@ class LinearFit:
     def _curvature(self, found: Found) -> Curvature:
         """Return the penalised curvature."""
         likelihood = self.coordinates.likelihood
-        if found.solution.converged:
+        if found.solution.converged and found.cone is None:
             curvature = likelihood.usable_curvature(found.solution.point)
         else:  # the observed one says nothing
             curvature = likelihood.expected_curvature(found.coefficients)
@@ -211,19 +216,35 @@ class LinearFit:
                 alphas[names[index]] = float(ridge.smoothing / LEVEL_SMOOTHING)
         return alphas
 
+    def _raw_coefficients(self, to_raw: Affine) -> tuple[Array, Array | None]:
+        """Return the raw coefficients, at which any monotone slopes hold, and any bounds."""
+        coefficients, bounds = self.found.coefficients, None
+        if not self.problem.slopes:
+            mode = to_raw(coefficients)
+        else:
+            bounds, is_bound = (cone := Cone(self.coordinates)).coefficient_bounds(coefficients)
+            mode = np.where(is_bound, 0.0, to_raw(cone.inside(coefficients)))
+            for own, part in zip(self.status, consecutive(list(map(len, self.status)))):
+                own[is_bound[part]] = "bound"
+            bounds[:, : int(not self.problem.fit_intercept)] = 0
+        mode[0] += self.coordinates.origin
+        return mode, bounds
+
     def result(self, n_iter: int) -> Fit:
         """Return the posterior, with the notes and the warning that the checks have given."""
         coordinates, problem, found = self.coordinates, self.problem, self.found
         wide, converged = coordinates.predictor.wide, self.diagnosis.warning is None
         to_raw = Affine(block_diagonal([basis.transform for basis in coordinates.bases]))
-        mode = to_raw(found.coefficients)
-        mode[0] += coordinates.origin
+        mode, bounds = self._raw_coefficients(to_raw)
         if wide:
             df = np.full(1, np.nan)
             fields = dict[str, Any](covariance=Covariance.unknown(len(mode), TOO_WIDE))
         else:
             inverse = self._inverse()
             df = inverse.effective_df(found.penalty.precision)
+            if found.cone is not None and len(found.cone.binding):
+                information = self._likelihood.expected_curvature(found.coefficients)
+                df -= found.cone.lost_df(inverse, information)
             maximum = Maximum(coordinates, found, self.blend, inverse, to_raw)
             fields = maximum.fields(self.status, float(df.sum()), converged, self._withheld())
         if not problem.fit_intercept:
@@ -253,6 +274,7 @@ class LinearFit:
             limits=extrapolation_limits(self.family, ranges, problem.extrapolation_limit),
             predictor=coordinates.predictor_of(coordinates.bases, fitted=True),
             mode=mode,
+            bounds=bounds,
             effective_df=float(df.sum()),
             status=np.concatenate(self.status),
             method=self._method(),

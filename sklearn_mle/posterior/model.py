@@ -45,6 +45,8 @@ class Model:
     ceiling: Ceiling | None = None
     #: What moves the ranks of `distribution`, if left-out rows did not follow it.
     calibration: Calibration | None = None
+    #: Each column of X in which predictions are monotone, with 1 or -1.
+    monotone: tuple[tuple[int, int], ...] = ()
 
     def expanding(self, method: Method) -> Method:
         """Return a method that takes coded rows, given one that takes expanded rows."""

@@ -106,6 +106,7 @@ def of_frames():
     X, y = shop(500)
     stores = ["city", Random("store")]
     network = {"hidden_layer_sizes": (8,), "n_networks": 2, "random_state": 0}
+    rising = {"monotonic_cst": {"size": 1, "age": 1}}
     formulas = {
         "slopes": ["size", Random("store"), Random("store", slope="size")],
         "interaction": ["size", "city", Interaction("size", "city")],
@@ -119,6 +120,7 @@ def of_frames():
         ("recalibrated", HeteroscedasticMLERegressor(terms="auto"), np.exp(y / 3)),
         ("automatic_family", Distributional("auto", terms="auto"), np.exp(y / 5)),
         ("automatic_zeros", Distributional("auto", terms="auto"), np.maximum(y - 21, 0).round()),
+        ("monotone", Distributional(features={"loc": ["size", Smooth("age")]}, **rising), y),
         ("frame_network", HeteroscedasticMLERegressor(**network), y),
         ("mixed_ml", Distributional(features={"loc": stores}, method="ml"), y),
         ("mixed_noise", Distributional(features={"loc": stores, "scale": stores}), y),
