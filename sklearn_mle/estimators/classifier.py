@@ -54,6 +54,10 @@ class MLEClassifier(AutoRequest, ClassifierMixin, BaseEstimator):
         Two classes also take "cloglog".
     scale_features : columns and terms, optional
         With three or more classes, what the log of the latent scale follows.
+    monotonic_cst : dict of column to int, or array-like of shape (n_features,), optional
+        1 for a column with which the probability of ``classes_[1]`` may never fall, and -1 for one
+        with which it may never rise. With ordered classes, that holds for the probability of
+        passing any class. 0 leaves a column free.
     offset, method, alpha, l1_ratio, hidden_layer_sizes, n_networks, fit_intercept, weighting, \
 max_iter, tol, random_state, n_jobs
         As for `DistributionalMLERegressor`. By default, plain columns have no penalty.
@@ -109,6 +113,7 @@ bic_, adjustments_, converged_, outcome_, n_iter_, n_features_in_, feature_names
         ordered: str | bool | Sequence[Any] = "auto",
         link: str = "logit",
         scale_features: Any = None,
+        monotonic_cst: Any = None,
         offset: str | int | None = None,
         method: str = "marginal",
         alpha: float | str = 0.0,
@@ -127,6 +132,7 @@ bic_, adjustments_, converged_, outcome_, n_iter_, n_features_in_, feature_names
         self.ordered = ordered
         self.link = link
         self.scale_features = scale_features
+        self.monotonic_cst = monotonic_cst
         self.offset = offset
         self.method = method
         self.alpha = alpha

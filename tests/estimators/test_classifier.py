@@ -108,6 +108,9 @@ def test_inference_sees_through_it_and_takes_its_labels(labels):
     assert_allclose(summary(model, X, y, covariance="HC0").columns["std_error"], peer.bse, 1e-4)
     effects = inference.marginal_effects(model, X).columns["estimate"]
     assert_allclose(effects, peer.get_margeff().margeff, 1e-4)
+    parts = inference.contributions(model, X).to_frame()
+    assert_allclose(parts.sum(axis=1), model.decision_function(X))
+    assert model[-1].feature_importances_.argmax() == 0
     assert_allclose(inference.diagnostics(model, X, y).columns["leverage"].sum(), 3, 1e-4)
     assert_allclose(predict_total(model, X, n_draws=500).mean(), ones.sum(), 0.01)
     assert_allclose(log_likelihood_scorer(model, X, y), peer.llf / len(y), 1e-3)
@@ -133,6 +136,28 @@ def test_a_new_group_gets_the_rate_of_the_population(cuts):
     assert_allclose(model.predict_dist([[-1]]).pdf([model.classes_])[0], shares, atol=0.015)
     # A known group's effect is taken as normal, though it is skewed where all its rows agree.
     assert_allclose(model.predict_proba(group[:, None]).mean(axis=0), shares, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("cuts", "options"),
+    [([0], {}), ([-1, 1], {}), ([-1, 1], {"scale_features": "all"})],
+    ids=["two", "three", "scaled"],
+)
+def test_a_monotone_column_moves_every_row_one_way(cuts, options):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(600, 2))
+    y = np.digitize(random.logistic(X[:, 0] + 2 * np.sin(3 * X[:, 0]) + X.prod(axis=1)), cuts)
+    grid = np.stack(np.meshgrid(np.linspace(-6, 6, 60), [-3, 0, 3]), axis=-1).reshape(-1, 2)
+
+    def steps(signs):
+        model = MLEClassifier(terms="auto", ordered=True, monotonic_cst=signs, **options).fit(X, y)
+        above = 1 - model.predict_proba(grid).cumsum(axis=1)[:, :-1]
+        return np.diff(above.reshape(3, 60, -1), axis=1)
+
+    assert steps(None).min() < -0.02
+    held = steps({0: 1})
+    assert held.min() > -1e-12
+    assert held.max() > 0.02
 
 
 @pytest.mark.parametrize(
