@@ -5,6 +5,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LinearRegression
 
 from sklearn_mle import DistributionalMLERegressor, HeteroscedasticMLERegressor, MisfitWarning
@@ -124,3 +125,17 @@ def test_ceilings_leave_right_models_alone():
         assert (
             estimator("lognormal").fit(x[:12], generator.lognormal(size=12)).outcome_ == "maximum"
         )
+
+
+@pytest.mark.parametrize("max_iter", [10, 11, 12])
+def test_a_blend_outside_the_support_leaves_even_an_unfinished_joint_fit(max_iter):
+    # The fit with constant noise converges in time, the joint one does not, and some y is below
+    # the lower end of the distribution that lies between them.
+    generator = np.random.default_rng(143)
+    X = generator.lognormal(size=(20, 3))
+    y = np.round(X[:, 0] ** 2 * generator.lognormal(size=20))
+    model = estimator("generalized_extreme_value", max_iter=max_iter)
+    with pytest.warns(ConvergenceWarning):
+        model.fit(X, y)
+    assert np.isfinite(model.log_likelihood_)
+    assert "blended_mean" not in model.adjustments_
