@@ -17,6 +17,7 @@ from ..guards.recalibration import left_out_calibration, with_calibration
 from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
+from ..posterior.rounding import rounded
 from ..terms.columns import Offset
 from ..terms.expander import FittedTerm
 from .fixed import as_known
@@ -239,6 +240,8 @@ class ParameterRegressor(StreamingRegressor):
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Finish a fit's model, and add its coefficients to its attributes."""
         fit = replace(fit, model=as_known(fit.model))
+        if self.terms == "auto" and isinstance(fit.model, Posterior):
+            fit = replace(fit, model=replace(fit.model, covariance=rounded(fit.model.covariance)))
         if self.terms == "auto" and Guard.RECALIBRATION in METHODS[self.method].guards:
             fit = replace(fit, model=_recalibrated(fit.model, data))
         if self._hidden:

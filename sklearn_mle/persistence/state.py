@@ -30,6 +30,7 @@ from ..terms.piece import Piece
 from ..terms.predictor import LinearPredictor
 from ..terms.priors import Prior
 from . import format1, format2
+from .matrices import is_large_matrix, pack, unpack
 
 FORMAT = 3
 
@@ -47,6 +48,7 @@ KINDS: dict[str, Any] = {
     "missing": Missing,
     "large_factor": LargeFactor,
     "levels": Levels,
+    "matrix": unpack,
     "memory": Memory,
     "number": Number,
     "quadratic": Quadratic,
@@ -74,14 +76,16 @@ _NAMES = {kind: name for name, kind in KINDS.items()}
 _ENCODED = ("model_", "_rows_")
 
 
-def _encode(value: Any) -> Any:
+def _encode(value: Any, seen: dict[bytes, bytes]) -> Any:
     if type(value) in (list, tuple):
-        return type(value)(map(_encode, value))
+        return type(value)(_encode(each, seen) for each in value)
+    if is_large_matrix(value):
+        return {"kind": "matrix", **pack(value, seen)}
     if isinstance(value, Relinked):
         links = dict(zip(value.parameters, value.links))
         return {"kind": "relinked", "family": value.family, "links": links}
     if type(value) in _NAMES:
-        parts = {field.name: _encode(getattr(value, field.name)) for field in fields(value)}
+        parts = {f.name: _encode(getattr(value, f.name), seen) for f in fields(value)}
         return {"kind": _NAMES[type(value)], **parts}
     return value
 
@@ -97,7 +101,7 @@ def _decode(value: Any) -> Any:
 
 def store(attributes: dict[str, Any]) -> dict[str, Any]:
     """Return the state to be pickled."""
-    encoded = {name: _encode(attributes[name]) for name in _ENCODED if name in attributes}
+    encoded = {name: _encode(attributes[name], {}) for name in _ENCODED if name in attributes}
     return attributes | encoded | {"_format": FORMAT}
 
 
