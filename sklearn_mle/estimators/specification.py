@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..additive.detail import fit_in_detail
 from ..additive.fit import fit_terms
 from ..families import Family, Normal
 from ..fitting.method import Guard, Method, adjustments
@@ -123,7 +124,11 @@ class ModelSpecification:
             slopes=monotone.plain_slopes(columns),
         )
         automatic, networks = self.automatic_terms and not data.blank, bool(self.hidden_layer_sizes)
-        fit = fit_terms(problem, terms, automatic, self._solver, networks, earlier)
+        fit = fit_in_detail(
+            problem,
+            terms,
+            lambda terms: fit_terms(problem, terms, automatic, self._solver, networks, earlier),
+        )
         ceiling = Ceiling.of(data.rows, data.response, offsets)
         model = as_monotone(fit.model, monotone, data, modelled)
         return replace(fit, model=replace(model, ceiling=ceiling))

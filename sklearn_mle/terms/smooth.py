@@ -44,8 +44,8 @@ class Smooth(Specification):
     period : float, optional
         Makes a curve cyclic. It is in the column's units, or in days for a date.
     n_basis : int, optional
-        The number of knots, which bounds the curve's detail. By default 16, and 6 on each side of
-        a surface.
+        The number of knots, which bounds the curve's detail. By default it starts at 16, or 6 on
+        each side of a surface, and grows while the residuals show detail that it misses.
     slope : str or int, optional
         A column of numbers that multiplies the curve, which is then that column's slope: a varying
         coefficient (Hastie and Tibshirani, 1993). Such a curve is not centred. It includes a
@@ -81,12 +81,20 @@ class Smooth(Specification):
         """Whether no other column multiplies it."""
         return self.by is None and self.slope is None
 
-    def pieces(self, builder: Builder, plain: set[int], terms: Sequence[Any]) -> Iterator[Piece]:
-        written = [builder.names[column] for column in self.columns]
+    @property
+    def n_knots(self) -> int:
+        """The number of knots along each of its columns."""
+        return self.n_basis or (_KNOTS if len(self.columns) == 1 else _SURFACE_KNOTS)
+
+    def label(self, names: Sequence[str]) -> str:
+        """Return its name in a fitted model, given those of X's columns."""
+        written = [names[column] for column in self.columns]
         options = {"by": self.by, "slope": self.slope}
-        written += [f"{name}={builder.names[c]}" for name, c in options.items() if c is not None]
-        label = f"Smooth({', '.join(written)})"
-        knots = self.n_basis or (_KNOTS if len(self.columns) == 1 else _SURFACE_KNOTS)
+        written += [f"{name}={names[c]}" for name, c in options.items() if c is not None]
+        return f"Smooth({', '.join(written)})"
+
+    def pieces(self, builder: Builder, plain: set[int], terms: Sequence[Any]) -> Iterator[Piece]:
+        label, knots = self.label(builder.names), self.n_knots
         self._refuse_wide(builder, label, knots)
         parts = self._components(builder, knots, plain if self._is_additive else set())
         levels = None if self.by is None else Levels(self.by, builder.counts(self.by)[0])
@@ -144,12 +152,12 @@ class Smooth(Specification):
             return []
         if self.period is not None:
             cycle = builder.centred(builder.curves(splines.cycle, column, self.period, knots))
-            return [_Component(f" {name}", cycle, free=False)]
+            return [_Component(f" {name}", _magnified(cycle), free=False)]
         line = builder.centred(builder.curves(splines.line, column))
         components = [_Component(f" {name} line", line, free=True)]
         if count > 2:
             spline = builder.centred(builder.curves(splines.spline, column, knots))
-            components.append(_Component(f" {name}", spline, free=False))
+            components.append(_Component(f" {name}", _magnified(spline), free=False))
         return components
 
     def _refuse_wide(self, builder: Builder, label: str, knots: int) -> None:
@@ -165,6 +173,14 @@ class Smooth(Specification):
                 f"{label} needs about {count:,} coefficients, and the limit is {WIDE:,}. Use a "
                 f"smaller n_basis{fewer}."
             )
+
+
+def _magnified(curves: Curves) -> Curves:
+    """Scale a large basis so that its finest functions are within the smoothing parameter's reach.
+
+    The k-th function's size falls as k squared, and no smoothing parameter goes below a limit.
+    """
+    return replace(curves, table=curves.table * max(curves.shape[1] / _KNOTS, 1) ** 2)
 
 
 def _heights(builder: Builder, label: str, levels: Levels) -> Iterator[Piece]:
