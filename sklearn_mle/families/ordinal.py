@@ -51,8 +51,8 @@ class Ordinal(Family):
     parameters: tuple[str, ...] = ("loc",)
     kind = "discrete"
     closed = unconstrained = conjugate = True
-    #: The share of the training rows at or below each level but the last.
-    shares: tuple[float, ...] = ()
+    #: The parameters at which each level has its share of the training rows.
+    marginal: tuple[float, ...] = ()
     #: The position of the threshold that is the origin.
     origin = 0
 
@@ -85,9 +85,10 @@ class Ordinal(Family):
             )
         family = self._with_parameters(*(f"width_{self.label(level)}" for level in levels[1:-1]))
         shares = np.cumsum(counts)[:-1] / np.sum(counts)
-        family.levels, family.shares = tuple(levels.tolist()), tuple(shares.tolist())
+        family.levels = tuple(levels.tolist())
         family.support = family.levels[0], family.levels[-1]
         family.origin = int(np.abs(shares - 0.5).round(12).argmin())
+        family.marginal = tuple(map(float, family._from_cuts(self._latent.quantile(shares))))
         return family
 
     def label(self, level: float) -> str:
@@ -130,9 +131,12 @@ class Ordinal(Family):
 
     def _ends(self, place: Array, eta: Eta) -> tuple[Values, Values]:
         """Return the standardised ends of the intervals of the levels at those positions."""
-        ends = np.broadcast_arrays(-_OPEN_END, *self.thresholds(eta), _OPEN_END)
-        pick = np.choose if ends[0].ndim else lambda at, values: np.take(values, at)
-        low, high = pick(place, ends[:-1]), pick(place, ends[1:])
+        ends = [-_OPEN_END, *self.thresholds(eta), _OPEN_END]
+        is_shared = not any(map(np.ndim, eta[1 + self.has_scale :]))  # then a table is quicker
+        low, high = (
+            np.array(side)[place] if is_shared else np.choose(place, side)
+            for side in (ends[:-1], ends[1:])
+        )
         return self._standardised(low, eta), self._standardised(high, eta)
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
@@ -192,22 +196,24 @@ class Ordinal(Family):
             totals = [total + mass * score**2 for total, score in zip(totals, scores)]
         return totals
 
+    def first_information(self, y: Array, eta: Eta) -> Values:
+        total: Values = 0.0
+        for place in range(len(self.levels)):
+            terms = self._latent.between(*self._ends(np.asarray(place), eta))
+            total = total + np.exp(next(terms)) * sum(next(terms)) ** 2
+        return total * np.exp(-2 * eta[1]) if self.has_scale else total
+
     def outside(self, y: Array) -> Array:
         return ~np.isin(y, self.levels) if self.levels else np.zeros(np.shape(y), bool)
 
-    @property
-    def _without_features(self) -> list[Values]:
-        """The parameters at which each level has its share of the training rows."""
-        return self._from_cuts(list(self._latent.quantile(np.array(self.shares))))
-
     def initial_eta(self, y: Array, typical: float) -> Array:
         # The working response of Fisher scoring, from the fit without features.
-        eta = self._without_features
-        log_masses, (scores, *_), _ = self.derivatives(np.array(self.levels), eta, 1)
-        return (eta[0] + scores / (np.exp(log_masses) @ scores**2))[self._place(y)]
+        terms = self._latent.between(*self._ends(np.arange(len(self.levels)), self.marginal))
+        masses, scores = np.exp(next(terms)), -sum(next(terms))
+        return (self.marginal[0] + scores / (masses @ scores**2))[self._place(y)]
 
     def starts(self, centre: float, noise: float) -> list[list[float]]:
-        return [self._without_features[1:]]
+        return [list(self.marginal[1:])]
 
     def widened(self, eta: Eta, variance: Values) -> tuple[Family, Eta]:
         # Any distribution on the levels is a member of the family, so any mixture is one too.

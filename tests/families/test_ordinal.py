@@ -88,6 +88,7 @@ def test_information_is_the_expected_curvature(link):
     value, _, curvature = family.derivatives(LEVELS, eta)
     expected = [np.exp(value) @ curvature[i, i] for i in range(6)]
     assert_allclose(family.information(LEVELS, eta), expected)
+    assert_allclose(family.first_information(LEVELS, eta), expected[0])
 
 
 @both_links
