@@ -156,7 +156,8 @@ bic_, adjustments_, converged_, outcome_, n_iter_, n_features_in_, feature_names
 
     @property
     def _fitted_regressor(self) -> DistributionalMLERegressor:
-        check_is_fitted(self)
+        if "estimator_" not in vars(self):  # scikit-learn's check would double a row's prediction
+            check_is_fitted(self)
         return self.estimator_
 
     @property
