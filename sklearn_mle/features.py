@@ -49,7 +49,9 @@ class Feature:
         """Return a copy of some rows, which hold these values in this column."""
         column: Any = values
         if self.kind == "levels":  # taken from the column itself, so that its type is kept
-            column = self.original[np.unique(self.values, return_index=True)[1][values]]
+            examples = np.zeros(len(self.levels), int)
+            examples[self.values] = np.arange(len(self.values))
+            column = self.original[examples[values]]
         elif self.kind != "number":
             backend = self.original.implementation
             column = nw.new_series(self.name, as_times(values, self.kind), backend=backend)
@@ -93,13 +95,37 @@ def read_rows(X: Any, y: Any, weight: Any = None, groups: Any = None, names: Any
     return read_sample(X, np.zeros(count) if y is None else y, weight, groups)
 
 
+def take(X: Any, rows: Array) -> Any:
+    """Return some rows of X, in its own container."""
+    return Sample(X, np.zeros(np.shape(X)[0]), None, None).take(rows).X
+
+
+def rows_at(X: Any, features: list[Feature], values: list[Array]) -> Any:
+    """Return copies of X's first row, with these values in these columns."""
+    rows = take(X, np.zeros(len(values[0]), int))
+    for feature, own in zip(features, values):
+        rows = feature.written(rows, own)
+    return rows
+
+
 def read_feature(X: Any, feature: str | int, argument: str = "feature") -> Feature:
     """Return one column of X, by its name or position."""
-    names, count = describe_columns(X)
-    position = int(select_columns([feature], X, names, count, argument)[0])
-    name = labels(names, [position])[0]
-    read = _frame_column if is_frame(X) else _array_column
-    return read(X, position, name)
+    return read_features(X, select_columns([feature], X, *describe_columns(X), argument).tolist())[
+        0
+    ]
+
+
+def read_features(X: Any, positions: list[int]) -> list[Feature]:
+    """Return the columns of X at some positions, far sooner than one by one."""
+    names = labels(describe_columns(X)[0], positions)
+    if not (is_frame(X) and positions):
+        return [_array_column(X, position, name) for position, name in zip(positions, names)]
+    frame = nw.from_native(X, eager_only=True)
+    frame = frame if positions == list(range(frame.shape[1])) else frame[:, positions]
+    schema, coded = Schema.read(frame.to_native())
+    schema, values = schema or Schema.of_numbers(len(names)), dense(read_X(coded).values).T
+    described = schema.kinds, schema.levels, schema.zones
+    return list(map(_frame_column, positions, names, frame.iter_columns(), values, *described))
 
 
 def _array_column(X: Any, position: int, name: str) -> Feature:
@@ -114,17 +140,15 @@ def _array_column(X: Any, position: int, name: str) -> Feature:
         return Feature(position, name, "levels", codes, column, tuple(levels.tolist()))
 
 
-def _frame_column(X: Any, position: int, name: str) -> Feature:
-    frame = nw.from_native(X, eager_only=True)[:, [position]]
-    schema, coded = Schema.read(frame.to_native())
-    schema, column = schema or Schema.of_numbers(1), frame[:, 0]
-    if (kind := schema.kinds[0]) == "other":
+def _frame_column(
+    position: int, name: str, column: Any, values: Array, kind: str, levels: Any, zone: str | None
+) -> Feature:
+    if kind == "other":
         raise ValueError(unreadable(name))
-    values = dense(read_X(coded).values)[:, 0].astype(float)
     if kind in LEVELLED:
-        named = tuple("missing" if level is None else str(level) for level in schema.levels[0])
+        named = tuple("missing" if level is None else str(level) for level in levels)
         return Feature(position, name, "levels", values.astype(int), column, named)
-    found = Feature(position, name, kind, values, column, zone=schema.zones[0])
+    found = Feature(position, name, kind, values.astype(float), column, zone=zone)
     if column.dtype == nw.Boolean:
         found = found.as_levels()
         words = {"0": "False", "1": "True"}

@@ -1,13 +1,14 @@
 """A table that prints in a terminal, renders in a notebook and converts to a data frame."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import Any
 
 import numpy as np
 
 from ._extras import require
+from .data.columns import listed
 
 #: The most rows that are displayed, and the letters in a line of a note.
 _MOST_ROWS, _NOTE_WIDTH = 200, 96
@@ -58,6 +59,20 @@ def _html_table(table: Mapping[str, Any]) -> str:
     ]
     rows = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*columns))
     return f"<table>{rows}</table>" if rows else ""
+
+
+def by_owner(pairs: Iterable[tuple[str, str]]) -> str:
+    """List some names for a note, after the parameter that each belongs to."""
+    names: dict[str, list[str]] = {}
+    for owner, name in pairs:
+        names.setdefault(owner, []).append(name)
+    return "; ".join(f"{owner} {listed(own)}" for owner, own in names.items())
+
+
+def beside(users: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    """Join columns that the user named to a table's own, and mark any name that both have."""
+    marked = {f"{name} (column)" if name in own else name: each for name, each in users.items()}
+    return marked | dict(own)
 
 
 class Report:

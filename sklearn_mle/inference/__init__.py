@@ -6,6 +6,7 @@ from .explanation import Contributions, contributions
 from .influence import diagnostics
 from .likelihood_ratio import LikelihoodRatioTest, likelihood_ratio_test
 from .margins import marginal_effects
+from .means import MarginalMeans, marginal_means
 from .profile import profile_interval, profile_likelihood
 from .table import Summary, summary
 from .term_tests import anova
@@ -15,6 +16,7 @@ __all__ = [
     "Contributions",
     "Covariance",
     "LikelihoodRatioTest",
+    "MarginalMeans",
     "Summary",
     "anova",
     "contributions",
@@ -23,6 +25,7 @@ __all__ = [
     "estimate",
     "likelihood_ratio_test",
     "marginal_effects",
+    "marginal_means",
     "profile_interval",
     "profile_likelihood",
     "summary",

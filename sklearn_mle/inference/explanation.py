@@ -14,8 +14,8 @@ from ..data.rows import Rows
 from ..families.names import parameter_index
 from ..posterior.background import Background
 from ..posterior.coefficients import Posterior
-from ..report import Report
-from .fitted import TRANSFORMED_TARGET, coded_rows, find_model, scale_name
+from ..report import Report, beside
+from .fitted import TRANSFORMED_TARGET, coded_rows, find_model, predictor_scale
 from .grouping import sources, user_names
 
 _NOT_ADDITIVE = (
@@ -52,8 +52,8 @@ class Contributions(Report):
         self, baseline: float, names: list[str], values: Array, scale: str, notes: Sequence[str]
     ) -> None:
         self.baseline, self.names, self.values, self.scale = float(baseline), names, values, scale
-        headings = (f"{name} (column)" if name == "baseline" else name for name in names)
-        columns = {"baseline": np.full(len(values), baseline)} | dict(zip(headings, values.T))
+        own = {"baseline": np.broadcast_to(baseline, len(values))}
+        columns = own | beside(dict(zip(names, values.T)), own)
         super().__init__(f"Contributions to the {scale}", [], columns, notes)
 
     def _tables(self) -> list[Mapping[str, Any]]:
@@ -136,5 +136,5 @@ def contributions(
     baseline, values = shapley.contributions(model, reference, coded, index, n_jobs)
     notes = [TRANSFORMED_TARGET] * bool(inner.target_steps)
     return Contributions(
-        baseline, *_by_user_column(inner, values), scale_name(family, index), notes
+        baseline, *_by_user_column(inner, values), str(predictor_scale(family, index)), notes
     )

@@ -1,7 +1,7 @@
 """Reach a model's coefficients through its wrappers, and meet its training data again."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,8 @@ from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
 from ..data.rows import block_length, block_slices, take_rows
 from ..data.training import AMBIGUOUS_WEIGHTS
-from ..families import Family
+from ..families import Family, Ordinal
+from ..families.names import LOCATION
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
 from ..networks.model import LinearFallback
@@ -48,14 +49,28 @@ def find_model(
     return inner, model.dense() if dense and isinstance(model, Posterior) else model
 
 
-def scale_name(family: Family, index: int) -> str:
-    """Return what a parameter's linear predictor is, in words such as "log mean"."""
+class Scale(NamedTuple):
+    """What a linear predictor stands for. It prints as, for example, "log mean"."""
+
+    name: str
+    link: str
+
+    def __str__(self) -> str:
+        if self == ("mean", "logit"):
+            return "log odds"
+        return self.name if self.link == "identity" else f"{self.link} {self.name}"
+
+
+def predictor_scale(family: Family, index: int) -> Scale:
+    """Return the scale of one parameter's linear predictor."""
     name, link = family.parameters[index], family.links[index]
-    if name == "loc":
-        name = "mean" if family.mean_is_first else "location"
-    if index == 0 and family.log_scale and link == "identity":
-        return f"{name} of log y"
-    return name if link == "identity" else f"{link} {name}"
+    if isinstance(family, Ordinal) and index == 0:
+        return Scale("latent score", "identity")
+    if name != LOCATION:
+        return Scale(name, link)
+    if family.log_scale and link == "identity":  # the location is that of log y
+        return Scale("median", "log")
+    return Scale("mean" if family.mean_is_first else "location", link)
 
 
 def why_no_errors(model: Posterior) -> str | None:

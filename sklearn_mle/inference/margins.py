@@ -143,6 +143,18 @@ class _Margins:
                     return found
         return None
 
+    def change(self, feature: Feature) -> Array | None:
+        """Return the mean's rise from 0 to 1 and its gradient, if the column is such a flag."""
+        x, is_linear = feature.values, self.model.response.family.links[0] == "identity"
+        if feature.kind != "number" or (is_linear and feature.position in self._linear_slopes):
+            return None
+        low, known = np.nanmin(x), ~np.isnan(x)
+        if np.nanmax(x) != low + 1 or not np.isin(x[known], (low, low + 1)).all():
+            return None
+        share = self.weight * known / (self.weight @ known)
+        down, up = (self.sum(feature, np.where(known, low + step, x), share) for step in (0, 1))
+        return np.append(share @ (up.means - down.means), up.gradient - down.gradient)
+
     def _has_steps(self, feature: Feature) -> bool:
         """Return whether a column with no slope moves the mean all the same."""
         shuffled = np.random.default_rng(0).permutation(feature.values)
@@ -151,6 +163,9 @@ class _Margins:
 
     def effects(self, feature: Feature, asked: bool) -> Iterator[tuple[str, Array]]:
         """Yield the name of each of a column's effects, with its value and then its gradient."""
+        if (change := self.change(feature)) is not None:
+            yield feature.name, change
+            return
         if feature.kind != "levels" and (slope := self.slope(feature)) is not None:
             if slope.any() or not self._has_steps(feature):
                 yield feature.name, slope
@@ -204,8 +219,9 @@ def marginal_effects(
     """Return each column's average effect on the mean, in the units of y.
 
     A number's effect is the mean's slope in it, averaged over the rows; a date's is per day. Each
-    level of a category, bool or label is compared with the first, as if every row had it. Effects
-    pass through every term and pipeline step that the column feeds.
+    level of a category, bool or label is compared with the first, as if every row had it. So are
+    the two values of a column of 0 and 1, or of 1 and 2. Effects pass through every term and
+    pipeline step that the column feeds.
 
     Parameters
     ----------

@@ -31,13 +31,15 @@ def effects(*arguments, **options):
 
 @pytest.mark.parametrize("name", PEERS)
 @pytest.mark.parametrize("convert", [np.asarray, sparse.csr_array])
-def test_average_slopes_match_statsmodels(name, convert):
+def test_average_slopes_and_a_flags_change_match_statsmodels(name, convert):
     X, y, _ = simulate(name, 300, 3)
     X[:, 1] = X[:, 1] > 0
     peer = sm.GLM(y, sm.add_constant(X), PEERS[name]).fit(method="newton", cov_type="HC0")
     model = DistributionalMLERegressor(name, method="ml").fit(convert(X), y)
     found = effects(model, convert(X), y, covariance="HC0")
-    assert_allclose(found.iloc[:, :3], peer.get_margeff().summary_frame().iloc[:, :3], 1e-6)
+    assert_allclose(
+        found.iloc[:, :3], peer.get_margeff(dummy=True).summary_frame().iloc[:, :3], 1e-6
+    )
 
 
 @pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
