@@ -400,3 +400,60 @@ def test_one_wide_interval_does_not_flatten_the_bands(data):
 def test_a_label_that_rounds_up_takes_the_next_unit():
     labels = [short(value) for value in (999_400, 999_800, -999.7e6, 9999.7, 2024, 0.01234)]
     assert labels == ["999k", "1M", "-1B", "10k", "2024", "0.0123"]
+
+
+def drawn_effect(x):
+    X, generator = pd.DataFrame({"x": x}), np.random.default_rng(0)
+    model = HeteroscedasticMLERegressor(terms="auto", scale_features=[])
+    model.fit(X, generator.normal(X.x.rank() / len(X), 0.1))
+    return plot.EffectDisplay.from_estimator(model, X).ax_
+
+
+@pytest.mark.parametrize(
+    ("change", "axis"),
+    [
+        (lambda z: z, "x"),
+        (lambda z: np.exp(2 * z), "x (log axis)"),
+        (lambda z: np.floor(np.exp(2 * z)), "x (compressed axis)"),
+        (lambda z: 100 - np.exp(2 * z), "x (compressed axis)"),
+    ],
+)
+def test_a_skewed_column_is_spread_along_its_axis(change, axis):
+    ax = drawn_effect(x := change(np.random.default_rng(0).normal(size=400)))
+    assert (ax.get_title(), ax.get_xlabel()) == ("x", axis)
+    ends = np.c_[np.quantile(x, [0.1, 0.9]), [0, 0]]
+    assert np.ptp((ax.transData - ax.transAxes).transform(ends)[:, 0]) > 0.25
+    assert not overlaps(ax)
+
+
+def test_effects_are_blank_where_there_are_no_rows():
+    generator = np.random.default_rng(0)
+    ax = drawn_effect(x := generator.integers(0, 20, 300) + 80 * (np.arange(300) % 2))
+    spans = [line.get_xdata() for line in ax.lines if line.get_linewidth() == 2]
+    assert [(own[0], own[-1]) for own in spans if len(own)] == [(0, 19), (80, 99)]
+
+    X = np.c_[x := generator.random(300), x + generator.random(300) / 5]
+    model = HeteroscedasticMLERegressor(loc_features=[Smooth(0, 1, n_basis=4)], scale_features=[])
+    model.fit(X, generator.normal(x))
+    blank = plot.EffectDisplay.from_estimator(model, X).ax_.collections[0].get_array().mask
+    assert blank[0, -1] and blank[-1, 0] and not blank.diagonal().any()
+
+
+def test_one_rows_steps_lead_to_its_prediction(shops):
+    X, _, model = shops
+    display = plot.ContributionDisplay.from_estimator(model, X[:1], max_columns=2)
+    assert display.names[-1] == f"{X.shape[1] - 2} more" and " = " in display.names[0]
+    last = display.ax_.patches[-1]
+    assert_allclose(last.get_x() + last.get_width(), model.predict(X[:1])[0])
+    with pytest.raises(ValueError, match="one row"):
+        plot.ContributionDisplay.from_estimator(model, X)
+
+
+def test_the_whole_models_columns_come_in_order_of_importance(shops):
+    X, _, model = shops
+    display = plot.ImportanceDisplay.from_estimator(model, X, subsample=50)
+    order = np.argsort(-model.feature_importances_)
+    assert display.names == list(X.columns[order]) and display.values.shape == (50, X.shape[1])
+    assert_allclose(display.importances, model.feature_importances_[order])
+    assert np.isnan(display.ranks[:, display.names.index("kind")]).all()
+    assert not overlaps(display.ax_)

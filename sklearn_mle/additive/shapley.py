@@ -69,10 +69,11 @@ class Margin(NamedTuple):
         total = np.sum(tensor * self._spread(self.mean, True), tuple(self._axes(True)[0]))
         return total.reshape(self.present.shape)
 
-    def gradient(self, row: Array) -> Array:
-        """Return the piece's columns at one coded row, averaged over the absent ones."""
-        present = dense(assemble([self.present], row[None]))
-        return np.ravel(self._spread(present, False) * self._spread(self.mean, True))
+    def design(self, X: Array) -> Array:
+        """Return the piece's columns at a few coded rows, averaged over the absent ones."""
+        mean = self._spread(self.mean, absent=True)
+        rows = dense(assemble([self.present], X))
+        return np.array([np.ravel(self._spread(row, absent=False) * mean) for row in rows])
 
     def weights(self) -> Iterator[tuple[int, float]]:
         """Yield each column, and the weight that its Shapley value gives to this margin."""
@@ -175,6 +176,24 @@ def _of_features(
         values, used = np.zeros(X.shape), values
         values[:, term.columns] = used
     return raw[0] + centres @ raw[1:], values
+
+
+def averaged_design(model: Posterior, column: int, values: Array) -> Array:
+    """Return the expanded columns at some values of one of X's, with the others averaged over.
+
+    Pieces that do not read that column are left at zero.
+    """
+    expander, margins = model.expander, model.background.margins if model.background else ()
+    X = np.zeros((len(values), len(expander.schema.kinds)))
+    X[:, column] = values
+    design = np.zeros((len(values), expander.parts[-1][-1] + 1))
+    for piece, part in zip(expander.pieces, expander.parts):
+        if columns_of(piece) == [column]:
+            design[:, part] = dense(assemble([piece.functions], X))
+    for place, absent, mean in margins:
+        if set(columns_of(piece := expander.pieces[place])) - set(absent) == {column}:
+            design[:, expander.parts[place]] = Margin(piece, absent, mean).design(X)
+    return design
 
 
 def importances(model: Posterior, index: int = 0) -> Array | None:

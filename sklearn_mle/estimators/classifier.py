@@ -170,6 +170,10 @@ bic_, adjustments_, converged_, outcome_, n_iter_, n_features_in_, feature_names
         """The intercept, in an array of one."""
         return np.array([self._fitted_regressor.intercept_])
 
+    def __call__(self, X: Any) -> Array:
+        """Return `decision_function`. ``shap.Explainer`` calls a model that has no ``coef_``."""
+        return self.decision_function(X)
+
     def _regressor(self, family: Family) -> DistributionalMLERegressor:
         shared = {n: v for n, v in self.get_params(deep=False).items() if n not in _TRANSLATED}
         first = family.parameters[0]

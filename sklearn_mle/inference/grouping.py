@@ -96,3 +96,18 @@ def group_terms(inner: Unwrapped, model: Posterior) -> list[Term]:
         distinct = tuple(dict.fromkeys(chain(*columns)))
         terms.append(Term(*key, np.array(places), distinct, penalised.get(key), np.array(ridges)))
     return terms
+
+
+def is_automatic(inner: Unwrapped) -> bool:
+    """Return whether the model chose its own terms, so that the user knows only its columns."""
+    return getattr(inner.estimator, "terms", None) == "auto"
+
+
+def plain_label(inner: Unwrapped, term: Term) -> str:
+    """Return a term's label as the user wrote it, or for an automatic one, its columns' names."""
+    kind, _, columns = term.label.removesuffix(")").partition("(")
+    if not (is_automatic(inner) and term.penalised):
+        return term.label
+    return {"Smooth": columns, "Random": columns, "Pair": f"{columns} together"}.get(
+        kind, term.label
+    )

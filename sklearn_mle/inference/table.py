@@ -1,4 +1,4 @@
-"""The table of coefficients, led by that of the terms whose coefficients say little singly."""
+"""A model's summary: its coefficients, its terms, or for an automatic model its columns."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -7,23 +7,25 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
+from ..additive.shapley import importances
 from ..compose import Unwrapped
-from ..data.columns import listed
 from ..distributions.base import check_level
 from ..families.observed import OPEN
+from ..fitting.method import Guard
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
-from ..report import Report
+from ..report import Report, by_owner
 from .fitted import TRANSFORMED_TARGET, find_model, terms, why_no_errors
-from .grouping import Term, group_terms
+from .grouping import Term, group_terms, is_automatic
+from .overview import overview
 from .term_tests import TermTests
 from .thresholds import Thresholds
 from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_maximum, is_listed
 
 #: A term with fewer effective degrees of freedom than this has been shrunk away.
 _LEAST_DF = 0.01
-#: The most terms of one parameter that are printed.
-_MOST_TERMS = 20
+#: The most terms of one parameter that are printed, and the most columns of an automatic model.
+_MOST_TERMS, _MOST_COLUMNS = 20, 16
 #: In a table of more rows than this, a term with more than a few is not printed level by level.
 _LONG_TABLE, _FEW_LEVELS = 30, 4
 _REASONS = {
@@ -38,6 +40,8 @@ _REDUNDANT = (
     "the raw frame with no encoder, or use OneHotEncoder(drop='first') and "
     "SplineTransformer(include_bias=False). anova and estimate work as the model is."
 )
+_CLIPPED = "Far values of long-tailed columns were pulled in, so that they do not decide the noise."
+_MORE = "plot.EffectDisplay draws each effect, and to_frame() has the coefficients."
 _RATIOS = (
     "Estimates and intervals are exponentiated: ratios under a log link or for a log y, and odds "
     "ratios under a logit link. Tests are of a ratio of 1."
@@ -46,6 +50,11 @@ _RATIOS = (
 
 class Summary(Report):
     """What `summary` returns: it prints, renders in a notebook, and has ``to_frame()``.
+
+    Attributes
+    ----------
+    by_column : Report or None
+        Under ``terms="auto"``, the table that is printed: each column's importance and effect.
 
     Examples
     --------
@@ -63,14 +72,29 @@ class Summary(Report):
         notes: Sequence[str] = (),
         terms: Mapping[str, Any] | None = None,
         folded: Array | None = None,
+        by_column: Report | None = None,
     ) -> None:
         super().__init__(title, header, columns, notes)
         #: The columns of the table of terms, and the rows of coefficients that are not printed.
-        self.terms, self._folded = dict(terms or {}), folded
+        self.terms, self._folded, self.by_column = dict(terms or {}), folded, by_column
 
     def _tables(self) -> list[Mapping[str, Any]]:
         rows = slice(None) if self._folded is None else ~self._folded
-        return [self.terms, {name: values[rows] for name, values in self.columns.items()}]
+        coefficients = {name: values[rows] for name, values in self.columns.items()}
+        if "df" in coefficients and not np.isfinite(coefficients["df"].astype(float)).any():
+            del coefficients["df"]  # the header says that the tests are z
+        return [_brief(self.by_column) if self.by_column else self.terms, coefficients]
+
+
+def _brief(by_column: Report) -> dict[str, Any]:
+    """Return the leading rows of an `overview` with few digits, and with no empty column."""
+    table = {name: values[:_MOST_COLUMNS] for name, values in by_column.columns.items()}
+    for name in ("estimate", "lower", "upper", "df", "p_value"):
+        digits = 2 if name == "p_value" else 3
+        table[name] = np.array([float(f"{value:.{digits}g}") for value in table[name]])
+        if not np.isfinite(table[name]).any():
+            del table[name]
+    return table | {"importance": [f"{share:10.0%}" for share in table["importance"]]}
 
 
 def _header(model: Model) -> list[str]:
@@ -97,8 +121,8 @@ def _status_notes(model: Posterior, parameter: Array, names: Array, shown: Array
     for code, text in _REASONS.items():
         # Shrunk levels that are not printed need no explanation.
         marked = (model.status == code) & (shown | (code != "shrunk"))
-        for owner in dict.fromkeys(parameter[marked]):
-            yield f"{text}: {owner} {listed(list(names[marked & (parameter == owner)]))}."
+        if marked.any():
+            yield f"{text}: {by_owner(zip(parameter[marked], names[marked]))}."
 
 
 def _is_folded(term: Term, has_row: Array) -> bool:
@@ -108,23 +132,26 @@ def _is_folded(term: Term, has_row: Array) -> bool:
 
 
 def _term_table(
-    terms: list[Term], uncertainty: Uncertainty | None
+    model: Posterior, terms: list[Term], uncertainty: Uncertainty | None
 ) -> tuple[dict[str, Array], list[str]]:
-    """Return a row for each term that the data support, the most flexible first, and notes."""
+    """Return a row for each term that the data support, the most important first, and notes."""
 
-    def size(term: Term) -> float:
-        return len(term.places) if term.penalised is None else term.penalised.effective_df
+    def is_shrunk_away(term: Term) -> bool:
+        return term.penalised is not None and term.penalised.effective_df < _LEAST_DF
 
     kept, notes = [], []
-    for parameter in dict.fromkeys(term.parameter for term in terms):
-        own = [term for term in terms if term.parameter == parameter and size(term) >= _LEAST_DF]
-        kept += sorted(own, key=size, reverse=True)[:_MOST_TERMS]
+    for index, parameter in enumerate(model.response.family.parameters):
+        own = [term for term in terms if term.parameter == parameter and not is_shrunk_away(term)]
+        if own and (shares := importances(model, index)) is not None:
+            own = [
+                own[at]
+                for at in np.argsort([-shares[[*t.columns]].sum() for t in own], stable=True)
+            ]
+        kept += own[:_MOST_TERMS]
         if len(own) > _MOST_TERMS:
-            notes.append(
-                f"{parameter} has {len(own) - _MOST_TERMS} smaller terms, which anova lists."
-            )
-    if vanished := [f"{term.parameter}: {term.label}" for term in terms if size(term) < _LEAST_DF]:
-        notes.append(f"At the boundary of no effect: {listed(vanished)}.")
+            notes.append(f"{parameter} has {len(own) - _MOST_TERMS} more terms, which anova lists.")
+    if vanished := [(term.parameter, term.label) for term in terms if is_shrunk_away(term)]:
+        notes.append(f"At the boundary of no effect: {by_owner(vanished)}.")
     fitted = [term.penalised for term in kept]
     columns = {
         "parameter": np.array([term.parameter for term in kept], object),
@@ -145,12 +172,12 @@ def _exponentiated(columns: dict[str, Array]) -> dict[str, Array]:
         return columns | ratios | {"std_error": columns["std_error"] * ratios["estimate"]}
 
 
-def _arranged(
-    table: Report, inner: Unwrapped, model: Posterior, uncertainty: Uncertainty | None
-) -> Summary:
-    """Name the rows of a table of all raw coefficients, and fold those of large terms."""
+def _by_terms(
+    inner: Unwrapped, model: Posterior, uncertainty: Uncertainty | None
+) -> tuple[dict[str, Array], Array, list[str]]:
+    """Return the table of whole terms, the coefficients that are printed singly, and notes."""
     has_row, every = is_listed(model), group_terms(inner, model)
-    shown, whole, notes = has_row.copy(), [], list(table.notes)
+    shown, whole, notes = has_row.copy(), [], []
     for term in every:
         if folded := _is_folded(term, has_row):
             shown[term.places] = False
@@ -160,10 +187,41 @@ def _arranged(
         notes.append(
             f"The {hidden:,} coefficients of these terms are not printed. to_frame() has them."
         )
-    term_table, term_notes = _term_table(whole, uncertainty)
+    table, term_notes = _term_table(model, whole, uncertainty)
+    return table, shown, notes + term_notes
+
+
+def _beside_columns(inner: Unwrapped, model: Posterior, count: int) -> tuple[Array, list[str]]:
+    """Return the coefficients that are printed beside so many columns' `overview`, and notes."""
+    shown = np.zeros(len(model.mode), bool)
+    for term in group_terms(inner, model):  # those that the user wrote, such as an Interaction
+        shown[term.places] = term.penalised is None and not _is_folded(term, is_listed(model))
+    if thresholds := Thresholds.of(model):
+        shown[thresholds.places] = True
+    rest = f"by_column has all {count} columns. "
+    return shown, [rest * (count > _MOST_COLUMNS) + _MORE]
+
+
+def _arranged(
+    table: Report,
+    inner: Unwrapped,
+    model: Posterior,
+    uncertainty: Uncertainty | None,
+    by_column: Report | None,
+) -> Summary:
+    """Name the rows of a table of all raw coefficients, and choose what is printed."""
+    if by_column is None:
+        term_table, shown, notes = _by_terms(inner, model, uncertainty)
+    else:
+        shown, notes = _beside_columns(inner, model, len(by_column.columns["column"]))
+        term_table = {}
     parameter, names = np.array(terms(inner, model), dtype=object).T
-    notes += [*term_notes, *_status_notes(model, parameter, names, shown)]
-    factors = (term.places for term in every if len(term.places) > 1)
+    has_row, notes = (
+        is_listed(model),
+        [*(by_column.notes if by_column else ()), *table.notes, *notes],
+    )
+    notes += _status_notes(model, parameter, names, shown)
+    factors = (term.places for term in group_terms(inner, model) if len(term.places) > 1)
     if inner.steps and any((model.status[places] == "aliased").all() for places in factors):
         notes.append(_REDUNDANT)
     columns = {"parameter": parameter, "term": names} | table.columns
@@ -172,7 +230,7 @@ def _arranged(
         parameter[thresholds.places], names[thresholds.places] = "threshold", thresholds.names
         order = order[np.argsort(parameter[order] == "threshold", kind="stable")]
     rows = {name: values[order] for name, values in columns.items()}
-    return Summary(table.title, table.header, rows, notes, term_table, ~shown[order])
+    return Summary(table.title, table.header, rows, notes, term_table, ~shown[order], by_column)
 
 
 def summary(
@@ -212,7 +270,8 @@ def summary(
     -------
     Summary
         With the columns parameter, term, estimate, std_error, statistic, p_value, lower and upper.
-        A long table is printed with its factors folded, but ``to_frame()`` has every row.
+        A long table is printed with its factors folded, and an automatic model as its columns in
+        order of importance, but ``to_frame()`` has every row.
 
     Examples
     --------
@@ -228,6 +287,8 @@ def summary(
     options = Options(X, y, covariance, groups, sample_weight, lags)
     inner, model = find_model(estimator, networks=True)
     title, header, notes = type(inner.estimator).__name__, _header(model), list(model.notes)
+    if Guard.CLIPPING.value in model.adjustments:
+        notes.append(_CLIPPED)
     if inner.target_steps:
         notes.append(TRANSFORMED_TARGET)
     if not isinstance(model, Posterior):
@@ -261,4 +322,7 @@ def summary(
     if exponentiate:
         columns = _exponentiated(columns)
         notes.append(_RATIOS)
-    return _arranged(Report(title, header, columns, notes), inner, model, found)
+    by_column = None
+    if is_automatic(inner) and model.background and model.predictor.terms[0].size > 1:
+        by_column = overview(inner, model, found, confidence, exponentiate)
+    return _arranged(Report(title, header, columns, notes), inner, model, found, by_column)

@@ -81,15 +81,16 @@ def tidy_ticks(ax: Any) -> None:
             shorten_numbers(axis)
 
 
-def log_axis(ax: Any) -> None:
-    """Make the horizontal axis logarithmic, with plain numbers."""
-    ticker = import_module("matplotlib.ticker")
-    ax.set_xscale("log")
-    if (decades := np.ptp(np.log10(ax.get_xlim()))) < 3:
+def log_axis(ax: Any, side: str = "x") -> None:
+    """Make the "x" or the "y" axis logarithmic, with plain numbers."""
+    ticker, axis = import_module("matplotlib.ticker"), getattr(ax, f"{side}axis")
+    ax.set(**{f"{side}scale": "log"})
+    if (decades := np.ptp(np.log10(getattr(ax, f"get_{side}lim")()))) < 3:
         even = ticker.MaxNLocator(5, steps=[1, 2, 5])
-        ax.xaxis.set_major_locator(even if decades < 1 else ticker.LogLocator(subs=(1, 2, 5)))
-    ax.xaxis.set_major_formatter(lambda value, _: short(value))
-    ax.xaxis.set_minor_locator(ticker.NullLocator())
+        steps = (1, 2, 5) if decades < 2 else (1, 3)
+        axis.set_major_locator(even if decades < 1 else ticker.LogLocator(subs=steps))
+    axis.set_major_formatter(lambda value, _: short(value))
+    axis.set_minor_locator(ticker.NullLocator())
 
 
 def limit_height(ax: Any, needed: Array, ends: Array) -> None:

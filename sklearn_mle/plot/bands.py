@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from .._typing import Array
 from ..compose import predict_dist, unwrap
 from ..distributions import Distribution
-from ..features import read_feature, read_rows
+from ..features import read_feature, read_rows, rows_at
 from ..inference import estimate
 from .axes import jittered, limit_height, log_axis, name_levels, room_for
 from .base import HEIGHT, WIDTH, Display, label, percent
-from .data import bounds_of, centre, grid, rows_at, some_rows, target_name
+from .data import bounds_of, centre, grid, some_rows, target_name
 
 #: The points along a band.
 _POINTS = 300
@@ -119,7 +119,7 @@ class PredictionBandDisplay(Display):
             raise ValueError("log_x needs a feature whose values are all positive numbers.")
         rows, points = sample.X, None
         if column and alone and np.isfinite(column.values).all():
-            points = grid(column, _POINTS, log=log_x)
+            points = grid(column, _POINTS, spaced=np.geomspace if log_x else np.linspace)
             rows = rows_at(sample.X, [column], [points])
         distribution = predict_dist(estimator, rows, observed=observed)
         middle, name = centre(estimator, rows, distribution)

@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from .._typing import Array
 from ..compose import predict_dist, unwrap
 from ..data.frames import as_frame
-from ..features import read_feature, read_rows
+from ..features import read_feature, read_rows, rows_at, take
 from .axes import limit_height
 from .bands import draw_records
 from .base import MOST_PANELS, PanelDisplay, label
-from .data import bounds_of, commonest, grid, rows_at, some_rows, take, target_name
+from .data import bounds_of, commonest, grid, some_rows, target_name
 
 
 def _typical_row(X: Any) -> Any:

@@ -8,7 +8,6 @@ from sklearn.utils import check_random_state, check_scalar
 
 from .._typing import Array
 from ..compose import predict_dist, unwrap
-from ..data.sample import Sample
 from ..distributions import Distribution, Recorded, Transformed
 from ..families.observed import as_intervals
 from ..features import Feature
@@ -22,13 +21,8 @@ def check_count(count: int, name: str) -> None:
     check_scalar(count, name, (int, np.integer), min_val=1)
 
 
-def take(X: Any, rows: Array) -> Any:
-    """Return some rows of X, in its own container."""
-    return Sample(X, np.zeros(np.shape(X)[0]), None, None).take(rows).X
-
-
 def grid(
-    feature: Feature, count: int = POINTS, rows: Any = slice(None), log: bool = False
+    feature: Feature, count: int = POINTS, rows: Any = slice(None), spaced: Any = np.linspace
 ) -> Array:
     """Return values that span a column, in some of its rows.
 
@@ -38,7 +32,7 @@ def grid(
     known = np.unique(values[~np.isnan(values)])
     if not len(known):
         raise ValueError(f"The column {feature.name!r} has no values in these rows.")
-    even = (np.geomspace if log else np.linspace)(known[0], known[-1], count)
+    even = spaced(known[0], known[-1], count)
     return even if (known % 1).any() else np.unique(known[known[:-1].searchsorted(even)])
 
 
@@ -46,14 +40,6 @@ def commonest(feature: Feature, most: int) -> Array:
     """Return the codes of at most so many levels, in their own order."""
     counts = np.bincount(feature.values)
     return np.sort(np.argsort(-counts, kind="stable")[: min(most, np.count_nonzero(counts))])
-
-
-def rows_at(X: Any, features: list[Feature], values: list[Array]) -> Any:
-    """Return copies of X's first row, with these values in these columns."""
-    rows = take(X, np.zeros(len(values[0]), int))
-    for feature, own in zip(features, values):
-        rows = feature.written(rows, own)
-    return rows
 
 
 def split(values: Array, count: int) -> list[Array]:

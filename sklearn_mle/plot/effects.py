@@ -8,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._typing import Array
 from ..data.columns import listed
 from ..distributions.base import check_level
 from ..families.names import parameter_index
 from ..features import Feature, read_rows
+from ..inference.fitted import predictor_scale
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
 from .axes import (
@@ -25,6 +27,7 @@ from .axes import (
 )
 from .base import REFERENCE, PanelDisplay, draw_intervals, label
 from .data import check_count, some_rows
+from .scales import is_near
 from .term_effects import Effect, TermEffects
 
 #: Effects are averaged over at most so many rows, and so many of those are marked.
@@ -39,9 +42,26 @@ _WEEK = 7
 _TITLE = 34
 
 
-def _stride(feature: Feature) -> int:
-    """Return the step between the rows that are marked."""
-    return len(feature.values) // _MARKS + 1
+def _marked(rows: list[Array]) -> list[Array]:
+    """Return the values of the few rows that are marked, with each column's extremes."""
+    ends = [pick(values) for values in rows for pick in (np.nanargmin, np.nanargmax)]
+    places = np.union1d(np.arange(0, len(rows[0]), len(rows[0]) // _MARKS + 1), ends)
+    return [values[places] for values in rows]
+
+
+def _has_rows(effect: Effect) -> Array:
+    """Mark two factors' cells that have a row, or a surface's points that are near one."""
+    if effect.features[1].kind == "levels":
+        first, second = map(np.equal.outer, effect.grids, effect.rows)
+        return first @ second.T
+    points = [values.ravel() for values in np.meshgrid(*effect.grids, indexing="ij")]
+    return is_near(points, effect.rows, effect.scales).reshape(effect.values.shape)
+
+
+def _draw_stretch(ax: Any, x: Array, curve: list[Array], color: str) -> None:
+    """Draw a part of a curve with its band, which for a lone value are a dot and a bar."""
+    ax.plot(x, curve[0], "-" if len(x) > 1 else "o", color=color, linewidth=2, markersize=4)
+    ax.fill_between(x, *curve[1:], color=color, alpha=0.2, linewidth=0 if len(x) > 1 else 5)
 
 
 def _level_names(effect: Effect, axis: int) -> list[str]:
@@ -50,7 +70,7 @@ def _level_names(effect: Effect, axis: int) -> list[str]:
 
 def _title(effect: Effect) -> str:
     """Return a term's label, and what part of it is drawn if that is not all."""
-    title, axes = textwrap.fill(effect.label, _TITLE), list(zip(effect.features, effect.grids))
+    title, axes = textwrap.fill(effect.title, _TITLE), list(zip(effect.features, effect.grids))
     for feature, codes in axes:
         if len(codes) < len(feature.levels):
             return f"{title}\nthe {len(codes)} commonest of {len(feature.levels)} levels"
@@ -64,7 +84,8 @@ def _title(effect: Effect) -> str:
 class EffectDisplay(PanelDisplay):
     """What each term adds to one parameter, strongest first. Make one with `from_estimator`.
 
-    Effects are on the link scale, and relative to their average over the rows of X.
+    Effects are on the link scale, and relative to their average over the rows of X. They are left
+    blank far from any row, and a skewed column gets a log or a compressed axis.
 
     Attributes
     ----------
@@ -151,8 +172,7 @@ class EffectDisplay(PanelDisplay):
             own = [term for term in own if names[term.label] & wanted]
         own.sort(key=lambda term: -strengths[term.label])
         effects = [found.effect(term, confidence) for term in own[:max_terms]]
-        link = "" if family.links[index] == "identity" else f"{family.links[index]} "
-        return cls(effects=effects, y_label=f"Effect on {link}{name}").plot(ax)
+        return cls(effects=effects, y_label=f"Effect on {predictor_scale(family, index)}").plot(ax)
 
     def _count(self) -> int:
         return len(self.effects)
@@ -176,47 +196,53 @@ class EffectDisplay(PanelDisplay):
         label(ax, self.y_label)
 
     def _draw_curves(self, ax: Any, effect: Effect) -> None:
-        (along, *by), x = effect.features, effect.grids[0]
-        curves = np.array([effect.values, effect.lower, effect.upper]).reshape(3, len(x), -1)
+        (along, *by), grid, scale = effect.features, effect.grids[0], effect.scales[0]
+        curves = np.array([effect.values, effect.lower, effect.upper]).reshape(3, len(grid), -1)
         lines, shown = [], []
-        for place, (values, lower, upper) in enumerate(np.moveaxis(curves, -1, 0)):
-            seen = along.values[by[0].values == effect.grids[1][place]] if by else along.values
-            if np.nanmax(along.values) > x[-1]:  # of a cycle, whose rows lie in later ones too
-                seen = x
-            inside = (x >= np.fmin.reduce(seen)) & (x <= np.fmax.reduce(seen))
-            at = along.shown(x[inside])
-            lines += ax.plot(at, values[inside], linewidth=2)
-            ax.fill_between(at, lower[inside], upper[inside], color=f"C{place}", alpha=0.2, lw=0)
-            shown.append(np.array([values, lower, upper])[:, inside])
+        for place, curve in enumerate(np.moveaxis(curves, -1, 0)):
+            seen = (
+                effect.rows[0][effect.rows[1] == effect.grids[1][place]] if by else effect.rows[0]
+            )
+            colour = f"C{place}"
+            lines += ax.plot(along.shown(grid[:0]), [], color=colour, linewidth=2)  # for the legend
+            for low, high in scale.stretches(seen, grid):
+                x = np.union1d([low, high], grid[(low < grid) & (grid < high)])
+                own = [np.interp(scale.forward(x), scale.forward(grid), each) for each in curve]
+                _draw_stretch(ax, along.shown(x), own, colour)
+                shown.append(own)
         limit_height(ax, *np.split(np.hstack(shown), [1]))
-        marks = along.shown(along.values[along.values <= x[-1]][:: _stride(along)])
+        marks = along.shown(_marked(effect.rows[:1])[0])
         style = {"color": "0.3", "alpha": 0.3, "transform": ax.get_xaxis_transform()}
         ax.plot(marks, np.full(len(marks), 0.015), "|", **style)
         ax.axhline(0, **REFERENCE)
         span = np.nanmax(along.values) - np.nanmin(along.values)
-        if along.kind == "date" and x[-1] - x[0] == _WEEK < span:
+        if along.kind == "date" and grid[-1] - grid[0] == _WEEK < span:
             name_weekdays(ax)
         if by:
             bottom, top = ax.get_ylim()
             ax.set_ylim(top=top + 0.08 * len(lines) * (top - bottom))  # room for the legend
             legend(ax, lines, _level_names(effect, 1), by[0].name)
-        label(ax, along.name, self.y_label)
+        label(ax, along.name + scale.apply(ax, "x", grid), self.y_label)
 
     def _draw_surface(self, ax: Any, effect: Effect) -> None:
-        (across, up), size = effect.features, np.abs(effect.values).max() or 1
-        style = {"cmap": "RdBu_r", "vmin": -size, "vmax": size}
-        if up.kind == "levels":
-            image = ax.imshow(effect.values.T, aspect="auto", **style)
+        values = np.where(_has_rows(effect), effect.values, np.nan).T
+        size = np.nanmax(np.abs(values), initial=0) or 1
+        style = {"cmap": "coolwarm", "vmin": -size, "vmax": size}  # no effect is grey, not blank
+        if effect.features[1].kind == "levels":
+            image = ax.imshow(values, aspect="auto", **style)
             name_levels(ax, _level_names(effect, 0))
-            names = clipped(_level_names(effect, 1), LONGEST_LEVEL)
-            ax.set_yticks(range(len(names)), names, parse_math=False, fontsize="small")
+            levels = clipped(_level_names(effect, 1), LONGEST_LEVEL)
+            ax.set_yticks(range(len(levels)), levels, parse_math=False, fontsize="small")
+            names = [feature.name for feature in effect.features]
         else:
-            x, y = across.shown(effect.grids[0]), up.shown(effect.grids[1])
-            image = ax.contourf(x, y, effect.values.T, 12, **style)
-            marks = (each.shown(each.values[:: _stride(each)]) for each in (across, up))
-            ax.plot(*marks, ".", color="0.2", alpha=0.4, markersize=2, scalex=False, scaley=False)
-            ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
+            axes = list(zip("xy", effect.features, effect.scales, effect.grids))
+            edges = [feature.shown(scale.edges(grid)) for _, feature, scale, grid in axes]
+            image = ax.pcolormesh(*edges, values, **style)
+            marks = map(Feature.shown, effect.features, _marked(effect.rows))
+            ax.plot(*marks, ".", color="0.2", alpha=0.4, markersize=2)
+            names = [own.name + scale.apply(ax, side, grid) for side, own, scale, grid in axes]
+            ax.set(xlim=edges[0][[0, -1]], ylim=edges[1][[0, -1]])
         bar = ax.figure.colorbar(image, ax=ax)
         label(bar.ax, y=self.y_label)
         shorten_numbers(bar.ax.yaxis)
-        label(ax, across.name, up.name)
+        label(ax, *names)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array
-from ..features import Feature, read_feature
+from ..features import Feature, read_feature, rows_at
 from ..inference.fitted import coded_rows, linearised
-from ..inference.grouping import Term, sources, user_names
+from ..inference.grouping import Term, plain_label, sources, user_names
 from ..inference.uncertainty import Uncertainty
 from ..terms.base import Linearised
 from ..terms.functions import Levels, factors
-from .data import POINTS, commonest, grid, rows_at
+from .data import POINTS, commonest, grid
+from .scales import Scale
 
 #: The most levels of a factor alone, and of one that gives each level a curve.
 _MOST_LEVELS, _MOST_CURVES = 15, 6
@@ -33,6 +34,10 @@ class Effect(NamedTuple):
     values: Array
     lower: Array
     upper: Array
+    #: For each column, its axis, and the rows' values. Those of a cycle are moved into the first.
+    scales: list[Scale]
+    rows: list[Array]
+    title: str
 
 
 class TermEffects:
@@ -94,35 +99,47 @@ class TermEffects:
         features = [feature for feature, _ in axes[:2]]
         is_surface = len(features) == 2 and features[1].kind != "levels"
         most = _MOST_CURVES if features[0].kind != "levels" else _MOST_LEVELS
-        grids = [_grid(*axis, most, _SIDE if is_surface else POINTS) for axis in axes[:2]]
+        count = _SIDE if is_surface else POINTS
+        scales, grids, seen = map(list, zip(*(_along(*axis, most, count) for axis in axes[:2])))
         points = [values.ravel() for values in np.meshgrid(*grids, indexing="ij")]
-        label = term.label
+        held = ""
         for feature, _ in axes[2:]:  # a third column is held at its commonest value
             code = commonest(feature := feature.as_levels(), 1)
-            X, label = rows_at(X, [feature], [code]), f"{label} at {feature.levels[code[0]]}"
+            X, held = rows_at(X, [feature], [code]), f"{held} at {feature.levels[code[0]]}"
         with warnings.catch_warnings(action="ignore"):  # those of the rows have been given
             rows = rows_at(X, features, points)
             block = self._linearised(self.inner.features(rows) if known else rows)
         values = self._values(block, term)
-        margin = np.nan if is_surface else self._margin(block, term, len(values), confidence)
-        curves = np.reshape([values, values - margin, values + margin], (3, *map(len, grids)))
-        return Effect(label, self.strength(term), features, grids, *curves)
+        ends = [values * np.nan] * 2 if is_surface else self._band(block, term, values, confidence)
+        values, lower, upper = np.reshape([values, *ends], (3, *map(len, grids)))
+        label, title = term.label + held, plain_label(self.inner, term) + held
+        return Effect(
+            label, self.strength(term), features, grids, values, lower, upper, scales, seen, title
+        )
 
-    def _margin(self, points: Linearised, term: Term, count: int, confidence: float) -> Array:
-        """Return half the width of the interval of a term's effect, at each of so many points."""
-        gradients = self._gradients(points, np.eye(count)) - self.average
+    def _band(self, points: Linearised, term: Term, values: Array, confidence: float) -> Any:
+        """Return the ends of the interval of a term's effect, which has these values at points."""
+        gradients = self._gradients(points, np.eye(len(values))) - self.average
         contrasts = np.zeros_like(gradients)
         contrasts[term.places] = gradients[term.places]
-        critical = self.uncertainty.critical(confidence, self.uncertainty.gradient_df(contrasts))
-        return critical * self.uncertainty.covariance.errors(contrasts)
+        found = self.uncertainty.combinations(contrasts, values)
+        margin = self.uncertainty.critical(confidence, found.df) * found.std_error
+        return np.minimum(found.estimate - margin, values), np.maximum(
+            found.estimate + margin, values
+        )
 
 
-def _grid(feature: Feature, period: float | None, most_levels: int, count: int) -> Array:
+def _along(
+    feature: Feature, period: float | None, most_levels: int, count: int
+) -> tuple[Scale, Array, Array]:
+    """Return a column's scale, its grid, and where the rows lie along that."""
     if feature.kind == "levels":
-        return commonest(feature, most_levels)
-    values = grid(feature, count)
+        return Scale(), commonest(feature, most_levels), feature.values
+    scale = Scale.of(feature) if period is None else Scale()
+    values = grid(feature, count, spaced=scale.spaced)
     if period is None or np.ptp(values) <= period:
-        return values
+        return scale, values, feature.values
     # One cycle is enough. Whole days or months say nothing of the times between them.
     cycle = np.linspace(0, period, count)
-    return values[0] + (cycle if (np.diff(values) % 1).any() else np.unique(np.floor(cycle)))
+    cycle = cycle if (np.diff(values) % 1).any() else np.unique(np.floor(cycle))
+    return scale, values[0] + cycle, values[0] + (feature.values - values[0]) % period

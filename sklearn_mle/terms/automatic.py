@@ -108,7 +108,8 @@ class Automatic:
         kind = builder.kinds[column]
         knots = self.knots * (_DETAIL_IN_TIME if kind == "date" else 1)
         # On a log scale, a line that followed a long tail would end far above every y.
-        make_line = splines.winsorised_line if self.log_scale and kind == "number" else splines.line
+        has_tail = self.log_scale and kind == "number" and len(builder.values(column)) > 2
+        make_line = splines.winsorised_line if has_tail else splines.line
         line = builder.centred(builder.curves(make_line, column))
         yield Piece.numbered(label, line, EFFECTS, " line")
         if len(builder.values(column)) > 2:

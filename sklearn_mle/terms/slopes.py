@@ -116,8 +116,6 @@ def _worst_rows(tables: list[Array]) -> Iterator[Array]:
     cases = np.array([np.arange(len(total)), *(table.argmin(axis=1) for table in tables)])
     yield cases[:, total < 0]
     for group, (table, own) in enumerate(zip(tables, least), 1):
-        if table.shape[1] == 1:
-            continue
         slopes = table + (total - own)[:, None]
         others = cases[:, slopes.argmin(axis=0)]
         others[group] = np.arange(table.shape[1])

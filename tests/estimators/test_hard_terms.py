@@ -117,4 +117,4 @@ def test_an_exact_fit_of_automatic_terms_has_a_summary():
     X = np.random.default_rng(0).normal(size=(37, 6))
     with pytest.warns(NoMaximumWarning):
         model = HeteroscedasticMLERegressor(terms="auto").fit(X, X[:, 0] + X[:, 1])
-    assert "Smooth(x0)" in str(model.summary())
+    assert set(model.summary().by_column.columns["column"][:2]) == {"x0", "x1"}

@@ -16,6 +16,7 @@ from sklearn_mle import (
     HeteroscedasticMLERegressor,
     summary,
 )
+from sklearn_mle.terms import Random, Smooth
 
 from ..zoo import simulate
 
@@ -135,3 +136,46 @@ def test_a_step_that_cannot_name_its_columns_leaves_default_names():
     steps = make_column_transformer((FunctionTransformer(np.exp), [0]), ("passthrough", [1]))
     table = summary(make_pipeline(steps, GaussianMLERegressor()).fit(X, y)).to_frame()
     assert table.term.tolist() == ["intercept", "x0", "x1"]
+
+
+def loans(rows=500):
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.uniform(-2, 2, (rows, 15))).add_prefix("x")
+    X["secured"] = np.where(generator.random(rows) < 0.3, "yes", "no")
+    X["repeat"] = generator.integers(1, 3, rows)
+    X["grade"] = generator.choice(list("abcd"), rows, p=[0.7, 0.1, 0.1, 0.1])
+    mean = X.x0**2 - X.x1 + X.repeat + (X.secured == "yes") * (10 + 2 * (X.grade == "a"))
+    return X, generator.normal(mean, 0.5)
+
+
+@pytest.mark.parametrize("family", ["normal", "gamma"])
+def test_an_automatic_model_is_printed_as_its_columns_with_a_contrast_for_each_flag(family):
+    X, y = loans()
+    link = np.log if family == "gamma" else np.asarray
+    model = DistributionalMLERegressor(family, terms="auto")
+    model.fit(X, np.exp(y / 4) if family == "gamma" else y)
+    text, table = str(found := model.summary()), found.by_column.to_frame().set_index("column")
+    assert len(text.splitlines()) <= 40 and "Smooth(" not in text and "Random(" not in text
+    assert table.index[0] == "secured" and table.importance.is_monotonic_decreasing
+    assert_allclose(table.importance[X.columns], model.feature_importances_)
+    effects = ["yes - no", "falls, then rises", "falls", "2 - 1", "4 levels"]
+    assert table.effect[["secured", "x0", "x1", "repeat", "grade"]].tolist() == effects
+    for name, values in {"secured": ("no", "yes"), "repeat": (1, 2)}.items():
+        low, high = (link(model.predict(X.assign(**{name: value}))).mean() for value in values)
+        assert_allclose(table.estimate[name], high - low, 0.01)
+        assert 0 < table.lower[name] < high - low < table.upper[name]
+        assert table.p_value[name] < 1e-10
+
+
+def test_written_terms_come_in_order_of_importance_and_not_of_wiggliness():
+    X, y = loans()
+    terms = [Smooth("x0"), Smooth("x2"), Random("secured")]
+    found = DistributionalMLERegressor(features={"loc": terms}).fit(X, y).summary()
+    assert list(found.terms["term"][:2]) == ["Random(secured)", "Smooth(x0)"]
+
+
+def test_a_reason_is_given_once_for_all_the_parameters():
+    X, y, _ = simulate("normal", 100)
+    model = HeteroscedasticMLERegressor(method="ml").fit(np.c_[X, X[:, 0]], y)
+    (note,) = [note for note in model.summary().notes if note.startswith("Aliased")]
+    assert note.endswith("loc 'x0', 'x2'; scale 'x0', 'x2'.")

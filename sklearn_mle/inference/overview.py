@@ -1,0 +1,208 @@
+"""An automatic model column by column, for a reader who has never met its terms."""
+
+from collections.abc import Iterator
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from .._typing import Array
+from ..additive.shapley import averaged_design, columns_of, importances
+from ..compose import Unwrapped
+from ..data.columns import labels
+from ..families import Ordinal
+from ..families.links import LINKS
+from ..posterior.coefficients import Posterior
+from ..report import Report
+from ..terms.functions import Curves, Levels
+from .fitted import predictor_scale
+from .grouping import Term, group_terms
+from .term_tests import TermTests
+from .uncertainty import Uncertainty
+
+#: A column with less importance than this has no effect to speak of, and nor has a term with fewer
+#: effective degrees of freedom than this.
+_LEAST_IMPORTANCE, _LEAST_DF = 0.001, 0.5
+#: A curve turns if it goes back by this share of its height.
+_TURN = 0.2
+#: So many columns are named for each of the scale and shape parameters, and so many pairs.
+_FEW = 3
+_SHAPES = {
+    (1,): "rises",
+    (-1,): "falls",
+    (1, -1): "rises, then falls",
+    (-1, 1): "falls, then rises",
+}
+_ENDS = ("estimate", "lower", "upper")
+
+
+def _shape(curve: Array) -> str:
+    """Say which ways a curve goes, leaving out its small turns."""
+    least, directions = _TURN * np.ptp(curve), [0]
+    low = high = curve[0]
+    for value in curve:
+        low, high = min(low, value), max(high, value)
+        for direction, move in ((1, value - low), (-1, high - value)):
+            if direction != directions[-1] and move > least:
+                directions.append(direction)
+                low = high = value
+                break
+    if shape := _SHAPES.get(tuple(directions[1:])):
+        return shape
+    if abs(rise := curve[-1] - curve[0]) > np.ptp(curve) / 2:
+        return "rises unevenly" if rise > 0 else "falls unevenly"
+    return "goes up and down"
+
+
+class _Column:
+    """One column's effect on the location, averaged over the other columns of any pair."""
+
+    def __init__(self, model: Posterior, column: int, terms: list[Term]) -> None:
+        self.model, self.column = model, column
+        #: Its own terms, and their functions.
+        self.terms = [term for term in terms if term.columns == (column,)]
+        own = [
+            piece.functions
+            for piece in model.expander.pieces_of(0)
+            if columns_of(piece) == [column]
+        ]
+        self.levels = next((each.values for each in own if isinstance(each, Levels)), None)
+        grids = [each.grid for each in own if isinstance(each, Curves) and each.period is None]
+        self.grid = max(grids, key=len, default=None)
+
+    def gradients(self, values: Array) -> Array:
+        """Return the raw gradient of its effect at each of some values, as columns."""
+        term, gradients = (
+            self.model.predictor.terms[0],
+            np.zeros((len(self.model.mode), len(values))),
+        )
+        design = averaged_design(self.model, self.column, values)
+        gradients[1 : term.size] = design[:, term.columns].T
+        return gradients
+
+    @property
+    def two_values(self) -> Any:
+        """Its values, if it has two. A number with any more has a spline beside its line."""
+        values = self.grid if self.levels is None else self.levels
+        is_date = self.model.expander.schema.kinds[self.column] == "date"
+        return values if values is not None and len(values) == 2 and not is_date else None
+
+    def contrast_name(self, sign: str) -> str:
+        """Return the second of its two values, the sign, and the first."""
+        levels = {code: own for own, code in self.model.expander.schema.levels[self.column].items()}
+        shown = [levels.get(value, f"{value:g}") for value in self.two_values[::-1]]
+        return f" {sign} ".join("missing" if level is None else str(level) for level in shown)
+
+    def described(self, is_doubtful: bool) -> str:
+        """Return its effect in a few words. A shape that may be chance is not described."""
+        if self.levels is not None:
+            return f"{len(self.levels):,} levels"
+        if is_doubtful:
+            return "unclear"
+        if self.model.expander.schema.kinds[self.column] == "date":
+            kept = (
+                t.label for t in self.terms if t.penalised and t.penalised.effective_df > _LEAST_DF
+            )
+            ends = (label.removesuffix(")").rpartition(", ") for label in kept)
+            return ", ".join(dict.fromkeys(end if comma else "trend" for _, comma, end in ends))
+        if self.grid is None:
+            return "missing or not" if self.terms else "with others"
+        # The first and the last point of a spline's grid only level it off beyond the data.
+        inner = self.grid[1:-1] if len(self.grid) > 2 else self.grid
+        return _shape(self.model.mode @ self.gradients(inner))
+
+
+def _contrasts(
+    columns: list[_Column], uncertainty: Uncertainty | None, confidence: float
+) -> dict[str, Array]:
+    """Return the change from each column's first value to its second, within any known sign."""
+    gradients = np.hstack([np.diff(each.gradients(each.two_values)) for each in columns])
+    if uncertainty is None:
+        return {"estimate": columns[0].model.mode @ gradients}
+    found = uncertainty.combinations(gradients)
+    table = uncertainty.columns(found.estimate, found.std_error, confidence, found.df)
+    signs = np.array([dict(uncertainty.model.monotone).get(each.column, 0) for each in columns])
+    return table | {name: np.where(table[name] * signs < 0, 0.0, table[name]) for name in _ENDS}
+
+
+def _p_values(columns: list[_Column], uncertainty: Uncertainty) -> Array:
+    """Test each column's own terms. A date has several, for which Bonferroni's rule allows."""
+    terms = [term for column in columns for term in column.terms]
+    by_term = TermTests(uncertainty).table(terms)[0]["p_value"] if terms else np.empty(0)
+    own = np.split(by_term, np.cumsum([len(column.terms) for column in columns])[:-1])
+    return np.minimum([np.fmin.reduce(each, initial=np.nan) * len(each) for each in own], 1)
+
+
+def _other_parameters(model: Posterior, names: list[str]) -> Iterator[str]:
+    """Say what each scale or shape parameter follows, or else its value."""
+    family, constants = model.response.family, []
+    for index, name in list(enumerate(family.parameters))[1:]:
+        raw, shares = (
+            model.mode[model.predictor.parts[index]],
+            np.asarray(importances(model, index)),
+        )
+        if shares.any():
+            order = np.argsort(-shares, kind="stable")[:_FEW]
+            leading = [f"{names[at]} ({shares[at]:.0%})" for at in order if shares[at]]
+            yield f"The {name} differs between rows, most of all with {', '.join(leading)}."
+        elif not isinstance(family, Ordinal) and index not in dict(model.response.fixed):
+            constants.append(f"{name} = {LINKS[family.links[index]].invert(raw[0]):.3g}")
+    if constants:
+        yield f"The same in every row: {', '.join(constants)}."
+
+
+def _figures(
+    columns: list[_Column], uncertainty: Uncertainty | None, confidence: float
+) -> dict[str, Array]:
+    """Return each column's p-value, with its contrast if it has two values."""
+    table = {name: np.full(len(columns), np.nan) for name in (*_ENDS, "df", "p_value")}
+    is_flag = np.array([column.two_values is not None for column in columns], bool)
+    if uncertainty is not None and (others := list(compress(columns, ~is_flag))):
+        table["p_value"][~is_flag] = _p_values(others, uncertainty)
+    if flags := list(compress(columns, is_flag)):
+        contrasts = _contrasts(flags, uncertainty, confidence)
+        for name in contrasts.keys() & table.keys():
+            table[name][is_flag] = contrasts[name]
+    return table
+
+
+def _notes(model: Posterior, terms: list[Term], names: list[str]) -> Iterator[str]:
+    scale = predictor_scale(model.response.family, 0)
+    yield (
+        f"Importance is a column's share in moving the {scale}. A small p_value means that chance "
+        "alone would seldom give the column so clear an effect of its own."
+    )
+    pairs = [term.penalised for term in terms if term.penalised and len(term.columns) > 1]
+    pairs.sort(key=lambda pair: -pair.effective_df)
+    if joined := [pair.label for pair in pairs if pair.effective_df > _LEAST_DF]:
+        more = f" and {len(joined) - _FEW} more" * (len(joined) > _FEW)
+        yield f"Some columns also act together: {', '.join(joined[:_FEW])}{more}."
+    yield from _other_parameters(model, names)
+
+
+def overview(
+    inner: Unwrapped,
+    model: Posterior,
+    uncertainty: Uncertainty | None,
+    confidence: float,
+    exponentiate: bool,
+) -> Report:
+    """Return a row for each column behind the location, the most important first."""
+    location, shares = model.response.family.parameters[0], np.asarray(importances(model))
+    names = labels(inner.names(), range(len(shares)))
+    terms = [term for term in group_terms(inner, model) if term.parameter == location]
+    used = {column for term in terms for column in term.columns}
+    order = [column for column in np.argsort(-shares, kind="stable").tolist() if column in used]
+    columns = [_Column(model, column, terms) for column in order]
+    figures, effects = _figures(columns, uncertainty, confidence), []
+    for column, share, p_value in zip(columns, shares[order], figures["p_value"]):
+        if column.two_values is not None:
+            effects.append(column.contrast_name("/" if exponentiate else "-"))
+        else:
+            is_doubtful = p_value > 1 - confidence
+            effects.append(column.described(is_doubtful) if share > _LEAST_IMPORTANCE else "none")
+    if exponentiate:
+        figures |= {name: np.exp(figures[name]) for name in _ENDS}
+    table = {"column": np.array(names, object)[order], "importance": shares[order]}
+    table |= {"effect": np.array(effects, object)} | figures
+    return Report("Columns by importance", [], table, list(_notes(model, terms, names)))
