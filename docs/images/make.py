@@ -31,7 +31,12 @@ trips = modechoice.load_pandas().data
 trips["mode"] = trips["mode"].map({1: "air", 2: "train", 3: "bus", 4: "car"})
 trips, cost = trips[["mode", "invt", "hinc", "psize"]], trips["invc"]
 additive = DistributionalMLERegressor("gamma", terms="auto").fit(trips, cost)
+birds, mass = datasets.load_penguins(return_X_y=True)
+birds, mass = birds.dropna(), mass[birds["sex"].notna()]
+explained = DistributionalMLERegressor(terms="auto").fit(birds, mass)
 displays = {
+    "contributions": plot.ContributionDisplay.from_estimator(explained, birds[:1]),
+    "importance": plot.ImportanceDisplay.from_estimator(explained, birds),
     "effects": plot.EffectDisplay.from_estimator(additive, trips, max_terms=3),
     "engel": plot.PredictionBandDisplay.from_estimator(varying.fit(X, y), X, y),
     "calibration": plot.CalibrationDisplay.from_estimator(constant, X, y),

@@ -84,18 +84,16 @@ class Cone:
         self, point: Array, roots: Sequence[Any], faces: Array, slack: float, clearance: float
     ) -> tuple[Array, Array]:
         """Return the nearest point, and its faces. Distance is along the columns of some roots."""
-        nearest, kept = point, faces
+        nearest = point
         for count in range(_MOST_ROUNDS):
             if not len(broken := self.broken(nearest, slack)) and (count or not len(faces)):
                 break
-            tried = np.vstack([kept, broken])
-            moves = [dense(tried[:, self.free] @ root) for root in roots]
-            multipliers = _least_distance(np.hstack(moves), clearance - tried @ point)
+            faces = np.vstack([faces, broken])
+            moves = [dense(faces[:, self.free] @ root) for root in roots]
+            multipliers = _least_distance(np.hstack(moves), clearance - faces @ point)
             nearest = point.copy()
             nearest[self.free] += sum(root @ (multipliers @ m) for root, m in zip(roots, moves))
-            # A face that has bound once is likely to again.
-            faces = tried[multipliers > 0]
-            kept = np.vstack([kept, broken[multipliers[len(kept) :] > 0]])
+            faces = faces[multipliers > 0]
         return nearest, faces
 
     def nearest(self, point: Array, curvature: Curvature) -> Array:
