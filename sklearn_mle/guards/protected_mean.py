@@ -181,7 +181,7 @@ def _hausman_test(search: Search, joint: Found) -> float:
         factor = np.sqrt(count) * weight
         influence = rows.jacobian_times(0, raw_root).T * (factor * score)
         influence -= rows.jacobian_times(0, own_influence).T * (factor * own_score)
-        return influence @ influence.T
+        return np.atleast_2d(influence) @ np.atleast_2d(influence).T  # a constant has one row
 
     variance = likelihood.rows.sum(meat)
     own_variance, scale = np.square(own_root).sum(), np.square(variance).sum() / variance.trace()
@@ -227,7 +227,7 @@ def _blend_root(search: Search, found: Found, fits: list[_Fit], shares: list[flo
             rows.jacobian_times(0, influences[place]).T * (share * deviation * information(fit.raw))
             for place, (fit, share) in enumerate(zip(fits, shares))
         )
-        return influence @ influence.T
+        return np.atleast_2d(influence) @ np.atleast_2d(influence).T  # a constant has one row
 
     covariance = likelihood.rows.sum(meat)
     if fits[0].precision.any():

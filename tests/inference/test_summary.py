@@ -14,6 +14,7 @@ from sklearn_mle import (
     DistributionalMLERegressor,
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
+    datasets,
     summary,
 )
 from sklearn_mle.terms import Random, Smooth
@@ -179,3 +180,9 @@ def test_a_reason_is_given_once_for_all_the_parameters():
     model = HeteroscedasticMLERegressor(method="ml").fit(np.c_[X, X[:, 0]], y)
     (note,) = [note for note in model.summary().notes if note.startswith("Aliased")]
     assert note.endswith("loc 'x0', 'x2'; scale 'x0', 'x2'.")
+
+
+def test_a_constant_mean_beside_an_automatic_noise_has_a_summary():
+    X, y = datasets.load_penguins(return_X_y=True)
+    model = HeteroscedasticMLERegressor(loc_features=[], terms="auto").fit(X, y)
+    assert np.ptp(model.predict(X)) == 0 and model.summary().by_column is None
