@@ -36,18 +36,15 @@ def describe_terms(
     """Return the model with its expander, given each raw coefficient's df and prior deviation."""
     status = model.status.copy()
     labelled: dict[tuple[int, str], list[int]] = {}
-    trends = []
     for parameter, places in enumerate(expander.members):
         for place in places:
             piece = expander.pieces[place]
             member = _Member.of(model, expander, parameter, [place])
             labelled.setdefault((parameter, piece.label), []).append(place)
-            if piece.span is not None:
-                trends.append(member)
             if not piece.is_plain and piece.random_unit is None:
                 status[member.slopes] = "basis"
     whole = [_Member.of(model, expander, index, places) for (index, _), places in labelled.items()]
-    effects = [np.bincount(m.columns, model.mode[m.slopes], rows.n_columns) for m in whole + trends]
+    effects = [np.bincount(m.columns, model.mode[m.slopes], rows.n_columns) for m in whole]
     variances = _variances(rows, np.reshape(effects, (-1, rows.n_columns)).T).tolist()
 
     terms, novelty, integrated = [], [], dict[tuple[int, int], float]()
@@ -65,13 +62,7 @@ def describe_terms(
         # A value that a term does not know is as uncertain as its effects are varied.
         if key not in integrated:
             novelty.append(EffectVariance(*key, prior_std**2 if std else variance))
-    drifts = [
-        EffectVariance(trend.parameter, trend.places[0], variance)
-        for trend, variance in zip(trends, variances[len(whole) :])
-    ]
-    expander = replace(
-        expander, novelty=_plain(novelty), drifts=_plain(drifts), terms=_plain(terms)
-    )
+    expander = replace(expander, novelty=_plain(novelty), terms=_plain(terms))
     return replace(model, expander=expander, status=status)
 
 

@@ -26,6 +26,7 @@ from ..linear.factors import (
 )
 from ..linear.fit import counting, fit_linear
 from ..mixed.fit import MixedFit, can_integrate
+from ..mixed.in_time import TimeFit, TimeLayout, check_integrable, with_own_paths
 from ..mixed.layout import Layout
 from ..posterior.coefficients import Posterior
 from ..selection.pairs import promising_pairs
@@ -42,6 +43,10 @@ _MOST_PAIRS = 12
 _NOT_INTEGRATED = (
     "In this model the Random terms are independent ridges, fitted at the joint mode. With few "
     "rows in each group, their deviations are too small unless y is continuous and uncensored."
+)
+_NOT_MONOTONE = (
+    "monotonic_cst cannot be imposed beside Trend or Autoregressive, and the fit without it is not "
+    "monotone. Drop the constraint, or use terms='auto'."
 )
 _NOT_BLENDED = (
     "The fit follows the quiet rows, and misses the others by more than is likely if the "
@@ -177,6 +182,11 @@ def _fit_pieces(
     """Fit each parameter's pieces. ``starts`` has prior deviations for the location's ridges."""
     chosen = problem.monotone.admitted(chosen, builder)
     carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
+    if any(piece.is_process for piece in chain(*chosen)):
+        if fit is not fit_linear:
+            raise ValueError("Trend and Autoregressive cannot be used with a lasso or a network.")
+        chosen = with_own_paths(chosen, problem.data.response.recorded)
+        return _fit_paths(problem, builder, chosen, carried, starts)
     with_ridges = partial(_fit_ridges, problem, builder, chosen, fit, carried, starts, inputs)
     if fit is not fit_linear or not any(piece.is_random for piece in chain(*chosen)):
         return with_ridges()
@@ -187,8 +197,7 @@ def _fit_pieces(
         coordinates = Coordinates(_expanded(counted, builder, fixed, others, starts))
         if not can_integrate(coordinates):
             return with_ridges()
-        rows = expander.expanded(coded)
-        mixed = MixedFit(coordinates, Layout(expander, fixed, chosen), coded, rows)
+        mixed = MixedFit(coordinates, Layout(expander, fixed, chosen), coded)
         result, is_doubted = mixed.result(n_iter()), mixed.doubts_mean
         if not _holds(problem.monotone.slopes(result.model.expander, chosen), result):
             return with_ridges()
@@ -197,7 +206,29 @@ def _fit_pieces(
             result = _with_note(result, _NOT_BLENDED)
         elif is_doubted and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
             return blend
-        return with_expander(result, result.model.expander, rows)
+        return with_expander(result, result.model.expander, mixed.rows)
+
+
+def _fit_paths(
+    problem: Problem,
+    builder: Builder,
+    chosen: list[list[Piece]],
+    carried: list[Piece],
+    starts: Mapping[Prior, float],
+) -> Fit:
+    """Fit pieces among which are processes in time."""
+    others = [[piece for piece in own if not piece.is_process] for own in chosen]
+    expander, fixed = builder.expander(chosen, carried), builder.expander(others, carried)
+    coded, (counted, n_iter) = problem.data.rows, counting(problem)
+    with quiet_blas(coded.n_rows * len(fixed.names)):
+        coordinates = Coordinates(_expanded(counted, builder, fixed, others, starts))
+        check_integrable(coordinates)
+        fit = TimeFit(coordinates, TimeLayout(expander, fixed, chosen), coded)
+        result = fit.result(n_iter())
+        if not _holds(problem.monotone.slopes(result.model.expander, others), result):
+            raise ValueError(_NOT_MONOTONE)
+        result = with_expander(result, result.model.expander, fit.rows)
+    return _with_note(result, *[_NOT_INTEGRATED] * any(p.is_random for p in fixed.pieces))
 
 
 def _holds(slopes: Sequence[Slope], fit: Fit) -> bool:

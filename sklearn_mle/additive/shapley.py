@@ -213,6 +213,7 @@ def _margins(expander: Expander, rows: Rows) -> tuple[tuple[int, tuple[int, ...]
     wanted = [
         (place, absent, _product(piece, absent))
         for place, piece in enumerate(expander.pieces)
+        if not piece.is_process  # which is no product, and so is shared equally
         for size in range(1, len(columns_of(piece)))
         for absent in combinations(columns_of(piece), size)
     ]

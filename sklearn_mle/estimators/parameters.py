@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.utils import Tags
 
 from .._typing import Array
+from ..additive.in_time import in_time
 from ..data.inputs import has_no_columns, linear_values
 from ..families.links import LINKS
 from ..fitting.method import METHODS, Guard
@@ -239,6 +240,8 @@ class ParameterRegressor(StreamingRegressor):
 
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Finish a fit's model, and add its coefficients to its attributes."""
+        if self.terms == "auto" and not (self._hidden or self.l1_ratio):
+            fit = in_time(fit, any_family=getattr(self, "family", None) == "auto")
         fit = replace(fit, model=as_known(fit.model))
         if self.terms == "auto" and isinstance(fit.model, Posterior):
             fit = replace(fit, model=replace(fit.model, covariance=rounded(fit.model.covariance)))

@@ -131,7 +131,7 @@ class ModelSpecification:
         )
         ceiling = Ceiling.of(data.rows, data.response, offsets)
         model = as_monotone(fit.model, monotone, data, modelled)
-        return replace(fit, model=replace(model, ceiling=ceiling))
+        return replace(fit, model=replace(model, ceiling=ceiling), problem=problem)
 
     def fit_best_family(self, data: Data, progress: Callable[[], bool]) -> Fit:
         """Choose the family too, by linear fits. The keys of ``features`` are "loc" and "scale"."""

@@ -76,7 +76,11 @@ def left_out_moments(model: Posterior, block: Block) -> tuple[Array, Array]:
     eta, variances = np.split(moments := model.moments(X), 2)
     # Of a row that stands for several repeats, one is left out.
     weight = 1.0 if model.training.weighting == "frequency" else block.weighted(1.0)
-    deviations = np.sqrt(weight * _own_variances(model, X, y, moments))
+    own = _own_variances(model, X, y, moments)
+    if model.has_paths:  # whose states follow each row too
+        wander = np.array(np.broadcast_arrays(*model.expander.wander(block.X, len(eta)), eta[0]))
+        own, variances = own + wander[:-1], variances + wander[:-1]
+    deviations = np.sqrt(weight * own)
     correlations, alone = _correlations(model, X, variances)
     information = np.array(np.broadcast_arrays(*family.information(y, list(eta)), eta[0])[:-1])
 

@@ -57,6 +57,8 @@ class Fit:
     coefficients: tuple[Array, Array] | None = None
     #: Of networks: the linear fit of all the rows, if there is one.
     start: "Fit | None" = None
+    #: What was fitted, before its terms were expanded.
+    problem: "Problem | None" = None
     #: Those of the plain columns, if the fit measured them.
     moments: Moments | None = None
 

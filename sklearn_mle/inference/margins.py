@@ -19,6 +19,7 @@ from ..families.differences import moved
 from ..families.links import LINKS
 from ..features import Feature, read_feature, read_rows
 from ..report import Report
+from .cycles import with_cycles_held
 from .fitted import blocks, coded_rows, linearised
 from .grouping import group_terms, sources, user_names
 from .shrinkage import with_effects_unshrunk
@@ -87,8 +88,9 @@ class _Margins:
     def _sum(self, coded: Matrix, weight: Array) -> Sum:
         family, means = self.model.response.family, np.empty(len(weight))
         gradient = np.zeros(len(self.model.mode))
-        for rows, part in blocks(self.model, coded):
-            block = linearised(self.model, part)
+        model, coded = with_cycles_held(self.model, coded, self.coded)
+        for rows, part in blocks(model, coded):
+            block = linearised(model, part)
             eta = self.model.response.given(block.eta, part)
             means[rows] = mean = family.prediction(eta)
             slopes = _mean_slopes(family, eta, mean)
@@ -218,10 +220,10 @@ def marginal_effects(
 ) -> Report:
     """Return each column's average effect on the mean, in the units of y.
 
-    A number's effect is the mean's slope in it, averaged over the rows; a date's is per day. Each
-    level of a category, bool or label is compared with the first, as if every row had it. So are
-    the two values of a column of 0 and 1, or of 1 and 2. Effects pass through every term and
-    pipeline step that the column feeds.
+    A number's effect is the mean's slope in it, averaged over the rows; a date's is its trend's,
+    per day. Each level of a category, bool or label is compared with the first, as if every row had
+    it. So are the two values of a column of 0 and 1, or of 1 and 2. Effects pass through every term
+    and pipeline step that the column feeds.
 
     Parameters
     ----------

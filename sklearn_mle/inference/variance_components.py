@@ -44,11 +44,22 @@ def _rows(expander: Expander, component: Component, tail: float) -> Iterator[tup
         yield f"{labels[a]} with {labels[b]}", "correlation", correlation, *limits
 
 
+def _of_paths(expander: Expander, tail: float) -> Iterator[tuple[Any, ...]]:
+    """Yield each parameter of each process, with Wald's interval for its log."""
+    for parameter in range(len(expander.members)):
+        for piece in filter(lambda piece: piece.is_process, expander.pieces_of(parameter)):
+            path: Any = piece.functions
+            for name, value, error in zip(path.dynamics.names, path.dynamics.values, path.errors):
+                limits = value * np.exp(error * special.ndtri([tail, 1 - tail]))
+                yield parameter, piece.label, name, value, *limits
+
+
 def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
-    """Return each deviation and correlation of the random terms, with an interval.
+    """Return each deviation and correlation of the random and time terms, with an interval.
 
     Deviations are on the link scale. A slope's is for its column as it was given, and an
-    intercept's is where those columns are zero, as in lme4.
+    intercept's is where those columns are zero, as in lme4. Time is in days for dates, and
+    otherwise in the column's units.
 
     Parameters
     ----------
@@ -59,7 +70,9 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
     Returns
     -------
     Report
-        With the columns parameter, term, kind ("std" or "correlation"), estimate, lower and upper.
+        With the columns parameter, term, kind, estimate, lower and upper. The kind is "std" or
+        "correlation", or for a time term also "range", "level std", "slope std", "slope range" or
+        "start std".
 
     Examples
     --------
@@ -81,6 +94,8 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
             rows += [
                 (names[each.parameter], *r) for r in _rows(expander, each, (1 - confidence) / 2)
             ]
+        for index, *row in _of_paths(expander, (1 - confidence) / 2) if expander else ():
+            rows.append((names[index], *row))
     listed = {row[:2] for row in rows}
     ridges = [
         (term.parameter, term.label, "std", term.std, np.nan, np.nan)
@@ -88,7 +103,9 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
         if term.std is not None and term[:2] not in listed
     ]
     if not rows + ridges:
-        raise ValueError("This model has no Random term, and so no variance components.")
+        raise ValueError(
+            "This model has no Random term or time term, and so no variance components."
+        )
     columns = dict(zip(_HEADINGS, zip(*rows, *ridges)))
     header = [f"intervals: {100 * confidence:g}%"]
     return Report("Variance components", header, columns, [_NO_INTERVAL] * bool(ridges))

@@ -14,7 +14,7 @@ from ..fitting.coordinates import Coordinates
 from ..fitting.likelihood import Likelihood, Point
 from ..fitting.method import Guard, adjustments
 from ..fitting.newton import Penalty, Solution
-from ..fitting.outcome import is_held_back
+from ..fitting.outcome import Finding, is_held_back
 from ..fitting.problem import Fit
 from ..fitting.search import Found, Search
 from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
@@ -28,6 +28,7 @@ from ..posterior.coefficients import Posterior
 from ..posterior.covariance import covariance_of
 from ..posterior.model import extrapolation_limits
 from .layout import Layout
+from .marginal import Evaluation
 from .maximum import maximise
 from .posterior import JointPosterior
 
@@ -42,15 +43,17 @@ def can_integrate(coordinates: Coordinates) -> bool:
 class MixedFit(LinearFit):
     """``coordinates`` are those of the model without its `Random` terms."""
 
-    def __init__(self, coordinates: Coordinates, layout: Layout, coded: Rows, rows: Rows) -> None:
-        self.layout, self.coded, self.rows = layout, coded, rows
+    def __init__(self, coordinates: Coordinates, layout: Layout, coded: Rows) -> None:
+        self.layout, self.coded = layout, coded
         super().__init__(coordinates)
 
     def _search(self, search: Search) -> None:
         coordinates = self.coordinates
         records = self.layout.records(coordinates, self.coded)
         self.maximum = maximum = maximise(search, records)
-        self.joint = JointPosterior(point := maximum.point)
+        self.joint = self._posterior(point := maximum.point)
+        #: The training rows, in the fitted model's columns.
+        self.rows = self.layout.expander.expanded(self.coded)
         self.predictor, self.places = self.layout.predictor(coordinates, self.rows.sparse)
         # The usual examination looks at the coefficients, with the effects held.
         coefficients, precision = point.modes.coefficients, point.objective.precision
@@ -69,7 +72,15 @@ class MixedFit(LinearFit):
             restricted=bool(point.objective.integrated.any()),
         )
         examination = search.examine(self.found)
-        self.diagnosis = examination.diagnose(examination.findings(), self._blame)
+        findings = list(filter(self._counts_against, examination.findings()))
+        self.diagnosis = examination.diagnose(findings, self._blame)
+
+    def _posterior(self, point: Evaluation) -> JointPosterior:
+        return JointPosterior(point)
+
+    def _counts_against(self, finding: Finding) -> bool:
+        """Return whether a finding means what it would without the effects."""
+        return True
 
     @property
     def doubts_mean(self) -> bool:
@@ -108,10 +119,10 @@ class MixedFit(LinearFit):
     def _covariance(self, df: float) -> dict[str, Any]:
         """Return the posterior's fields that describe its covariance."""
         joint, data, point = self.joint, self.problem.data, self.maximum.point
-        own = joint.own.tocoo()
+        own, shared = sparse.coo_array(joint.roots[0]), joint.roots[1]
         rows = self.places[own.row + len(self.places) - len(joint.mean)]
         own = sparse.csr_array((own.data, (rows, own.col)), (len(self.places), own.shape[1]))
-        given, following = self._to_raw(joint.shared), self._to_raw(joint.following)
+        given, following = self._to_raw(shared), self._to_raw(joint.following)
         if not self.predictor.sparse:
             given, own = np.hstack([dense(own), given]), None
         root = curvature_root = np.hstack([given, following[:, : joint.size]])
@@ -150,7 +161,7 @@ class MixedFit(LinearFit):
 
     def log_likelihood(self) -> float:
         records = replace(self.maximum.point.records, family=self.family)
-        eta = records.eta(*np.split(self.joint.mean, [self.joint.size]))
+        eta = records.eta(self.maximum.point.modes.coefficients, self.maximum.point.means)
         return self.training.constant + float(records.expand(eta, 0).values.sum())
 
     def _criterion(self) -> float:
@@ -196,8 +207,8 @@ class MixedFit(LinearFit):
             method=problem.method.name if problem.method.restricted else self._method(),
             **fields,
         )
-        shares = 1 - joint.variances / joint.prior_variances
-        of_effects = shares[joint.size :], np.sqrt(joint.prior_variances[joint.size :])
+        shares, deviations = joint.described
+        of_effects = shares[joint.size :], deviations
         described = map(np.append, self._describe_coefficients(shares), of_effects)
         df_each, deviations = map(self._placed, described)
         return Fit(model, {"alphas_": self._alphas()}, warning or misfit, (df_each, deviations))

@@ -15,6 +15,8 @@ from ..linalg.blocks import consecutive
 #: A variance is at least this share of what one level's rows can resolve, and a correlation this
 #: far from 1. So a prior always has a precision, and the fit cannot tell it from a singular one.
 _JITTER = 1e-6
+#: The curvature in a log deviation that the data say nothing of, which keeps its steps finite.
+_LEAST_CURVATURE = 1e-2
 
 
 class Prior(NamedTuple):
@@ -28,28 +30,50 @@ class Prior(NamedTuple):
     #: The derivatives of the factor, and of the covariance, in each of the factor's free entries.
     factor_slopes: Array
     slopes: Array
+    n_levels: int
+    #: The curvature in its entries that the data cannot give.
+    least_curvature: float
 
     @property
     def precision(self) -> Array:
         return self.whitening.T @ self.whitening
 
     @property
-    def half_log_determinant(self) -> float:
-        return -float(np.log(self.whitening.diagonal()).sum())
+    def cost(self) -> float:
+        """Minus the log of all the levels' normalising constant."""
+        return -self.n_levels * float(np.log(self.whitening.diagonal()).sum())
+
+    def pull(self, effects: Array) -> Array:
+        """Return the gradient of minus the log density, for effects of shape (effects, levels)."""
+        return (self.precision @ effects).ravel()
+
+    def moments(self, left: Array, right: Array) -> Array:
+        """Return two sets of effects' products, summed over the levels and any further axis."""
+        return left.reshape(len(left), -1) @ right.reshape(len(right), -1).T
 
     def whitened(self, moments: Array) -> Array:
         return self.whitening @ moments @ self.whitening.T
 
-    def gradient(self, shortfall: Array) -> Array:
-        """Return that of minus the log-likelihood, by Fisher's identity.
+    def shortfall(self, moments: Array) -> Array:
+        """Return how far the levels' whitened second moments are below the prior's, in all."""
+        return self.n_levels * np.eye(len(moments)) - self.whitened(moments)
 
-        ``shortfall`` is how far the levels' whitened second moments are below the prior's, in all.
-        """
+    def gradient(self, shortfall: Array) -> Array:
+        """Return that of minus the log-likelihood, by Fisher's identity."""
         return np.einsum("aij,ij->a", self.slopes, shortfall) / 2
 
     def bending(self, shortfall: Array) -> Array:
         """Return the curvature that comes from the covariance being quadratic in its factor."""
-        return np.einsum("aik,ij,bjk->ab", self.factor_slopes, shortfall, self.factor_slopes)
+        values, vectors = np.linalg.eigh(shortfall)
+        positive, slopes = vectors * np.maximum(values, 0) @ vectors.T, self.factor_slopes
+        least = self.least_curvature * np.eye(len(slopes))
+        return np.einsum("aik,ij,bjk->ab", slopes, positive, slopes) + least
+
+    def profile(self, effects: Array) -> tuple[Array, Array]:
+        """Return how `pull` changes with each entry, and those changes' whitened products."""
+        moves = self.slopes @ (self.whitening @ effects)
+        border = -(self.whitening.T @ moves).reshape(len(moves), -1).T
+        return border, np.einsum("aig,big->ab", moves, moves)
 
 
 @dataclass(frozen=True)
@@ -68,6 +92,11 @@ class Grouping:
     @property
     def size(self) -> int:
         return len(self.values) * self.n_levels
+
+    @property
+    def n_entries(self) -> int:
+        """The number of its prior's arguments."""
+        return int(self.free.sum())
 
     def totals(self, values: Array) -> Array:
         """Return the sum of some rows' values in each level."""
@@ -100,7 +129,8 @@ class Grouping:
         whitening = lapack.dtrtri(lapack.dpotrf(covariance, lower=True)[0], lower=True)[0]
         moves = whitening @ moves
         half = moves @ (whitening @ factor).T
-        return Prior(covariance, whitening, moves, half + half.mT)
+        least = _LEAST_CURVATURE / (1 + entries @ entries)
+        return Prior(covariance, whitening, moves, half + half.mT, self.n_levels, least)
 
     @cached_property
     def _moves(self) -> Array:
@@ -110,7 +140,7 @@ class Grouping:
 class Effects:
     """The effects of several groupings, as one vector: by grouping, then effect, then level."""
 
-    def __init__(self, groupings: Sequence[Grouping]) -> None:
+    def __init__(self, groupings: Sequence[Any]) -> None:
         self.groupings = groupings
         self.parts = consecutive([grouping.size for grouping in groupings])
         self.size = self.parts[-1].stop

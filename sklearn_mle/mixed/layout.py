@@ -36,11 +36,17 @@ class Layout:
     def __init__(
         self, expander: Expander, fixed: Expander, chosen: Sequence[Sequence[Piece]]
     ) -> None:
-        self.expander = expander
-        #: The place among the expander's columns of each column of ``fixed``, which lacks `Random`.
-        self.columns = np.concatenate(
-            [expander.columns([piece]) if piece.label else [0] for piece in fixed.pieces]
-        )
+        self.expander, self._fixed = expander, fixed
+        self.members = self._members(chosen)
+
+    @property
+    def columns(self) -> Array:
+        """The place among the expander's columns of each of those that are not integrated out."""
+        pieces = self._fixed.pieces
+        return np.concatenate([self.expander.columns([p]) if p.label else [0] for p in pieces])
+
+    def _members(self, chosen: Sequence[Sequence[Piece]]) -> list[list[Member]]:
+        expander = self.expander
         groups: dict[int, dict[Any, Member]] = {}
         for parameter, pieces in enumerate(chosen):
             for piece in sorted(filter(lambda piece: piece.is_random, pieces), key=expander.place):
@@ -48,7 +54,7 @@ class Layout:
                 member = Member(parameter, replace(shared, prior=piece.prior))
                 own = groups.setdefault(factors(piece.functions)[0].column, {})
                 own[parameter, piece.key] = member
-        self.members = sorted(
+        return sorted(
             (list(own.values()) for own in groups.values()),
             key=lambda own: -len(own) * len(own[0].piece.names),
         )
@@ -66,6 +72,9 @@ class Layout:
         free = np.tril(free) | np.eye(len(members), dtype=bool)
         return Grouping(codes, len(members[0].piece.names), values.T.copy(), parameters, free)
 
+    def _effects(self, coded: Rows) -> Effects:
+        return Effects([self._grouping(members, coded) for members in self.members])
+
     def records(self, coordinates: Coordinates, coded: Rows) -> Records:
         """Gather the rows, with a column for each of the solver's coordinates."""
         likelihood, origin = coordinates.likelihood, np.zeros(len(coordinates.owners))
@@ -80,7 +89,7 @@ class Layout:
             return [(block.y, block.weight, rows.eta[0] + np.zeros(count), *designs)]
 
         y, weight, offset, *designs = map(_joined, zip(*likelihood.rows.sum(gather)))
-        effects = Effects([self._grouping(members, coded) for members in self.members])
+        effects = self._effects(coded)
         designs = list(map(np.asfortranarray, designs))
         return Records(coordinates.family, y, weight, offset, designs, effects)
 

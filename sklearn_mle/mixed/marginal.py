@@ -7,8 +7,9 @@ plus what the approximation gains as the modes and their curvature move, and so 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +17,13 @@ from .._typing import Array, Values
 from ..linalg.blocks import block_diagonal, consecutive
 from ..linalg.curvature import inverse_root
 from .curvature import Weights
-from .groupings import Prior
 from .modes import Modes, System, find_modes
 from .quadrature import Expectations, Quadrature
 from .records import Records
+from .variances import Logs
 
 #: The modes are found within this squared distance, in standard errors, for each effect.
 _TOLERANCE = 1e-12
-#: The curvature in a log deviation that the data say nothing of, which keeps its steps finite.
-_LEAST_CURVATURE = 1e-2
 
 
 @dataclass(frozen=True)
@@ -32,8 +31,8 @@ class MarginalLikelihood:
     """What the outer solver minimises."""
 
     records: Records
-    #: For each grouping, about the standard errors of one level's effects.
-    resolutions: Sequence[Array]
+    #: For each grouping, about the standard errors of one level's effects. For a process, a guess.
+    resolutions: Sequence[Any]
     #: The prior precision of each coefficient.
     precision: Array
     #: Which of the location's coefficients are integrated out too, as in REML.
@@ -42,11 +41,12 @@ class MarginalLikelihood:
     joint: bool
     #: The quadrature's nodes for each effect. One is Laplace's method.
     nodes: int = 1
+    logs: Logs = field(default_factory=Logs)
 
     @cached_property
     def parts(self) -> list[slice]:
         """Where the coefficients lie among the arguments, and then each grouping's entries."""
-        counts = [int(grouping.free.sum()) for grouping in self.records.effects.groupings]
+        counts = [grouping.n_entries for grouping in self.records.effects.groupings]
         return consecutive([len(self.precision), *counts])
 
     def evaluate(self, arguments: Array, effects: Array) -> "Evaluation | None":
@@ -69,7 +69,7 @@ class Evaluation:
         self,
         objective: MarginalLikelihood,
         arguments: Array,
-        priors: list[Prior],
+        priors: list[Any],
         modes: Modes,
         system: System,
     ) -> None:
@@ -77,8 +77,7 @@ class Evaluation:
         self.records = records = objective.records
         self.arguments = np.append(modes.coefficients, arguments[objective.parts[0].stop :])
         self.value = modes.value + system.effects.half_log_determinant
-        for grouping, prior in zip(records.effects.groupings, priors):
-            self.value += grouping.n_levels * prior.half_log_determinant
+        self.value += sum(prior.cost for prior in priors) + objective.logs.cost(self.arguments)
         self._integrate_coefficients()
         self.quadrature = None
         if objective.nodes > 1:
@@ -91,14 +90,9 @@ class Evaluation:
         else:
             scores, moments, skewness = self._with_moving_nodes(self._at_modes())
             self.means = modes.effects + (0 if objective.joint else skewness)
-        self.shortfalls = [
-            grouping.n_levels * np.eye(len(own)) - prior.whitened(own)
-            for grouping, prior, own in zip(records.effects.groupings, priors, moments)
-        ]
+        self._moments = moments
         of_coefficients = objective.precision * modes.coefficients - records.gradient(scores)
-        self.gradient = np.concatenate(
-            [of_coefficients, *map(Prior.gradient, priors, self.shortfalls)]
-        )
+        self.gradient = np.append(of_coefficients, self._gradient_of_priors())
         #: The part of the gradient that `value` leaves out.
         self.adjustment = np.zeros(len(arguments))
         if objective.joint:
@@ -106,6 +100,14 @@ class Evaluation:
             self.gradient[records.parts[0]] = 0
         elif objective.integrated.any():
             self._adjust()
+        self.gradient += objective.logs.gradient(self.arguments)
+
+    @property
+    def _shortfalls(self) -> list[Array]:
+        return [prior.shortfall(own) for prior, own in zip(self.priors, self._moments)]
+
+    def _gradient_of_priors(self) -> Array:
+        return np.concatenate([p.gradient(own) for p, own in zip(self.priors, self._shortfalls)])
 
     def _integrate_coefficients(self) -> None:
         """Find the columns of a root of the covariance that the integrated coefficients add."""
@@ -118,7 +120,8 @@ class Evaluation:
 
     def _added_moments(self) -> list[Array]:
         """Return what the integrated coefficients add to each grouping's second moments."""
-        return [np.einsum("agj,bgj->ab", c, c) for c in self.records.effects.split(self._carried)]
+        each = zip(self.priors, self.records.effects.split(self._carried))
+        return [prior.moments(own, own) for prior, own in each]
 
     def _added_covariances(self) -> Weights:
         """Return what they add to each row's covariance of its parameters."""
@@ -137,7 +140,8 @@ class Evaluation:
         """Return those of Laplace's method."""
         curvature, effects = self.system.effects, self.records.effects.split(self.modes.effects)
         covariances = curvature.row_covariances()
-        moments = [total + own @ own.T for total, own in zip(curvature.level_sums(), effects)]
+        each = zip(self.priors, curvature.level_sums(), effects)
+        moments = [total + prior.moments(own, own) for prior, total, own in each]
         if self.objective.joint:
             added = self._added_covariances()
             covariances = {key: value + covariances.get(key, 0.0) for key, value in added.items()}
@@ -159,8 +163,12 @@ class Evaluation:
         moves = records.moved([first @ move if joint else 0.0, *[0.0] * len(tilts)], shift)
         for i, j in modes.rows.weights:
             scores[i] = scores[i] - modes.rows.weights[i, j] * moves[j]
-        parts = zip(held.moments, *map(records.effects.split, (modes.effects, shift)))
-        return scores, [total + b @ d.T + d @ b.T for total, b, d in parts], shift
+        parts = zip(self.priors, held.moments, *map(records.effects.split, (modes.effects, shift)))
+        return (
+            scores,
+            [total + p.moments(b, d) + p.moments(d, b) for p, total, b, d in parts],
+            shift,
+        )
 
     def _adjust(self) -> None:
         """Add the gradient of `log_volume` in the variances and the scale and shape parameters.
@@ -170,11 +178,10 @@ class Evaluation:
         records, later = self.records, range(1, len(self.modes.eta))
         covariances = self._added_covariances() if later else {}
         tilts = [np.zeros(len(records.y)), *(self._tilt(covariances, index) for index in later)]
-        added = [-prior.whitened(own) for prior, own in zip(self.priors, self._added_moments())]
-        of_priors = map(Prior.gradient, self.priors, added)
-        self.adjustment = np.concatenate([-records.gradient(tilts), *of_priors])
+        self._moments = list(map(np.add, self._moments, self._added_moments()))
+        of_priors = self._gradient_of_priors() - self.gradient[records.parts[-1].stop :]
+        self.adjustment = np.append(-records.gradient(tilts), of_priors)
         self.gradient = self.gradient + self.adjustment
-        self.shortfalls = list(map(np.add, self.shortfalls, added))
 
     @cached_property
     def _profile(self) -> tuple[Array, Array, Array]:
@@ -190,10 +197,10 @@ class Evaluation:
         blocks = [records.gram(weights) + np.diag(self.objective.precision)]
         effects, parts = records.effects.split(self.modes.effects), self.objective.parts[1:]
         for prior, own, rows, part in zip(self.priors, effects, records.effects.parts, parts):
-            moves = prior.slopes @ (prior.whitening @ own)
-            border[rows, part] = -(prior.whitening.T @ moves).reshape(len(moves), -1).T
-            blocks.append(np.einsum("aig,big->ab", moves, moves))
-        return block_diagonal(blocks), border, self.system.effects.solve(border)
+            border[rows, part], block = prior.profile(own)
+            blocks.append(block)
+        others = self.system.effects.solve(border[:, records.parts[0].stop :])
+        return block_diagonal(blocks), border, np.hstack([self.system.regression, others])
 
     @property
     def regression(self) -> Array:
@@ -216,9 +223,6 @@ class Evaluation:
         carried = result[variances][:, means] @ inverse_root(result[means][:, means])
         own = np.ix_(variances, variances)
         result[own] = (result[own] + carried @ carried.T) / 2
-        for prior, shortfall, part in zip(self.priors, self.shortfalls, self.objective.parts[1:]):
-            values, vectors = np.linalg.eigh(shortfall)
-            result[part, part] += prior.bending(vectors * np.maximum(values, 0) @ vectors.T)
-            entries = self.arguments[part]
-            result[part, part] += np.eye(len(entries)) * _LEAST_CURVATURE / (1 + entries @ entries)
-        return result
+        for prior, shortfall, part in zip(self.priors, self._shortfalls, self.objective.parts[1:]):
+            result[part, part] += prior.bending(shortfall)
+        return result + np.diag(self.objective.logs.curvature(self.arguments, self.gradient))

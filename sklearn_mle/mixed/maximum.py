@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,18 @@ from ..fitting.ridges import Ridge, precision
 from ..fitting.search import Search
 from ..linalg.curvature import Inverse
 from ..stopping import Stop
+from .chains import Chain
 from .marginal import Evaluation, MarginalLikelihood
 from .quadrature import NODES
 from .records import Records
-from .search import first_guess, minimise, with_enough_nodes
+from .search import first_guess, guess_processes, minimise, with_enough_nodes
+from .states import States
+from .variances import Logs
 
 #: By default the search stops within this squared distance of the maximum, in standard errors.
 _TOLERANCE = 1e-7
+#: That for processes, whose variances reach a boundary only in the limit of their logs.
+_TOLERANCE_IN_TIME = 1e-4
 
 
 class Maximum(NamedTuple):
@@ -60,7 +65,7 @@ class Maximum(NamedTuple):
 def _node_counts(objective: MarginalLikelihood) -> Sequence[int]:
     """Return the rules to try. Quadrature needs one grouping, and a normal model needs none."""
     first, *others = objective.records.effects.groupings
-    if others or objective.joint or objective.records.is_normal:
+    if others or objective.joint or objective.records.is_normal or isinstance(first, Chain):
         return [1]
     return NODES.get(len(first.values), [1])
 
@@ -75,14 +80,20 @@ def _start(search: Search, records: Records) -> tuple[Evaluation, list[Ridge], A
     restricted = method.restricted and has_integral
     # R's restricted likelihoods take the joint mode, which in a normal model is the marginal one.
     joint = restricted and (records.is_normal or not method.default_priors)
-    resolutions, arguments = first_guess(records, coefficients, coordinates.units(coefficients))
+    units, logs = coordinates.units(coefficients), Logs()
+    resolutions: Sequence[Any]
+    if isinstance(records.effects, States):
+        resolutions, logs = guess_processes(records, coefficients, units, method.default_priors)
+        arguments = np.array(logs.centre)
+    else:
+        resolutions, arguments = first_guess(records, coefficients, units)
     integrated = (~free | restricted)[records.parts[0]]
-    objective = MarginalLikelihood(records, resolutions, priors, integrated, joint)
+    objective = MarginalLikelihood(records, resolutions, priors, integrated, joint, logs=logs)
     objective = replace(objective, nodes=_node_counts(objective)[0])
     if (point := objective.evaluate(arguments, np.zeros(records.effects.size))) is None:
         raise ValueError(
             f"The {records.family.name} family's likelihood is not finite near the fit without "
-            "Random terms. Use links that keep its parameters valid, or fewer columns."
+            "Random or time terms. Use links that keep its parameters valid, or fewer columns."
         )
     return point, ridges, free
 
@@ -94,7 +105,8 @@ def maximise(search: Search, records: Records) -> Maximum:
     )
     stopping = search.stopping
     if search.coordinates.problem.tol is None:
-        stopping = replace(stopping, tol=max(stopping.tol, _TOLERANCE))
+        least = _TOLERANCE_IN_TIME if isinstance(records.effects, States) else _TOLERANCE
+        stopping = replace(stopping, tol=max(stopping.tol, least))
     point = with_enough_nodes(point, _node_counts(point.objective)[1:], stopping)
 
     def solve(ridges: Sequence[Ridge], last: Maximum, tol: float) -> Maximum:

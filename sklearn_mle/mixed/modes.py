@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from ..linalg.curvature import inverse_root
 from .curvature import Curvature, Weights
 from .groupings import Prior
 from .records import Expansion, Records
+from .states import BandCurvature, States
 
 _MOST_STEPS, _MOST_HALVINGS = 100, 30
 #: The relative rounding of a sum of log densities.
@@ -24,7 +25,8 @@ class System:
         self, records: Records, weights: Weights, priors: Sequence[Prior], precision: Array
     ) -> None:
         self.records, self.weights, self.precision = records, weights, precision
-        self.effects = Curvature(records.effects, weights, priors)
+        kind: Any = BandCurvature if isinstance(records.effects, States) else Curvature
+        self.effects = kind(records.effects, weights, priors)
         self.is_definite = bool(np.isfinite(self.effects.half_log_determinant))
 
     @cached_property
@@ -87,7 +89,7 @@ def find_modes(
     def at(coefficients: Array, effects: Array) -> Modes:
         rows = records.expand(eta := records.eta(coefficients, effects))
         parts = zip(priors, records.effects.split(effects))
-        pull = np.concatenate([(prior.precision @ own).ravel() for prior, own in parts])
+        pull = np.concatenate([prior.pull(own) for prior, own in parts])
         value = (effects @ pull + precision @ coefficients**2) / 2 - rows.values.sum()
         return Modes(coefficients, effects, eta, rows, value, pull)
 

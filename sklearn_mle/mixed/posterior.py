@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,13 +31,18 @@ class JointPosterior:
         self.size = len(point.objective.precision)
         self.mean = np.append(point.modes.coefficients, point.means)
         self.curvature = observed_curvature(point)
+
+    @cached_property
+    def roots(self) -> tuple[Any, Array]:
+        """The first set of columns: the sparse ones, and the dense ones."""
+        point = self.point
         roots = point.system.effects.roots
         if point.quadrature is not None:
             variances, axes = np.linalg.eigh(point.quadrature.covariances.T)
             roots = (axes * np.sqrt(np.abs(variances))[:, None]).transpose(1, 2, 0)
         own, shared = point.system.effects.root(roots)
-        self.own = sparse.vstack([sparse.csr_array((self.size, own.shape[1])), own], "csr")
-        self.shared = np.pad(shared, ((self.size, 0), (0, 0)))
+        own = sparse.vstack([sparse.csr_array((self.size, own.shape[1])), own], "csr")
+        return own, np.pad(shared, ((self.size, 0), (0, 0)))
 
     @cached_property
     def _outer_root(self) -> Array:
@@ -44,21 +50,29 @@ class JointPosterior:
         return inverse_root(self.curvature[::-1, ::-1])[::-1, ::-1]
 
     @cached_property
-    def following(self) -> Array:
-        """The second and the third set of columns."""
+    def _root(self) -> Array:
         root, first = self._outer_root.copy(), self.point.records.parts[0]
-        regression = self.point.regression
         if self.point.records.is_normal:
             # A normal mean's estimate is independent of the variances', as lme4 takes it to be.
             root[first, first.stop :] = 0
-            return np.vstack([root[: self.size], -regression[:, first] @ root[first]])
-        return np.vstack([root[: self.size], -regression @ root])
+        return root
+
+    def _carried(self, root: Array) -> Array:
+        """Return how the effects follow some moves of the arguments."""
+        followed = self.point.records.parts[0] if self.point.records.is_normal else slice(None)
+        return -self.point.regression[:, followed] @ root[followed]
+
+    @cached_property
+    def following(self) -> Array:
+        """The second and the third set of columns."""
+        return np.vstack([self._root[: self.size], self._carried(self._root)])
 
     @cached_property
     def variances(self) -> Array:
         """Those of the coefficients and the effects, if the priors' variances were known."""
-        dense = np.hstack([self.shared, self.following[:, : self.size]])
-        return np.vecdot(dense, dense) + self.own.power(2).sum(axis=1)
+        own, shared = self.roots
+        dense = np.hstack([shared, self.following[:, : self.size]])
+        return np.vecdot(dense, dense) + (own**2).sum(axis=1)
 
     @cached_property
     def _shares(self) -> list[tuple[Array, Array]]:
@@ -76,6 +90,11 @@ class JointPosterior:
         each = zip(self.effects.groupings, self.point.priors)
         of_effects = (prior.covariance.diagonal().repeat(g.n_levels) for g, prior in each)
         return np.concatenate([1 / self.point.objective.precision, *of_effects])
+
+    @cached_property
+    def described(self) -> tuple[Array, Array]:
+        """The effective df of each coefficient and effect, and the effects' prior deviations."""
+        return 1 - self.variances / self.prior_variances, np.sqrt(self.prior_variances[self.size :])
 
     @property
     def effective_df(self) -> float:

@@ -11,6 +11,7 @@ from ..families import Family
 from ..families.differences import moved
 from ..families.links import UNITLESS
 from ..linalg.blocks import consecutive
+from ..posterior.novelty import has_normal_errors
 from .curvature import Weights
 from .groupings import Effects
 
@@ -50,7 +51,7 @@ class Records:
         family, plain = self.family, self.family.plain
         is_whole = not (family.censored or family.truncated) and family.links[0] == plain.links[0]
         is_whole = is_whole and family.sensitivity is not None
-        return plain.gaussian and is_whole and list(self.effects.designs) == [0]
+        return has_normal_errors(plain) and is_whole and list(self.effects.designs) == [0]
 
     @cached_property
     def _compact(self) -> list[Array]:

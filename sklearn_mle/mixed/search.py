@@ -9,8 +9,10 @@ import numpy as np
 from .._typing import Array
 from ..linalg.curvature import inverse_root
 from ..stopping import Stop, Stopping
+from ..terms.dynamics import Dynamics
 from .marginal import Evaluation
 from .records import Records
+from .variances import Logs
 
 #: So many of the latest steps correct the curvature, if they gained less than this.
 _REMEMBERED, _LOCAL_GAIN = 4, 10.0
@@ -43,6 +45,7 @@ def _corrected(curvature: Array, pairs: Iterable[tuple[Array, Array]]) -> Array:
 
 def _after(point: Evaluation, step: Array) -> Evaluation | None:
     """Evaluate a step, from where it should take the effects' modes or else from where they are."""
+    step = point.objective.logs.bent(step)
     objective, arguments, effects = point.objective, point.arguments + step, point.modes.effects
     predicted = objective.evaluate(arguments, effects - point.regression @ step)
     return predicted or objective.evaluate(arguments, effects)
@@ -66,7 +69,9 @@ def _is_better(trial: Evaluation, point: Evaluation) -> bool:
 
 def minimise(point: Evaluation, stopping: Stopping) -> tuple[Evaluation, Array, Stop]:
     """Return the minimum, the step that would come next, and why the search stopped."""
-    pairs = deque[tuple[Array, Array]](maxlen=_REMEMBERED)
+    # A bent step says little of the curvature at its end.
+    remembered = 0 if np.any(point.objective.logs.is_log) else _REMEMBERED
+    pairs = deque[tuple[Array, Array]](maxlen=remembered)
     for _ in range(stopping.max_iter):
         root = inverse_root(_corrected(point.curvature, pairs))
         step = -root @ (point.gradient @ root)
@@ -141,3 +146,28 @@ def first_guess(records: Records, coefficients: Array, largest: Array) -> tuple[
         deviations = np.minimum(np.sqrt(np.maximum(ratios, _LEAST_START)), most)
         arguments.append(np.diag(deviations)[grouping.free])
     return resolutions, np.concatenate(arguments)
+
+
+def guess_processes(
+    records: Records, coefficients: Array, largest: Array, has_priors: bool
+) -> tuple[list[Dynamics], Logs]:
+    """Return a `first_guess` for processes, and a noise that leaves them what neighbours share."""
+    eta, family = records.eta(coefficients, np.zeros(records.effects.size)), records.family
+    weights, scores = records.information(eta), records.expand(eta, 1).scores
+    guesses, share = [], 1.0
+    for chain in records.effects.groupings:
+        (index,), order = chain.parameters, np.argsort(chain.codes, kind="stable")
+        weight = np.maximum(weights[index, index], np.finfo(float).tiny)
+        residuals = (scores[index] / np.sqrt(weight))[order]
+        whole, own = np.mean(residuals**2), np.mean(np.diff(residuals) ** 2) / 2
+        stds = np.minimum(np.sqrt(np.array([whole, own]) / weight.mean()), largest[index])
+        guesses.append(chain.guess(*stds))
+        share = share if index else min(share, own / whole)
+    is_range = np.concatenate([chain.is_range for chain in records.effects.groupings])
+    centre = np.append(coefficients, np.zeros(len(is_range)))
+    powers = np.append(np.zeros(len(coefficients)), 2.0 * ~is_range)
+    if family.sensitivity:
+        powers[noise := records.parts[family.noise].start] = -family.sensitivity
+        centre[noise] += np.log(share / 2) / powers[noise]
+    is_log = (powers != 0) | (np.arange(len(centre)) >= len(coefficients))
+    return guesses, Logs.about(centre, is_log, powers, has_priors)

@@ -23,6 +23,8 @@ _RENAMED = {
     "has_gaps": "has_missing",
     "strength": "multiplier",
 }
+#: After one more span of time, a curve had wandered by this multiple of its variance.
+_DRIFT = 6.0
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
@@ -53,6 +55,9 @@ def _migrated(value: Any, n_columns: int) -> Any:
     if parts["kind"] == "expander":
         parts["schema"] = _schema(parts["schema"], n_columns)
         pieces = parts["pieces"]
+        parts["processes"] = tuple(_drift(pieces, *each) for each in parts.pop("drifts", ()))
+        for piece in pieces:
+            piece.pop("span", None), piece.pop("time_column", None)
         parts["priors"] = tuple(
             tuple(_prior(name, pieces[place]) for name, place in zip(names, places))
             for names, places in zip(parts["priors"], parts["members"])
@@ -62,6 +67,21 @@ def _migrated(value: Any, n_columns: int) -> Any:
     if parts["kind"] in ("posterior", "curve_posterior"):
         parts["covariance"] = _covariance(parts)
     return parts
+
+
+def _drift(pieces: Any, parameter: int, place: int, variance: float) -> dict[str, Any]:
+    """Return the walk of a curve in time, or of a pair with one, given the curve's variance."""
+    piece = pieces[place]
+    functions, span = piece["functions"], piece["span"]
+    sides = [functions[side] for side in ("left", "right") if side in functions]
+    return {
+        "kind": "drift",
+        "parameters": (parameter,),
+        "column": functions.get("column", piece.get("time_column")),
+        "span": span,
+        "rate": _DRIFT * variance / (span[1] - span[0]),
+        "by": next((side["column"] for side in sides if side["kind"] == "levels"), None),
+    }
 
 
 def _covariance(posterior: dict[str, Any]) -> dict[str, Any]:

@@ -22,10 +22,15 @@ from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Covariance, Draws, LargeFactor
 from ..posterior.memory import Memory, Outline, Quadratic
 from ..posterior.overdispersion import Overdispersion
+from ..terms.calendar import Calendar
 from ..terms.columns import Columns, Offset
 from ..terms.components import Component
+from ..terms.drift import Drift
+from ..terms.dynamics import Dynamics
 from ..terms.expander import Expander
 from ..terms.functions import Curves, Levels, Missing, Number, Product
+from ..terms.knots import Knots
+from ..terms.paths import Path, Wander
 from ..terms.piece import Piece
 from ..terms.predictor import LinearPredictor
 from ..terms.priors import Prior
@@ -38,20 +43,25 @@ KINDS: dict[str, Any] = {
     "architecture": Architecture,
     "background": Background,
     "calibration": Calibration,
+    "calendar": Calendar,
     "ceiling": Ceiling,
     "columns": Columns,
     "component": Component,
     "covariance": Covariance,
     "curves": Curves,
     "draws": Draws,
+    "drift": Drift,
+    "dynamics": Dynamics,
     "expander": Expander,
     "missing": Missing,
     "large_factor": LargeFactor,
+    "knots": Knots,
     "levels": Levels,
     "matrix": unpack,
     "memory": Memory,
     "number": Number,
     "quadratic": Quadratic,
+    "path": Path,
     "piece": Piece,
     "prior": Prior,
     "product": Product,
@@ -70,6 +80,7 @@ KINDS: dict[str, Any] = {
     "response": Response,
     "skip": Skip,
     "training": Training,
+    "wander": Wander,
 }
 _NAMES = {kind: name for name, kind in KINDS.items()}
 #: The attributes that hold those kinds: the model, and a stream's first rows.

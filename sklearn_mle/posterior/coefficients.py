@@ -20,7 +20,7 @@ from ..terms.expander import is_large
 from .background import Background
 from .covariance import Covariance, Draws, LargeFactor
 from .model import Model
-from .novelty import dispersed
+from .novelty import dispersed, has_normal_errors, with_wander
 from .overdispersion import Overdispersion
 from .predictive import RowCovariance, matched_normal, predictive, select, student
 
@@ -198,9 +198,9 @@ class Posterior(Model):
         """Return the predictive distribution under a normal posterior, by the delta method."""
         family = self.response.family
         count = len(family.parameters)
+        novel, *later_novel = self._novel_variances(X) if moments is None else [0.0] * count
         moments = self.map(self.moments, X, n_jobs) if moments is None else moments
         means, variances = map(list, np.split(moments, 2))
-        novel, *later_novel = self._novel_variances(X)
         variances[1:] = map(np.add, variances[1:], later_novel)
         means[1:] = map(_shared, means[1:])
         variances = list(map(_shared, variances))
@@ -209,6 +209,9 @@ class Posterior(Model):
         # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
         self.check_valid([values + 0 * slope for values, slope in zip(eta, slopes)])
         variances = [variance * slope**2 for variance, slope in zip(variances, slopes)]
+        if self.has_paths and has_normal_errors(family.plain):
+            eta, variances = with_wander(self, X, eta, variances, novel * slopes[0] ** 2)
+            novel = 0.0
         if family.plain.gaussian:
             variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2
             if self.calibration is not None:

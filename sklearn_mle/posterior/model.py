@@ -48,6 +48,11 @@ class Model:
     #: Each column of X in which predictions are monotone, with 1 or -1.
     monotone: tuple[tuple[int, int], ...] = ()
 
+    @property
+    def has_paths(self) -> bool:
+        """Whether any of its terms is a process in time."""
+        return self.expander is not None and any(p.is_process for p in self.expander.pieces)
+
     def expanding(self, method: Method) -> Method:
         """Return a method that takes coded rows, given one that takes expanded rows."""
         return method if self.expander is None else lambda X: method(self.expander.expand(X))

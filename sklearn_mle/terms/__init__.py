@@ -4,5 +4,6 @@ from .interaction import Interaction
 from .random import Random
 from .smooth import Smooth
 from .specifications import Fixed
+from .time import Autoregressive, Trend
 
-__all__ = ["Fixed", "Interaction", "Random", "Smooth"]
+__all__ = ["Autoregressive", "Fixed", "Interaction", "Random", "Smooth", "Trend"]

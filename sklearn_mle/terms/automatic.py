@@ -15,6 +15,7 @@ from .functions import Curves, Functions, Levels, Missing, Number, Product, fact
 from .piece import Piece
 from .priors import EFFECTS, IDENTITY, INPUT, Prior
 from .random import Random
+from .seasons import PERIODS, Seasons
 
 #: About so many coefficients are shared out among the curves, and as many among the levels.
 _BUDGET = MOST_DENSE_LEVELS
@@ -28,12 +29,6 @@ _DETAIL_IN_TIME = 3
 _MOST_PAIRED_LEVELS, _WIDEST_PAIR = 25, 100
 #: A network sees a category's commonest levels, if they have so many rows.
 _MOST_INPUT_LEVELS, _FEWEST_INPUT_ROWS = 12, 20
-#: A date's cycles, in days.
-_CYCLES = {"yearly": 365.2425, "weekly": 7.0, "daily": 1.0}
-#: A cycle is used if the dates span this many of it, at so many different phases.
-_FEWEST_PERIODS, _FEWEST_PHASES = 1.0, 3
-#: Phases are the same if they agree to so many decimals of a day.
-_PHASE_DECIMALS = 4
 #: A category with no more levels than this is read as effects too, under a ridge of its own.
 _FEW_LEVELS = 10
 #: The small curves of a scale or shape parameter share one prior.
@@ -114,12 +109,9 @@ class Automatic:
         yield Piece.numbered(label, line, EFFECTS, " line")
         if len(builder.values(column)) > 2:
             ranked = builder.centred(builder.curves(splines.ranked, column, knots))
-            yield replace(
-                Piece.numbered(label, ranked, Prior("smooth", label)), span=self._span(column)
-            )
-        for cycle, curves in self._cycles(column, knots):
-            own = f"Smooth({builder.names[column]}, {cycle})"
-            yield Piece.numbered(own, curves, Prior("smooth", own))
+            yield Piece.numbered(label, ranked, Prior("smooth", label))
+        if kind == "date":
+            yield from Seasons(builder, column).pieces(knots)
 
     def _later_curves(self, label: str, column: int) -> Iterator[Piece]:
         """Yield small curves that level off beyond the data, as a log scale soon must."""
@@ -132,23 +124,10 @@ class Automatic:
             own = f"Smooth({builder.names[column]}, {cycle})"
             yield Piece.numbered(own, curves, _CURVES, " few")
 
-    def _span(self, column: int) -> tuple[float, float] | None:
-        """Return the first and the last instant of a column, if it holds dates."""
-        if self.builder.kinds[column] != "date":
-            return None
-        values = self.builder.values(column)
-        return float(values[0]), float(values[-1])
-
     def _cycles(self, column: int, knots: int) -> Iterator[tuple[str, Curves]]:
-        builder = self.builder
-        if builder.kinds[column] != "date":
-            return
-        values = builder.values(column)
-        for cycle, period in _CYCLES.items():
-            phases = len(np.unique(np.round(values % period, _PHASE_DECIMALS)))
-            if np.ptp(values) >= _FEWEST_PERIODS * period and phases >= _FEWEST_PHASES:
-                curves = builder.curves(splines.cycle, column, period, min(knots, phases))
-                yield cycle, builder.centred(curves)
+        for cycle in PERIODS if self.builder.kinds[column] == "date" else ():
+            if curves := Seasons(self.builder, column).curves(cycle, knots):
+                yield cycle, curves
 
     def inputs(self, columns: Array, terms: Sequence[Any]) -> list[Piece]:
         """Return what a network sees of some plain columns, and of the terms' but for groups."""
@@ -204,14 +183,7 @@ class Automatic:
         functions = Product(margins[left], margins[right])
         if width(functions) > _WIDEST_PAIR:
             return None
-        piece = Piece.numbered(label, functions, Prior("smooth", label))
-        for margin in (margins[left], margins[right]):
-            # An effect that has changed with time goes on changing, as the trend does.
-            if not isinstance(margin, Curves) or margin.period is not None:
-                continue
-            if span := self._span(margin.column):
-                return replace(piece, span=span, time_column=margin.column)
-        return piece
+        return Piece.numbered(label, functions, Prior("smooth", label))
 
 
 def _columns(curves: Curves, kept: slice) -> Curves:

@@ -45,9 +45,9 @@ class Builder(Contents):
 
     def curves(self, make: Any, column: int, *options: Any) -> Curves:
         """Return one of the bases in `splines`, for a column."""
-        return replace(
-            make(column, self.values(column), *options), has_missing=self.has_missing(column)
-        )
+        curves = make(column, self.values(column), *options)
+        zone = self.schema.zones[column] if curves.period else None
+        return replace(curves, has_missing=self.has_missing(column), zone=zone)
 
     def missing(self, label: str, column: int, prior: Prior) -> Iterator[Piece]:
         """Yield a level for a column's missing values, if it has any."""

@@ -22,9 +22,6 @@ from .new_levels import new_level_messages
 from .piece import Piece
 from .priors import Prior
 
-#: Past its span, a trend wanders as a random walk, whose variance after one span is this multiple
-#: of its variance within it. That is the ratio of their expected values in Brownian motion.
-_DRIFT = 6.0
 #: A penalised factor with more levels than this is quicker to eliminate than to treat as dense.
 MOST_DENSE_LEVELS = 600
 
@@ -67,8 +64,6 @@ class NovelEffect(NamedTuple):
     piece: Piece
     #: For each row.
     variances: Values
-    #: Whether it is a random walk in time, and not the effect of a new level or a missing value.
-    is_walk: bool
     #: The direction in which it moves each row.
     signs: Values = 1.0
 
@@ -89,12 +84,12 @@ class Expander:
     may_be_missing: tuple[int, ...] = ()
     #: The `EffectVariance` of each term, at a value that it does not know.
     novelty: tuple[tuple[int, int, float], ...] = ()
-    #: That of each piece with a span in time, over that span.
-    drifts: tuple[tuple[int, int, float], ...] = ()
     #: The fields of each `FittedTerm`.
     terms: tuple[tuple[Any, ...], ...] = ()
     #: The covariances of the `Random` terms that were integrated out.
     components: tuple[Component, ...] = ()
+    #: What is uncertain about any paths through time, beyond their columns; see `paths.Wander`.
+    processes: tuple[Any, ...] = ()
 
     @property
     def fitted_terms(self) -> list[FittedTerm]:
@@ -210,30 +205,30 @@ class Expander:
         return matrix
 
     def novel_effects(self, X: Array) -> Iterator[NovelEffect]:
-        """Yield the effects of the new levels, missing values and times in some coded rows."""
+        """Yield the effects of the new levels and missing values in some coded rows."""
         for effect in map(EffectVariance._make, self.novelty):
             piece = self.pieces[effect.place]
             if np.any(novel := piece.functions.novel(X)):
                 moves = novel * piece.multipliers(X)
                 variances = effect.variance * moves**2
-                yield NovelEffect(effect.parameter, piece, variances, False, np.sign(moves))
+                yield NovelEffect(effect.parameter, piece, variances, np.sign(moves))
         for component in self.components:
             pieces = [self.pieces[place] for place in component.places]
             if np.any(novel := factors(pieces[0].functions)[0].novel(X)):
                 columns = [novel * piece.multipliers(X) for piece in pieces]
                 for moves in component.new_level_root.T @ columns:
-                    yield NovelEffect(
-                        component.parameter, pieces[0], moves**2, False, np.sign(moves)
-                    )
-        for effect in map(EffectVariance._make, self.drifts):
-            piece = self.pieces[effect.place]
-            if (spans := piece.spans_beyond(X)).any():
-                variances = _DRIFT * effect.variance * spans
-                yield NovelEffect(effect.parameter, piece, variances, is_walk=True)
+                    yield NovelEffect(component.parameter, pieces[0], moves**2, np.sign(moves))
+
+    def wander(self, X: Array, count: int) -> list[Values]:
+        """Return the variance that paths through time add to each parameter of some coded rows."""
+        return [
+            sum((p.variances(X, index) for p in self.processes if index in p.parameters), 0.0)
+            for index in range(count)
+        ]
 
     def novel_variances(self, X: Array, count: int) -> list[Values]:
         """Return what each parameter's variance gains from new levels, missing values and times."""
-        variances: list[Values] = [0.0] * count
+        variances = self.wander(X, count)
         for effect in self.novel_effects(X):
             variances[effect.parameter] = variances[effect.parameter] + effect.variances
         return variances

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from .._typing import Array, Matrix, Values
+from ..data.clocks import local
 from ..linalg.coded import Coded, Part
 from ..linalg.design import is_sparse_enough
 
@@ -103,6 +104,8 @@ class Curves:
     period: float | None = None
     #: Whether a `Missing` speaks for the missing values.
     has_missing: bool = False
+    #: For a cycle in a date: the time zone whose clock it follows.
+    zone: str | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -113,7 +116,7 @@ class Curves:
 
     def _cells(self, x: Array) -> tuple[Array, Array]:
         """Return the cell of the grid that each value is in, and how far along it."""
-        x = np.ascontiguousarray(x) if self.period is None else x % self.period
+        x = np.ascontiguousarray(x) if self.period is None else local(x, self.zone) % self.period
         cell = _cells_of(self.grid, x)
         return cell, (x - self.grid.take(cell)) / np.diff(self.grid).take(cell)
 
@@ -214,7 +217,7 @@ def factors(functions: Functions) -> list[Any]:
     """Return the functions of single columns that these are the product of."""
     if isinstance(functions, Product):
         return factors(functions.left) + factors(functions.right)
-    return [functions]
+    return getattr(functions, "factors", [functions])
 
 
 def stored(functions: Functions) -> int:

@@ -80,7 +80,7 @@ class Monotone:
         for column, _ in self._bounded(parameter):
             if not follows(piece.functions, column):
                 continue
-            if piece.is_random:
+            if piece.is_random or piece.is_process:
                 yield column, "lets its effect differ at random"
             elif reason := obstacle(piece.functions, column):
                 yield column, reason

@@ -3,8 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-import numpy as np
-
 from .._typing import Array, Values
 from ..linalg.elimination import FEWEST_LEVELS
 from .functions import Functions, Product, width
@@ -24,10 +22,6 @@ class Piece:
     shares: Array | None = None
     #: For random effects: what a coefficient is multiplied by to have the user's units.
     random_unit: float | None = None
-    #: For a trend in time, or a pair with one: the first and the last instant that it has seen.
-    span: tuple[float, float] | None = None
-    #: For such a pair: the column of those instants.
-    time_column: int | None = None
 
     @classmethod
     def numbered(cls, label: str, functions: Functions, prior: Prior, part: str = "") -> "Piece":
@@ -45,6 +39,11 @@ class Piece:
         return self.prior.role == "random"
 
     @property
+    def is_process(self) -> bool:
+        """Whether it is a path through time."""
+        return self.prior.role == "process"
+
+    @property
     def key(self) -> Hashable:
         """Pieces with equal keys are the same columns."""
         return self.label, self.names
@@ -59,10 +58,3 @@ class Piece:
         if self.random_unit is not None and isinstance(self.functions, Product):
             return self.functions.right.at(X).values[:, 0]
         return 1.0
-
-    def spans_beyond(self, X: Array) -> Array:
-        """Return how far each row's time is outside `span`, in lengths of that."""
-        assert self.span is not None
-        first, last = self.span
-        time = X[:, getattr(self.functions, "column", self.time_column)]
-        return np.fmax(np.maximum(first - time, time - last), 0) / (last - first)

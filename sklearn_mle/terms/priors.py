@@ -4,7 +4,16 @@ from dataclasses import dataclass
 from typing import Literal
 
 Role = Literal[
-    "plain", "input", "identity", "free", "smooth", "effects", "levels", "random", "factors"
+    "plain",
+    "input",
+    "identity",
+    "free",
+    "smooth",
+    "effects",
+    "levels",
+    "random",
+    "factors",
+    "process",
 ]
 
 
@@ -23,6 +32,7 @@ class Prior:
     effects      Are automatic slopes or a few levels, whose shrinkage inference undoes
     levels       Are those of the many levels of an automatic category
     random       Are a `Random` term's, and are integrated out
+    process      Are a path's through time, whose states are integrated out
     factors      Are a large plain category's, which ``alpha`` reaches as a group of its own
     ===========  ==========================================================================
     """
@@ -44,6 +54,6 @@ class Prior:
 
 
 PLAIN, INPUT, IDENTITY, FREE = Prior("plain"), Prior("input"), Prior("identity"), Prior("free")
-FACTORS = Prior("factors")
+FACTORS, PROCESS = Prior("factors"), Prior("process")
 #: Single coefficients say too little to choose a variance each, so automatic ones share this.
 EFFECTS = Prior("effects")

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array, Eta, Matrix
+from ..data.schema import UNSEEN
 from ..families import Family
 from ..families.links import convert
 from ..features import read_feature
@@ -39,18 +40,22 @@ class Unseen(NamedTuple):
     #: Rows with the same code share a standard normal value, which each multiplies by its factor.
     codes: Array
     factors: Array
-    #: For random walks: the variance of the step to each code's instant from the one before.
-    increments: Array | None = None
-    #: The codes at which each walk after the first begins.
-    starts: Any = ()
 
     def draw(self, random: np.random.Generator, count: int) -> Array:
         """Return so many draws of each code's value."""
-        values = special.ndtri(stratified(random, self.codes.max() + 1, count))
-        if self.increments is None:
-            return values
-        steps = np.sqrt(self.increments)[:, None] * values
-        return np.vstack([walk.cumsum(axis=0) for walk in np.split(steps, self.starts)])
+        return special.ndtri(stratified(random, self.codes.max() + 1, count))
+
+
+class Wandering:
+    """What paths through time add to one parameter. It answers as an `Unseen` does."""
+
+    def __init__(self, process: Any, parameter: int, X: Array) -> None:
+        self.process, self.parameter, self.factors = process, parameter, np.ones(len(X))
+        _, distinct, codes = np.unique(X[:, process.columns], True, True, axis=0)
+        self.X, self.codes = X[distinct], codes.ravel()
+
+    def draw(self, random: np.random.Generator, count: int) -> Array:
+        return self.process.draw(self.X, self.parameter, random, count)
 
 
 def _of_new_values(effect: NovelEffect, X: Any) -> Unseen:
@@ -65,26 +70,25 @@ def _of_new_values(effect: NovelEffect, X: Any) -> Unseen:
     return Unseen(effect.parameter, codes, deviations)
 
 
-def _of_new_times(effect: NovelEffect, coded: Matrix) -> Unseen:
-    """Return a random walk, or for a pair of a date and a category, one for each level."""
-    level = np.zeros(len(effect.variances))
-    for factor in factors(effect.piece.functions):
-        if isinstance(factor, Levels):
-            level = np.nan_to_num(coded[:, factor.column], nan=-1)
-    instants, codes = np.unique(np.c_[level, effect.variances], axis=0, return_inverse=True)
-    levels, reached = instants.T
-    starts = np.flatnonzero(np.diff(levels)) + 1
-    increments = np.concatenate([np.diff(walk, prepend=0) for walk in np.split(reached, starts)])
-    return Unseen(effect.parameter, codes.ravel(), np.ones(len(level)), increments, starts)
+def _with_labels(model: Model, X: Any, coded: Matrix) -> Array:
+    """Return coded rows in which new levels, which share a code, have negative ones instead."""
+    coded = np.array(coded, float)
+    for column in np.flatnonzero(list(map(bool, model.expander.schema.levels))):
+        if (is_new := coded[:, column] == UNSEEN).any():
+            coded[is_new, column] -= read_feature(X, int(column)).values[is_new]
+    return coded
 
 
-def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Unseen]:
+def unseen_effects(model: Model, X: Any, coded: Matrix) -> Iterator[Any]:
     """Yield the effects of new levels, new times and missing values. X has the new labels."""
     if not isinstance(model, Posterior) or model.expander is None:
         return
     for effect in model.expander.novel_effects(coded):
         if np.any(effect.variances):
-            yield (_of_new_times(effect, coded) if effect.is_walk else _of_new_values(effect, X))
+            yield _of_new_values(effect, X)
+    for process in model.expander.processes:
+        for parameter in sorted(set(process.parameters)):
+            yield Wandering(process, parameter, _with_labels(model, X, coded))
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class Scenarios:
 
     model: Model
     X: Matrix
-    unseen: list[Unseen]
+    unseen: list[Any]
     random: np.random.Generator
 
     def draw(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:

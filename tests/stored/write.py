@@ -33,7 +33,7 @@ from sklearn_mle.distributions import Distribution
 from sklearn_mle.families import CustomFamily, ScipyFamily
 from sklearn_mle.metrics import log_likelihood_scorer
 from sklearn_mle.persistence.state import FORMAT
-from sklearn_mle.terms import Fixed, Interaction, Random, Smooth
+from sklearn_mle.terms import Autoregressive, Fixed, Interaction, Random, Smooth, Trend
 
 from ..zoo import ZOO, estimator, line, normal_cdf, normal_logpdf, simulate
 
@@ -112,6 +112,7 @@ def of_frames():
         "interaction": ["size", "city", Interaction("size", "city")],
         "curves_by": [Smooth("age", by="city", n_basis=6), Smooth("day", period=365.25)],
         "surface": [Smooth("age", "size", n_basis=4), Smooth("day")],
+        "in_time": ["size", Trend("day"), Autoregressive("day", by="city")],
     }
     for name, terms in formulas.items():
         yield name, Distributional(features={"loc": terms}).fit(X, y), unfamiliar(X)

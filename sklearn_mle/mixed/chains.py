@@ -1,0 +1,139 @@
+"""The states of a process in time as a grouping's effects, and their Markov prior.
+
+A triangular band L turns the states into independent shocks, so their precision is ``L' L``.
+"""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._typing import Array
+from ..linalg import banded
+from ..terms.dynamics import PARAMETERS, Dynamics
+from ..terms.knots import Knots
+from ..terms.paths import Timeline
+
+#: The first guess at an autoregression's range, in typical gaps.
+_FEW_GAPS = 3.0
+#: The difference step in the log of a parameter.
+_STEP = 1e-5
+
+
+class Chain:
+    """One process, with a state at each distinct time of each series."""
+
+    def __init__(self, timeline: Timeline, parameter: int, X: Array) -> None:
+        self.timeline, self.parameters = timeline, (parameter,)
+        is_known, instants = timeline.instants(X)
+        distinct, index = np.unique(instants, return_inverse=True)
+        self.knots, self.order = Knots.of(distinct), 1 + (timeline.process == "trend")
+        #: As in a `Grouping` with one effect, whose levels are the states.
+        self.values, self.codes = is_known[None] * 1.0, np.zeros(len(X), int)
+        self.codes[is_known] = index * self.order
+        self.size = self.n_levels = len(distinct) * self.order
+        has_start = timeline.by is not None and timeline.process != "autoregression"
+        self.n_entries = len(PARAMETERS[timeline.process]) + has_start
+
+    @cached_property
+    def pairs(self) -> Array:
+        """For each knot, the states of the one before it and then its own."""
+        first = np.arange(0, self.size, self.order, dtype=np.int32)
+        return np.maximum(first[:, None] + np.arange(-self.order, self.order, dtype=np.int32), 0)
+
+    @cached_property
+    def _pattern(self) -> tuple[Array, Array]:
+        pointers = np.arange(self.size + 1, dtype=np.int32) * 2 * self.order
+        return self.pairs.repeat(self.order, axis=0).ravel(), pointers
+
+    def matrix(self, blocks: Array) -> Any:
+        """Return the sparse matrix that has one of some blocks at each knot, by its gap."""
+        entries = blocks.take(self.knots.steps.taken, axis=0).ravel()
+        return sparse.csr_array((entries, *self._pattern), (self.size, self.size))
+
+    def guess(self, spread: float, resolution: float) -> Dynamics:
+        """Return a process that could explain the residuals' spread, or their differences."""
+        gaps, is_first, index = self.knots.steps
+        span, between = np.ptp(self.knots.instants.imag), gaps[index[~is_first[index]]]
+        gap = float(np.median(between)) if len(between) else span
+        if self.timeline.process == "autoregression":
+            return Dynamics("autoregression", np.array([resolution, _FEW_GAPS * gap]), resolution)
+        values, length = [spread / np.sqrt(span)], np.sqrt(gap * span)
+        values += [values[0] / np.sqrt(2 * length), length] * (self.order - 1) + [spread]
+        return Dynamics(self.timeline.process, np.array(values[: self.n_entries]), resolution)
+
+    @cached_property
+    def is_range(self) -> Array:
+        """Marks the entry that is the log of a range. The others are those of deviations."""
+        names = (*PARAMETERS[self.timeline.process], "start std")[: self.n_entries]
+        return np.char.endswith(names, "range")
+
+    @cached_property
+    def to_logs(self) -> Array:
+        """The map from the entries to the parameters' logs.
+
+        The entry before a range is for the deviation of the shocks, which the data tell far better
+        than that of the process.
+        """
+        return np.eye(self.n_entries) + np.diag(self.is_range[1:] / 2, 1)
+
+    def moved(self, guess: Dynamics, entries: Array) -> Dynamics:
+        return replace(guess, values=guess.values * np.exp(self.to_logs @ entries))
+
+    def prior(self, entries: Array, guess: Dynamics) -> "MarkovPrior":
+        """Return the prior whose parameters are so far from a guess, in their logs."""
+        return MarkovPrior(self, self.moved(guess, entries))
+
+
+class MarkovPrior:
+    """It answers as a grouping's `Prior` does.
+
+    It needs a matrix M of second moments only through ``trace(D M L')``, where D is L and then its
+    derivative in each entry. So its moments are those few numbers.
+    """
+
+    def __init__(self, chain: Chain, dynamics: Dynamics) -> None:
+        self.chain, self.dynamics = chain, dynamics
+        gaps, is_first, index = chain.knots.steps
+
+        def at(move: Array) -> Array:
+            return chain.moved(dynamics, move).whitening(gaps, is_first)
+
+        slopes = [(at(move) - at(-move)) / (2 * _STEP) for move in _STEP * np.eye(chain.n_entries)]
+        #: The blocks of L for each distinct gap, and then those of its derivatives.
+        self.blocks = np.array([dynamics.whitening(gaps, is_first), *slopes])
+        self._whitening, *self._slopes = map(chain.matrix, self.blocks)
+        diagonals, counts = self.blocks.diagonal(chain.order, 2, 3), np.bincount(index)
+        self._expected = (diagonals[1:] / diagonals[0]).sum(axis=2) @ counts
+        #: Minus the log of the normalising constant.
+        self.cost = -counts @ np.log(diagonals[0]).sum(1)
+
+    @cached_property
+    def products(self) -> Array:
+        """``D' L`` for each D and gap. The first are the blocks of the precision."""
+        return self.blocks.mT @ self.blocks[0]
+
+    def pull(self, states: Array) -> Array:
+        return (self._whitening @ states[0]) @ self._whitening
+
+    def moments(self, left: Array, right: Array) -> Array:
+        shocks = self._whitening @ right[0]
+        return np.array([np.vdot(D @ left[0], shocks) for D in (self._whitening, *self._slopes)])
+
+    def shortfall(self, moments: Array) -> Array:
+        return self._expected - moments[1:]
+
+    def gradient(self, shortfall: Array) -> Array:
+        return -shortfall
+
+    def bending(self, shortfall: Array) -> Array:
+        return np.zeros((len(shortfall),) * 2)
+
+    def profile(self, states: Array) -> tuple[Array, Array]:
+        whitening, shocks = self._whitening, self._whitening @ states[0]
+        border = np.array([shocks @ D + (D @ states[0]) @ whitening for D in self._slopes]).T
+        band = self.chain.knots.band(self.blocks[0])
+        moves = banded.solve_triangular(band, border, transposed=True)
+        return border, moves.T @ moves
