@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from sklearn_mle.fitting.unshrinking import unshrinking
 from sklearn_mle.linalg.curvature import inverse_root
 from sklearn_mle.posterior.covariance import Covariance, Draws, LargeFactor
 
@@ -54,11 +55,11 @@ def test_a_lopsided_posterior_is_drawn_from_its_own_draws():
 
 
 def test_a_weaker_prior_gives_the_posterior_of_a_refit():
-    information, score, places = np.linalg.inv(MATRIX), np.arange(5.0), np.array([1, 3])
+    information, score = np.linalg.inv(MATRIX), np.arange(5.0)
     strong, weak = (information + np.diag([0, each, 0, each, 0]) for each in (9.0, 1.0))
     shrunk, mode = Covariance(root=inverse_root(strong)), np.linalg.solve(strong, score)
-    gain = inverse_root(np.eye(2) / 8 - np.linalg.inv(strong)[np.ix_(places, places)])
-    moves = shrunk.weaker_prior(mode, places, gain)
+    priors = ((each - information).diagonal() for each in (strong, weak))
+    moves = unshrinking(mode, shrunk.root, *priors, apart=0)
     assert_allclose(mode + moves[:, 0], np.linalg.solve(weak, score))
     root = shrunk.widened(moves[:, 1:]).root
     assert_allclose(root @ root.T, np.linalg.inv(weak))

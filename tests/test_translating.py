@@ -319,7 +319,7 @@ def test_beta_agrees_but_r_takes_the_expected_information(here):
 
 
 @row("quantreg::rq(tau = 0.5)", statsmodels=True)
-def test_median_regression_agrees_but_our_errors_assume_laplace_noise(here):
+def test_median_regression_agrees_and_so_do_its_robust_errors(here):
     model, r = here().fit(X, DATA.normal), R["rq"]
     peer = sm.QuantReg(DATA.normal, DESIGN).fit(p_tol=1e-10, max_iter=5000)
     scale = np.abs(DATA.normal - DESIGN @ r["coef"]).mean()
@@ -330,7 +330,7 @@ def test_median_regression_agrees_but_our_errors_assume_laplace_noise(here):
     assert np.isnan(peer.llf)
     robust = table(model, X, DATA.normal, covariance="HC3").std_error.to_numpy()[:3]
     theirs = np.array([r["errors"], peer.bse])
-    assert_allclose([errors / theirs, robust / theirs], 0.6, atol=0.1)
+    assert_allclose(robust, theirs.mean(axis=0), rtol=0.2)
 
 
 @row("survreg(Surv(time, event) ~ .)")
@@ -485,7 +485,7 @@ def test_summary_agrees_and_confint_of_a_glm_is_a_profile(here, ols, poisson):
         (ols, r["lm"], r["lm_interval"]),
         (poisson, r["poisson"], r["poisson_wald"]),
     ]:
-        ours = here(m=model).to_frame().iloc[:, 2:]
+        ours = here(m=model).to_frame().iloc[:, 2:8]
         theirs = np.c_[peer.params, peer.bse, peer.tvalues, peer.pvalues, peer.conf_int()]
         assert_allclose(ours, np.c_[tests, ends], rtol=1e-4)
         assert_allclose(ours, theirs, rtol=1e-4)
@@ -581,7 +581,10 @@ def test_delta_method_agrees_but_our_interval_of_a_ratio_is_fiellers(here, ols):
     close([peer.t_test([0, 1, -end]).pvalue for end in (ratio.lower, ratio.upper)], 0.05, rtol=1e-3)
     ours = here(m=model, function=lambda c: c["x"] + c["z"]).to_frame()
     theirs = peer.t_test("x + z = 0")
-    close(ours.iloc[0], np.r_[theirs.effect, theirs.sd.ravel(), theirs.conf_int()[0]])
+    close(
+        ours.iloc[0, :5],
+        np.r_[theirs.effect, theirs.sd.ravel(), theirs.conf_int()[0], theirs.pvalue],
+    )
 
 
 @row('drop1(m, test = "F")', statsmodels=True)

@@ -7,8 +7,16 @@ import numpy as np
 
 from .._typing import Array
 from ..data.rows import Block, Rows
+from ..families import LogNormal, Normal
 from ..posterior.coefficients import Posterior
 from ..terms.expander import EffectVariance, Expander, FittedTerm
+from ..terms.functions import Levels
+from ..terms.piece import Piece
+
+_LIKE_NOISE = (
+    "{} has one row in each group, so its variance cannot be told from the noise's. Only their sum "
+    "means anything. Drop the term, or give each row's known precision."
+)
 
 
 class _Member(NamedTuple):
@@ -34,7 +42,7 @@ def describe_terms(
     model: Posterior, expander: Expander, rows: Rows, df: Array, deviation: Array
 ) -> Posterior:
     """Return the model with its expander, given each raw coefficient's df and prior deviation."""
-    status = model.status.copy()
+    status, notes = model.status.copy(), model.notes
     labelled: dict[tuple[int, str], list[int]] = {}
     for parameter, places in enumerate(expander.members):
         for place in places:
@@ -58,12 +66,23 @@ def describe_terms(
         std = None if first.random_unit is None else prior_std * first.random_unit
         std = integrated.get(key := (term.parameter, term.places[0]), std)
         name = model.response.family.parameters[term.parameter]
+        if _is_like_noise(model, term.parameter, first):
+            std, notes = np.nan, (*notes, _LIKE_NOISE.format(first.label))
         terms.append(FittedTerm(name, first.label, float(df[term.slopes].sum()), std))
         # A value that a term does not know is as uncertain as its effects are varied.
         if key not in integrated:
             novelty.append(EffectVariance(*key, prior_std**2 if std else variance))
     expander = replace(expander, novelty=_plain(novelty), terms=_plain(terms))
-    return replace(model, expander=expander, status=status)
+    return replace(model, expander=expander, status=status, notes=notes)
+
+
+def _is_like_noise(model: Posterior, parameter: int, piece: Piece) -> bool:
+    """Return whether a piece gives each row a normal effect of its own, beside a normal noise."""
+    family, training = model.response.recorded, model.training
+    is_free = isinstance(family.plain, Normal | LogNormal) and family.spread
+    is_alone = isinstance(piece.functions, Levels) and len(piece.names) >= training.total
+    has_precision = "precision" in model.response.columns
+    return bool(piece.is_random and is_alone and is_free and not (parameter or has_precision))
 
 
 def _plain(records: list[Any]) -> tuple[Any, ...]:

@@ -84,7 +84,10 @@ def covariance(
             f"The covariance of {len(rows):,} coefficients is too large to form; the limit is "
             f"{_MOST_COEFFICIENTS:,}. summary has their errors, and estimate any contrast's."
         )
-    root, rest = found.reported_root()[rows], found.covariance.level_root(rows)
+    root, rest = (
+        found.reported_root()[rows, : found.fitted.root.shape[1]],
+        found.fitted.level_root(rows),
+    )
     names = coefficient_names(found.inner, found.model)
     matrix = root @ root.T + rest @ rest.T
     return Covariance([names[row] for row in rows], matrix, [f"covariance: {found.name}"])

@@ -1,89 +1,154 @@
-"""The degrees of freedom that few groups leave an error (Satterthwaite, 1946).
+"""What the estimated variances of a few groups do to the errors.
 
-A quantity that compares groups owes most of its error to how much their own estimates vary, which
-only the groups can show. If that is the share s of its variance, and is seen in d contrasts between
-the groups, then the variance is about a scaled chi-squared on d / s^2 degrees of freedom.
+A quantity that compares groups owes most of its error to their variance, which only the groups can
+show. The variances' errors come from their expected information, as in Kenward and Roger (1997).
+All that this needs is K, the share of the effects' prior covariance that the data explain, in units
+where that prior is standard normal.
 """
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
-from .._typing import Array, Values
+from .._typing import Array
 from ..compose import Unwrapped
+from ..linalg.blocks import consecutive
 from ..posterior.coefficients import Posterior
 from ..terms.expander import MOST_DENSE_LEVELS
 from .grouping import group_terms
 
 #: A smaller share of an effect's prior variance than this is rounding error.
 _LEAST_EXPLAINED = 1e-9
+#: A combination of variances with a smaller share of the information is one that nothing shows.
+_UNINFORMED = 1e-8
+#: The effects' errors stay as they are if their variance would grow by a smaller share than this.
+_NEGLIGIBLE = 0.01
 
 
-class GroupVariance(NamedTuple):
-    """What the estimated variance of one `Random` term does to the errors."""
+class Effects(NamedTuple):
+    """Some effects of one column of labels, with a covariance matrix of their own."""
 
-    #: A root of the part of the raw coefficients' covariance that the groups' spread accounts for.
-    root: Array
-    #: The number of contrasts between the groups that show their variance. In a balanced design it
-    #: is the residual degrees of freedom of a regression on the groups' means.
-    contrasts: float
-
-    def inverse_df(self, share: Values) -> Values:
-        """Return what it adds to the reciprocal of the df, of a quantity with this share s."""
-        return np.minimum(share, 1) ** 2 / self.contrasts
+    #: Their places among the raw coefficients, of shape (effects, levels).
+    places: Array
+    #: The inverse of a root of that matrix.
+    whitening: Array
+    #: The pairs of them whose variance or covariance was estimated.
+    pairs: list[tuple[int, int]]
 
 
-def _whitened_effects(inner: Unwrapped, model: Posterior) -> Iterator[tuple[Array, Array]]:
-    """Yield a root of the covariance, and its rows for one grouping's effects over their prior's.
-
-    Those are of shape (effects, levels, columns), and are independent under the prior.
-    """
+def small_groupings(inner: Unwrapped, model: Posterior) -> Iterator[Effects]:
+    """Yield those that are not large factors, whose variances are as good as known."""
     expander, names = model.expander, model.response.family.parameters
-    root = model.covariance.uncorrected().root
+    if not (expander and any(piece.random_unit for piece in expander.pieces)):
+        return
     terms = {(term.parameter, term.label): term for term in group_terms(inner, model)}
     for component in expander.components:
-        own = [
-            terms.pop((names[component.parameter], expander.pieces[p].label))
-            for p in component.places
-        ]
-        if len(own[0].places) > MOST_DENSE_LEVELS:
-            continue
-        places = np.concatenate([term.places for term in own])
-        whole = np.hstack([root, model.covariance.reached_root(places.copy).toarray()])
-        whitening = np.linalg.inv(np.linalg.cholesky(component.covariance))
-        levels = np.tensordot(whitening, [whole[term.places] for term in own], 1)
-        for together in [levels] if component.correlated.any() else levels[:, None]:
-            yield whole, together
+        labels = [expander.pieces[place].label for place in component.places]
+        places = np.array([terms.pop((names[component.parameter], own)).places for own in labels])
+        if places.shape[1] <= MOST_DENSE_LEVELS:
+            free = component.correlated | np.eye(len(places), dtype=bool)
+            whitening = np.linalg.inv(np.linalg.cholesky(component.covariance))
+            yield Effects(places, whitening, list(zip(*np.nonzero(free))))
     for index, name in enumerate(names):
         for piece in expander.pieces_of(index):
             term = terms.get((name, piece.label))
             std = term and term.penalised and term.penalised.std
             is_small = len(piece.names) <= MOST_DENSE_LEVELS
-            if term and std and is_small and piece.prior.role != "effects":
+            if term and std and std > 0 and is_small and piece.prior.role != "effects":
                 prior_std = std / piece.random_unit
                 if model.covariance.blend:
                     # A blend has the prior of its constant-noise fit, which `std` is not. The data
                     # say nothing of the levels' sum, so that keeps the prior's variance, which is
                     # the largest.
-                    prior_std = float(np.linalg.norm(root[term.places], 2))
-                yield root, root[None, term.places] / prior_std
+                    prior_std = float(np.linalg.norm(model.covariance.root[term.places], 2))
+                yield Effects(term.places[None], np.array([[1 / prior_std]]), [(0, 0)])
 
 
-def group_variances(inner: Unwrapped, model: Posterior) -> Iterator[GroupVariance]:
-    """Yield one for each grouping that has its own variance, unless it is a large factor.
+class GroupVariances:
+    """The groupings' variances and covariances, relative to the noise's if that has ``noise_df``.
 
-    Correlated effects count as one, since any variance in a Wishart matrix has the same df.
+    They are then followed by a factor that is common to every variance.
     """
-    if not (model.expander and any(piece.random_unit for piece in model.expander.pieces)):
-        return
-    for root, levels in _whitened_effects(inner, model):
-        # In these combinations of the effects, the data explain separate shares of the prior.
-        axes = np.linalg.eigh(np.einsum("agj,bgj->ab", levels, levels))[1]
-        levels = np.tensordot(axes.T, levels, 1)
-        explained = np.eye(levels.shape[1]) - levels @ levels.mT
-        squares, traces = np.square(explained).sum(axis=(1, 2)), explained.trace(0, 1, 2)
-        if traces[0] > 0:
-            shares = np.fmax(squares / traces, _LEAST_EXPLAINED)
-            moves = root @ np.concatenate(levels / np.sqrt(shares)[:, None, None]).T
-            yield GroupVariance(moves, max(traces[0] ** 2 / squares[0], 1))
+
+    def __init__(self, model: Posterior, groupings: list[Effects], noise_df: float | None) -> None:
+        self.noise_df = noise_df
+        self.places = np.concatenate([each.places.ravel() for each in groupings])
+        covariance = model.covariance.uncorrected()
+        root = np.hstack([covariance.root, covariance.reached_root(self.places.copy).toarray()])
+        effects = np.vstack(
+            [
+                own
+                for each in groupings
+                for own in np.tensordot(each.whitening, root[each.places], 1)
+            ]
+        )
+        #: As columns, the covariance of the raw coefficients with each whitened effect.
+        self._covariances = root @ effects.T
+        self.explained = np.eye(len(effects)) - effects @ effects.T
+        parts = iter(consecutive([len(own) for each in groupings for own in each.places]))
+        #: For each variance or covariance: where its two effects lie among the whitened ones.
+        self.pairs: list[tuple[slice, slice]] = []
+        for each in groupings:
+            own = [next(parts) for _ in each.places]
+            self.pairs += [(own[a], own[b]) for a, b in each.pairs]
+
+    @cached_property
+    def errors(self) -> Array:
+        """A root of the covariance of the estimated variances."""
+        K, count = self.explained, len(self.pairs)
+        information = np.zeros((count + bool(self.noise_df),) * 2)
+        for i, (a, b) in enumerate(self.pairs):
+            for j, (c, d) in enumerate(self.pairs):
+                information[i, j] = np.vdot(K[a, c], K[b, d]) + np.vdot(K[a, d], K[b, c])
+            if self.noise_df:
+                information[i, -1] = information[-1, i] = 2 * K[a, b].trace()
+        if self.noise_df:
+            information[-1, -1] = 2 * (self.noise_df + K.trace())
+        scale = np.sqrt(np.maximum(information.diagonal(), _LEAST_EXPLAINED**2))
+        values, axes = np.linalg.eigh(information / scale / scale[:, None])
+        informed = values > _UNINFORMED
+        return 2 * axes[:, informed] / np.sqrt(values[informed]) / scale[:, None]
+
+    @cached_property
+    def widening(self) -> Array:
+        """Further columns of the root, for what the variances' errors do to the effects.
+
+        A variance that is estimated as zero would leave each effect at zero, with no error. So it
+        is raised to its mean, under a normal likelihood and a flat prior on the positive values.
+        """
+        K, of_effects = self.explained, self._covariances[self.places]
+        moves = [of_effects[:, :0]]
+        for (own, other), error in zip(self.pairs, np.linalg.norm(self.errors, axis=1)):
+            if own == other and error and (explained := K[own, own].trace()) > 0:
+                share = np.vdot(K[own, own], K[own, own]) / explained
+                growth = error * np.sqrt(2 / np.pi) / special.erfcx(-1 / error / np.sqrt(2))
+                if growth * (1 - share) > _NEGLIGIBLE:
+                    # K leaves out what no row can tell from the other coefficients.
+                    moves.append(of_effects @ K[:, own] * (np.sqrt(growth) / share))
+        columns = np.zeros((len(self._covariances), sum(each.shape[1] for each in moves)))
+        columns[self.places] = np.hstack(moves)
+        return columns
+
+    @cached_property
+    def root(self) -> Array:
+        """See `VarianceErrors`."""
+        return np.hstack([self._covariances, self.widening])
+
+    def squared_errors(self, moves: Array) -> Array:
+        """See `VarianceErrors`."""
+        changes = [moves[..., a] @ moves[..., b].mT for a, b in self.pairs]
+        changes = [(change + change.mT) / 2 for change in changes]
+        count, K = moves.shape[-2], self.explained
+        if self.noise_df:
+            changes.append(np.broadcast_to(np.eye(count), changes[0].shape))
+        squares = np.square(np.tensordot(self.errors.T, changes, 1)).sum(axis=(0, -2, -1))
+        if not self.widening.size:
+            return squares
+        # The widening already averages over a variance, and keeps the df of the groups' contrasts.
+        share = np.square(moves[..., len(K) :]).sum(axis=(-2, -1)) / count
+        blocks = [K[a, b] for a, b in self.pairs if a == b]
+        contrasts = min(own.trace() ** 2 / np.vdot(own, own) for own in blocks if own.any())
+        return squares / np.maximum(1, squares * share * contrasts / (2 * count))

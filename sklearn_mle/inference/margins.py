@@ -22,8 +22,7 @@ from ..report import Report
 from .cycles import with_cycles_held
 from .fitted import blocks, coded_rows, linearised
 from .grouping import group_terms, sources, user_names
-from .shrinkage import with_effects_unshrunk
-from .uncertainty import Options, Uncertainty
+from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty
 
 #: The difference step in a column, as a share of its standard deviation. Near zero, a positive
 #: column's is that share of its value, down to `_NEAREST_ZERO` deviations.
@@ -34,7 +33,7 @@ _LINK_STEP = 1e-3
 _JUMP, _ROUNDING = 10.0, 1e-12
 #: A column with more levels than this is left out, unless it is asked for.
 _MOST_LEVELS = 100
-_UNSHRUNK = "The shrinkage of terms='auto' is undone here, so predictions move a little less."
+_UNSHRUNK = "The default's shrinkage is undone here, so predictions move a little differently."
 _UNDERLYING = "These are effects on the underlying value, before any censoring or truncation."
 _REASONS = {
     "many": f"Left out for having over {_MOST_LEVELS} levels, unless features= names them",
@@ -260,7 +259,6 @@ def marginal_effects(
     sample = read_rows(X, None, sample_weight, names=user_names(uncertainty.inner))
     X = sample.X
     unit, chosen = _target_slope(uncertainty, X), _chosen_columns(uncertainty, X, features)
-    unshrunk = with_effects_unshrunk(uncertainty)
     with np.errstate(all="ignore"):
         margins = _Margins(uncertainty, X, sample.weights)
         found: list[tuple[str, Array]] = []
@@ -270,17 +268,14 @@ def marginal_effects(
                 found += margins.effects(read_feature(X, position), asked=features is not None)
                 signs += [known.get(position, 0)] * (len(found) - len(signs))
         values = unit * np.reshape([each for _, each in found], (-1, len(margins.model.mode) + 1))
-        estimates, gradients = values[:, 0], values[:, 1:]
-        if unshrunk.shift is not None:
-            estimates = estimates + gradients @ unshrunk.shift
-        df = unshrunk.gradient_df(gradients.T)
-        errors = unshrunk.covariance.errors(gradients.T)
-        columns = unshrunk.columns(estimates, errors, confidence, df)
+        effects = uncertainty.combinations(values[:, 1:].T, values[:, 0])
+        columns = uncertainty.columns(effects.estimate, effects.std_error, confidence, effects.df)
     for name in ("estimate", "lower", "upper"):  # a monotone column's effect has a known sign
         columns[name] = np.where(columns[name] * unit * signs < 0, 0.0, columns[name])
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
-    notes += unshrunk.df_notes(df)
-    if unshrunk.shift is not None:
+    if not effects.estimable.all():
+        notes.append(NOT_ESTIMABLE)
+    if not np.allclose(effects.estimate[effects.estimable], values[effects.estimable, 0], atol=0):
         notes.append(_UNSHRUNK)
     if not uncertainty.model.response.complete:
         notes.append(_UNDERLYING)

@@ -20,7 +20,6 @@ from .fitted import TRANSFORMED_TARGET, predictor_scale
 from .grouping import user_names
 from .multiplicity import ADJUSTMENTS, adjusted
 from .reference_grid import ReferenceGrid
-from .shrinkage import with_effects_unshrunk
 from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty
 
 #: The most pairs, which are those of 100 means.
@@ -235,7 +234,7 @@ def marginal_means(
         raise ValueError(f"scale must be 'link' or 'response', got {scale!r}.")
     if not isinstance(at := {} if at is None else at, Mapping):
         raise ValueError(f"at must be a dict of columns to their values, got {at!r}.")
-    uncertainty = with_effects_unshrunk(Uncertainty.of(estimator, Options(X, y, **options)))
+    uncertainty = Uncertainty.of(estimator, Options(X, y, **options))
     inner, model = uncertainty.inner, uncertainty.model
     if type(model) is not Posterior:
         raise ValueError("A curve is not a sum of terms. Give estimate the rows to average over.")

@@ -121,6 +121,7 @@ def _contrasts(
         return {"estimate": columns[0].model.mode @ gradients}
     found = uncertainty.combinations(gradients)
     table = uncertainty.columns(found.estimate, found.std_error, confidence, found.df)
+    table["estimate"] = np.where(found.estimable, uncertainty.model.mode @ gradients, np.nan)
     signs = np.array([dict(uncertainty.model.monotone).get(each.column, 0) for each in columns])
     return table | {name: np.where(table[name] * signs < 0, 0.0, table[name]) for name in _ENDS}
 

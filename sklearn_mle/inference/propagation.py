@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._typing import Array, Values
+from .._typing import Array
 
 #: Takes a point of shape (dimensions, *batch), and returns values of shape (outputs, *batch).
 #: The members of a batch are separate problems, which are solved side by side.
@@ -29,6 +29,9 @@ _TURNS, _ALIGNED = 3, 0.9999
 _MOST_AIMED = 5000
 #: A fall of this many typical steps, on a path that was rising, is a pole.
 _POLE = 10.0
+#: A null value is sought to this accuracy in so many steps, or out to this multiple of an
+#: interval's end. Where a function is level, the search goes on by this factor.
+_ACCURACY, _MOST_SECANTS, _FAR, _GROWTH = 1e-4, 12, 10.0, 4.0
 #: A member of a batch has stayed as it was if it changed by under this share of the moved ones.
 _UNMOVED = 1e-6
 
@@ -40,6 +43,9 @@ class Propagated(NamedTuple):
     std_error: Array
     lower: Array
     upper: Array
+    #: The signed distance, in standard errors, at which the interval would reach a null value.
+    statistic: Array
+    df: Array
 
 
 def _slopes(function: Function, point: Array, step: float) -> Array:
@@ -83,39 +89,68 @@ def _limits(function: Function, output: int, ends: list[Array], centre: Array) -
     return np.array([lower, np.where(has_pole | above, np.inf, np.fmax.reduce(values))])
 
 
+def _crossing(function: Function, output: int, end: Array, start: Array, null: float) -> Array:
+    """Return the multiple of ``end`` at which one output first reaches ``null`` from ``start``.
+
+    The secant method finds it, within a bracket once there is one.
+    """
+    near, far, point = np.zeros_like(start), np.full_like(start, np.inf), np.ones_like(start)
+    last, at_last = near, np.ones_like(start)
+    for _ in range(_MOST_SECANTS):
+        left = (function(point * end)[output] - null) / (start - null)
+        near, far = np.where(left > 0, point, near), np.where(left > 0, far, point)
+        secant = point - left * (point - last) / (left - at_last)
+        is_inside = (near <= secant) & (secant <= far) & np.isfinite(secant)
+        following = np.where(is_inside, secant, np.minimum((near + far) / 2, _GROWTH * point))
+        last, at_last, point = point, left, following
+        if np.all((np.abs(left) < _ACCURACY) | (point > _FAR) | (start == null)):
+            break
+    return np.where(start == null, 0, point)
+
+
 @np.errstate(all="ignore")
-def variance(function: Function, shape: tuple[int, ...]) -> Values:
-    """Return the variance of a function's outputs, by the delta method."""
+def slopes(function: Function, shape: tuple[int, ...]) -> Array:
+    """Return a function's slopes at zero, of shape (dimensions, outputs, *batch)."""
     origin = np.zeros(shape)
-    found = np.square(_slopes(function, origin, _STEP)).sum(axis=0)
-    if np.all(found):
+    found = _slopes(function, origin, _STEP)
+    if (moved := found.any(axis=0)).all():
         return found
-    return np.where(found == 0, np.square(_slopes(function, origin, _LONG_STEP)).sum(axis=0), found)
+    return np.where(moved, found, _slopes(function, origin, _LONG_STEP))
 
 
 @np.errstate(all="ignore")
-def propagate(function: Function, shape: tuple[int, ...], critical: Values) -> Propagated:
-    """Return a function's value at zero, with its error and its interval.
+def propagate(
+    function: Function,
+    shape: tuple[int, ...],
+    df_of: Callable[[Array], Array],
+    critical_of: Callable[[Array], Array],
+    null: float,
+) -> Propagated:
+    """Return a function's value at zero, with its error, its interval and its test of ``null``.
 
-    The outputs may share the ``critical`` distance, or each have their own.
+    The outputs' degrees of freedom follow from their errors, and their critical distances from
+    those.
     """
     origin = np.zeros(shape)
     centre = function(origin)
-    critical = np.broadcast_to(critical, centre.shape)
-    slopes = _slopes(function, origin, _STEP).reshape(len(origin), *centre.shape)
-    error = np.linalg.norm(slopes, axis=0)
+    steepest = _slopes(function, origin, _STEP).reshape(len(origin), *centre.shape)
+    error = np.linalg.norm(steepest, axis=0)
     if len(origin) and (error == 0).any():  # a quantile of counts moves only in whole steps
-        slopes = np.where(error == 0, _slopes(function, origin, critical.max()), slopes)
-    limits = []
-    for output, direction in enumerate(_unit(slopes).swapaxes(0, 1)):
+        steepest = np.where(error == 0, _slopes(function, origin, _LONG_STEP), steepest)
+    critical = critical_of(df := df_of(np.linalg.norm(steepest, axis=0)))
+    is_aimed = len(origin) > 1 and len(origin) * len(centre) <= _MOST_AIMED
+    found = []
+    for output, direction in enumerate(_unit(steepest).swapaxes(0, 1)):
         ends = [-critical[output] * direction, critical[output] * direction]
-        if len(origin) > 1 and len(origin) * len(centre) <= _MOST_AIMED:
+        if is_aimed:
             ends = [_aimed(function, output, end, sign) for end, sign in zip(ends, (-1, 1))]
-        limits.append(_limits(function, output, ends, centre[output]))
-    lower, upper = np.where(np.isnan(error + centre), np.nan, np.stack(limits, axis=1))
+        sign = np.sign(centre[output] - null)
+        share = _crossing(function, output, np.where(sign > 0, *ends), centre[output], null)
+        found.append([*_limits(function, output, ends, centre[output]), sign * share])
+    lower, upper, shares = np.where(np.isnan(error + centre), np.nan, np.stack(found, axis=1))
     in_steps = (error == 0) | (error > upper - lower)
     error = np.where(in_steps, (upper - lower) / (2 * critical), error)
-    return Propagated(centre, error, lower, upper)
+    return Propagated(centre, error, lower, upper, shares * critical, df)
 
 
 @np.errstate(all="ignore")

@@ -12,9 +12,10 @@ from ..families import Family
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
-from ..linalg.curvature import inverse_root
+from ..linalg.curvature import inverse_root, square_root
 from ..posterior.coefficients import Posterior
 from ..terms.base import Linearised
+from .median import excess_curvature
 
 #: The least that one minus a leverage is taken to be. An observed curvature's can pass 1.
 _LEAST_RESIDUAL, _LEAST_INCOMPLETE = 1e-8, 0.25
@@ -69,12 +70,6 @@ def leverages(family: Family, y: Array, rows: Linearised, root: Array, first: Ar
     return np.maximum(sum(shares), 0)
 
 
-def square_root(matrix: Array) -> Array:
-    """Return a root of a symmetric matrix, less any negative part."""
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * np.sqrt(np.maximum(values, 0))
-
-
 def prior_precision(model: Posterior, likelihood: Likelihood, blended: bool = False) -> Array:
     """Return what the rows leave of a unit curvature, at the origin of the coordinates.
 
@@ -89,6 +84,15 @@ def prior_precision(model: Posterior, likelihood: Likelihood, blended: bool = Fa
         curvature = likelihood.usable_curvature(likelihood.evaluate(origin))
     share = np.linalg.eigvalsh(curvature)[-1] if blended else 1.0
     root = square_root(np.eye(len(origin)) - curvature / (share or 1.0))
+    return root @ root.T
+
+
+def _median_correction(count: float, likelihood: Likelihood, blended: bool) -> Array:
+    """Return the inverse of a median regression's curvature, where the family's is a unit one."""
+    excess = excess_curvature(likelihood, count)
+    if blended:  # as in `prior_precision`
+        excess /= np.linalg.eigvalsh(likelihood.expected_curvature(0 * excess[0]))[-1] or 1.0
+    root = inverse_root(np.eye(len(excess)) + excess)
     return root @ root.T
 
 
@@ -175,14 +179,14 @@ def sandwich(
 
     is_regular = not (model.covariance.is_corrected or (model.status != "").any())
     bread = np.hstack([root for _, root in equations])
+    each = [
+        (replace(likelihood, to_raw=Affine(root, raw)), place < len(equations))
+        for place, (raw, root) in enumerate(equations, 1)
+    ]
     if model.is_penalised:
-        priors = [
-            prior_precision(
-                model, replace(likelihood, to_raw=Affine(root, raw)), place < len(equations)
-            )
-            for place, (raw, root) in enumerate(equations, 1)
-        ]
-        meat = meat + block_diagonal(priors)
+        meat = meat + block_diagonal([prior_precision(model, *own) for own in each])
+    if family.kinked:
+        bread = bread @ block_diagonal([_median_correction(count, *own) for own in each])
     elif is_regular and not model.residual_df:
         # The fit's own curvature is from just before its last step.
         point = likelihood.evaluate(np.zeros(bread.shape[1]))

@@ -20,7 +20,15 @@ from .grouping import Term, group_terms, is_automatic
 from .overview import overview
 from .term_tests import TermTests
 from .thresholds import Thresholds
-from .uncertainty import COLUMNS, NOT_A_MAXIMUM, Options, Uncertainty, is_at_maximum, is_listed
+from .uncertainty import (
+    COLUMNS,
+    NOT_A_MAXIMUM,
+    UNSHRUNK,
+    Options,
+    Uncertainty,
+    is_at_maximum,
+    is_listed,
+)
 
 #: A term with fewer effective degrees of freedom than this has been shrunk away.
 _LEAST_DF = 0.01
@@ -32,7 +40,7 @@ _REASONS = {
     "aliased": "Aliased with other terms, so not determined and without a standard error",
     "bound": "At a bound, so without a standard error (use profile_interval)",
     "unbounded": "Without a finite estimate, so without a standard error",
-    "shrunk": "Shrunk by a penalty, so with a posterior interval at that penalty but no p-value "
+    "shrunk": "Shrunk by a penalty, so with an interval but no p-value "
     "(to test plain columns, refit with method='ml' and no penalty)",
 }
 _REDUNDANT = (
@@ -306,16 +314,13 @@ def summary(
         notes.append(NOT_A_MAXIMUM)
     else:
         found = Uncertainty.of(estimator, options)
-        df, errors = found.coefficient_df(), found.coefficient_errors()
-        if thresholds:
-            errors[thresholds.places] = thresholds.errors(found.reported_root())
-            df = np.where(np.isin(np.arange(len(df)), thresholds.places), df[0], df)
-        columns = found.columns(estimate, errors, confidence, df)
+        restate = thresholds.restated if thresholds else np.asarray
+        columns = found.coefficient_columns(estimate, confidence, restate)
         for name in ("statistic", "p_value"):
             columns[name][model.status != ""] = np.nan
         if model.monotone and model.bounds is not None:
             columns |= {end: columns[end].clip(*model.bounds) for end in ("lower", "upper")}
-        notes += found.df_notes(df[model.status == ""])
+        notes += [UNSHRUNK] * (found.covariance is not found.fitted)
         header[-1] += f"   {found.describe(confidence)}"
     if model.residual_df:
         header.append(f"residual standard error: {np.exp(estimate[-1]) * model.inflation:.6g}")

@@ -5,7 +5,8 @@ penalty. With posterior mean b, covariance V and prior precision P, the score fo
 ``V^-1 b`` and its information is ``V^-1 - P``; neither depends on the smoothing parameter. The test
 takes the best-informed directions of the score, as Neyman's (1937) smooth test does. A random
 effect's is Lin's (1997) sum of the levels' squared scores, which for balanced normal groups is
-their F test.
+their F test. In other families the fit keeps the effects' means, which give no scores. So their
+variance is tested by the scaled chi-squared that gives its interval.
 """
 
 from collections.abc import Iterator
@@ -21,9 +22,9 @@ from ..data.columns import listed
 from ..linalg.design import WIDE
 from ..posterior.covariance import unit_rows
 from ..report import Report
-from ..terms.functions import Product
 from .fitted import terms as coefficient_labels
 from .grouping import Term, group_terms
+from .hypotheses import Interactions
 from .uncertainty import AS_GOOD_AS_NORMAL, Options, Uncertainty
 
 #: A direction is tested if it has this share of the most information, or more than its prior has.
@@ -40,9 +41,17 @@ _REASONS = {
     "shrunk": "Shrunk by a penalty, so without a test (refit with method='ml' and no penalty)",
     "large": "With too many coefficients for a test in this model, or under this covariance",
     "singular": "With more coefficients than the clusters or the residuals can test",
+    "partial": "Tested only in the contrasts that empty cells or redundant columns leave estimable",
+    "confounded": "With one row in each group, whose variance cannot be told from the noise's",
     "chosen": "Chosen from many pairs by these same data, so without a test",
     "approximate": "Tested with their penalty in place, which is approximate and cautious",
 }
+
+
+_AT_FIRST_LEVEL = (
+    "A column that is also in an Interaction is tested where the other columns of that interaction "
+    "are zero, or at their first level. With type=2 or type=3, the first level does not matter."
+)
 
 
 class Test(NamedTuple):
@@ -51,19 +60,26 @@ class Test(NamedTuple):
     df: float = np.nan
     statistic: float = np.nan
     reason: str = ""
+    #: The degrees of freedom of its estimated variance, if they are its own.
+    residual_df: float | None = None
+
+
+def _whitening(root: Array) -> Array | None:
+    """Return what makes some contrasts standard normal, unless their covariance is singular."""
+    if len(root) == 1 and (variance := np.vdot(root, root)):
+        return np.array([[variance**-0.5]])
+    root, sizes = unit_rows(root)
+    axes, errors, _ = np.linalg.svd(root, full_matrices=False)
+    if len(errors) < len(root) or errors.min(initial=1) < _ROUNDING:
+        return None
+    return (axes / errors).T / sizes
 
 
 def _wald(estimates: Array, root: Array) -> Test:
     """Test that some contrasts are zero, given a root of their covariance."""
-    if not len(estimates):
-        return Test(0, reason="aliased")
-    if len(estimates) == 1 and (variance := np.vdot(root, root)):
-        return Test(1, estimates[0] ** 2 / variance)
-    root, sizes = unit_rows(root)
-    axes, errors, _ = np.linalg.svd(root, full_matrices=False)
-    if len(errors) < len(estimates) or errors[-1] < _ROUNDING:
+    if (whitening := _whitening(root)) is None:
         return Test(len(estimates), reason="singular")
-    return Test(len(estimates), np.square((estimates / sizes) @ axes / errors).sum())
+    return Test(len(estimates), np.square(whitening @ estimates).sum())
 
 
 def _pooled(scores: Array, variances: Array) -> Test:
@@ -100,17 +116,27 @@ def _priors(root: Array, ridges: Array, effective_df: float) -> Array | None:
 class TermTests:
     """The tests of one fitted model."""
 
-    def __init__(self, uncertainty: Uncertainty) -> None:
-        self.uncertainty, self.model = uncertainty, uncertainty.model
-        self.covariance = uncertainty.covariance
+    def __init__(self, uncertainty: Uncertainty, type: int | None = None) -> None:
+        self.uncertainty, self.model, self.type = uncertainty, uncertainty.model, type
+        self.covariance = uncertainty.fitted
         #: The root of the posterior covariance before any correction.
         self.posterior = self.model.covariance.uncorrected().root
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """All of the model's."""
+        return group_terms(self.uncertainty.inner, self.model)
+
+    @cached_property
+    def interactions(self) -> Interactions:
+        """Those among them."""
+        return Interactions(self.model, self.terms)
 
     @cached_property
     def _dependences(self) -> tuple[Array, Array]:
         """The null space of the aliased slopes, each times its error; and those errors."""
         model = self.model
-        slopes = np.concatenate([t.places for t in group_terms(self.uncertainty.inner, model)])
+        slopes = np.concatenate([t.places for t in self.terms])
         aliased = slopes[model.status[slopes] == "aliased"]
         sizes = np.ones(len(model.mode))
         sizes[aliased] = unit_rows(model.covariance.root[aliased])[1]
@@ -119,16 +145,52 @@ class TermTests:
         moves[aliased] = found
         return moves, sizes
 
-    def _plain(self, places: Array) -> Test:
-        """Return Wald's test, of the estimable contrasts if some coefficients are aliased."""
-        estimates, root = self.model.mode[places], self.covariance.root[places]
+    def _estimable(self, places: Array, contrasts: Array) -> Array:
+        """Return the combinations of some contrasts of these coefficients that the data tell."""
         if not (self.model.status[places] == "aliased").any():
-            return _wald(estimates, root)
+            return contrasts
         moves, sizes = (values[places] for values in self._dependences)
         axes, lengths, _ = np.linalg.svd(moves)
         undetermined = axes[:, : np.sum(lengths > _ROUNDING**0.5)] / sizes[:, None] ** 2
-        contrasts = np.linalg.qr(undetermined, "complete")[0][:, undetermined.shape[1] :].T / sizes
-        return _wald(contrasts @ estimates, contrasts @ root)
+        span = np.linalg.qr((contrasts * sizes).T)[0].T
+        axes, cosines, _ = np.linalg.svd(span @ np.linalg.qr(undetermined)[0])
+        return axes[:, np.sum(cosines > _ROUNDING**0.5) :].T @ span / sizes
+
+    def _plain(self, places: Array, contrasts: Array, given: Array | None = None) -> Test:
+        """Return Wald's test of the estimable contrasts, less what the ``given`` ones explain."""
+        contrasts, root = (
+            self._estimable(places, contrasts),
+            self.uncertainty.covariance.root[places],
+        )
+        if (whitening := _whitening(contrasts @ root)) is None:
+            return Test(len(contrasts), reason="singular")
+        contrasts = whitening @ contrasts
+        if given is not None:
+            overlaps = contrasts @ root @ (self._estimable(places, given) @ root).T
+            contrasts = np.linalg.qr(overlaps, "complete")[0][:, overlaps.shape[1] :].T @ contrasts
+        if not len(contrasts):
+            return Test(0, reason="aliased")
+        statistic = np.square(contrasts @ self.uncertainty.centre[places]).sum()
+        df = self.uncertainty.joint_df(lambda root: contrasts @ root[places])
+        return Test(len(contrasts), statistic, residual_df=float(df))
+
+    def _beside(self, term: Term, interactions: list[Term]) -> Test:
+        """Return the test of type 2 or 3, of a plain term that is part of these interactions."""
+        places = np.concatenate([each.places for each in (term, *interactions)])
+        count = len(term.places)
+        if len(places) > WIDE or self.covariance.level_root(places).nnz:
+            return Test(reason="large")
+        if reason := self._irregular(places, ("unbounded", "bound", "shrunk")):
+            return Test(reason=reason)
+        if self.type == 2:
+            return self._plain(places, np.eye(len(places)), np.eye(len(places))[count:])
+        averages = (self.interactions.average(term, each) for each in interactions)
+        test = self._plain(places, np.hstack([np.eye(count), *averages]))
+        return test._replace(reason="partial") if 0 < test.df < count and not test.reason else test
+
+    def _irregular(self, places: Array, codes: tuple[str, ...]) -> str:
+        """Return the first of these codes of `Posterior.status` that some coefficients have."""
+        return next((code for code in codes if code in self.model.status[places]), "")
 
     def _held(self, parameter: str) -> Array:
         """Return the other parameters' coefficients, on which the term's score hardly depends.
@@ -168,7 +230,30 @@ class TermTests:
         variances, axes = np.linalg.eigh(moves @ moves.T - (directions.T * prior) @ directions)
         variances = np.maximum(variances, 0)
         scores = to_scores @ self.model.mode[places]
-        return _pooled(scores, variances) if is_random else _wald(scores, axes * np.sqrt(variances))
+        if not is_random:
+            return _wald(scores, axes * np.sqrt(variances))
+        inflation = variances.sum() / information[information > least].sum()
+        return self._of_variance(term, inflation) or _pooled(scores, variances)
+
+    def _of_variance(self, term: Term, inflation: float = 1.0) -> Test | None:
+        """Test a `Random` term's variance, if its effects are means that differ from their modes.
+
+        ``inflation`` is what a sandwich or an overdispersion multiplies the scores' variance by.
+        """
+        model, family = self.model, self.model.response.family
+        index = family.parameters.index(term.parameter)
+        is_normal = family.plain.gaussian and model.response.complete and not index
+        if model.covariance.n_conditional is None or (is_normal and family.links[0] == "identity"):
+            return None
+        for component in model.expander.components:
+            labels = [model.expander.pieces[place].label for place in component.places]
+            if component.parameter == index and term.label in labels:
+                own = (labels.index(term.label),) * 2
+                sampling, error = component.sampling[own], np.linalg.norm(component.errors[own])
+                whole = component.covariance[own] + sampling
+                df = np.clip(2 * (whole / error) ** 2 if error else np.inf, 1, component.df)
+                return Test(df, df * whole / sampling / inflation)
+        return None
 
     def _approximate(self, places: Array, effective_df: float) -> Test:
         """Refer the shrunk estimate to a chi-squared with more than its expected value."""
@@ -184,7 +269,7 @@ class TermTests:
             total_variance = variances.sum() + np.vdot(root, root)
             prior = (len(root) - term.penalised.effective_df) / total_variance
             test = _pooled(estimates / variances, np.maximum(1 / variances - prior, 0))
-            return test._replace(df=test.df - 1)
+            return self._of_variance(term) or test._replace(df=test.df - 1)
         estimates, root = estimates / np.sqrt(variances), root / np.sqrt(variances)[:, None]
         shared = estimates @ root  # Woodbury's identity
         explained = shared @ np.linalg.solve(np.eye(len(shared)) + root.T @ root, shared)
@@ -192,12 +277,15 @@ class TermTests:
 
     def test(self, term: Term) -> Test:
         """Test one term."""
-        status = self.model.status[term.places]
-        for code in ("unbounded", "bound", "shrunk"):
-            if code in status and (code != "shrunk" or term.penalised is None):
-                return Test(reason=code)
+        codes = ("unbounded", "bound") if term.penalised else ("unbounded", "bound", "shrunk")
+        if reason := self._irregular(term.places, codes):
+            return Test(reason=reason)
         if term.penalised is not None and term.label.startswith("Pair("):
             return Test(reason="chosen")
+        if term.penalised is not None and np.isnan(term.penalised.std or 0):
+            return Test(reason="confounded")
+        if others := self.interactions.containing(term) if self.type else []:
+            return self._beside(term, others)
         if (own := self.covariance.level_root(term.places)).nnz:
             alone = own.nnz == len(np.unique(own.indices)) and (np.diff(own.indptr) == 1).all()
             # Neither a sandwich nor an overdispersion reaches what each level has alone.
@@ -206,7 +294,7 @@ class TermTests:
         if len(term.places) > WIDE:
             return Test(reason="large")
         if term.penalised is None:
-            return self._plain(term.places)
+            return self._plain(term.places, np.eye(len(term.places)))
         return self._penalised(term, max(term.penalised.effective_df, _ROUNDING**2))
 
     def table(self, terms: list[Term]) -> tuple[dict[str, Array], list[str]]:
@@ -217,17 +305,18 @@ class TermTests:
         if self.uncertainty.name == "cluster" and residual_df:
             tests = [t._replace(reason="singular") if t.df > residual_df else t for t in tests]
             statistic[df > residual_df] = np.nan
-        own = self.uncertainty.coefficient_df()  # which few groups lower, for plain terms
-        error_df = [(residual_df or np.inf) if t.penalised else own[t.places].min() for t in terms]
+        error_df = np.array([test.residual_df or residual_df or np.inf for test in tests])
+        error_df[error_df >= AS_GOOD_AS_NORMAL] = np.inf
         ratio = statistic / np.maximum(df, 1)
         by_f, by_chi_squared = special.fdtrc(df, error_df, ratio), special.chdtrc(df, statistic)
-        p_value = np.where(np.less(error_df, AS_GOOD_AS_NORMAL), by_f, by_chi_squared)
+        p_value = np.where(error_df < np.inf, by_f, by_chi_squared)
         columns = {
             "parameter": np.array([term.parameter for term in terms], object),
             "term": np.array([term.label for term in terms], object),
             "df": df,
             "statistic": ratio if residual_df else statistic,
             "p_value": p_value,
+            "residual_df": np.where(np.isnan(p_value), np.nan, error_df),
         }
         return columns, list(_notes(terms, tests))
 
@@ -241,7 +330,14 @@ def _notes(terms: list[Term], tests: list[Test]) -> Iterator[str]:
         yield f"{_REASONS[reason]}: {parameter} {listed(names)}."
 
 
-def anova(estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: Any) -> Report:
+def anova(
+    estimator: Any,
+    X: Any = None,
+    y: ArrayLike | None = None,
+    *,
+    type: int | None = None,
+    **options: Any,
+) -> Report:
     """Test each whole column, factor or term, given all the others.
 
     The columns that a pipeline makes of one of yours, as ``OneHotEncoder`` and
@@ -254,12 +350,16 @@ def anova(estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: 
     X, y, **options
         The training data, ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for
         `summary`.
+    type : {None, 2, 3}, default=None
+        How a column that is also in an `Interaction` is tested. None takes the other columns at
+        their first level, 3 averages equally over their levels, and 2 leaves the interaction out.
+        With None and 3, any other numbers in the interaction are zero.
 
     Returns
     -------
     Report
-        With the columns parameter, term, df, statistic and p_value. The statistic is F where
-        `summary` uses t, and else chi-squared. A note says why any test is withheld.
+        With the columns parameter, term, df, statistic, p_value and residual_df. The statistic is
+        F where the noise was estimated, and else chi-squared. A note says why any test is withheld.
 
     Examples
     --------
@@ -268,18 +368,17 @@ def anova(estimator: Any, X: Any = None, y: ArrayLike | None = None, **options: 
     >>> plots = pd.DataFrame({"soil": ["clay", "loam", "sand"] * 2})
     >>> model = GaussianMLERegressor().fit(plots, [4, 8, 2, 5, 7, 3])
     >>> anova(model).to_frame().round(3)
-      parameter  term   df  statistic  p_value
-    0       loc  soil  2.0     25.333    0.013
+      parameter  term   df  statistic  p_value  residual_df
+    0       loc  soil  2.0     25.333    0.013          3.0
     """
+    if type not in (None, 2, 3):
+        raise ValueError(f"type must be None, 2 or 3, got {type!r}.")
     found = Uncertainty.of(estimator, Options(X, y, **options))
-    terms = group_terms(found.inner, found.model)
-    columns, notes = TermTests(found).table(terms)
-    pieces = found.model.expander.pieces if found.model.expander else ()
-    if any(piece.is_plain and isinstance(piece.functions, Product) for piece in pieces):
-        notes.append(
-            "A column that is also in an Interaction is tested where the other columns of that "
-            "interaction are zero, or at their first level."
-        )
-    test = f"F with {found.df:.6g} residual df" if found.df else "chi-squared"
-    header = [f"covariance: {found.name}   statistic: {test}"]
-    return Report("Wald tests of each term, given the rest", header, columns, notes)
+    tests = TermTests(found, type)
+    columns, notes = tests.table(tests.terms)
+    if not type and any(map(tests.interactions.containing, tests.terms)):
+        notes.append(_AT_FIRST_LEVEL)
+    common = "" if found.variance_errors or not found.df else f" with {found.df:.6g} residual df"
+    header = [f"covariance: {found.name}   statistic: {'F' if found.df else 'chi-squared'}{common}"]
+    title = f"Wald tests of type {type}" if type else "Wald tests of each term, given the rest"
+    return Report(title, header, columns, notes)

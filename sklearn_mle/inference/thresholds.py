@@ -35,6 +35,8 @@ class Thresholds(NamedTuple):
         names = ["|".join(map(family.label, pair)) for pair in pairwise(family.levels)]
         return cls(names, values, places, np.column_stack([-np.ones(len(values)), by_widths]))
 
-    def errors(self, root: Array) -> Array:
-        """Return their standard errors, given a root of the covariance in the user's units."""
-        return np.linalg.norm(self.jacobian @ root[self.places], axis=1)
+    def restated(self, changes: Array) -> Array:
+        """Return changes in the coefficients, in the user's units, with theirs in their places."""
+        changes = changes.copy()
+        changes[self.places] = self.jacobian @ changes[self.places]
+        return changes

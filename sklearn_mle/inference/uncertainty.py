@@ -1,8 +1,7 @@
 """The covariance of a model's coefficients, under the model itself or from a sandwich."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +14,13 @@ from ..compose import Unwrapped
 from ..linalg.design import WIDE
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Covariance
-from .few_groups import GroupVariance, group_variances
+from .few_groups import GroupVariances, small_groupings
 from .fitted import find_testable, training_likelihood
 from .sandwich import sandwich
+from .satterthwaite import ModelledNoise, Moves, VarianceErrors, satterthwaite
 
 _COVARIANCES = ("model", "HC0", "HC1", "HC3", "cluster", "HAC")
-COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
+COLUMNS = ("estimate", "std_error", "statistic", "p_value", "lower", "upper", "df")
 NOT_A_MAXIMUM = "Standard errors are withheld, because they describe a maximum."
 NOT_ESTIMABLE = (
     "A dash marks what these data cannot tell: it needs a combination of values that no training "
@@ -30,11 +30,9 @@ NOT_ESTIMABLE = (
 AS_GOOD_AS_NORMAL = 1e15
 #: A quantity is estimable if the undetermined moves change it by under this share of its error.
 _UNMOVED = 1e-4
-#: Degrees of freedom that few groups have lowered get a note if they are below this.
-_FEW_DF = 100
-_FEW_GROUPS = (
-    "Whatever compares groups has fewer degrees of freedom than the rows give, down to {:.3g}. "
-    "Each row of this table uses its own, by Satterthwaite's method."
+UNSHRUNK = (
+    "Estimates and standard errors describe the fit, which is shrunk to predict well. Tests and "
+    "intervals allow for that, so they can be wider, and centred elsewhere."
 )
 
 
@@ -42,9 +40,18 @@ def model_df(model: Posterior) -> float | None:
     """Return the degrees of freedom of the noise, if it was estimated without bias."""
     if model.overdispersion is not None:
         return model.overdispersion.df
-    if model.method in ("marginal", "reml") and model.response.recorded.spread:
-        return max(model.training.total - model.effective_df + 1, 1)
+    if model.method in ("marginal", "reml") and model.response.recorded.has_noise:
+        return _residual_df(model)
     return model.residual_df
+
+
+def _residual_df(model: Posterior) -> float:
+    return max(model.training.total - model.effective_df + 1, 1)
+
+
+def p_value(statistic: Values, df: Values) -> Array:
+    """Return the two-sided p-value of t, or for infinite degrees of freedom of z."""
+    return 2 * special.stdtr(np.minimum(df, AS_GOOD_AS_NORMAL), -np.abs(statistic))
 
 
 def is_at_maximum(model: Posterior) -> bool:
@@ -104,16 +111,15 @@ class Combinations(NamedTuple):
 
 @dataclass(frozen=True)
 class Uncertainty:
-    """A fitted model, with the covariance of its raw coefficients."""
+    """A fitted model, with the covariance of its raw coefficients as tests should have it."""
 
     inner: Unwrapped
     model: Posterior
-    covariance: Covariance
-    #: The degrees of freedom of t and F, where those apply.
+    #: That of the coefficients as they were fitted, with every penalty in place.
+    fitted: Covariance
+    #: The degrees of freedom of t and F, where those apply and a test has none of its own.
     df: float | None
     name: str
-    #: How far from the mode an interval is centred, if a penalty's bias has been undone.
-    shift: Array | None = None
 
     @classmethod
     def of(cls, estimator: Any, options: Options) -> "Uncertainty":
@@ -122,61 +128,60 @@ class Uncertainty:
         if not is_at_maximum(model):
             raise ValueError(" ".join([NOT_A_MAXIMUM, *model.notes]))
         if options.covariance == "model":
-            root, df, name = model.covariance.root * model.inflation, model_df(model), "model"
+            root = model.covariance.with_noise_error().root * model.inflation
+            df, name = model_df(model), "model"
         else:
             likelihood = training_likelihood(inner, options.X, options.y, options.sample_weight)
             kind = options.covariance
             root, df, name = sandwich(model, likelihood, kind, options.groups, options.lags)
         return cls(inner, model, replace(model.covariance, root=root), df, name)
 
-    def under_weaker_prior(self, moves: Array | None) -> "Uncertainty":
-        """Return it with the moves of `Covariance.weaker_prior`, if there are any."""
-        if moves is None:
-            return self
-        shift = moves[:, 0] + (0 if self.shift is None else self.shift)
-        return replace(self, covariance=self.covariance.widened(moves[:, 1:]), shift=shift)
+    @cached_property
+    def covariance(self) -> Covariance:
+        """With the default's shrinkage undone, and with the error of any groups' variances."""
+        columns = [self._groups.widening] if self._groups and self._groups.widening.size else []
+        if self.fitted.unshrinking is not None:
+            columns.append(self.fitted.unshrinking[:, 1:])
+        return self.fitted.widened(np.hstack(columns)) if columns else self.fitted
+
+    @property
+    def shift(self) -> Array | None:
+        """How far from the mode tests and intervals are centred, if any shrinkage is undone."""
+        return None if self.fitted.unshrinking is None else self.fitted.unshrinking[:, 0]
+
+    @property
+    def centre(self) -> Array:
+        """The raw coefficients on which they are centred."""
+        return self.model.mode + (0 if self.shift is None else self.shift)
 
     @cached_property
-    def _group_variances(self) -> list[GroupVariance]:
-        """Those that lower the degrees of freedom. A sandwich has its own."""
-        return list(group_variances(self.inner, self.model)) if self.name == "model" else []
+    def _groups(self) -> GroupVariances | None:
+        groupings = list(small_groupings(self.inner, self.model)) if self.name == "model" else []
+        has_noise = self.model.response.recorded.spread
+        noise_df = self.df or (_residual_df(self.model) if has_noise else None)
+        return GroupVariances(self.model, groupings, noise_df) if groupings else None
 
-    def df_of(self, variance_along: Callable[[Array | None], Values]) -> Values:
-        """Return the degrees of freedom of some quantities' errors, which few groups can lower.
+    @cached_property
+    def variance_errors(self) -> list[VarianceErrors]:
+        """What gives tests their own degrees of freedom. A sandwich's are all alike."""
+        found: list[VarianceErrors] = [self._groups] if self._groups else []
+        if (errors := self.fitted.noise_errors) is not None and self.name == "model":
+            found.append(ModelledNoise(self.fitted.root[:, : errors.shape[1]], errors))
+        return found
 
-        ``variance_along`` gives their variances under a raw root, or for None their whole ones.
-        """
-        df = self.df or AS_GOOD_AS_NORMAL
-        if not self._group_variances:
-            return df
-        whole = variance_along(None)
-        with np.errstate(all="ignore"):
-            inverse_df = sum(
-                group.inverse_df(np.where(whole > 0, variance_along(group.root) / whole, 0))
-                for group in self._group_variances
-            )
-            return np.fmin(np.maximum(np.divide(1, inverse_df), 1), df)
+    def joint_df(self, whitened: Moves) -> Values:
+        """Return the degrees of freedom of sets of uncorrelated contrasts, each of variance 1."""
+        common = self.df or np.inf
+        if not self.variance_errors:
+            return common
+        df = satterthwaite(self.variance_errors, whitened)
+        return df if self._groups and self._groups.noise_df else np.minimum(df, common)
 
-    def coefficient_df(self) -> Array:
-        """Return the degrees of freedom of each coefficient, in the user's units."""
-        in_user_units = self.model.predictor.in_user_units
-
-        def variance_along(root: Array | None) -> Array:
-            if root is None:
-                return self._squared_lengths(in_user_units(self.covariance.root))
-            return np.square(in_user_units(root)).sum(axis=1)
-
-        return np.broadcast_to(self.df_of(variance_along), len(self.model.mode))
-
-    def gradient_df(self, gradients: Array) -> Values:
-        """Return the degrees of freedom of quantities whose raw gradients are these columns."""
-
-        def variance_along(root: Array | None) -> Array:
-            if root is None:
-                return self.covariance.errors(gradients) ** 2
-            return np.square(root.T @ gradients).sum(axis=0)
-
-        return self.df_of(variance_along)
+    def df_of(self, moves: Moves, error: Array) -> Array:
+        """Return the degrees of freedom of each of some quantities with these standard errors."""
+        scale = np.where(error > 0, error, np.inf)[..., None, None]
+        df = self.joint_df(lambda root: moves(root)[..., None, :] / scale)
+        return np.where(np.less(df, AS_GOOD_AS_NORMAL), df, np.inf) + np.zeros(np.shape(error))
 
     @cached_property
     def undetermined(self) -> Array | None:
@@ -188,6 +193,12 @@ class Uncertainty:
             return None
         return moves @ np.random.default_rng(0).normal(size=(moves.shape[1], 2))
 
+    def is_estimable(self, moves: Moves, error: Array) -> Array:
+        """Mark which of some quantities with these standard errors the data determine."""
+        if self.undetermined is None:
+            return np.ones(np.shape(error), bool)
+        return ~(np.linalg.norm(moves(self.undetermined), axis=-1) > _UNMOVED * error)
+
     def combinations(self, gradients: Array, values: Array | None = None) -> Combinations:
         """Return the combinations of the raw coefficients whose weights are these columns.
 
@@ -197,18 +208,12 @@ class Uncertainty:
         estimate = self.model.mode @ gradients if values is None else values
         if self.shift is not None:
             estimate = estimate + self.shift @ gradients
-        error = self.covariance.errors(gradients)
-        df = np.broadcast_to(self.gradient_df(gradients), error.shape)
-        estimable = np.ones(len(error), bool)
-        if self.undetermined is not None:
-            estimable = np.linalg.norm(self.undetermined.T @ gradients, axis=0) <= _UNMOVED * error
-        found = estimate, error, np.where(df < AS_GOOD_AS_NORMAL, df, np.inf)
+        error, moves = self.covariance.errors(gradients), partial(np.matmul, gradients.T)
+        found, estimable = (
+            (estimate, error, self.df_of(moves, error)),
+            self.is_estimable(moves, error),
+        )
         return Combinations._make([*np.where(estimable, found, np.nan), estimable])
-
-    def df_notes(self, df: Values) -> list[str]:
-        """Return a note, if few groups have lowered any of these degrees of freedom by much."""
-        fewest = np.min(np.asarray(df, float), initial=np.inf)
-        return [_FEW_GROUPS.format(fewest)] if fewest < min(self.df or np.inf, _FEW_DF) else []
 
     def critical(self, confidence: float, df: Values = None) -> Values:
         """Return the number of standard errors on each side of an interval."""
@@ -222,32 +227,51 @@ class Uncertainty:
         with np.errstate(all="ignore"):
             statistic = estimate / error
             margin = error * self.critical(confidence, df)
-        p_value = 2 * special.stdtr(np.minimum(df, AS_GOOD_AS_NORMAL), -np.abs(statistic))
-        values = estimate, error, statistic, p_value, estimate - margin, estimate + margin
-        return dict(zip(COLUMNS, values))
+        ends, df = (estimate - margin, estimate + margin), np.where(np.isnan(error), np.nan, df)
+        return dict(zip(COLUMNS, (estimate, error, statistic, p_value(statistic, df), *ends, df)))
+
+    def coefficient_columns(
+        self, estimate: Array, confidence: float, restate: Moves = np.asarray
+    ) -> dict[str, Array]:
+        """Return those of the coefficients, whose estimates and standard errors are as fitted.
+
+        ``restate`` takes changes in them, in the user's units, to those in what is reported.
+        """
+
+        def moves(root: Array) -> Array:
+            return restate(self.model.predictor.in_user_units(root))
+
+        root, of_levels = restate(self.reported_root()), self.fitted.level_root().power(2).sum(1)
+        fitted, error = (
+            np.sqrt(np.vecdot(own, own) + of_levels)
+            for own in (root[:, : self.fitted.root.shape[1]], root)
+        )
+        centre = estimate + moves(self.centre - self.model.mode)
+        columns = self.columns(centre, error, confidence, self.df_of(moves, error))
+        lower, upper = (
+            np.minimum(columns["lower"], estimate),
+            np.maximum(columns["upper"], estimate),
+        )
+        return columns | {"estimate": estimate, "std_error": fitted, "lower": lower, "upper": upper}
 
     def describe(self, confidence: float) -> str:
         """Return a line for the header of a table."""
-        test = f"t with {self.df:.6g} df" if self.df else "z"
+        test = "t" if self.variance_errors else f"t with {self.df:.6g} df" if self.df else "z"
         return f"covariance: {self.name}   statistic: {test}   intervals: {100 * confidence:g}%"
 
     def reported_root(self) -> Array:
-        """Return the dense root in the user's units, with NaN for those without an error."""
+        """Return the dense root in the user's units, with NaN for those without an error.
+
+        Its first columns are those of `fitted`.
+        """
         model = self.model
         in_user_units = model.predictor.in_user_units
         root = in_user_units(self.covariance.root).copy()
         shrunk = model.status == "shrunk"
         if self.name != "model" and shrunk.any():  # a sandwich says little of one cluster's level
             sizes = np.linalg.norm(in_user_units(model.covariance.root)[shrunk], axis=1)
-            own = np.linalg.norm(root[shrunk], axis=1)
-            root[shrunk] *= (sizes / np.where(own > 0, own, 1))[:, None]
+            fitted = root[:, : self.fitted.root.shape[1]]
+            own = np.linalg.norm(fitted[shrunk], axis=1)
+            fitted[shrunk] *= (sizes / np.where(own > 0, own, 1))[:, None]
         root[(model.status != "") & ~shrunk] = np.nan
         return root
-
-    def coefficient_errors(self) -> Array:
-        """Return the standard error of each coefficient, in the user's units."""
-        return np.sqrt(self._squared_lengths(self.reported_root()))
-
-    def _squared_lengths(self, root: Array) -> Array:
-        """Return each coefficient's variance under a dense root, with the sparse one."""
-        return np.vecdot(root, root) + self.covariance.level_root().power(2).sum(axis=1)

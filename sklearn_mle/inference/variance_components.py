@@ -19,6 +19,7 @@ from .fitted import find_model
 
 _HEADINGS = ("parameter", "term", "kind", "estimate", "lower", "upper")
 _NO_INTERVAL = "A term without an interval was fitted as a ridge, whose penalty is taken as known."
+_UNKNOWN = "With one row in each group, a term's variance cannot be told from the noise's."
 
 
 def _rows(expander: Expander, component: Component, tail: float) -> Iterator[tuple[Any, ...]]:
@@ -96,10 +97,13 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
             ]
         for index, *row in _of_paths(expander, (1 - confidence) / 2) if expander else ():
             rows.append((names[index], *row))
+    fitted = expander.fitted_terms if expander else []
+    unknown = {term[:2] for term in fitted if np.isnan(term.std or 0)}
+    rows = [(*row[:3], *[np.nan] * 3) if row[:2] in unknown else row for row in rows]
     listed = {row[:2] for row in rows}
     ridges = [
         (term.parameter, term.label, "std", term.std, np.nan, np.nan)
-        for term in (expander.fitted_terms if expander else ())
+        for term in fitted
         if term.std is not None and term[:2] not in listed
     ]
     if not rows + ridges:
@@ -108,4 +112,5 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
         )
     columns = dict(zip(_HEADINGS, zip(*rows, *ridges)))
     header = [f"intervals: {100 * confidence:g}%"]
-    return Report("Variance components", header, columns, [_NO_INTERVAL] * bool(ridges))
+    notes = [_NO_INTERVAL] * bool(ridges) + [_UNKNOWN] * bool(unknown)
+    return Report("Variance components", header, columns, notes)

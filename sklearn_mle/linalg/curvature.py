@@ -81,6 +81,12 @@ def inverse_root(curvature: Array) -> Array:
     return np.linalg.qr(root.T).R.T / scale[:, None]
 
 
+def square_root(matrix: Array) -> Array:
+    """Return a root of a symmetric matrix, less any negative part."""
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * np.sqrt(np.maximum(values, 0))
+
+
 @dataclass(frozen=True)
 class Inverse:
     """The inverse of a curvature, as ``root @ root.T + sparse_root @ sparse_root.T``."""

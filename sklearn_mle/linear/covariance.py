@@ -15,18 +15,17 @@ from ..fitting.coordinates import NEGLIGIBLE_SMOOTHING, Coordinates
 from ..fitting.method import Guard
 from ..fitting.ridges import precision, smoothing_errors
 from ..fitting.search import Found
+from ..fitting.unshrinking import followed, is_orthogonal, unshrinking, weak_precision
 from ..guards.draws import draw_coefficients
 from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from ..guards.protected_mean import Blend
 from ..least_squares.bases import undetermined_moves
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal
-from ..linalg.curvature import Inverse, inverse_root
-from ..posterior.covariance import Covariance, covariance_of
+from ..linalg.curvature import Inverse
+from ..posterior.covariance import covariance_of
 from ..streaming.remembering import remember
-
-#: Under this smoothing parameter, a slope may be as large as its unit.
-_WEAK = 1.0
+from .modelled_noise import allow_for_noise, matters
 
 
 def undetermined(coordinates: Coordinates, root: Array) -> Any:
@@ -59,7 +58,6 @@ class Maximum:
         is_interior = not selected and found.cone is None
         if any(coordinates.groups):
             errors = smoothing_errors(found.ridges, found.coefficients, root)
-            parts["unshrinking"] = raw(self._unshrinking())
 
         if self.blend is not None:
             size, count = self.blend.root.shape
@@ -69,6 +67,7 @@ class Maximum:
             root = block_diagonal([self.blend.root, root[size:, count:]])
         elif (family.censored or family.truncated) and levels is None and is_interior:
             parts["draws"] = raw(draw_coefficients(coordinates, found, root))
+        parts |= self._for_tests(root, is_maximum)
         parts["undetermined"] = undetermined(coordinates, root)
         if levels is not None:
             root, parts["undetermined"] = self._without_aliased(root, status, parts["undetermined"])
@@ -93,22 +92,26 @@ class Maximum:
         """Convert directions to the raw coefficients, if there are any."""
         return None if columns is None else self.to_raw.directions(columns)
 
-    def _unshrinking(self) -> Array | None:
-        """Return what a weak prior on the automatic effects would change.
-
-        Among many idle columns, a small effect is shrunk to zero with no error at all. That serves
-        predictions, but its interval would miss the truth half the time.
-        """
-        effects = (r for r in self.found.ridges if r.role == "effects" and not r.part.start)
-        if not (own := [ridge for ridge in effects if ridge.smoothing > _WEAK]):
-            return None
-        places = np.concatenate([ridge.penalised for ridge in own])
-        slack = np.concatenate(
-            [[r.unit**2 / (r.smoothing - _WEAK)] * len(r.penalised) for r in own]
-        )
-        root = self.inverse.root
-        gain = inverse_root(np.diag(slack) - root[places] @ root[places].T)
-        return Covariance(root=root).weaker_prior(self.found.coefficients, places, gain)
+    def _for_tests(self, root: Array, is_maximum: bool) -> dict[str, Any]:
+        """Return the fields that only inference reads, given the root of the fit or its blend."""
+        coordinates, found = self.coordinates, self.found
+        if coordinates.problem.l1_ratio:  # a lasso has no tests
+            return {}
+        fitted = found.penalty.precision
+        weak = weak_precision(found.ridges, fitted)
+        size, own = coordinates.parts[0].stop, self.inverse.root
+        apart = size if self.blend or is_orthogonal(coordinates.family) else 0
+        is_regular = is_maximum and self.inverse.sparse_root is None
+        variances, parts = self.inverse.variances, {}
+        if (moves := unshrinking(found.coefficients, own, fitted, weak, apart)) is not None:
+            if is_regular and found.cone is None:
+                moves = followed(found, own, weak, moves, size, apart)
+            variances = variances + np.square(moves[:, 1:]).sum(axis=1)
+            parts["unshrinking"] = self._raw(moves)
+        if is_regular and matters(coordinates, variances):
+            root, parts["noise_errors"] = allow_for_noise(coordinates, found, root, weak)
+            parts["noise_root"] = self._raw(root)
+        return parts
 
     def _without_aliased(self, root: Array, status: list[Array], known: Any) -> tuple[Array, Any]:
         """Mark and split off the directions in which a large plain factor repeats other columns.

@@ -17,6 +17,7 @@ from ..fitting.newton import Penalty, Solution
 from ..fitting.outcome import Finding, is_held_back
 from ..fitting.problem import Fit
 from ..fitting.search import Found, Search
+from ..fitting.unshrinking import unshrinking, weak_precision
 from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from ..guards.protected_mean import doubt
 from ..linalg.affine import Affine
@@ -145,8 +146,17 @@ class MixedFit(LinearFit):
             curvature_root=curvature_root,
             n_conditional=n_conditional,
             undetermined=moves,
+            unshrinking=self._unshrinking(),
         )
         return fields | {"covariance": covariance}
+
+    def _unshrinking(self) -> Array | None:
+        """Return `Covariance.unshrinking`, in which the effects follow the coefficients."""
+        joint, fitted = self.joint, self.found.penalty.precision
+        moves = unshrinking(
+            joint.mean, joint.following, fitted, weak_precision(self.found.ridges, fitted)
+        )
+        return None if moves is None else self._to_raw(moves)
 
     def _counts(self, size: int) -> Counts | None:
         """Return the fitted counts in the raw coefficients, if their dispersion is to be tested."""

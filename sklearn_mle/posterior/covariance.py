@@ -32,8 +32,14 @@ class Covariance:
     curvature_root: Array | None = None
     #: If the location is a blend: the fits that it sums, each scaled by its share.
     blend: tuple[Equation, ...] = ()
-    #: The `weaker_prior` with which intervals undo the shrinkage of automatic effects.
+    #: What tests and intervals add, to undo the priors that the user did not ask for: a move of the
+    #: mode, and then further columns of the root.
     unshrinking: Array | None = None
+    #: If the noise has slopes: what they use in place of the first columns of ``root``.
+    noise_root: Array | None = None
+    #: How the covariance along the first few of those changes, with each independent standard error
+    #: of the noise. Its shape is (errors, columns, columns).
+    noise_errors: Array | None = None
     #: If the effects are conditional means: how many of the first columns of ``curvature_root``
     #: move them while the other coefficients stay.
     n_conditional: int | None = None
@@ -44,7 +50,13 @@ class Covariance:
     withheld: str | None = None
 
     #: The fields that have a row for each coefficient.
-    _MOVES: ClassVar[tuple[str, ...]] = ("root", "curvature_root", "unshrinking", "undetermined")
+    _MOVES: ClassVar[tuple[str, ...]] = (
+        "root",
+        "curvature_root",
+        "unshrinking",
+        "noise_root",
+        "undetermined",
+    )
 
     @classmethod
     def unknown(cls, size: int, reason: str) -> Self:
@@ -106,18 +118,16 @@ class Covariance:
         """Return the inverse penalised curvature. A blend has none, and stays as it is."""
         return self if self.blend else replace(self, root=self._own_root)
 
+    def with_noise_error(self) -> Self:
+        """Return it with `noise_root` in its place."""
+        if self.noise_root is None:
+            return self
+        rest = self.root[:, self.noise_root.shape[1] :]
+        return replace(self, root=np.hstack([self.noise_root, rest]))
+
     def conditional(self) -> Self:
         """Return that of the random effects, given the other coefficients."""
         return replace(self, root=self._own_root[:, : self.n_conditional])
-
-    def weaker_prior(self, mode: Array, places: Array, gain: Array) -> Array:
-        """Return the move of the mode, and further columns of the root, under a weaker prior.
-
-        If the prior's precision at ``places`` falls by D, and V is their covariance, then ``gain``
-        is a root of the inverse of ``D^-1 - V``. The rest is Woodbury's identity.
-        """
-        moves = self.root @ (self.root[places].T @ gain)
-        return np.column_stack([moves @ (mode[places] @ gain), moves])
 
     def widened(self, columns: Array) -> Self:
         """Return it with further independent moves."""

@@ -22,6 +22,7 @@ from ..fitting.likelihood import Likelihood, Point
 from ..fitting.newton import COARSE, approximations
 from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit
+from ..fitting.unshrinking import is_orthogonal, unshrinking, weak_precision
 from ..guards.overdispersion import Earlier, counts_of, moment_estimate, renew, score_sums
 from ..guards.protected_mean import IMMATERIAL, blend_note
 from ..linalg.affine import Affine
@@ -163,6 +164,11 @@ def update(
         design_effect, notes = overdispersion.design_effect, (*notes, overdispersion.note)
     ranges = np.sort(np.hstack([memory.ranges, point.ranges]))[:, [0, -1]]
     earlier = decay * (model.log_likelihood - model.training.constant)
+    weak, apart = (
+        weak_precision(ridges_of(memory.joint), joint.prior),
+        memory.sizes[0] * is_orthogonal(family),
+    )
+    moves = unshrinking(joint.point.coefficients, inverse.root, joint.prior, weak, apart)
     raw_root = memory.transform @ root * design_effect**0.5
     updated = replace(
         model,
@@ -176,6 +182,7 @@ def update(
         covariance=Covariance(
             root=raw_root,
             undetermined=model.covariance.undetermined,
+            unshrinking=None if moves is None else memory.transform @ moves,
             withheld=model.covariance.withheld,
         ),
         effective_df=df,

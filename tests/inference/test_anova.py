@@ -36,7 +36,7 @@ def test_wald_tests_match_statsmodels(name, kind):
     found = rows(model, X, y, covariance=kind)
     assert list(found.index) == list(expected.index)
     assert_allclose(
-        found.iloc[:, 1:], expected[["df_constraint", "statistic", "pvalue"]], 1e-6, 1e-7
+        found.iloc[:, 1:4], expected[["df_constraint", "statistic", "pvalue"]], 1e-6, 1e-7
     )
 
 
@@ -48,7 +48,7 @@ def test_the_columns_of_an_encoder_are_one_term_even_if_they_are_redundant():
     peer = smf.ols("y ~ kind + bs(age, df=3) + dose", X.assign(y=y)).fit()
     expected = sm.stats.anova_lm(peer, typ=2).iloc[:-1, 1:]
     assert list(rows(model).index) == ["kind", "age", "dose"]
-    assert_allclose(rows(model).iloc[:, 1:], expected, 1e-6)
+    assert_allclose(rows(model).iloc[:, 1:4], expected, 1e-6)
     assert "drop='first'" in summary(model).notes[-1]
     products = make_pipeline(PolynomialFeatures(include_bias=False), GaussianMLERegressor())
     assert len(rows(products.fit(X[["age", "dose"]], y))) == 5

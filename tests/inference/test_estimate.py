@@ -25,7 +25,7 @@ from .tables import MODELS, pair, table
 
 
 def values(*arguments, **options):
-    return estimate(*arguments, **options).to_frame().to_numpy()
+    return estimate(*arguments, **options).to_frame().drop(columns=["p_value", "df"]).to_numpy()
 
 
 @pytest.mark.parametrize("name", MODELS)
@@ -105,7 +105,7 @@ def test_a_ratio_is_fiellers_and_is_open_if_it_has_a_pole():
     centre, _, *ends = values(model, None, lambda c: c["age"] / c["dose"])[0]
     assert_allclose(ends, [optimize.brentq(excess, centre, far) for far in (-9, 9)], 1e-3)
     pole = estimate(model, None, lambda c: 1 / c["kind[d]"])
-    assert pole.to_frame().iloc[0, 2:].tolist() == [-np.inf, np.inf]
+    assert pole.to_frame().iloc[0, 2:4].tolist() == [-np.inf, np.inf]
     assert "pole" in pole.notes[0]
     square = values(model, None, lambda c: c["kind[d]"] ** 2)[0]
     assert 0 <= square[2] < 1e-4 < square[3] < 1
@@ -123,7 +123,7 @@ def test_a_dict_names_its_quantities():
     X, _, model, _ = pair("normal")
     found = estimate(model, X[:2], lambda d: {"mean": d.mean(), "sd": d.std()}).to_frame()
     assert found[["row", "quantity"]].to_numpy().tolist()[1:3] == [[0, "sd"], [1, "mean"]]
-    assert_allclose(found.iloc[::2, 2:], values(model, X[:2]), 1e-6)
+    assert_allclose(found.iloc[::2, 2:6], values(model, X[:2]), 1e-6)
     assert list(estimate(model, None, dict).columns["quantity"][-2:]) == ["age", "dose"]
 
 
@@ -180,7 +180,7 @@ def test_wrappers_and_redundant_columns_change_nothing():
 
 def test_a_band_of_terms_is_the_predictive_variance_less_the_noise():
     X, y = table()
-    terms = [Smooth("age"), Random("kind")]
+    y, terms = y + 9 * (X.kind == "a"), [Smooth("age"), Random("kind")]  # a variance far from 0
     model = DistributionalMLERegressor(features={"loc": terms}).fit(X, y)
     squared_scale = np.exp(2 * model.predict_dist(X).eta[1][0])
     noise = model.predict_parameters(X)["scale"]

@@ -37,7 +37,7 @@ def test_successes_are_out_of_each_rows_trials(link, X, random):
     family = sm.families.Binomial(getattr(sm.families.links, link.title())())
     peer = sm.GLM(np.c_[y, X.n - y], sm.add_constant(X.x), family).fit(method="newton")
     band = peer.get_prediction().summary_frame().mul(X.n, axis=0)
-    assert_allclose(estimate(model, X).to_frame(), band, 1e-4)
+    assert_allclose(estimate(model, X).to_frame().iloc[:, :4], band, 1e-4)
     leverage = peer.get_influence(observed=False).hat_matrix_diag
     assert_allclose(diagnostics(model, X, y).columns["leverage"], leverage, 1e-5)
     slope = (model.predict(X.assign(x=X.x + 1e-6)) - model.predict(X)).mean() / 1e-6

@@ -49,7 +49,7 @@ def test_levels_are_compared_with_the_first_and_dates_are_per_day(convert):
     X = convert(X.assign(age=(start + pd.to_timedelta(X.age, "D")).dt.round("us")))
     found = effects(GaussianMLERegressor().fit(X, y), X)
     assert list(found.index) == ["kind[b]", "kind[c]", "kind[d]", "age", "dose"]
-    assert_allclose(found, fit().t_test(np.eye(6)[1:]).summary_frame(), 1e-5)
+    assert_allclose(found, fit().t_test(np.eye(6)[1:]).summary_frame().assign(df=234), 1e-5)
 
 
 def test_effects_pass_through_pipelines_and_know_numbers_that_are_labels():

@@ -102,7 +102,7 @@ def test_terms_are_named_through_a_search_and_a_pipeline():
     search = GridSearchCV(make_pipeline(encode, GaussianMLERegressor()), {}).fit(frame, y)
     table = summary(search, frame, y, covariance="HC1").to_frame()
     assert table.term.tolist() == ["intercept", "kind_b", "kind_c", "size"]
-    assert " ".join(table) == "parameter term estimate std_error statistic p_value lower upper"
+    assert " ".join(table) == "parameter term estimate std_error statistic p_value lower upper df"
 
 
 def test_names_are_shown_as_typed():

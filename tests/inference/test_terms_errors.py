@@ -59,7 +59,7 @@ def test_every_question_gets_the_interval_of_a_regression_on_the_groups_means(n_
     ]
     for table in effects:
         assert_allclose(ends(table), exact.conf_int()[1:], atol=0.005)
-        assert f"down to {n_groups - 2}." in table.notes[-1]
+        assert_allclose(table.columns["df"], n_groups - 2, 1e-4)
     assert_allclose(effects[-1].columns["p_value"], exact.pvalues[1], 0.01)
     for quantity in ("mean", lambda d: d.median()):
         band = exact.get_prediction([[1, 0], [1, 1]]).conf_int()
@@ -77,9 +77,9 @@ def test_a_comparison_within_groups_keeps_the_degrees_of_freedom_of_the_rows():
 
 
 def test_groups_without_variance_leave_a_mean_the_degrees_of_freedom_of_their_contrasts():
-    model, X, _ = balanced_trial(8, std=0.0, seed=1)
+    model = balanced_trial(8, std=0.0, seed=1)[0]
     assert model.terms_[-1].std < 0.01
-    table = estimate(model, X[:1])
+    table = estimate(model, NEW_GROUP[:1])
     critical = np.ptp(ends(table)) / 2 / table.columns["std_error"]
     assert_allclose(critical, stats.t.ppf(0.975, 6), 0.001)
 
@@ -103,8 +103,8 @@ def test_the_noise_takes_no_degrees_of_freedom_from_levels_that_share_a_ridge():
     y = generator.normal(generator.normal(size=12)[X["g"].cat.codes])
     model = HeteroscedasticMLERegressor(terms="auto").fit(X, y)
     table = model.summary().to_frame().query("term == 'intercept'")
-    loc, scale = (table.upper - table.estimate) / table.std_error
-    assert_allclose([loc, scale], stats.t.ppf(0.975, [11, 588]), 0.005)
+    loc, scale = table["df"]
+    assert_allclose([loc, scale], [11, 588], 0.02)
 
 
 def test_a_small_effect_among_idle_columns_keeps_its_interval():
