@@ -74,6 +74,8 @@ def _sum(first: Fit, second: Fit, kept: Sequence[Piece]) -> Fit:
     of_new = _moving(_places(new, added), _places(model, added), (size, len(new.mode)))
     dropped = np.setdiff1d(np.arange(len(old.mode)), sources).tolist()
     covariance = old.covariance.given(dropped).mapped(of_old)
+    if not covariance.blend:  # no one curvature covers both fits
+        covariance = replace(covariance, curvature_root=None)
     df, deviations = (
         of_old @ a + of_new @ b for a, b in zip(first.coefficients, second.coefficients)
     )
@@ -84,6 +86,7 @@ def _sum(first: Fit, second: Fit, kept: Sequence[Piece]) -> Fit:
         mode=of_old @ old.mode + of_new @ new.mode,
         covariance=covariance.widened(of_new @ new.covariance.root),
         status=status,
+        bounds=None,
         effective_df=float(df.sum()),
         marginal_log_likelihood=np.nan,
     )

@@ -6,7 +6,7 @@ it is linear in the coefficients.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -152,5 +152,6 @@ def _share(functions: Functions, columns: Array, column: int, grid: Array, X: Ar
     if isinstance(own, Curves):
         cells = own.grid[1:-1].searchsorted(grid[:-1], "right")
         rises = (np.diff(own.table, axis=0) / np.diff(own.grid)[:, None])[cells]
+    parts = [replace(p, zone=None) if isinstance(p, Curves) else p for p in parts]  # as on its grid
     multipliers = assemble([reduce(Product, parts)], X) if parts else np.ones((len(X), 1))
     return _Share(rises, columns, multipliers)

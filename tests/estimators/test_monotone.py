@@ -106,6 +106,20 @@ def test_a_date_loses_its_cycles_and_keeps_its_trend():
     assert model.score(X, y) > 0.95
 
 
+def test_a_trend_in_time_leaves_the_constraint_in_place():
+    X, _, generator = table(800)
+    hours = np.arange(800)
+    X["hour"] = pd.Timestamp("2021-03-10", tz="Europe/Oslo") + pd.to_timedelta(hours, "h")
+    slope = np.sin(2 * np.pi * hours / 24) + np.sin(hours / 150)
+    y = X.x * (0.5 + slope) + generator.normal(0, 0.2, 800).cumsum() + generator.normal(0, 0.3, 800)
+    model = Distributional(terms="auto", monotonic_cst={"x": 1}).fit(X, y)
+    labels = " ".join(term.label for term in model.terms_)
+    assert "Pair(x, hour" in labels
+    assert "Trend" in labels
+    assert worst_step(model, X) >= ROUNDING
+    assert "never fall with 'x'" in str(model.summary())
+
+
 def test_a_large_factor_is_eliminated_under_the_constraint():
     X, signal, generator = table(2100)
     X["store"] = pd.Categorical(np.arange(2100) % 700)
