@@ -1,5 +1,6 @@
 """Read and replace one column of the user's X, before any pipeline has changed it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from .data.columns import labels, select_columns
 from .data.frames import LEVELLED, MIXED_ZONES, as_frame, as_times, is_frame, unreadable
 from .data.inputs import NoFeatures, describe_columns, read_X
 from .data.sample import Sample, read_sample
-from .data.schema import Schema
+from .data.schema import UNSEEN, Schema
 from .linalg.design import dense
 
 
@@ -52,7 +53,7 @@ class Feature:
             examples = np.zeros(len(self.levels), int)
             examples[self.values] = np.arange(len(self.values))
             column = self.original[examples[values]]
-        elif self.kind != "number":
+        elif self.kind != "number" and is_frame(X):
             backend = self.original.implementation
             column = nw.new_series(self.name, as_times(values, self.kind), backend=backend)
             if self.zone and self.zone != MIXED_ZONES:
@@ -146,11 +147,33 @@ def _frame_column(
     if kind == "other":
         raise ValueError(unreadable(name))
     if kind in LEVELLED:
-        named = tuple("missing" if level is None else str(level) for level in levels)
-        return Feature(position, name, "levels", values.astype(int), column, named)
+        return Feature(position, name, "levels", values.astype(int), column, _level_names(levels))
     found = Feature(position, name, kind, values.astype(float), column, zone=zone)
-    if column.dtype == nw.Boolean:
-        found = found.as_levels()
-        words = {"0": "False", "1": "True"}
-        return replace(found, levels=tuple(words.get(level, level) for level in found.levels))
-    return found
+    return _as_flag(found) if column.dtype == nw.Boolean else found
+
+
+def _as_flag(feature: Feature) -> Feature:
+    feature, words = feature.as_levels(), {"0": "False", "1": "True"}
+    return replace(feature, levels=tuple(words.get(level, level) for level in feature.levels))
+
+
+def coded_feature(X: Any, coded: Array, schema: Schema, position: int, name: str) -> Feature:
+    """Return a column of a frame that a model has coded already. It writes to such coded rows.
+
+    Levels that the model does not know are left out.
+    """
+    kind, values = schema.kinds[position], coded[:, position]
+    if kind in LEVELLED:
+        values = values[values != UNSEEN]
+        is_seen = np.bincount(codes := values.astype(int)) > 0
+        seen = sorted((code, level) for level, code in schema.levels[position].items())
+        named = _level_names(own for code, own in seen if code < len(is_seen) and is_seen[code])
+        return Feature(position, name, "levels", is_seen.cumsum()[codes] - 1, values, named)
+    found = Feature(position, name, kind, values, values)
+    may_be_flag = np.fmin.reduce(values) in (0, 1) and np.fmax.reduce(values) in (0, 1)
+    is_flag = may_be_flag and nw.from_native(X, eager_only=True)[:, position].dtype == nw.Boolean
+    return _as_flag(found) if is_flag else found
+
+
+def _level_names(levels: Iterable[Any]) -> tuple[str, ...]:
+    return tuple("missing" if level is None else str(level) for level in levels)

@@ -25,7 +25,7 @@ from ..posterior.background import Background
 from ..posterior.coefficients import Posterior
 from ..terms.columns import Offset
 from ..terms.expander import Expander
-from ..terms.functions import Functions, Product, assemble, factors
+from ..terms.functions import Functions, Levels, Number, Product, assemble, factors
 from ..terms.piece import Piece
 
 
@@ -132,7 +132,7 @@ class _Division:
 
 
 def _slopes(model: Posterior, index: int, count: int) -> Array:
-    """Return a parameter's slope in each column of X, where the model has no expander."""
+    """Return a parameter's slope in each of so many columns, after any expansion."""
     slopes = np.zeros(count)
     slopes[model.predictor.terms[index].columns] = model.mode[model.predictor.parts[index]][1:]
     return slopes
@@ -247,8 +247,28 @@ def measure_background(model: Posterior, rows: Rows) -> Background:
     return Background(centre + first / total, np.sqrt(variances), margins)
 
 
-def _of_moments(moments: Moments) -> Background:
-    return Background(moments.origin + moments.mean, np.sqrt(moments.variance))
+def _of_moments(model: Posterior, moments: Moments) -> Background | None:
+    """Return the background without a pass over the rows, if each column is a slope or a factor."""
+    means, expander = moments.origin + moments.mean, model.expander
+    if expander is None:
+        return Background(means, np.sqrt(moments.variance))
+    pieces, parts = expander.pieces, expander.parts
+    is_simple = all(p.is_plain and isinstance(p.functions, Number | Levels) for p in pieces)
+    if not (is_simple and len(means) == parts[-1][-1] + 1):
+        return None
+    count = len(model.response.family.parameters)
+    centres, variances = np.zeros((2, count, len(expander.schema.kinds)))
+    for index, term in enumerate(model.predictor.terms[:count]):
+        slopes, origin = _slopes(model, index, len(means)), np.zeros(len(means))
+        origin[term.columns] = term.origin
+        for piece, part in zip(pieces, parts):
+            own, column = slopes[part], piece.functions.column
+            centres[index, column] += own @ (means[part] - origin[part])
+            if isinstance(piece.functions, Levels):  # whose means are the levels' shares
+                variances[index, column] += own**2 @ means[part] - (own @ means[part]) ** 2
+            else:
+                variances[index, column] += own**2 @ moments.variance[part]
+    return Background(centres, np.sqrt(np.maximum(variances, 0)))
 
 
 def with_background(fit: Fit, rows: Rows | None) -> Fit:
@@ -259,10 +279,9 @@ def with_background(fit: Fit, rows: Rows | None) -> Fit:
     model = fit.model
     if type(model) is not Posterior:
         return fit
-    if model.expander is None and fit.moments is not None:
-        background: Background | None = _of_moments(fit.moments)
-    elif rows is not None:
+    background = None if fit.moments is None else _of_moments(model, fit.moments)
+    if background is None and rows is not None:
         background = measure_background(model, rows)
-    else:
-        background = model.background if model.expander is None else None
+    elif background is None and model.expander is None:
+        background = model.background
     return replace(fit, model=replace(model, background=background))

@@ -242,7 +242,7 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
         if shares is None:
             raise AttributeError(
                 "feature_importances_ needs a sum of terms for a single y, fitted by this version. "
-                "With categories or dates, partial_fit does not keep it."
+                "With categories or dates, partial_fit keeps it only for least squares."
             )
         return shares[: self.n_features_in_]
 

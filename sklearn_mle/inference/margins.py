@@ -80,8 +80,7 @@ class _Margins:
         if self.inner.steps or not isinstance(self.coded, np.ndarray):
             return self._sum(self._coded(feature.written(self.X, values)), weight)
         # With no pipeline, the frame need not be read again.
-        kind = "levels" if feature.kind == "levels" else "number"
-        column = replace(feature, kind=kind, original=self.coded[:, feature.position])
+        column = replace(feature, original=self.coded[:, feature.position])
         return self._sum(column.written(self.coded, values), weight)
 
     def _sum(self, coded: Matrix, weight: Array) -> Sum:

@@ -14,9 +14,9 @@ from .._typing import Array
 from ..additive.shapley import offsets
 from ..compose import Unwrapped
 from ..data.columns import listed
-from ..data.frames import as_number
+from ..data.frames import as_number, is_frame
 from ..data.text import iso_date
-from ..features import Feature, read_features, rows_at
+from ..features import Feature, coded_feature, read_features, rows_at
 from ..posterior.coefficients import Posterior
 from ..terms.functions import Levels, factors
 from .fitted import coded_rows, linearised
@@ -94,6 +94,7 @@ class ReferenceGrid:
     ) -> None:
         self.inner, self.model, self.X, self.index, self.cells = inner, model, X, index, cells
         self.sources, self.given = sources(inner), user_names(inner)
+        self._is_coded = is_frame(X) and not inner.steps and model.expander is not None
         self.pieces = model.expander.pieces_of(index) if model.expander else []
         self.offsets = offsets(model) if index == 0 else []
         #: The `Random` terms that are left at zero, since the user has not named their groups.
@@ -113,13 +114,21 @@ class ReferenceGrid:
         used = self._behind([*columns, *(offset.column for offset in self.offsets)])
         if unused := [self.given[place] for place in (*cells, *at) if place not in used]:
             raise ValueError(f"The model's {parameter!r} does not depend on {listed(unused)}.")
-        self.axes = {each.position: self._axis(each, at) for each in read_features(X, used)}
+        self.axes = {each.position: self._axis(each, at) for each in self._read(used)}
         self.shape = self._shape(cells)
         if prod(self.shape) > _MOST_CELLS:
             raise ValueError(
                 f"This asks for {prod(self.shape):,} means, and the limit is {_MOST_CELLS:,}. "
                 "Choose some levels with at=."
             )
+
+    def _read(self, places: list[int]) -> list[Feature]:
+        """Return some of X's columns. With no pipeline, the grid is built of coded rows."""
+        if not self._is_coded:
+            return read_features(self.X, places)
+        frame, self.X = self.X, coded_rows(self.inner, self.X)
+        schema = self.model.expander.schema
+        return [coded_feature(frame, self.X, schema, at, self.given[at]) for at in places]
 
     def _behind(self, columns: Sequence[int]) -> list[int]:
         """Return the user's columns that some of the estimator's may depend on."""
@@ -141,7 +150,7 @@ class ReferenceGrid:
     def _axis(self, feature: Feature, at: Mapping[int, Any]) -> Axis:
         if feature.position in at:
             return Axis(feature, _given_values(feature, at[feature.position]))
-        if feature.kind == "levels":
+        if feature.levels:
             return Axis(feature, np.arange(len(feature.levels)))
         known = feature.values[~np.isnan(feature.values)]
         if not len(distinct := np.unique(known)):
@@ -184,7 +193,8 @@ class ReferenceGrid:
         points, weights, cells = self._stacked(grids)
         features = [axis.feature for axis in self.axes.values()]
         values = [axis.values[points[place]] for place, axis in self.axes.items()]
-        coded = coded_rows(self.inner, self.inner.features(rows_at(self.X, features, values)))
+        rows = rows_at(self.X, features, values)
+        coded = rows if self._is_coded else coded_rows(self.inner, self.inner.features(rows))
         count = len(self.model.response.family.parameters)
         scores = [weights if index == self.index else None for index in range(count)]
         averaged = linearised(self.model, coded).gradient(scores)

@@ -129,7 +129,7 @@ def test_a_pipelines_columns_are_summed_as_far_as_their_names_lead_back():
 
 def test_other_rows_can_be_the_background_and_a_stream_of_categories_needs_them():
     X, y = shop(900)
-    model = GaussianMLERegressor(forgetting=1e-4).partial_fit(X[:600], y[:600])
+    model = HeteroscedasticMLERegressor(forgetting=1e-4).partial_fit(X[:600], y[:600])
     model.partial_fit(X[600:], y[600:])
     with pytest.raises(ValueError, match="background="):
         contributions(model, X)
@@ -137,6 +137,16 @@ def test_other_rows_can_be_the_background_and_a_stream_of_categories_needs_them(
     found = contributions(model, X, background=X[:1])
     assert_allclose(found.baseline, model.predict(X[:1])[0])
     assert_allclose(found.values.sum(axis=1), model.predict(X) - found.baseline, atol=1e-9)
+
+
+def test_least_squares_keeps_the_background_of_a_stream():
+    X, y = shop(900)
+    stream, whole = GaussianMLERegressor(), GaussianMLERegressor().fit(X, y)
+    for start in range(0, 900, 300):
+        stream.partial_fit(X[start : start + 300], y[start : start + 300])
+    expected = contributions(whole, X, background=X).values
+    assert_allclose(contributions(stream, X).values, expected, atol=1e-9)
+    assert_allclose(stream.feature_importances_, expected.std(axis=0) / expected.std(axis=0).sum())
 
 
 def test_one_row_prints_its_largest_contribution_first():
