@@ -12,7 +12,7 @@ from sklearn_mle import DistributionalMLERegressor
 from sklearn_mle.inference import contributions, marginal_means
 from sklearn_mle.terms import Interaction, Random
 
-BUDGET = 0.3
+BUDGET = 0.7
 
 
 def trial(rows, levels):

@@ -457,3 +457,13 @@ def test_the_whole_models_columns_come_in_order_of_importance(shops):
     assert_allclose(display.importances, model.feature_importances_[order])
     assert np.isnan(display.ranks[:, display.names.index("kind")]).all()
     assert not overlaps(display.ax_)
+
+
+def test_an_automatic_week_is_drawn_once():
+    X = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=140)})
+    y = np.random.default_rng(0).normal(3 * (X["day"].dt.day_of_week > 4))
+    model = HeteroscedasticMLERegressor(terms="auto", scale_features=[]).fit(X, y)
+    week = plot.EffectDisplay.from_estimator(model, X, max_terms=1).effects[0]
+    assert week.title == "day, weekly" and np.ptp(week.grids[0]) == 7
+    assert list(week.values > 1) == [False] * 5 + [True, True, False]
+    assert "weekly" in model.summary().by_column.columns["effect"][0]

@@ -45,6 +45,11 @@ def read_family(family: Any) -> Family:
     return _NAMED[family]()
 
 
+def own_name(family: Family, name: Any) -> Any:
+    """Return the family's own name for "loc", and any other name as it is."""
+    return family.parameters[0] if name == LOCATION and name not in family.parameters else name
+
+
 def parameter_index(family: Family, name: str | None) -> int:
     """Return a parameter's position. None and "loc" stand for the first, in any family."""
     if name in family.parameters:
@@ -57,10 +62,9 @@ def parameter_index(family: Family, name: str | None) -> int:
 
 def with_own_names(given: Any, family: Family) -> Any:
     """Return a dict by parameter, with the key "loc" changed to the family's own name for that."""
-    first = family.parameters[0]
-    if not isinstance(given, Mapping) or first in given or LOCATION in family.parameters:
+    if not isinstance(given, Mapping) or family.parameters[0] in given:
         return given
-    return {first if name == LOCATION else name: value for name, value in given.items()}
+    return {own_name(family, name): value for name, value in given.items()}
 
 
 class ByParameter(dict[str, Any]):

@@ -10,6 +10,7 @@ from sklearn.utils import check_scalar
 from .._typing import Array
 from ..data.columns import listed
 from ..distributions.base import check_level
+from ..families.names import own_name
 from ..posterior.covariance import Draws
 from ..report import Report
 from .fitted import TRANSFORMED_TARGET, coded_rows
@@ -135,6 +136,8 @@ def estimate(
     uncertainty = Uncertainty.of(estimator, Options(*training, **options))
     inner, model = uncertainty.inner, uncertainty.model
     question = Question(uncertainty, confidence, null)
+    if isinstance(quantity, str):
+        quantity = own_name(model.response.family, quantity)
     names: list[Any] = []
     quantity = _unnamed(quantity, names) if callable(quantity) else quantity
     notes = [_LOPSIDED] if isinstance(model.covariance, Draws) else []

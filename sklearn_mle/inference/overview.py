@@ -15,6 +15,7 @@ from ..families.links import LINKS
 from ..posterior.coefficients import Posterior
 from ..report import Report
 from ..terms.functions import Curves, Levels
+from ..terms.seasons import PERIODS
 from .fitted import predictor_scale
 from .grouping import Term, group_terms
 from .term_tests import TermTests
@@ -54,18 +55,27 @@ def _shape(curve: Array) -> str:
     return "goes up and down"
 
 
+def _part_of_time(label: str) -> str:
+    """Return a word for one of a date's terms."""
+    cycles = (cycle for cycle in PERIODS if label.endswith(f", {cycle})"))
+    return "special days" if label.startswith("Days(") else next(cycles, "trend")
+
+
 class _Column:
     """One column's effect on the location, averaged over the other columns of any pair."""
 
     def __init__(self, model: Posterior, column: int, terms: list[Term]) -> None:
         self.model, self.column = model, column
-        #: Its own terms, and their functions.
-        self.terms = [term for term in terms if term.columns == (column,)]
-        own = [
-            piece.functions
-            for piece in model.expander.pieces_of(0)
-            if columns_of(piece) == [column]
+        pieces = model.expander.pieces_of(0)
+        paths = {piece.label for piece in pieces if piece.is_process}
+        #: Its own terms. A path for each of several series counts as its time's.
+        self.terms = [
+            term
+            for term in terms
+            if term.columns[0] == column and (len(term.columns) == 1 or term.label in paths)
         ]
+        self.is_date = model.expander.schema.kinds[column] == "date"
+        own = [piece.functions for piece in pieces if columns_of(piece) == [column]]
         self.levels = next((each.values for each in own if isinstance(each, Levels)), None)
         grids = [each.grid for each in own if isinstance(each, Curves) and each.period is None]
         self.grid = max(grids, key=len, default=None)
@@ -84,8 +94,7 @@ class _Column:
     def two_values(self) -> Any:
         """Its values, if it has two. A number with any more has a spline beside its line."""
         values = self.grid if self.levels is None else self.levels
-        is_date = self.model.expander.schema.kinds[self.column] == "date"
-        return values if values is not None and len(values) == 2 and not is_date else None
+        return values if values is not None and len(values) == 2 and not self.is_date else None
 
     def contrast_name(self, sign: str) -> str:
         """Return the second of its two values, the sign, and the first."""
@@ -99,12 +108,10 @@ class _Column:
             return f"{len(self.levels):,} levels"
         if is_doubtful:
             return "unclear"
-        if self.model.expander.schema.kinds[self.column] == "date":
-            kept = (
-                t.label for t in self.terms if t.penalised and t.penalised.effective_df > _LEAST_DF
-            )
-            ends = (label.removesuffix(")").rpartition(", ") for label in kept)
-            return ", ".join(dict.fromkeys(end if comma else "trend" for _, comma, end in ends))
+        if self.is_date:
+            fitted = filter(None, (term.penalised for term in self.terms))
+            kept = [term.label for term in fitted if term.effective_df > _LEAST_DF]
+            return ", ".join(dict.fromkeys(map(_part_of_time, kept)))
         if self.grid is None:
             return "missing or not" if self.terms else "with others"
         # The first and the last point of a spline's grid only level it off beyond the data.
@@ -131,7 +138,7 @@ def _p_values(columns: list[_Column], uncertainty: Uncertainty) -> Array:
     terms = [term for column in columns for term in column.terms]
     by_term = TermTests(uncertainty).table(terms)[0]["p_value"] if terms else np.empty(0)
     own = np.split(by_term, np.cumsum([len(column.terms) for column in columns])[:-1])
-    return np.minimum([np.fmin.reduce(each, initial=np.nan) * len(each) for each in own], 1)
+    return np.minimum([each.min() * len(each) if len(each) else np.nan for each in own], 1)
 
 
 def _other_parameters(model: Posterior, names: list[str]) -> Iterator[str]:

@@ -20,6 +20,7 @@ from ..compose import Unwrapped
 from ..curves.predictor import CurvePredictor
 from ..data.columns import labels, listed
 from ..distributions.base import check_level
+from ..families.names import own_name
 from ..linalg.affine import Affine
 from ..posterior.coefficients import Posterior
 from .fitted import find_testable, terms, training_likelihood
@@ -62,7 +63,7 @@ def _noise_cutoff(confidence: float, total: float, df: float) -> float:
 
 def _find_coefficient(inner: Unwrapped, model: Posterior, term: str | int, parameter: Any) -> int:
     """Return the place of a term among the raw coefficients."""
-    known = terms(inner, model)
+    known, parameter = terms(inner, model), own_name(model.response.family, parameter)
     if isinstance(term, Integral) and 0 <= int(term) < inner.estimator.n_features_in_:
         term = labels(inner.names(), [term])[0]
     present = np.flatnonzero(model.status != "absent").tolist()

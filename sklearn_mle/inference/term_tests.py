@@ -18,10 +18,9 @@ from numpy.typing import ArrayLike
 from scipy import linalg, special
 
 from .._typing import Array
-from ..data.columns import listed
 from ..linalg.design import WIDE
 from ..posterior.covariance import unit_rows
-from ..report import Report
+from ..report import Report, by_owner
 from .fitted import terms as coefficient_labels
 from .grouping import Term, group_terms
 from .hypotheses import Interactions
@@ -322,12 +321,9 @@ class TermTests:
 
 
 def _notes(terms: list[Term], tests: list[Test]) -> Iterator[str]:
-    named: dict[tuple[str, str], list[str]] = {}
-    for term, test in zip(terms, tests):
-        if test.reason:
-            named.setdefault((test.reason, term.parameter), []).append(term.label)
-    for (reason, parameter), names in named.items():
-        yield f"{_REASONS[reason]}: {parameter} {listed(names)}."
+    for reason in dict.fromkeys(test.reason for test in tests if test.reason):
+        own = (term for term, test in zip(terms, tests) if test.reason == reason)
+        yield f"{_REASONS[reason]}: {by_owner((term.parameter, term.label) for term in own)}."
 
 
 def anova(

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._typing import Array
-from ..families.names import LOCATION
+from ..families.names import own_name
 from ..inference import summary
 from ..inference.fitted import find_model
 from .axes import clipped, log_axis
@@ -106,8 +106,7 @@ class CoefficientDisplay(Display):
         known = list(dict.fromkeys(columns["parameter"]))
         if not known:
             raise ValueError("This model has no coefficients. For a network, plot its predictions.")
-        if parameter == LOCATION and LOCATION not in known:
-            parameter = find_model(estimator, dense=False)[1].response.family.parameters[0]
+        parameter = own_name(find_model(estimator, dense=False)[1].response.family, parameter)
         if parameter not in (None, *known):
             raise ValueError(f"parameter must be one of {known}, got {parameter!r}.")
         rows = np.isin(columns["parameter"], known if parameter is None else [parameter])

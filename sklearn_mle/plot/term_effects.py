@@ -11,7 +11,9 @@ from ..inference.fitted import coded_rows, linearised
 from ..inference.grouping import Term, plain_label, sources, user_names
 from ..inference.uncertainty import Uncertainty
 from ..terms.base import Linearised
+from ..terms.calendar import Calendar
 from ..terms.functions import Levels, factors
+from ..terms.seasons import PERIODS
 from .data import POINTS, commonest, grid
 from .scales import Scale
 
@@ -19,6 +21,8 @@ from .scales import Scale
 _MOST_LEVELS, _MOST_CURVES = 15, 6
 #: The points along each side of a surface.
 _SIDE = 30
+#: The days after which a unit of the calendar repeats, unless that takes a year.
+_REPEATS = {"hour": 1.0, "weekday": 7.0, "weekend": 7.0}
 
 
 class Effect(NamedTuple):
@@ -86,6 +90,9 @@ class TermEffects:
         if is_binary or any(isinstance(factor, Levels) for factor in parts):
             return feature.as_levels(), None
         periods = [factor.period for factor in parts if getattr(factor, "period", None)]
+        periods += [
+            _REPEATS.get(f.unit, PERIODS["yearly"]) for f in parts if isinstance(f, Calendar)
+        ]
         return feature, max(periods, default=None)
 
     def effect(self, term: Term, confidence: float) -> Effect:
@@ -140,6 +147,6 @@ def _along(
     if period is None or np.ptp(values) <= period:
         return scale, values, feature.values
     # One cycle is enough. Whole days or months say nothing of the times between them.
-    cycle = np.linspace(0, period, count)
+    cycle = np.linspace(0, period, count if count < POINTS else 2 * count)  # to miss no day
     cycle = cycle if (np.diff(values) % 1).any() else np.unique(np.floor(cycle))
     return scale, values[0] + cycle, values[0] + (feature.values - values[0]) % period

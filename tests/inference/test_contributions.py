@@ -17,7 +17,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn_mle import DistributionalMLERegressor as Distributional
 from sklearn_mle import GaussianMLERegressor, HeteroscedasticMLERegressor
 from sklearn_mle.families.links import LINKS
-from sklearn_mle.inference import contributions
+from sklearn_mle.inference import contributions, estimate
 from sklearn_mle.terms import Interaction, Random, Smooth
 
 
@@ -185,6 +185,7 @@ def test_loc_names_the_first_parameter_of_every_family(family):
     assert list(parameters) == list(model.family_.parameters)
     assert_allclose(parameters["loc"], parameters[model.family_.parameters[0]])
     assert_allclose(contributions(model, X, "loc").values, contributions(model, X).values)
+    assert_allclose(estimate(model, X, "loc").columns["estimate"], parameters["loc"])
     assert_allclose(model(X), model.predict(X))
     with pytest.raises(ValueError, match="parameter must be one of"):
         contributions(model, X, "spread")

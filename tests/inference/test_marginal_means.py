@@ -39,7 +39,7 @@ def trial(rows=120):
     return X, generator.poisson(np.exp(mean))
 
 
-@pytest.mark.parametrize("case", cases("models", lambda case: "emmeans_nutrition" in case["name"]))
+@pytest.mark.parametrize("case", cases("models", lambda case: "emmeans" in case))
 @pytest.mark.parametrize("method", ["marginal", "reml"])
 def test_means_and_pairs_match_emmeans(case, method):
     X = pd.read_csv(
