@@ -45,9 +45,8 @@ class Blend(NamedTuple):
 def blend_note(parameter: str, share: float) -> str:
     """Return what a reader of the summary should know of a blend."""
     return (
-        "The joint likelihood follows the quiet rows, and misses the others by more than is likely "
-        f"if the formula for {parameter!r} is right. So it has been moved {share:.0%} of the way "
-        "to the fit with constant noise."
+        f"The fit of {parameter!r} favoured the least noisy rows and missed the others, so it has "
+        f"been moved {share:.0%} of the way to a fit with constant noise."
     )
 
 
