@@ -73,7 +73,8 @@ def _sum(first: Fit, second: Fit, kept: Sequence[Piece]) -> Fit:
     of_old = _moving(sources, targets, (size, len(old.mode)))
     of_new = _moving(_places(new, added), _places(model, added), (size, len(new.mode)))
     dropped = np.setdiff1d(np.arange(len(old.mode)), sources).tolist()
-    covariance = old.covariance.given(dropped).mapped(of_old)
+    covariance = replace(old.covariance, noise_root=None, noise_errors=None)
+    covariance = covariance.given(dropped).mapped(of_old)
     if not covariance.blend:  # no one curvature covers both fits
         covariance = replace(covariance, curvature_root=None)
     df, deviations = (
@@ -93,23 +94,22 @@ def _sum(first: Fit, second: Fit, kept: Sequence[Piece]) -> Fit:
     return replace(first, model=model, coefficients=(df, deviations))
 
 
+def fit_residuals(problem: Problem, dated: Dated, kept: list[Piece], free: list[Piece]) -> Fit:
+    """Fit some ``free`` pieces to what the location's ``kept`` ones leave."""
+    held, (X, _, _, information, working) = {piece.key for piece in kept}, dated.residuals
+    others = [piece for piece in dated.model.expander.pieces_of(0) if piece.key not in held]
+    rows = Rows(X, working + dated.effects(others), information, np.finfo(float).eps, 1)
+    rows, training, response = Response(Normal()).weigh(rows, "relative")
+    data = replace(problem.data, rows=rows, training=training, response=response)
+    plain = replace(problem, offsets=(), smoothings=[0.0, 0.0], monotone=Monotone())
+    plain = replace(plain, data=data, fit_intercept=True)
+    return fit_pieces(plain, dated.builder, [free, []], fit_linear)
+
+
 def backfit(fit: Fit, problem: Problem, dated: Dated, kept: list[Piece], free: list[Piece]) -> Fit:
     """Return a fit whose location has its ``kept`` pieces as they were, and the ``free`` ones."""
     before, data, (X, _, _, information, working) = dated.model, problem.data, dated.residuals
-    held = {piece.key for piece in kept}
-    target = working + dated.effects([p for p in before.expander.pieces_of(0) if p.key not in held])
-    rows = Rows(X, target, information, np.finfo(float).eps, 1)
-    rows, training, response = Response(Normal()).weigh(rows, "relative")
-    own = replace(data, rows=rows, training=training, response=response)
-    problem = replace(
-        problem,
-        data=own,
-        offsets=(),
-        fit_intercept=True,
-        smoothings=[0.0, 0.0],
-        monotone=Monotone(),
-    )
-    if not (second := fit_pieces(problem, dated.builder, [free, []], fit_linear)).model.converged:
+    if not (second := fit_residuals(problem, dated, kept, free)).model.converged:
         return second
     result = _sum(fit, second, kept)
     model, family = result.model, before.response.family

@@ -7,7 +7,7 @@ curve, were chosen as if the rows were independent. Processes take their place.
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -114,6 +114,11 @@ class Dated:
             return not any(map(is_cyclic, parts))
         return width(piece.functions) > 1
 
+    def _seldom_repeats(self, piece: Piece) -> bool:
+        """Return whether a piece is a cycle that the dates span less than twice, as a trend is."""
+        period = getattr(piece.functions, "period", None) or 0
+        return is_season(piece, self.column) and np.ptp(self._seasons.days) < 2 * period
+
     def effects(self, pieces: list[Piece]) -> Array:
         """Return what some of the location's pieces add to each row."""
         expander, own = self.model.expander, self.model.predictor.terms[0].columns
@@ -127,7 +132,8 @@ class Dated:
     @cached_property
     def persists(self) -> bool:
         """Whether rows are like their neighbours in time, but for the pieces that stay."""
-        taken = self.effects(list(filter(self.gives_way, self.model.expander.pieces_of(0))))
+        pieces = self.model.expander.pieces_of(0)
+        taken = self.effects([p for p in pieces if self.gives_way(p) or self._seldom_repeats(p)])
         return persists(self._instants, self._standardised(self.residuals.working + taken))
 
     @cached_property
@@ -166,6 +172,7 @@ class Dated:
                 count = max(len(phases.values), len(times) / periods)  # of times in a period
                 if periods >= _FEWEST_PERIODS and len(times) * count**2 <= _MOST_WORK:
                     timeline = Timeline("autoregression", self.column, phases, phases.has_missing)
+                    timeline = replace(timeline, period=PERIODS[cycle])
                     yield Piece.numbered(f"Autoregressive({name}, by={unit})", timeline, PROCESS)
                 return
 
@@ -177,7 +184,14 @@ class Dated:
             yield from self._changing_cycle(times)
         elif len(self.builder.counts(self.by)[0]) <= _MOST_SHARING:
             terms.append(Trend(self.column))
+        yield from self.paths(terms)
+
+    def paths(self, terms: list[Any]) -> list[Piece]:
+        """Return the pieces of some time terms, with their times rounded if those are very many."""
+        times, pieces = np.unique(self._instants.imag), self.builder.pieces(np.empty(0, int), terms)
         tick = float(np.ptp(times)) / _MOST_TIMES if len(times) > _MOST_TIMES else None
-        for piece in self.builder.pieces(np.empty(0, int), terms):
-            if isinstance(piece.functions, Timeline):
-                yield replace(piece, functions=replace(piece.functions, tick=tick))
+        return [
+            replace(piece, functions=replace(piece.functions, tick=tick))
+            for piece in pieces
+            if isinstance(piece.functions, Timeline)
+        ]

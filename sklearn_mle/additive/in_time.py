@@ -12,10 +12,12 @@ from ..linear.fit import fit_linear
 from ..posterior.coefficients import Posterior
 from ..selection.family import for_family
 from ..terms.builder import Builder
+from ..terms.drift import Drift
 from ..terms.expander import MOST_DENSE_LEVELS
 from ..terms.functions import width
 from ..terms.piece import Piece
-from .backfitting import backfit
+from ..terms.time import Trend
+from .backfitting import backfit, fit_residuals
 from .dated import Dated, Residuals, residuals_of
 from .fit import _fit_pieces as fit_pieces
 
@@ -89,24 +91,36 @@ def _with_processes(fit: Fit, problem: Problem, dated: Dated, any_family: bool) 
     return result if model.converged else fit
 
 
+def _with_drift(fit: Fit, problem: Problem, dated: Dated) -> Fit:
+    """Leave a model as it is, but widen its forecasts by a random walk through its residuals."""
+    staying = [piece for piece in dated.model.expander.pieces_of(0) if not dated.gives_way(piece)]
+    level = dated.paths([Trend(dated.column, dated.by, order=1)])
+    (path,) = fit_residuals(problem, dated, staying, level).model.expander.processes[0].paths
+    first, last = dated.builder.values(dated.column)[[0, -1]].tolist()
+    drift = Drift((0,), dated.column, (first, last), float(path.dynamics.values[0] ** 2), dated.by)
+    expander = replace(fit.model.expander, processes=(drift,))
+    return replace(fit, model=replace(fit.model, expander=expander))
+
+
 def in_time(fit: Fit, any_family: bool) -> Fit:
     """Return an automatic fit, or one with processes in the first date that calls for them."""
-    problem = fit.problem
+    problem, model = fit.problem, replace((fit.start or fit).model, expander=fit.model.expander)
     assert problem is not None
-    model, data, columns = fit.model, problem.data, problem.columns[0].tolist()
+    data, columns = problem.data, problem.columns[0].tolist()
     dates = [column for column in columns if data.schema and data.schema.kinds[column] == "date"]
-    dates = [column for column in dates if column not in problem.monotone.signs]
     if not (dates and isinstance(model, Posterior) and model.converged) or model.has_paths:
         return fit
     builder = Builder(data.rows, data.names, data.schema, data.response.columns.values())
     builder.complete |= set(range(data.rows.n_columns)) - set(model.expander.may_be_missing)
     blocks = data.rows.sum(partial(residuals_of, model))
     residuals = Residuals(*map(np.concatenate, zip(*blocks)))
-    for column in dates:
+    problem = replace(problem, tol=problem.tol or _TOLERANCE)
+    for column in filter(lambda column: len(builder.values(column)) >= _FEWEST_TIMES, dates):
         dated = Dated(builder, model, residuals, column, columns)
+        if fit.start or column in problem.monotone.signs:
+            if dated.persists:
+                return _with_drift(fit, problem, dated)
         # A series with no other column is there to be forecast, however little a test can tell.
-        is_long = len(builder.values(column)) >= _FEWEST_TIMES
-        if is_long and (len(columns) == 1 or dated.persists or dated.special_days):
-            problem = replace(problem, tol=problem.tol or _TOLERANCE)
+        elif len(columns) == 1 or dated.persists or dated.special_days:
             return _with_processes(fit, problem, dated, any_family)
     return fit

@@ -240,7 +240,7 @@ class ParameterRegressor(StreamingRegressor):
 
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Finish a fit's model, and add its coefficients to its attributes."""
-        if self.terms == "auto" and not (self._hidden or self.l1_ratio):
+        if self.terms == "auto" or self._hidden:
             fit = in_time(fit, any_family=getattr(self, "family", None) == "auto")
         fit = replace(fit, model=as_known(fit.model))
         if self.terms == "auto" and isinstance(fit.model, Posterior):

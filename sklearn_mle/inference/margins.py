@@ -23,6 +23,7 @@ from .cycles import with_cycles_held
 from .fitted import blocks, coded_rows, linearised
 from .grouping import group_terms, sources, user_names
 from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty
+from .wander import with_wander
 
 #: The difference step in a column, as a share of its standard deviation. Near zero, a positive
 #: column's is that share of its value, down to `_NEAREST_ZERO` deviations.
@@ -254,7 +255,9 @@ def marginal_effects(
     0  income      0.47
     """
     check_level(confidence, "confidence")
-    uncertainty = Uncertainty.of(estimator, Options(X, y, sample_weight=sample_weight, **options))
+    uncertainty = with_wander(
+        Uncertainty.of(estimator, Options(X, y, sample_weight=sample_weight, **options))
+    )
     sample = read_rows(X, None, sample_weight, names=user_names(uncertainty.inner))
     X = sample.X
     unit, chosen = _target_slope(uncertainty, X), _chosen_columns(uncertainty, X, features)

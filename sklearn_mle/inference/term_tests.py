@@ -34,6 +34,7 @@ _ROUNDING = 1e-7
 #: The data say next to nothing of the least smooth curve of a spline with so many coefficients.
 _WIDE_SPLINE = 6
 _REASONS = {
+    "process": "Integrated out, so without a test, but see variance_components",
     "aliased": "Aliased with other terms, so adding nothing to test",
     "bound": "At a bound, where the test does not hold",
     "unbounded": "Without a finite estimate, so without a Wald test (use likelihood_ratio_test)",
@@ -42,7 +43,7 @@ _REASONS = {
     "singular": "With more coefficients than the clusters or the residuals can test",
     "partial": "Tested only in the contrasts that empty cells or redundant columns leave estimable",
     "confounded": "With one row in each group, whose variance cannot be told from the noise's",
-    "chosen": "Chosen from many pairs by these same data, so without a test",
+    "chosen": "Chosen from many by these same data, so without a test",
     "approximate": "Tested with their penalty in place, which is approximate and cautious",
 }
 
@@ -279,7 +280,9 @@ class TermTests:
         codes = ("unbounded", "bound") if term.penalised else ("unbounded", "bound", "shrunk")
         if reason := self._irregular(term.places, codes):
             return Test(reason=reason)
-        if term.penalised is not None and term.label.startswith("Pair("):
+        if term.penalised is not None and term.label.startswith(("Trend(", "Autoregressive(")):
+            return Test(reason="process")
+        if term.penalised is not None and term.label.startswith(("Pair(", "Days(")):
             return Test(reason="chosen")
         if term.penalised is not None and np.isnan(term.penalised.std or 0):
             return Test(reason="confounded")

@@ -28,12 +28,12 @@ class Chain:
     def __init__(self, timeline: Timeline, parameter: int, X: Array) -> None:
         self.timeline, self.parameters = timeline, (parameter,)
         is_known, instants = timeline.instants(X)
-        distinct, index = np.unique(instants, return_inverse=True)
-        self.knots, self.order = Knots.of(distinct), 1 + (timeline.process == "trend")
+        knots, self.order = Knots.of(np.unique(instants)), 1 + (timeline.process == "trend")
+        self.knots = knots if timeline.period is None else knots.filled(timeline.period)
         #: As in a `Grouping` with one effect, whose levels are the states.
         self.values, self.codes = is_known[None] * 1.0, np.zeros(len(X), int)
-        self.codes[is_known] = index * self.order
-        self.size = self.n_levels = len(distinct) * self.order
+        self.codes[is_known] = self.knots.instants.searchsorted(instants) * self.order
+        self.size = self.n_levels = len(self.knots.instants) * self.order
         has_start = timeline.by is not None and timeline.process != "autoregression"
         self.n_entries = len(PARAMETERS[timeline.process]) + has_start
 

@@ -67,7 +67,7 @@ class MixedFit(LinearFit):
         at = Point(coefficients, point.value, gradient, curvature, ranges)
         self.found = Found(
             Likelihood(family, self.predictor, self.rows, to_raw),
-            Solution(at, at, maximum.step[:size], maximum.stop, 1),
+            Solution(at, at, self._next_step[:size], maximum.stop, 1),
             maximum.ridges,
             Penalty(precision),
             restricted=bool(point.objective.integrated.any()),
@@ -75,6 +75,10 @@ class MixedFit(LinearFit):
         examination = search.examine(self.found)
         findings = list(filter(self._counts_against, examination.findings()))
         self.diagnosis = examination.diagnose(findings, self._blame)
+
+    @property
+    def _next_step(self) -> Array:
+        return self.maximum.step
 
     def _posterior(self, point: Evaluation) -> JointPosterior:
         return JointPosterior(point)

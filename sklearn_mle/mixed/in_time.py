@@ -149,6 +149,12 @@ class TimeFit(MixedFit):
         layout.expander = replace(layout.expander, pieces=tuple(pieces), processes=(wander,))
         return joint
 
+    @property
+    def _next_step(self) -> Array:
+        """A search that was told to stop early leaves a step that is no sign of a runaway."""
+        is_early = self.problem.tol is not None and self.maximum.converged
+        return self.maximum.step * (not is_early)
+
     def _counts_against(self, finding: Finding) -> bool:
         """A process may explain all the noise, and the likelihood then has a finite limit."""
         is_noise = self.family.spread and finding.parameter == self.family.noise

@@ -46,7 +46,7 @@ class Logs(NamedTuple):
         gradient is added so that no step by itself takes a variance below zero.
         """
         forces = np.array([-self.gradient(arguments), gradient])
-        added = np.where(self.powers, np.maximum(forces * self.powers, 0), np.abs(forces)).sum(
+        added = np.where(self.powers, np.maximum(forces * self.powers, 0), np.abs(forces) / 2).sum(
             axis=0
         )
         return self.is_log * (np.maximum(self.precision, _LEAST_CURVATURE) + added)

@@ -16,6 +16,7 @@ from ..features import Feature, read_rows
 from ..inference.fitted import predictor_scale
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
+from ..inference.wander import with_wander
 from .axes import (
     LONGEST_LEVEL,
     clipped,
@@ -150,7 +151,7 @@ class EffectDisplay(PanelDisplay):
         """
         check_level(confidence, "confidence")
         check_count(max_terms, "max_terms")
-        uncertainty = Uncertainty.of(estimator, Options(X, y, **options))
+        uncertainty = with_wander(Uncertainty.of(estimator, Options(X, y, **options)))
         family = uncertainty.model.response.family
         name = family.parameters[index := parameter_index(family, parameter)]
         every = group_terms(uncertainty.inner, uncertainty.model)

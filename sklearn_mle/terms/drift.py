@@ -1,4 +1,4 @@
-"""How a curve in time may wander, past the dates that a model of format 2 was fitted to."""
+"""How far the level may wander past the training dates, in a model that can hold no process."""
 
 from dataclasses import dataclass
 

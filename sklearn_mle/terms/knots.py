@@ -44,6 +44,19 @@ class Knots:
         times = np.unique(instants.imag)
         return cls(instants, float(times[0] - np.ptp(times) / max(len(times) - 1, 1)))
 
+    def filled(self, period: float) -> "Knots":
+        """Return these and further knots, about a period apart, in every longer gap.
+
+        The process is the same, but no step reaches far, which keeps the band narrow.
+        """
+        gaps, is_first, taken = self.steps
+        counts = np.where(is_first, 1, np.maximum(np.round(gaps / period), 1)).astype(int)
+        owners = np.arange(len(taken)).repeat(counts[taken])
+        before = counts[taken].cumsum()[owners] - 1 - np.arange(len(owners))
+        return Knots(
+            self.instants[owners] - 1j * before * (gaps / counts)[taken[owners]], self.origin
+        )
+
     @cached_property
     def steps(self) -> Steps:
         series, times = self.instants.real, self.instants.imag

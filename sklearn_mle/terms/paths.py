@@ -36,6 +36,8 @@ class Timeline:
     has_missing: bool = False
     #: Times are rounded to multiples of this, if they are too many to have a state each.
     tick: float | None = None
+    #: If the series are a cycle's phases: its period. Each has a state in every period.
+    period: float | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -156,13 +158,14 @@ class Wander:
         """The columns of X that the paths read."""
         return sorted({factor.column for path in self.paths for factor in path.factors})
 
-    def _members(self, parameter: int) -> Iterator[tuple[Path, Array]]:
+    def members(self, parameter: int) -> Iterator[tuple[Path, Array]]:
+        """Yield one parameter's paths, each with its `places`."""
         each = zip(self.paths, self.places, self.parameters)
         return ((path, places) for path, places, own in each if own == parameter)
 
     def _bridge(self, X: Array, parameter: int) -> Bridge:
         """Return the bridge of the sum of one parameter's paths, with places in the band."""
-        bridges = [(path.bridge(X), places) for path, places in self._members(parameter)]
+        bridges = [(path.bridge(X), places) for path, places in self.members(parameter)]
         return Bridge(
             np.hstack([places[bridge.places] for bridge, places in bridges]),
             np.hstack([bridge.weights for bridge, _ in bridges]),
@@ -188,7 +191,7 @@ class Wander:
     def draw(self, X: Array, parameter: int, random: np.random.Generator, count: int) -> Array:
         """Return joint draws with those variances, of shape (rows, count)."""
         places, weights, _ = self._bridge(X, parameter)
-        draws: Any = sum(path.shocks(X, random, count) for path, _ in self._members(parameter))
+        draws: Any = sum(path.shocks(X, random, count) for path, _ in self.members(parameter))
         if (kept := banded.needed(self.factor, places[weights != 0])).any():
             shocks = random.standard_normal((count, kept.sum())).T
             states = banded.solve_triangular(self.factor[kept], shocks, transposed=True)

@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose
 from scipy import optimize, signal
 
 from sklearn_mle import DistributionalMLERegressor, predict_total, summary
-from sklearn_mle.inference import variance_components
+from sklearn_mle.exceptions import NoMaximumWarning
+from sklearn_mle.inference import anova, estimate, variance_components
 from sklearn_mle.linalg import banded
 from sklearn_mle.terms import Autoregressive, Random, Trend
 
@@ -45,8 +46,9 @@ def test_the_band_of_an_inverse_is_that_of_the_dense_one(size, width):
     def band(whole):
         return np.column_stack([np.pad(whole.diagonal(k), (0, k)) for k in range(width + 1)])
 
-    found = banded.inverse(banded.cholesky(band(matrix)))
-    assert_allclose(found, band(np.linalg.inv(matrix)), atol=1e-12)
+    factor, inverse = banded.cholesky(band(matrix)), np.linalg.inv(matrix)
+    assert_allclose(banded.inverse(factor), band(inverse), atol=1e-12)
+    assert_allclose(banded.solve(factor, np.eye(size)), inverse, atol=1e-12)
 
 
 def test_a_level_an_autoregression_and_noise_match_the_kalman_filter():
@@ -213,3 +215,19 @@ def test_what_cannot_be_honoured_is_refused(terms, options, message):
     X = pd.DataFrame({"t": np.arange(20), "same": 1, "shop": list("ab") * 10})
     with pytest.raises(ValueError, match=message):
         fit(terms, X, np.sin(np.arange(20)), **options)
+
+
+def test_the_error_of_a_level_includes_that_of_its_states():
+    generator, time = np.random.default_rng(0), np.arange(200.0)[:, None]
+    model = fit([Trend(0)], time, generator.normal(generator.normal(0, 0.4, 200).cumsum()))
+    noise = model.predict_parameters(time[:1])["scale"]
+    expected = np.sqrt(scales(model, time[::40]) ** 2 - noise**2)
+    assert_allclose(estimate(model, time[::40]).columns["std_error"], expected, 0.12)
+    assert np.isnan(anova(model).columns["p_value"]).all()
+
+
+def test_a_group_of_zeros_beside_a_trend_is_warned_of():
+    X = pd.DataFrame({"t": np.arange(90) // 3, "shop": list("abc") * 30})
+    y = np.random.default_rng(0).poisson(4, 90) * (X.shop != "b")
+    with pytest.warns(NoMaximumWarning, match=r"shop\[b\]"):
+        fit(["shop", Trend("t")], X, y, "poisson", "mean")
