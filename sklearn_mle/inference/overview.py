@@ -82,18 +82,18 @@ class _Column:
 
     def gradients(self, values: Array) -> Array:
         """Return the raw gradient of its effect at each of some values, as columns."""
-        term, gradients = (
-            self.model.predictor.terms[0],
-            np.zeros((len(self.model.mode), len(values))),
-        )
+        term = self.model.predictor.terms[0]
+        gradients = np.zeros((len(self.model.mode), len(values)))
         design = averaged_design(self.model, self.column, values)
         gradients[1 : term.size] = design[:, term.columns].T
         return gradients
 
     @property
     def two_values(self) -> Any:
-        """Its values, if it has two. A number with any more has a spline beside its line."""
+        """Its values, if it has two beside any missing. A number with more also has a spline."""
         values = self.grid if self.levels is None else self.levels
+        if self.levels is not None and len(self.levels) > 2:
+            values = self.levels[self.levels != self.model.expander.schema.levels[self.column].get(None)]
         return values if values is not None and len(values) == 2 and not self.is_date else None
 
     def contrast_name(self, sign: str) -> str:
@@ -145,11 +145,8 @@ def _other_parameters(model: Posterior, names: list[str]) -> Iterator[str]:
     """Say what each scale or shape parameter follows, or else its value."""
     family, constants = model.response.family, []
     for index, name in list(enumerate(family.parameters))[1:]:
-        raw, shares = (
-            model.mode[model.predictor.parts[index]],
-            np.asarray(importances(model, index)),
-        )
-        if shares.any():
+        raw = model.mode[model.predictor.parts[index]]
+        if (shares := np.asarray(importances(model, index))).any():
             order = np.argsort(-shares, kind="stable")[:_FEW]
             leading = [f"{names[at]} ({shares[at]:.0%})" for at in order if shares[at]]
             yield f"The {name} differs between rows, most of all with {', '.join(leading)}."

@@ -186,3 +186,9 @@ def test_a_constant_mean_beside_an_automatic_noise_has_a_summary():
     X, y = datasets.load_penguins(return_X_y=True)
     model = HeteroscedasticMLERegressor(loc_features=[], terms="auto").fit(X, y)
     assert np.ptp(model.predict(X)) == 0 and model.summary().by_column is None
+
+
+def test_a_few_missing_values_leave_a_flag_its_contrast():
+    X, y = datasets.load_penguins(return_X_y=True)
+    model = DistributionalMLERegressor(terms="auto").fit(X[["species", "sex"]], y)
+    assert model.summary().by_column.columns["effect"].tolist() == ["3 levels", "male - female"]
