@@ -93,7 +93,9 @@ class _Column:
         """Its values, if it has two beside any missing. A number with more also has a spline."""
         values = self.grid if self.levels is None else self.levels
         if self.levels is not None and len(self.levels) > 2:
-            values = self.levels[self.levels != self.model.expander.schema.levels[self.column].get(None)]
+            values = self.levels[
+                self.levels != self.model.expander.schema.levels[self.column].get(None)
+            ]
         return values if values is not None and len(values) == 2 and not self.is_date else None
 
     def contrast_name(self, sign: str) -> str:

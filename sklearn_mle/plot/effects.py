@@ -37,6 +37,8 @@ _ROWS, _MARKS = 5000, 400
 _VANISHED = 1e-3
 #: More levels than this are sorted by their effects.
 _FEW_LEVELS = 7
+#: The cells that are drawn along each side of a surface.
+_CELLS = 59
 #: The days of a cycle whose axis names the weekdays.
 _WEEK = 7
 #: The letters in a line of a title.
@@ -50,13 +52,19 @@ def _marked(rows: list[Array]) -> list[Array]:
     return [values[places] for values in rows]
 
 
-def _has_rows(effect: Effect) -> Array:
-    """Mark two factors' cells that have a row, or a surface's points that are near one."""
+def _cells(effect: Effect) -> tuple[list[Array], Array]:
+    """Return the centres of the cells of a term in two columns, and their values or else NaN."""
     if effect.features[1].kind == "levels":
         first, second = map(np.equal.outer, effect.grids, effect.rows)
-        return first @ second.T
-    points = [values.ravel() for values in np.meshgrid(*effect.grids, indexing="ij")]
-    return is_near(points, effect.rows, effect.scales).reshape(effect.values.shape)
+        return effect.grids, np.where(first @ second.T, effect.values, np.nan)
+    # A grid of whole numbers has no points within a gap, so even cells take their nearest.
+    centres, nearest = [], []
+    for scale, grid in zip(effect.scales, effect.grids):
+        centres.append(scale.spaced(grid[0], grid[-1], _CELLS))
+        nearest.append(scale.edges(grid)[1:-1].searchsorted(centres[-1]))
+    points = [values.ravel() for values in np.meshgrid(*centres, indexing="ij")]
+    has_rows = is_near(points, effect.rows, effect.scales).reshape(_CELLS, _CELLS)
+    return centres, np.where(has_rows, effect.values[np.ix_(*nearest)], np.nan)
 
 
 def _draw_stretch(ax: Any, x: Array, curve: list[Array], color: str) -> None:
@@ -226,19 +234,19 @@ class EffectDisplay(PanelDisplay):
         label(ax, along.name + scale.apply(ax, "x", grid), self.y_label)
 
     def _draw_surface(self, ax: Any, effect: Effect) -> None:
-        values = np.where(_has_rows(effect), effect.values, np.nan).T
+        centres, values = _cells(effect)
         size = np.nanmax(np.abs(values), initial=0) or 1
         style = {"cmap": "coolwarm", "vmin": -size, "vmax": size}  # no effect is grey, not blank
         if effect.features[1].kind == "levels":
-            image = ax.imshow(values, aspect="auto", **style)
+            image = ax.imshow(values.T, aspect="auto", **style)
             name_levels(ax, _level_names(effect, 0))
             levels = clipped(_level_names(effect, 1), LONGEST_LEVEL)
             ax.set_yticks(range(len(levels)), levels, parse_math=False, fontsize="small")
             names = [feature.name for feature in effect.features]
         else:
-            axes = list(zip("xy", effect.features, effect.scales, effect.grids))
+            axes = list(zip("xy", effect.features, effect.scales, centres))
             edges = [feature.shown(scale.edges(grid)) for _, feature, scale, grid in axes]
-            image = ax.pcolormesh(*edges, values, **style)
+            image = ax.pcolormesh(*edges, values.T, **style)
             marks = map(Feature.shown, effect.features, _marked(effect.rows))
             ax.plot(*marks, ".", color="0.2", alpha=0.4, markersize=2)
             names = [own.name + scale.apply(ax, side, grid) for side, own, scale, grid in axes]
