@@ -127,7 +127,7 @@ class GroupVariances:
                 growth = error * np.sqrt(2 / np.pi) / special.erfcx(-1 / error / np.sqrt(2))
                 if growth * (1 - share) > _NEGLIGIBLE:
                     # K leaves out what no row can tell from the other coefficients.
-                    moves.append(of_effects @ K[:, own] * (np.sqrt(growth) / share))
+                    moves.append(of_effects[:, own] @ K[own, own] * (np.sqrt(growth) / share))
         columns = np.zeros((len(self._covariances), sum(each.shape[1] for each in moves)))
         columns[self.places] = np.hstack(moves)
         return columns

@@ -156,3 +156,15 @@ def test_bad_arguments_are_refused_by_name(arguments, message):
     model = Distributional(features={"loc": ["arm", "age", "day"]}).fit(X, y)
     with pytest.raises(ValueError, match=message):
         marginal_means(model, **{"X": X, "features": "arm"} | arguments)
+
+
+def test_a_grouping_with_no_variance_leaves_the_errors_of_another():
+    generator, rows = np.random.default_rng(0), np.arange(200)
+    X = pd.DataFrame({"farm": rows % 20, "idle": generator.permutation(rows % 8)})
+    y = generator.normal(generator.normal(size=20)[X.farm])
+    y -= pd.Series(y).groupby(X.idle).transform("mean")
+    errors = []
+    for terms in ([Random("farm")], [Random("farm"), Random("idle")]):
+        model = Distributional(features={"loc": terms}).fit(X, y)
+        errors.append(marginal_means(model, X, "farm").columns["std_error"])
+    assert_allclose(*errors, rtol=0.1)
