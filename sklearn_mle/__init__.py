@@ -3,6 +3,7 @@
 from . import datasets, families, inference, metrics, plot, terms
 from .comparison import compare_models, cross_val_predict_dist
 from .compose import predict_dist, predict_interval, predict_quantile
+from .estimators.boosted import BoostedMLERegressor
 from .estimators.classifier import MLEClassifier
 from .estimators.curve import CurveMLERegressor
 from .estimators.distributional import DistributionalMLERegressor, HeteroscedasticMLERegressor
@@ -14,6 +15,7 @@ from .totals import predict_total
 __version__ = "0.2.0.dev0"
 
 __all__ = [
+    "BoostedMLERegressor",
     "CurveMLERegressor",
     "DataWarning",
     "DistributionalMLERegressor",

@@ -86,6 +86,8 @@ def _acts_on_new_rows(step: Any) -> bool:
 
 def unwrap(estimator: Any) -> Unwrapped:
     """Find the estimator inside any nesting of fitted wrappers."""
+    if isinstance(estimator, Unwrapped):
+        return estimator
     steps, target_steps = [], []
     while True:
         if isinstance(estimator, FrozenEstimator):

@@ -11,7 +11,16 @@ ROOT = Path(sklearn_mle.__file__).parent
 LAYERS = [
     *("linalg", "families", "data", "terms", "distributions", "posterior", "least_squares"),
     *("fitting", "guards", "streaming", "linear", "mixed", "lasso", "selection", "additive"),
-    *("curves", "networks", "persistence", "compose", "features", "inference", "totals"),
+    *(
+        "curves",
+        "networks",
+        "boosting",
+        "persistence",
+        "compose",
+        "features",
+        "inference",
+        "totals",
+    ),
     "estimators",
 ]
 

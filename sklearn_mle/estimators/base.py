@@ -57,7 +57,7 @@ def _example(values: Any) -> Any:
     return example(values)
 
 
-def _used_columns(model: Model, count: int) -> Array:
+def used_columns(model: Model, count: int) -> Array:
     """Return the columns of X that a fitted model reads."""
     if model.expander is not None:
         return np.flatnonzero(np.array(model.expander.schema.kinds) != "other")
@@ -178,7 +178,7 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
         # Joins make frames, and copies do most harm to penalised terms.
         at_risk = is_frame(data.given) or fit.model.expander is not None
         if at_risk and not data.rows.sparse:
-            used = _used_columns(fit.model, data.rows.n_columns)
+            used = used_columns(fit.model, data.rows.n_columns)
             if warning := copies_warning(data.rows, used):
                 warnings.warn(warning, stacklevel=6)
         return fit

@@ -53,6 +53,14 @@ _RULES = {
     ),
     "tol": ("None or a number >= 0", lambda v: v is None or _number(v, 0)),
     "max_iter": ("None or an integer >= 1", lambda v: v is None or _number(v, 1, Integral)),
+    "cv": (
+        "an integer >= 2, a splitter or a list of splits",
+        lambda v: (
+            _number(v, 2, Integral)
+            or hasattr(v, "get_n_splits")
+            or (np.iterable(v) and not isinstance(v, str))
+        ),
+    ),
     "n_networks": ("an integer >= 1", lambda v: _number(v, 1, Integral)),
     "n_jobs": (
         "None or a non-zero integer",

@@ -39,6 +39,15 @@ _NO_MAXIMUM = (
 _PENALISED = "With no penalty, no family had a maximum, so alpha='auto' was used."
 
 
+def read_offsets(data: Data, offset: Any, exposure: Any) -> tuple[Offset, ...]:
+    """Return the location's offsets, given the columns that the user named, if any."""
+    return tuple(
+        Offset(int(data.columns([given], argument)[0]), argument == "exposure")
+        for argument, given in (("offset", offset), ("exposure", exposure))
+        if given is not None
+    )
+
+
 @dataclass(frozen=True)
 class ModelSpecification:
     """A model for the family that the data come with. Most fields are the estimators' arguments."""
@@ -80,11 +89,7 @@ class ModelSpecification:
                 "offset instead."
             )
         features = {first: "all", **by_parameter(self.features, family, "features")}
-        offsets = tuple(
-            Offset(int(data.columns([given], argument)[0]), argument == "exposure")
-            for argument, given in (("offset", self.offset), ("exposure", self.exposure))
-            if given is not None
-        )
+        offsets = read_offsets(data, self.offset, self.exposure)
         if offsets and 0 in data.response.recorded.pinned:
             raise ValueError(
                 f"Fixed holds {first!r} at one value, so it takes no offset or exposure. For a "

@@ -4,13 +4,14 @@ The step is exact for least squares (Pregibon, 1981; Rad and Maleki, 2020).
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array, Matrix
 from ..data.rows import Block
 from ..posterior.coefficients import Posterior
+from ..terms.base import after_steps
 
 #: A row with more leverage than this all but alone determines a coefficient. Its error when left
 #: out would swamp those of all the other rows.
@@ -95,3 +96,23 @@ def left_out_moments(model: Posterior, block: Block) -> tuple[Array, Array]:
     later = step(eta[0] + first.move[0] / (1 + np.sqrt(first.inflation[0])))
     moves = np.vstack([first.move[:1], later.move[1:]])
     return np.vstack([eta + moves, variances * first.inflation]), first.possible[0]
+
+
+def locations_without(model: Posterior, X: Matrix, left_out: Array, folds: list[Array]) -> Array:
+    """Return every coded training row's location, for each fold as if that had not been fitted.
+
+    ``left_out`` is each row's location without that row alone. The coefficients take the sum of the
+    steps by which a fold's rows get there, which leaves out what those rows tell of each other.
+    """
+    covariance = model.covariance
+    rows = model.predictor.at(X if model.expander is None else model.expander.expand(X), model.mode)
+    scores = (left_out - rows.eta[0]) / covariance.variance(rows, 0)
+    scores, zeros = np.where(np.isfinite(scores), scores, 0), np.zeros(len(left_out))
+    masks = (np.isin(np.arange(len(scores)), fold) for fold in folds)
+    gradients = np.column_stack(
+        [rows.gradient([scores * m, *[zeros] * (len(rows.eta) - 1)]) for m in masks]
+    )
+    steps: Any = sum(
+        root @ (root.T @ gradients) for root in (covariance.root, covariance.level_root())
+    )
+    return after_steps(rows, steps)[0] + zeros

@@ -7,6 +7,7 @@ import numpy as np
 
 from .._typing import Array
 from ..additive import shapley
+from ..boosting.model import Boosted
 from ..compose import Unwrapped
 from ..data.columns import labels
 from ..data.frames import as_frame
@@ -15,7 +16,7 @@ from ..families.names import parameter_index
 from ..posterior.background import Background
 from ..posterior.coefficients import Posterior
 from ..report import Report, beside
-from .fitted import TRANSFORMED_TARGET, coded_rows, find_model, predictor_scale
+from .fitted import TRANSFORMED_TARGET, coded_rows, find_model, predictor_scale, readable_part
 from .grouping import sources, user_names
 
 _NOT_ADDITIVE = (
@@ -90,6 +91,18 @@ def _by_user_column(inner: Unwrapped, values: Array) -> tuple[list[str], Array]:
     return [key if isinstance(key, str) else given[key] for key in keys], summed.T
 
 
+def _with_learners(
+    inner: Unwrapped, model: Boosted, X: Any, parameter: str | None, background: Any
+) -> Contributions:
+    """Return the readable model's contributions, and a last column for all the learners."""
+    found = contributions(readable_part(inner), X, parameter, background=background)
+    rows = coded_rows(inner, inner.features(as_frame(X, user_names(inner)) if inner.steps else X))
+    added = model.added(rows, parameter_index(model.response.family, parameter))
+    name = "learners (added)" if "learners" in found.names else "learners"
+    values = np.column_stack([found.values, added])
+    return Contributions(found.baseline, [*found.names, name], values, found.scale, found.notes)
+
+
 def contributions(
     estimator: Any, X: Any, parameter: str | None = None, *, background: Any = None
 ) -> Contributions:
@@ -111,7 +124,7 @@ def contributions(
     -------
     Contributions
         With the column baseline, and one for each column of X. A row adds up to the parameter, on
-        its link scale.
+        its link scale. A boosted model's learners have one more column.
 
     Examples
     --------
@@ -123,6 +136,8 @@ def contributions(
     1     624.0  -214.0
     """
     inner, model = find_model(estimator, dense=False)
+    if isinstance(model, Boosted):
+        return _with_learners(inner, model, X, parameter, background)
     if type(model) is not Posterior:
         raise ValueError(_NOT_ADDITIVE)
     family = model.response.family

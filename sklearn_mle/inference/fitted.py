@@ -1,11 +1,13 @@
 """Reach a model's coefficients through its wrappers, and meet its training data again."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._typing import Array, Matrix
+from ..boosting.model import Boosted
 from ..compose import Unwrapped, unwrap
 from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
@@ -14,6 +16,7 @@ from ..data.training import AMBIGUOUS_WEIGHTS
 from ..families import Family, Ordinal
 from ..families.names import LOCATION
 from ..fitting.likelihood import Likelihood
+from ..fitting.problem import Data
 from ..linalg.affine import Affine
 from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
@@ -26,6 +29,10 @@ _SLACK, _ROUNDING = 1e-7, 1e-14
 #: A normal row's log-likelihood is about minus the log of its noise, less this.
 _NORMAL_ENTROPY = 1.5
 TRANSFORMED_TARGET = "These figures describe the transformed target."
+BOOSTED = (
+    "Learners have no terms or coefficients, so a boosted model cannot answer this. Ask it of the "
+    "readable model, which is estimator_, or compare the two by compare_models."
+)
 _SELECTED = (
     "A lasso selected these slopes and dropped {:,}. Errors and tests that ignored that choice "
     "would be far too bold, so there are none. For those, refit its columns on new rows."
@@ -73,6 +80,11 @@ def predictor_scale(family: Family, index: int) -> Scale:
     return Scale("mean" if family.mean_is_first else "location", link)
 
 
+def readable_part(inner: Unwrapped) -> Unwrapped:
+    """Return a boosted estimator's readable model, inside the same wrappers."""
+    return inner._replace(estimator=inner.estimator.estimator_)
+
+
 def why_no_errors(model: Posterior) -> str | None:
     """Return the reason for which a model has no standard errors, if there is one."""
     if "selected" in model.status:
@@ -83,6 +95,8 @@ def why_no_errors(model: Posterior) -> str | None:
 def find_testable(estimator: Any) -> tuple[Unwrapped, Posterior]:
     """`find_model`, for inference that rests on the likelihood's maximum."""
     inner, model = find_model(estimator)
+    if isinstance(model, Boosted):
+        raise ValueError(BOOSTED)
     if not isinstance(model, Posterior):
         raise ValueError(
             "A network has no coefficients whose uncertainty is known. Fit terms='auto' without "
@@ -135,6 +149,17 @@ def reached_coefficients(model: Posterior, X: Matrix) -> Array:
     return np.flatnonzero(gradient)
 
 
+def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
+    """Return some rows coded and weighted, as a fitted estimator's training rows were."""
+    model = estimator._single_model()
+    weighting = "frequency" if model.training.weighting == "given" else model.training.weighting
+    schema = model.expander and model.expander.schema
+    data = estimator._read(X, y, sample_weight, model.response, weighting, schema)
+    estimator._check_columns(X, data.names, data.n_features)
+    rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
+    return replace(data, rows=rows)
+
+
 def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) -> Likelihood:
     """Return the likelihood of the fitted model, after checking that this is its training data.
 
@@ -145,14 +170,8 @@ def training_likelihood(inner: Unwrapped, X: Any, y: Any, sample_weight: Any) ->
     estimator = inner.estimator
     X = inner.features(X) if estimator.n_features_in_ else None
     model: Any = find_model(estimator)[1]
-    weighting = "frequency" if model.training.weighting == "given" else model.training.weighting
-    expander = model.expander
-    data = estimator._read(
-        X, inner.targets(y), sample_weight, model.response, weighting, expander and expander.schema
-    )
-    estimator._check_columns(X, data.names, data.n_features)
-    rows = data.rows.map(lambda b: b._replace(y=b.y[:, 0]) if b.y.shape[1:] == (1,) else b)
-    rows = rows if expander is None else expander.expanded(rows)
+    data, expander = training_data(estimator, X, inner.targets(y), sample_weight), model.expander
+    rows = data.rows if expander is None else expander.expanded(data.rows)
     to_raw = Affine(model.covariance.root, model.mode)
     likelihood = Likelihood(model.response.recorded, model.predictor, rows, to_raw)
     origin = np.zeros(model.covariance.root.shape[1])

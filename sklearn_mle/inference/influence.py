@@ -116,7 +116,7 @@ def diagnostics(
         used = sample if len(rows) == len(targets) else sample.take(rows)
         values[0, rows] = quantile_residuals(estimator, used, random_state)
     if not isinstance(model, Posterior):
-        notes.append("A network has no leverages or Cook's distances.")
+        notes.append("Networks and learners have no leverages or Cook's distances.")
     elif len(rows) != model.training.n_rows:
         notes.append("Only the training rows have leverages and Cook's distances.")
     else:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._typing import Array
 from ..additive.shapley import importances
+from ..boosting.model import Boosted
 from ..compose import Unwrapped
 from ..distributions.base import check_level
 from ..families.observed import OPEN
@@ -15,7 +16,7 @@ from ..fitting.method import Guard
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..report import Report, by_owner
-from .fitted import TRANSFORMED_TARGET, find_model, terms, why_no_errors
+from .fitted import TRANSFORMED_TARGET, find_model, readable_part, terms, why_no_errors
 from .grouping import Term, group_terms, is_automatic
 from .overview import overview
 from .term_tests import TermTests
@@ -294,7 +295,11 @@ def summary(
     check_level(confidence, "confidence")
     options = Options(X, y, covariance, groups, sample_weight, lags)
     inner, model = find_model(estimator, networks=True)
-    title, header, notes = type(inner.estimator).__name__, _header(model), list(model.notes)
+    title, added = type(inner.estimator).__name__, list[str]()
+    if isinstance(model, Boosted):
+        title, added = f"{title}: its readable model", list(model.notes)
+        inner, model = find_model(estimator := readable_part(inner), networks=True)
+    header, notes = _header(model), [*added, *model.notes]
     if Guard.CLIPPING.value in model.adjustments:
         notes.append(_CLIPPED)
     if inner.target_steps:

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import special
 from sklearn.utils import check_scalar
 
+from ..boosting.model import Boosted
 from ..report import Report
 from ..terms.components import Component
 from ..terms.expander import Expander
-from .fitted import find_model
+from .fitted import BOOSTED, find_model
 
 _HEADINGS = ("parameter", "term", "kind", "estimate", "lower", "upper")
 _NO_INTERVAL = "A term without an interval was fitted as a ridge, whose penalty is taken as known."
@@ -88,7 +89,8 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
     check_scalar(
         confidence, "confidence", float, min_val=0, max_val=1, include_boundaries="neither"
     )
-    model = find_model(estimator)[1]
+    if isinstance(model := find_model(estimator)[1], Boosted):
+        raise ValueError(BOOSTED)
     expander, names, rows = model.expander, model.response.family.parameters, []
     with np.errstate(all="ignore"):
         for each in expander.components if expander else ():

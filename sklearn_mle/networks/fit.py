@@ -40,8 +40,8 @@ from .linear import (
 from .model import NetworkModel
 from .rare import RareColumns
 
-#: With fewer distinct rows, too few could be held out to judge a network by.
-_FEWEST_ROWS = 40
+#: With fewer distinct rows, too few could be held out to judge a network or a learner by.
+FEWEST_ROWS = 40
 #: The scale and shape parameters move more slowly than the location, or the spread would collapse
 #: around a few rows.
 _LATER_PACE = 0.4
@@ -72,7 +72,7 @@ def fit_network(
     rows, linear = distinct_rows(problem.data.rows, problem.n_plain), linear_part(problem)
     whole = cache(partial(fit_whole, linear, rows))  # the linear fit of all the rows, if needed
     n_rows, training = rows.n_originals, problem.data.training
-    if n_rows < _FEWEST_ROWS:
+    if n_rows < FEWEST_ROWS:
         return fall_back(whole(), training, np.empty(0))
 
     family, split = problem.data.response.recorded, Split.draw(rows.original, n_networks, rng)

@@ -7,6 +7,9 @@ fields of any kind needs a default for each new field, or a new format with its 
 from dataclasses import fields
 from typing import Any
 
+from ..boosting.inputs import TreeInputs
+from ..boosting.model import Boosted, Learner, Noise
+from ..boosting.trees import Trees
 from ..curves.posterior import CurvePosterior
 from ..curves.predictor import CurvePredictor
 from ..data.response import Response
@@ -42,6 +45,11 @@ FORMAT = 3
 KINDS: dict[str, Any] = {
     "architecture": Architecture,
     "background": Background,
+    "boosted": Boosted,
+    "boosted_inputs": TreeInputs,
+    "boosted_learner": Learner,
+    "boosted_noise": Noise,
+    "boosted_trees": Trees,
     "calibration": Calibration,
     "calendar": Calendar,
     "ceiling": Ceiling,

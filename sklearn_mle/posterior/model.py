@@ -96,9 +96,9 @@ class Model:
         distribution = self.distribution(X, n_jobs)
         if self.calibration is None:
             return distribution
-        return Recalibrated(distribution, self.calibration, self._familiar_share(X, n_jobs))
+        return Recalibrated(distribution, self.calibration, self.familiar_share(X, n_jobs))
 
-    def _familiar_share(self, X: Matrix, n_jobs: int | None) -> Values:
+    def familiar_share(self, X: Matrix, n_jobs: int | None) -> Values:
         """Return the share of each row's variance that is of a kind that left-out rows had.
 
         The rest comes from new levels and later dates, of whose shape those rows say nothing.

@@ -1,7 +1,7 @@
 """Draws of what new rows share: the coefficients, and the effects of new levels and new times."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from .._typing import Array, Eta, Matrix
+from ..boosting.model import Boosted, with_moves
 from ..data.schema import UNSEEN
 from ..families import Family
 from ..families.links import convert
@@ -99,12 +100,31 @@ class Scenarios:
     X: Matrix
     unseen: list[Any]
     random: np.random.Generator
+    #: What any learners add to each row's location, and to the log of its noise's variance.
+    moves: tuple[Array, Array] | None = None
+
+    @classmethod
+    def of(cls, model: Model, X: Any, coded: Matrix, random: np.random.Generator) -> "Scenarios":
+        """Return those of some rows, which X has as the user gave them."""
+        moves = None
+        if isinstance(model, Boosted):
+            coded, move, growth, trust = model.split(coded)
+            calibration = (model if trust.any() else model.readable).calibration
+            model, moves = replace(model.readable, calibration=calibration), (move, growth)
+        return cls(model, coded, list(unseen_effects(model, X, coded)), random, moves)
 
     def draw(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         """Yield runs of rows with a plain family, and its parameters in shape (draws, rows)."""
-        if isinstance(self.model, Posterior):
-            return self._of_posterior(self.model, count)
-        return self._of_ensemble(count)
+        model = self.model
+        runs = (
+            self._of_posterior(model, count)
+            if isinstance(model, Posterior)
+            else self._of_ensemble(count)
+        )
+        for rows, family, eta in runs:
+            if self.moves is not None:
+                eta = with_moves(family, eta, *(values[rows] for values in self.moves))
+            yield rows, family, eta
 
     def _of_ensemble(self, count: int) -> Iterator[tuple[slice, Family, Eta]]:
         """Take one of an ensemble's members for each draw."""

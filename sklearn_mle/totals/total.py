@@ -18,7 +18,7 @@ from ..features import read_feature
 from ..inference.fitted import coded_rows, find_model
 from ..inference.sandwich import group_codes
 from .noise import are_slight, describe_noise, matched_draws
-from .scenarios import Scenarios, stratified, unseen_effects
+from .scenarios import Scenarios, stratified
 
 #: Draws are made this many at a time.
 _BATCH = 500
@@ -135,7 +135,7 @@ def predict_total(
     coded = coded_rows(inner, features)
     model.check_ceiling(lambda: coded)
     names, codes = _read_groups(groups, X, coded.shape[0])
-    scenarios = Scenarios(model, coded, list(unseen_effects(model, features, coded)), random)
+    scenarios = Scenarios.of(model, features, coded, random)
     observed = observed and not model.response.complete
     with np.errstate(all="ignore"):
         has_moments = not (observed or inner.target_steps)

@@ -19,6 +19,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
 
 from sklearn_mle import (
+    BoostedMLERegressor,
     CurveMLERegressor,
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
@@ -199,6 +200,8 @@ def models():
         np.sin(np.outer(y, range(15)))[:9],
         y[:9],
     )
+    jumps = 9.0 ** (X[:, 0] * X[:, 1] > 0)
+    yield "boosted", BoostedMLERegressor(Distributional("gamma"), cv=2), X[:90], (y * jumps)[:90]
     yield "targets", GaussianMLERegressor(), X, np.c_[y, y**2]
     yield "sparse", HeteroscedasticMLERegressor(), sparse.csr_array(X * (X > 0)), y
     frame = pd.DataFrame({"year": 2000 + X[:, 0], "time": np.exp(X[:, 1])})

@@ -1,0 +1,1 @@
+"""Learners for what a readable model misses, weighted by held-out evidence."""

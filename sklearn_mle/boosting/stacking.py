@@ -1,0 +1,242 @@
+"""Weigh the learners by their held-out predictions (Breiman, 1996), and fit the noise again.
+
+As with networks, the readable model is the answer unless the held-out rows show a real gain.
+"""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import optimize
+
+from .._typing import Array, Eta
+from ..data.sample import effective_size
+from ..distributions.mixture import one_member
+from ..exceptions import DataWarning
+from ..families.differences import moved
+from ..guards.recalibration import RankCounts, can_recalibrate, fit_calibration, with_calibration
+from .held_out import HeldOut
+from .learners import CrossFit, CrossFitter
+from .link import deviation, on_link, slope
+from .model import Boosted, Learner, Noise, moved_distribution, noise_signs, with_moves
+
+#: In standard errors: the least weight of a learner, the least gain of the whole correction, which
+#: is judged on the rows that weighed it, and the most that the mean may lose.
+_LEAST_WEIGHT, _LEAST_GAIN, _MOST_LOSS = 1.0, 2.0, 1.0
+#: A gain is counted from this share of the pinball loss, or from this much log-likelihood a row.
+_NEGLIGIBLE = 0.001
+#: The prior deviation of the growth of the noise's log variance, for one deviation of each sign.
+_NOISE_PRIOR = 0.25
+#: A sign's deviation is taken to be at least this: on a log scale, or in units of the noise.
+_LEAST_UNIT = 0.25
+#: Signs, and the sizes of residuals that a forest sees, are held between these quantiles.
+_KEPT_LEVELS = (0.01, 0.99)
+#: The levels at which quantiles are scored.
+_LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
+#: A frozen model has seen the rows if they ask for this much of it, by so many standard errors, or
+#: if it leaves under this share of the readable model's squared error.
+_SEEN_WEIGHT, _SEEN_ERRORS, _SEEN_SHARE = 1.05, 3.0, 1e-4
+
+
+def _weights_in_y(held_out: HeldOut) -> Array:
+    """Return the weights by which squared residuals stand for a loss in y's own units."""
+    if not held_out.is_measured:
+        return held_out.weight * held_out.information
+    eta = held_out.given(held_out.eta)
+    noise = deviation(held_out.family, eta)
+    weight = np.abs(slope(held_out.family, eta)) / np.hypot(noise, np.nanmedian(noise) / 2)
+    return held_out.weight * np.where(np.isfinite(weight), weight, 0)
+
+
+def _standard_gain(gains: Array, weight: Array) -> float:
+    """Return the mean of some rows' gains, in standard errors."""
+    mean = np.average(gains, weights=weight)
+    variance = np.average((gains - mean) ** 2, weights=weight) / effective_size(weight)
+    return float(mean / np.sqrt(variance)) if variance else 0.0
+
+
+def _centred(held_out: HeldOut, moves: Array) -> tuple[Array, Array]:
+    """Return the learners' moves as columns and the residuals, centred and weighted."""
+    weight = _weights_in_y(held_out)
+    table = np.column_stack([*moves, held_out.residuals])
+    table = (table - np.average(table, 0, weight)) * np.sqrt(weight / weight.sum())[:, None]
+    table /= np.linalg.norm(table[:, -1]) or 1.0
+    return table[:, :-1], table[:, -1]
+
+
+def _slope_and_error(column: Array, residuals: Array) -> tuple[float, float]:
+    """Return a slope through the origin, and its robust standard error."""
+    size = column @ column or np.inf
+    estimate = column @ residuals / size
+    return estimate, np.linalg.norm(column * (residuals - estimate * column)) / size
+
+
+def warn_if_seen(held_out: HeldOut, name: str, move: Array) -> None:
+    """Warn of a frozen model that follows these rows' noise.
+
+    On new rows a model's departures from another are at best right. On its training rows they hold
+    a share of each residual, so that still larger ones would fit better.
+    """
+    columns, residuals = _centred(held_out, move[None])
+    weight, error = _slope_and_error(columns[:, 0], residuals)
+    is_exact = np.sum((residuals - columns[:, 0]) ** 2) < _SEEN_SHARE * (residuals @ residuals)
+    if is_exact or weight - _SEEN_ERRORS * error > _SEEN_WEIGHT:
+        warnings.warn(
+            f"The frozen learner {name!r} seems to have been fitted to these rows, since it "
+            "follows their noise. Intervals would be too narrow. Pass rows that it has not seen, "
+            "or pass it unfrozen, so that it is cross-fitted.",
+            DataWarning,
+            stacklevel=2,
+        )
+
+
+def _learner_weights(held_out: HeldOut, moves: Array) -> Array:
+    """Return least-squares weights, having dropped those that are within chance of zero.
+
+    None is over 1, which would carry a learner's boldest predictions past any y.
+    """
+    columns, residuals = _centred(held_out, moves)
+    weights, kept = np.zeros(len(moves)), np.flatnonzero(columns.any(axis=0))
+    while kept.size:
+        found = optimize.lsq_linear(columns[:, kept], residuals, (0, 1), "bvls").x
+        left = residuals - columns[:, kept] @ found
+        parts = [_slope_and_error(c, left + w * c)[1] for c, w in zip(columns[:, kept].T, found)]
+        strengths = found / np.maximum(parts, np.finfo(float).tiny)
+        if strengths.min() > _LEAST_WEIGHT:
+            weights[kept] = found
+            break
+        kept = np.delete(kept, strengths.argmin())
+    return weights
+
+
+def _fit_noise(held_out: HeldOut, move: Array, signs: Array) -> tuple[float, Array]:
+    """Return the location's intercept, and the noise's intercept and slopes in standard signs."""
+    family, recorded, y = held_out.family, held_out.recorded, held_out.block.y
+    weight, start = (
+        held_out.weight,
+        moved(held_out.eta, {0: on_link(held_out.model.response, move)}),
+    )
+    unit = np.nanmedian(deviation(family, held_out.given(start))) if family.location else 1.0
+    design = np.column_stack([np.ones(len(y)), signs])[:, : signs.shape[1] + _has_noise(held_out)]
+    precision = np.r_[0, 0, np.full(signs.shape[1], _NOISE_PRIOR**-2)][: 1 + design.shape[1]]
+    rate = family.noisier(np.zeros(len(start)), 1.0)[family.noise] if design.size else 0.0
+
+    def loss(values: Array) -> tuple[float, Array]:
+        eta = with_moves(family, start, unit * values[0], design @ values[1:])
+        value, scores, _ = recorded.derivatives(y, eta, 1)
+        noise = rate * (weight * scores[family.noise]) @ design if design.size else []
+        gradient = precision * values - np.append(unit * np.sum(weight * scores[0]), noise)
+        total = precision @ values**2 / 2 - weight @ (value - baseline)
+        return np.nan_to_num(total / weight.sum(), nan=np.inf), gradient / weight.sum()
+
+    baseline = recorded.derivatives(y, start, 0).value
+    best = optimize.minimize(loss, np.zeros(len(precision)), jac=True, method="BFGS").x
+    return unit * best[0], best[1:] if design.size else np.zeros(1)
+
+
+def _overdispersion_left(held_out: HeldOut, move: Array) -> float:
+    """Return the log of the share of the counts' excess variance that a move leaves."""
+    recorded, y = held_out.recorded, held_out.block.y
+
+    def excess(eta: Eta) -> float:
+        squares = recorded.derivatives(y, eta, 1).score[0] ** 2 / recorded.first_information(y, eta)
+        return held_out.weight @ np.nan_to_num(squares - 1)
+
+    share = excess(moved(held_out.eta, {0: move})) / excess(held_out.eta)
+    return float(np.log(np.clip(share, _NEGLIGIBLE, 1)))
+
+
+def _has_noise(held_out: HeldOut) -> bool:
+    return held_out.family.has_noise and held_out.family.noise not in dict(
+        held_out.model.response.fixed
+    )
+
+
+def _noise(fitter: CrossFitter, moves: Array, move: Array) -> tuple[float, Noise, Array]:
+    """Return the location's intercept, the new noise, and each held-out row's growth of it."""
+    held_out, count = fitter.held_out, len(move)
+    family, tested = held_out.family, held_out.weight > 0
+    # Where the noise is part of the mean, one that varied could turn a monotone prediction back.
+    if not _has_noise(held_out) or (fitter.inputs.signs.any() and not family.mean_is_first):
+        intercept, (growth,) = _fit_noise(held_out, move, np.empty((count, 0)))
+        if getattr(held_out.model, "overdispersion", None):
+            growth = _overdispersion_left(
+                held_out, on_link(held_out.model.response, move) + intercept
+            )
+        return intercept, Noise(growth), np.full(count, growth)
+    forest, sizes = [], None
+    residuals = np.abs(held_out.residuals - move)
+    if fitter.inputs.columns.size and tested.all() and residuals.any():
+        learner, sizes = fitter.sizes(
+            residuals.clip(*np.quantile(residuals[residuals > 0], _KEPT_LEVELS))
+        )
+        forest = learner.fits
+    eta = held_out.given(held_out.unseen)
+    location = fitter.inputs.less_offsets(held_out.block.X, eta[0])
+    signs = np.nan_to_num(noise_signs(family, eta, moves, move, location, sizes))
+    limits = np.quantile(signs[tested], _KEPT_LEVELS, axis=0)
+    signs = signs.clip(*limits)
+    # A left-out parameter tells a little of its own row's y. If that is all of its variation, it
+    # must not be magnified.
+    least = (
+        np.append(np.nanmedian(deviation(family, eta)), np.ones(signs.shape[1] - 1)) * _LEAST_UNIT
+    )
+    centres, units = signs[tested].mean(axis=0), np.hypot(signs[tested].std(axis=0), least)
+    intercept, line = _fit_noise(held_out, move, (signs - centres) / units)
+    slopes = line[1:] / units
+    noise = Noise(float(line[0] - centres @ slopes), slopes, limits, forest)
+    return intercept, noise, noise.growth(signs)
+
+
+def _losses(held_out: HeldOut, eta: Eta) -> Array:
+    """Return each row's loss as a distribution, and as a mean: in y's units where y is a value."""
+    family, recorded, y = held_out.family, held_out.recorded, held_out.block.y
+    if not held_out.model.response.complete:
+        return -np.array([recorded.log_density(y, eta)] * 2)
+    values, given = recorded.representative(y), held_out.given(eta)
+    squares = (values - family.prediction(given)) ** 2
+    if not held_out.is_measured:  # so that quantiles may be too coarse to move
+        return np.array([-recorded.log_density(y, eta), squares])
+    errors = values[:, None] - one_member(family, given).ppf(_LEVELS)
+    return np.array([np.maximum(_LEVELS * errors, (_LEVELS - 1) * errors).mean(axis=1), squares])
+
+
+def stack(model: Boosted, fitter: CrossFitter, fits: Sequence[CrossFit]) -> Boosted:
+    """Return the model with these learners and a new noise, or as it is if they gain nothing."""
+    held_out = fitter.held_out
+    family, weight, unseen = held_out.family, held_out.weight, held_out.given(held_out.unseen)
+    moves = np.array([own.as_step(values, model.response, unseen) for own, values in fits])
+    moves = moves.reshape(len(fits), len(weight)) * (weight > 0)
+    weights = _learner_weights(held_out, moves) if fits else np.empty(0)
+    learners = [replace(own, weight=float(w)) for (own, _), w in zip(fits, weights) if w]
+    moves, move = moves[weights > 0], weights @ moves
+    intercept, noise, growth = _noise(fitter, moves, move)
+
+    move = on_link(model.response, move) + intercept
+    eta = with_moves(family, held_out.eta, move, growth)
+    before, after = _losses(held_out, held_out.eta), _losses(held_out, eta)
+    gains = np.nan_to_num(before - after)
+    gains[0] -= _NEGLIGIBLE * (np.average(before[0], weights=weight) if held_out.is_measured else 1)
+    gain, mean_gain = (_standard_gain(each, weight) for each in gains)
+    if not (gain > _LEAST_GAIN and mean_gain > -_MOST_LOSS):
+        return model
+    error = np.sqrt((weight @ after[1]) / (weight @ before[1]))
+    note = _describe(learners, error if model.response.complete else None)
+    model = replace(
+        model, learners=learners, intercept=float(intercept), noise=noise, notes=(note,)
+    )
+    if not can_recalibrate(model.response, model.training):
+        return model
+    distribution, lacking = held_out.distribution()
+    distribution = moved_distribution(distribution, lacking + move, growth)
+    ranks = RankCounts.of(distribution, held_out.recorded.bounds(held_out.block.y), weight)
+    return with_calibration(model, fit_calibration(ranks, family, model.training.weighting))
+
+
+def _describe(learners: Sequence[Learner], error: float | None) -> str:
+    listed = ", ".join(f"{learner.name} {learner.weight:.2f}" for learner in learners)
+    if not learners:
+        return "No learner improves on the readable model's mean, but its noise is fitted again."
+    gain = "" if error is None else f" On held-out rows, the RMSE is {error:.1%} of that model's."
+    return f"Learners are added to the readable model, with the weights: {listed}.{gain}"
