@@ -351,6 +351,10 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
             self.model_.check_ceiling(partial(self._checked, X), means=mean)
         return (mean, self._std(X)) if return_std else mean
 
+    def __call__(self, X: Any) -> Array:
+        """Return `predict`. ``shap.Explainer`` calls a model that has no ``coef_``."""
+        return self.predict(X)
+
     def _parameters(self, X: Any) -> Any:
         model = self._single_model()
         if inputs.is_lazy(X):

@@ -88,6 +88,8 @@ class BoostedMLERegressor(MLERegressor):
         The fitted readable model.
     weights_ : dict of str to float
         How much each learner counts; 0 if it was dropped.
+    feature_importances_ : ndarray of shape (n_features,)
+        Those of the readable model.
     family_ : Family
     n_features_in_, feature_names_in_
 
@@ -145,6 +147,12 @@ class BoostedMLERegressor(MLERegressor):
     def family_(self) -> Family:
         """The readable model's family."""
         return self._fitted().response.family.plain
+
+    @property
+    def feature_importances_(self) -> Array:
+        """The readable model's. The learners' part is not divided among the columns."""
+        self._fitted()
+        return self.estimator_.feature_importances_
 
     def _readable(self) -> Any:
         """Return an unfitted readable model, with any constraints."""

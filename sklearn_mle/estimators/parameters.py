@@ -118,10 +118,6 @@ class ParameterRegressor(StreamingRegressor):
         tags.input_tags.sparse = self.terms != "auto"
         return tags
 
-    def __call__(self, X: Any) -> Array:
-        """Return `predict`. ``shap.Explainer`` calls a model that has no ``coef_``."""
-        return self.predict(X)
-
     @cached_property
     def coef_(self) -> Array:
         """The location's slopes. A fit that has any sets this attribute."""

@@ -14,8 +14,8 @@ from sklearn.feature_selection import RFE, SelectFromModel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
+from sklearn_mle import BoostedMLERegressor, GaussianMLERegressor, HeteroscedasticMLERegressor
 from sklearn_mle import DistributionalMLERegressor as Distributional
-from sklearn_mle import GaussianMLERegressor, HeteroscedasticMLERegressor
 from sklearn_mle.families.links import LINKS
 from sklearn_mle.inference import contributions, estimate
 from sklearn_mle.terms import Interaction, Random, Smooth
@@ -147,6 +147,16 @@ def test_least_squares_keeps_the_background_of_a_stream():
     expected = contributions(whole, X, background=X).values
     assert_allclose(contributions(stream, X).values, expected, atol=1e-9)
     assert_allclose(stream.feature_importances_, expected.std(axis=0) / expected.std(axis=0).sum())
+
+
+def test_a_boosted_models_learners_are_one_more_column():
+    X, y = shop()
+    model = BoostedMLERegressor(GaussianMLERegressor(), cv=2).fit(X, y)
+    found = contributions(model, X).to_frame()
+    assert list(found) == ["baseline", *X, "learners"] and found["learners"].any()
+    assert_allclose(found.sum(axis=1), model(X), atol=1e-9)
+    deviations = found[X.columns].std()
+    assert_allclose(model.feature_importances_, deviations / deviations.sum())
 
 
 def test_one_row_prints_its_largest_contribution_first():
