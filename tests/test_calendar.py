@@ -9,6 +9,7 @@ from scipy import signal
 from sklearn_mle import DistributionalMLERegressor, predict_total
 from sklearn_mle.additive import in_time
 from sklearn_mle.data.clocks import UNITS, Reading
+from sklearn_mle.exceptions import DataWarning
 from sklearn_mle.inference import marginal_effects
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -116,6 +117,14 @@ def test_a_series_is_modelled_on_the_scale_of_its_errors(power, family):
     assert fit(X, y, "auto").family_.name == family
 
 
+@pytest.mark.parametrize("latest", [1, 4])
+def test_forecasts_take_the_size_of_the_latest_errors(latest):
+    X, sizes = days(410), np.where(np.arange(400) < 280, 2, latest)
+    model = fit(X[:400], np.random.default_rng(0).normal(0, sizes).cumsum())
+    assert model.predict_dist(X[-1:]).std()[0] == pytest.approx(latest * 10**0.5, 0.3)
+    assert predict_total(model, X[-1:]).std()[0] == pytest.approx(latest * 10**0.5, 0.3)
+
+
 def wandering_shops():
     generator, X = np.random.default_rng(0), days(100).loc[np.arange(300) // 3]
     X = X.assign(shop=list("abc") * 100, price=generator.normal(size=300))
@@ -134,5 +143,6 @@ def test_a_model_too_large_to_refit_gets_nearly_the_same_forecasts(monkeypatch):
 def test_a_network_widens_by_the_walk_that_its_residuals_show():
     X, y = wandering_shops()
     model = fit(X, y, hidden_layer_sizes=(8,), n_networks=2, random_state=0)
-    later = model.predict_dist(X[-1:].assign(day=X.day.max() + pd.Timedelta(days=100)))
+    with pytest.warns(DataWarning, match="time of year that the fit never saw"):
+        later = model.predict_dist(X[-1:].assign(day=X.day.max() + pd.Timedelta(days=100)))
     assert later.std()[0] == pytest.approx(0.5 * 100**0.5, 0.3)

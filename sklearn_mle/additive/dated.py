@@ -17,7 +17,7 @@ from ..posterior.coefficients import Posterior
 from ..selection.dates import names_series, persists, prefers_log, special_days
 from ..terms.builder import Builder
 from ..terms.calendar import Calendar
-from ..terms.functions import Levels, factors, width
+from ..terms.functions import Curves, Levels, factors, width
 from ..terms.paths import Timeline
 from ..terms.piece import Piece
 from ..terms.priors import PROCESS, Prior
@@ -91,6 +91,11 @@ class Dated:
     def _instants(self) -> Array:
         return (0 if self.by is None else self._known(self.by)) + 1j * self._known(self.column)
 
+    @cached_property
+    def _has_shared_trend(self) -> bool:
+        """Whether all rows share a `Trend`, whose slope then stands in for the date's line."""
+        return self.by is None or len(self.builder.counts(self.by)[0]) <= _MOST_SHARING
+
     def owns(self, piece: Piece) -> bool:
         """Return whether a piece depends only on the date, and on any panel's labels."""
         return {part.column for part in factors(piece.functions)} <= {self.column, self.by}
@@ -112,12 +117,15 @@ class Dated:
             return len(parts) > 1 and not isinstance(parts[0], Calendar)  # two cycles' pair
         if any(isinstance(part, Levels) for part in parts):
             return not any(map(is_cyclic, parts))
-        return width(piece.functions) > 1
+        return (self._has_shared_trend and isinstance(parts[0], Curves)) or width(
+            piece.functions
+        ) > 1
 
-    def _seldom_repeats(self, piece: Piece) -> bool:
-        """Return whether a piece is a cycle that the dates span less than twice, as a trend is."""
-        period = getattr(piece.functions, "period", None) or 0
-        return is_season(piece, self.column) and np.ptp(self._seasons.days) < 2 * period
+    def _is_bend(self, piece: Piece) -> bool:
+        """Return whether a piece bends with time, as a cycle does that is not seen twice."""
+        if is_season(piece, self.column):
+            return np.ptp(self._seasons.days) < 2 * (getattr(piece.functions, "period", None) or 0)
+        return self.gives_way(piece) and width(piece.functions) > 1
 
     def effects(self, pieces: list[Piece]) -> Array:
         """Return what some of the location's pieces add to each row."""
@@ -133,7 +141,7 @@ class Dated:
     def persists(self) -> bool:
         """Whether rows are like their neighbours in time, but for the pieces that stay."""
         pieces = self.model.expander.pieces_of(0)
-        taken = self.effects([p for p in pieces if self.gives_way(p) or self._seldom_repeats(p)])
+        taken = self.effects([p for p in pieces if self._is_bend(p)])
         return persists(self._instants, self._standardised(self.residuals.working + taken))
 
     @cached_property
@@ -182,7 +190,7 @@ class Dated:
         terms = [Trend(self.column, self.by), Autoregressive(self.column, self.by)]
         if self.by is None:
             yield from self._changing_cycle(times)
-        elif len(self.builder.counts(self.by)[0]) <= _MOST_SHARING:
+        elif self._has_shared_trend:
             terms.append(Trend(self.column))
         yield from self.paths(terms)
 

@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..families import Family, LogNormal, Normal
+from ..fitting.method import Guard
 from ..fitting.problem import Fit, Problem
 from ..linear.fit import fit_linear
 from ..posterior.coefficients import Posterior
+from ..posterior.novelty import has_normal_errors
 from ..selection.family import for_family
 from ..terms.builder import Builder
 from ..terms.drift import Drift
@@ -20,6 +23,7 @@ from ..terms.time import Trend
 from .backfitting import backfit, fit_residuals
 from .dated import Dated, Residuals, residuals_of
 from .fit import _fit_pieces as fit_pieces
+from .volatility import with_volatility
 
 #: The variances are found to about this squared distance, in standard errors.
 _TOLERANCE = 0.02
@@ -70,6 +74,13 @@ def _refit(problem: Problem, dated: Dated, family: Family, pieces: list[Piece]) 
     return fit_pieces(problem, dated.builder, [pieces, *later], fit_linear)
 
 
+def _adapts(model: Any, problem: Problem) -> bool:
+    """Return whether the method may adjust a model's widths, and its errors can all be seen."""
+    response = model.response
+    is_plain = has_normal_errors(response.family) and response.complete and not response.columns
+    return is_plain and not response.fixed and Guard.RECALIBRATION in problem.method.guards
+
+
 def _with_processes(fit: Fit, problem: Problem, dated: Dated, any_family: bool) -> Fit:
     before, n_rows = dated.model, problem.data.training.n_rows
     staying = [piece for piece in before.expander.pieces_of(0) if not dated.gives_way(piece)]
@@ -87,6 +98,8 @@ def _with_processes(fit: Fit, problem: Problem, dated: Dated, any_family: bool) 
         result = backfit(fit, problem, dated, kept, free + added)
         notes = (*before.notes, _BACKFITTED)
     model = replace(result.model, notes=notes, ceiling=before.ceiling)
+    if model.converged and _adapts(model, problem):
+        model = with_volatility(model, problem.data.rows, dated.column)
     result = replace(result, model=model, attributes=fit.attributes | result.attributes)
     return result if model.converged else fit
 

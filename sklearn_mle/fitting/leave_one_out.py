@@ -94,7 +94,8 @@ def left_out_moments(model: Posterior, block: Block) -> tuple[Array, Array]:
     # noise loses the score that the row has at their geometric mean.
     first = step(eta[0])
     later = step(eta[0] + first.move[0] / (1 + np.sqrt(first.inflation[0])))
-    moves = np.vstack([first.move[:1], later.move[1:]])
+    # Beside a process, a noise is too loosely known for one step to say where it would go.
+    moves = np.vstack([first.move[:1], later.move[1:] * (not model.has_paths)])
     return np.vstack([eta + moves, variances * first.inflation]), first.possible[0]
 
 

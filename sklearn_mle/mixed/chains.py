@@ -54,13 +54,16 @@ class Chain:
         return sparse.csr_array((entries, *self._pattern), (self.size, self.size))
 
     def guess(self, spread: float, resolution: float) -> Dynamics:
-        """Return a process that could explain the residuals' spread, or their differences."""
+        """Return a process that could explain the residuals' spread, or their differences.
+
+        A slope is first taken to last, which leaves the briefer swings to an autoregression.
+        """
         gaps, is_first, index = self.knots.steps
         span, between = np.ptp(self.knots.instants.imag), gaps[index[~is_first[index]]]
         gap = float(np.median(between)) if len(between) else span
         if self.timeline.process == "autoregression":
             return Dynamics("autoregression", np.array([resolution, _FEW_GAPS * gap]), resolution)
-        values, length = [spread / np.sqrt(span)], np.sqrt(gap * span)
+        values, length = [spread / np.sqrt(span)], span / 2
         values += [values[0] / np.sqrt(2 * length), length] * (self.order - 1) + [spread]
         return Dynamics(self.timeline.process, np.array(values[: self.n_entries]), resolution)
 

@@ -34,6 +34,7 @@ def with_wander(
     own = 1 / (2 * model.training.total)
     if model.expander.members[1]:  # but rows differ in how well their noise is known
         own = own + variances[1] * (noise / total) ** 2
+    total = total * model.expander.processes[0].widening(X) ** 2
     return [eta[0], np.log(total) / 2], [np.zeros(1), own + share**2 / 2]
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array, Matrix, Values
+from ..data.columns import labels
 from ..data.inputs import Table, check_finite, read_X
 from ..data.rows import Block, Rows
 from ..data.schema import Schema
@@ -22,6 +23,12 @@ from .new_levels import new_level_messages
 from .piece import Piece
 from .priors import Prior
 
+#: In days. A date within a month of the fit's own times of year is of a known season.
+_YEAR, _MONTH = 365.2425, 31.0
+_UNSEEN_SEASON = (
+    "Some dates in {!r} are at a time of year that the fit never saw. If y has a yearly cycle, "
+    "these forecasts cannot foresee it, and their intervals may be too narrow."
+)
 #: A penalised factor with more levels than this is quicker to eliminate than to treat as dense.
 MOST_DENSE_LEVELS = 600
 
@@ -135,6 +142,17 @@ class Expander:
         check_finite(table.values, table.names, self.may_be_missing)
         for message in self._new_levels(X, table):
             warnings.warn(f"{message} They get the average effect.", DataWarning, stacklevel=5)
+        for name in labels(table.names, list(self._unseen_seasons(table.values))):
+            warnings.warn(_UNSEEN_SEASON.format(name), DataWarning, stacklevel=5)
+
+    def _unseen_seasons(self, X: Array) -> Iterator[int]:
+        """Yield the columns of dates in which some rows lie well outside the seasons of the fit."""
+        for process in self.processes:
+            first, last = process.span
+            if self.schema.kinds[process.column] == "date" and last - first < _YEAR - 2 * _MONTH:
+                phases = (X[:, process.column] - first + _MONTH) % _YEAR
+                if (phases > last - first + 2 * _MONTH).any():
+                    yield process.column
 
     def refuse_new_levels(self, X: Any, table: Table) -> None:
         """Refuse training rows whose levels have no coefficients."""

@@ -146,6 +146,8 @@ class Wander:
     places: tuple[Array, ...]
     #: The banded Cholesky factor of the states' precision, given the coefficients.
     factor: Array
+    #: What multiplies the errors of a normal model after its last time, noise and all.
+    volatility: float = 1.0
 
     @cached_property
     def _covariance(self) -> Array:
@@ -157,6 +159,21 @@ class Wander:
     def columns(self) -> list[int]:
         """The columns of X that the paths read."""
         return sorted({factor.column for path in self.paths for factor in path.factors})
+
+    @property
+    def span(self) -> tuple[float, float]:
+        """The first path's earliest and latest time."""
+        times = self.paths[0].knots.instants.imag
+        return float(times.min()), float(times.max())
+
+    @property
+    def column(self) -> int:
+        """The first path's column of times."""
+        return self.paths[0].column
+
+    def widening(self, X: Array) -> Array:
+        """Return `volatility` for the coded rows that it applies to, and 1 for the others."""
+        return np.where(X[:, self.column] > self.span[1], self.volatility, 1.0)
 
     def members(self, parameter: int) -> Iterator[tuple[Path, Array]]:
         """Yield one parameter's paths, each with its `places`."""

@@ -19,6 +19,7 @@ from ..inference.uncertainty import model_df
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Draws
 from ..posterior.model import Model
+from ..posterior.novelty import has_normal_errors
 from ..posterior.predictive import most_variance
 from ..terms.base import after_steps
 from ..terms.expander import NovelEffect
@@ -167,6 +168,9 @@ class Scenarios:
             for effect, values in zip(self.unseen, effects):
                 index, own = effect.parameter, values[effect.codes[rows]].T
                 moves[index] = moves[index] + own * effect.factors[rows] * slopes[index]
+            if model.has_paths and has_normal_errors(family.plain):
+                widening = model.expander.processes[0].widening(X)
+                moves = [moves[0] * widening, moves[1] + np.log(widening)]
             moved = [*map(np.add, eta, moves), *map(np.atleast_2d, given[len(eta) :])]
             moved[0] = np.broadcast_to(moved[0], (count, X.shape[0]))
             yield rows, *model.with_departures(family.plain, moved)
