@@ -117,9 +117,8 @@ class Dated:
             return len(parts) > 1 and not isinstance(parts[0], Calendar)  # two cycles' pair
         if any(isinstance(part, Levels) for part in parts):
             return not any(map(is_cyclic, parts))
-        return (self._has_shared_trend and isinstance(parts[0], Curves)) or width(
-            piece.functions
-        ) > 1
+        is_line = isinstance(parts[0], Curves) and width(piece.functions) == 1
+        return self._has_shared_trend if is_line else width(piece.functions) > 1
 
     def _is_bend(self, piece: Piece) -> bool:
         """Return whether a piece bends with time, as a cycle does that is not seen twice."""

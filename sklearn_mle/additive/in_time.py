@@ -97,7 +97,7 @@ def _with_processes(fit: Fit, problem: Problem, dated: Dated, any_family: bool) 
         kept = [piece for piece in staying if piece.key not in {each.key for each in free}]
         result = backfit(fit, problem, dated, kept, free + added)
         notes = (*before.notes, _BACKFITTED)
-    model = replace(result.model, notes=notes, ceiling=before.ceiling)
+    model: Any = replace(result.model, notes=notes, ceiling=before.ceiling)
     if model.converged and _adapts(model, problem):
         model = with_volatility(model, problem.data.rows, dated.column)
     result = replace(result, model=model, attributes=fit.attributes | result.attributes)

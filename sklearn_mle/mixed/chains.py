@@ -48,6 +48,12 @@ class Chain:
         pointers = np.arange(self.size + 1, dtype=np.int32) * 2 * self.order
         return self.pairs.repeat(self.order, axis=0).ravel(), pointers
 
+    @cached_property
+    def by_gap(self) -> Any:
+        """The matrix that sums over the knots that each distinct gap leads to."""
+        taken = self.knots.steps.taken
+        return sparse.csc_array((np.ones(len(taken)), taken, np.arange(len(taken) + 1)))
+
     def matrix(self, blocks: Array) -> Any:
         """Return the sparse matrix that has one of some blocks at each knot, by its gap."""
         entries = blocks.take(self.knots.steps.taken, axis=0).ravel()
@@ -107,7 +113,7 @@ class MarkovPrior:
         slopes = [(at(move) - at(-move)) / (2 * _STEP) for move in _STEP * np.eye(chain.n_entries)]
         #: The blocks of L for each distinct gap, and then those of its derivatives.
         self.blocks = np.array([dynamics.whitening(gaps, is_first), *slopes])
-        self._whitening, *self._slopes = map(chain.matrix, self.blocks)
+        self._whitening = chain.matrix(self.blocks[0])
         diagonals, counts = self.blocks.diagonal(chain.order, 2, 3), np.bincount(index)
         self._expected = (diagonals[1:] / diagonals[0]).sum(axis=2) @ counts
         #: Minus the log of the normalising constant.
@@ -122,8 +128,13 @@ class MarkovPrior:
         return (self._whitening @ states[0]) @ self._whitening
 
     def moments(self, left: Array, right: Array) -> Array:
-        shocks = self._whitening @ right[0]
-        return np.array([np.vdot(D @ left[0], shocks) for D in (self._whitening, *self._slopes)])
+        shape = -1, self.chain.order, left[0].size // self.chain.size
+        shocks, states = (self._whitening @ right[0]).reshape(shape), left[0].reshape(shape)
+        products = np.zeros((len(states), *self.blocks.shape[2:]))
+        products[1:, :, : shape[1]] = shocks[1:] @ states[:-1].mT
+        products[:, :, shape[1] :] = shocks @ states.mT
+        sums = self.chain.by_gap @ products.reshape(len(products), -1)
+        return self.blocks.reshape(len(self.blocks), -1) @ sums.ravel()
 
     def shortfall(self, moments: Array) -> Array:
         return self._expected - moments[1:]
@@ -136,7 +147,8 @@ class MarkovPrior:
 
     def profile(self, states: Array) -> tuple[Array, Array]:
         whitening, shocks = self._whitening, self._whitening @ states[0]
-        border = np.array([shocks @ D + (D @ states[0]) @ whitening for D in self._slopes]).T
+        slopes = map(self.chain.matrix, self.blocks[1:])
+        border = np.array([shocks @ D + (D @ states[0]) @ whitening for D in slopes]).T
         band = self.chain.knots.band(self.blocks[0])
         moves = banded.solve_triangular(band, border, transposed=True)
         return border, moves.T @ moves

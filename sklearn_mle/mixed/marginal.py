@@ -185,7 +185,7 @@ class Evaluation:
 
     @cached_property
     def _profile(self) -> tuple[Array, Array, Array]:
-        """The joint density's curvature in the arguments, its border, and the modes' regression."""
+        """The joint density's curvature, what the modes take from it, and their regression."""
         records, weights, size = (
             self.records,
             self.modes.rows.weights,
@@ -200,7 +200,8 @@ class Evaluation:
             border[rows, part], block = prior.profile(own)
             blocks.append(block)
         others = self.system.effects.solve(border[:, records.parts[0].stop :])
-        return block_diagonal(blocks), border, np.hstack([self.system.regression, others])
+        regression = np.hstack([self.system.regression, others])
+        return block_diagonal(blocks), border.T @ regression, regression
 
     @property
     def regression(self) -> Array:
@@ -213,8 +214,8 @@ class Evaluation:
 
         In a variance, the log determinant takes back about half of the joint density's curvature.
         """
-        (direct, border, regression), records = self._profile, self.records
-        result, is_variance = direct - border.T @ regression, np.ones(len(direct), bool)
+        (direct, taken, _), records = self._profile, self.records
+        result, is_variance = direct - taken, np.ones(len(direct), bool)
         for index, part in enumerate(records.parts):
             is_variance[part] = index and index not in records.effects.designs
             if is_variance[part.start]:  # whose own rows' information stays whole

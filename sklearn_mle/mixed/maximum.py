@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from ..fitting.marginal import Expansion, choose_ridges
 from ..fitting.ridges import Ridge, precision
 from ..fitting.search import Search
 from ..linalg.curvature import Inverse
-from ..stopping import Stop
+from ..stopping import Stop, Stopping
 from .chains import Chain
 from .marginal import Evaluation, MarginalLikelihood
 from .quadrature import NODES
@@ -70,12 +71,11 @@ def _node_counts(objective: MarginalLikelihood) -> Sequence[int]:
     return NODES.get(len(first.values), [1])
 
 
-def _start(search: Search, records: Records) -> tuple[Evaluation, list[Ridge], Array]:
+def _start(
+    search: Search, records: Records, priors: Array, free: Array, stopping: Stopping
+) -> Evaluation:
     """Evaluate the marginal likelihood at a rough fit without the effects."""
-    coordinates, method = search.coordinates, search.method
-    ridges, coefficients = coordinates.ridges(), search.rough()
-    priors = precision(ridges, len(coefficients)) + search.shape_precision()
-    free = coordinates.free(priors)
+    coordinates, method, coefficients = search.coordinates, search.method, search.rough()
     has_integral = (search.integrable or len(records.parts) == 1) and 0 not in records.family.pinned
     restricted = method.restricted and has_integral
     # R's restricted likelihoods take the joint mode, which in a normal model is the marginal one.
@@ -95,19 +95,20 @@ def _start(search: Search, records: Records) -> tuple[Evaluation, list[Ridge], A
             f"The {records.family.name} family's likelihood is not finite near the fit without "
             "Random or time terms. Use links that keep its parameters valid, or fewer columns."
         )
-    return point, ridges, free
+    return with_enough_nodes(point, _node_counts(objective)[1:], stopping)
 
 
 def maximise(search: Search, records: Records) -> Maximum:
     """Return the maximum. ``search`` is that of the model without its `Random` terms."""
-    point, ridges, free = _start(
-        search, replace(records, family=search.soft_bounded(records.family))
-    )
-    stopping = search.stopping
+    records = replace(records, family=search.soft_bounded(records.family))
+    ridges, stopping = search.coordinates.ridges(), search.stopping
+    priors = precision(ridges, len(search.coordinates.owners)) + search.shape_precision()
+    free = search.coordinates.free(priors)
     if search.coordinates.problem.tol is None:
         least = _TOLERANCE_IN_TIME if isinstance(records.effects, States) else _TOLERANCE
         stopping = replace(stopping, tol=max(stopping.tol, least))
-    point = with_enough_nodes(point, _node_counts(point.objective)[1:], stopping)
+    # An evaluation can be large, so the first is not kept while the search goes on.
+    start = partial(_start, search, records, priors, free, stopping)
 
     def solve(ridges: Sequence[Ridge], last: Maximum, tol: float) -> Maximum:
         priors = precision(ridges, len(free)) + search.shape_precision()
@@ -117,8 +118,8 @@ def maximise(search: Search, records: Records) -> Maximum:
         return Maximum(*minimise(point, replace(stopping, tol=tol)), ridges, free)
 
     if not any(ridge.automatic for ridge in ridges):
-        return Maximum(*minimise(point, stopping), ridges, free)
-    rough = Maximum(*minimise(point, replace(stopping, tol=1.0)), ridges, free)
+        return Maximum(*minimise(start(), stopping), ridges, free)
+    rough = Maximum(*minimise(start(), replace(stopping, tol=1.0)), ridges, free)
     if not rough.converged:
         return rough
     last, has_settled = choose_ridges(

@@ -56,7 +56,9 @@ class States(Effects):
         places, length = self.places[part][chain.pairs], 2 * chain.order
         a, b = np.tril_indices(length)
         kept = ~(is_first[index, None] & (b < chain.order))
-        sources = (index[:, None] * length**2 + (a * length + b))[kept]
+        sources = np.add.outer(index * length**2, a * length + b, dtype=np.int32, casting="unsafe")[
+            kept
+        ]
         return places[:, a][kept], places[:, b][kept], sources, len(is_first) * length**2
 
     def _meetings(self, i: int, j: int) -> tuple[Any, ...]:
