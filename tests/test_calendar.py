@@ -68,7 +68,8 @@ def test_two_years_of_months_show_a_sharp_season():
     assert np.sqrt(np.mean((model.predict(X[24:]) - truth[24:]) ** 2)) < 4
 
 
-def test_days_that_stand_out_get_effects_and_one_wild_day_gets_none():
+@pytest.mark.parametrize("family", ["normal", "student_t"])
+def test_days_that_stand_out_get_effects_and_one_wild_day_gets_none(family):
     X = days(1827)
     at = X.day.dt
     is_fourth_thursday = (at.day_of_week == 3) & at.day.between(22, 28)
@@ -76,7 +77,7 @@ def test_days_that_stand_out_get_effects_and_one_wild_day_gets_none():
     truth = (100 + effects - 30 * ((at.month == 11) & is_fourth_thursday)).to_numpy()
     y = np.random.default_rng(0).normal(truth, 2)
     y[200] += 30
-    assert_allclose(fit(X[:1461], y[:1461]).predict(X[1461:]), truth[1461:], atol=5)
+    assert_allclose(fit(X[:1461], y[:1461], family).predict(X[1461:]), truth[1461:], atol=5)
 
 
 def test_a_trend_that_has_turned_is_followed():

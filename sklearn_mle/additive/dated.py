@@ -153,7 +153,8 @@ class Dated:
     def special_days(self) -> list[Piece]:
         """The effects of the days that stand out, such as 25 December."""
         label, zone = f"Days({self.builder.names[self.column]})", self._seasons.zone
-        residuals = self._standardised(self.residuals.working)
+        # Not the working residuals, since a heavy-tailed family's are small for the wildest days.
+        residuals = (self.residuals.y - self.residuals.predictions)[self._is_known]
         found = (
             () if self._seasons.is_monthly else special_days(self._instants.imag, zone, residuals)
         )

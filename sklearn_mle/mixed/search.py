@@ -23,6 +23,9 @@ _MOST_HALVINGS = 20
 #: A value may rise by this much for each effect, through the error in their modes, if the gradients
 #: speak for the step.
 _NOISE = 1e-6
+#: Where no past step corrects the curvature, a step must gain this share of what the gradient
+#: promises (Armijo, 1966). Otherwise steps of twice the right length could swing to and fro.
+_SUFFICIENT = 0.15
 #: The difference step for a curvature, in standard errors, and the most directions that get one.
 _STEP, _MOST_DIRECTIONS = 0.003, 30
 #: A coarse rule is followed to within this squared distance, in standard errors, or for so long.
@@ -64,14 +67,15 @@ def _is_better(trial: Evaluation, point: Evaluation) -> bool:
     step = trial.arguments - point.arguments
     rise = trial.value - point.value + step @ (point.adjustment + trial.adjustment) / 2
     slack = _NOISE * len(point.means) * (step @ (point.gradient + trial.gradient) < 0)
+    if point.objective.logs.are_any:
+        slack += _SUFFICIENT * min(step @ point.gradient, 0)
     return bool(rise < slack)
 
 
 def minimise(point: Evaluation, stopping: Stopping) -> tuple[Evaluation, Array, Stop]:
     """Return the minimum, the step that would come next, and why the search stopped."""
     # A bent step says little of the curvature at its end.
-    remembered = 0 if np.any(point.objective.logs.is_log) else _REMEMBERED
-    pairs = deque[tuple[Array, Array]](maxlen=remembered)
+    pairs = deque[tuple[Array, Array]](maxlen=0 if point.objective.logs.are_any else _REMEMBERED)
     for _ in range(stopping.max_iter):
         root = inverse_root(_corrected(point.curvature, pairs))
         step = -root @ (point.gradient @ root)
@@ -116,7 +120,8 @@ def observed_curvature(point: Evaluation) -> Array:
         return curvature
     # In these directions, the arguments that come earlier follow to their own best values.
     directions = inverse_root(curvature[::-1, ::-1])[::-1, ::-1].T
-    chosen = [*directions[first:][::-1], *directions[: 0 if point.objective.joint else first]]
+    n_coefficients = 0 if point.objective.joint or point.objective.logs.are_any else first
+    chosen = [*directions[first:][::-1], *directions[:n_coefficients]]
     steps = [_shortened(point, _STEP * direction) for direction in chosen[:_MOST_DIRECTIONS]]
     trials = [trial for step in steps if (trial := _after(point, step))]
     moves = np.reshape([t.arguments - point.arguments for t in trials], (-1, len(curvature))).T

@@ -33,6 +33,10 @@ class Logs(NamedTuple):
     def about(cls, centre: Array, is_log: Array, powers: Array, has_priors: bool) -> "Logs":
         return cls(is_log, powers, centre, has_priors * is_log / _PRIOR_STD**2)
 
+    @property
+    def are_any(self) -> bool:
+        return bool(np.any(self.is_log))
+
     def cost(self, arguments: Array) -> float:
         return float(self.gradient(arguments) @ (arguments - self.centre)) / 2
 
