@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 import numpy as np
-from scipy import ndimage, special, stats
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special, stats
 
 from .._typing import Array
 from ..data.clocks import UNITS, Reading
@@ -71,7 +72,8 @@ def special_days(days: Array, zone: str | None, residuals: Array) -> Iterator[tu
     """
     dates, index = np.unique(Reading(days, zone).date, return_inverse=True)
     daily = np.bincount(index, residuals) / np.sqrt(np.bincount(index))
-    daily -= ndimage.median_filter(daily, _WINDOW, mode="mirror")
+    # SciPy 1.15.0's median_filter corrupts memory in one dimension.
+    daily -= np.median(sliding_window_view(np.pad(daily, _WINDOW // 2, "reflect"), _WINDOW), axis=1)
     keys = np.array([UNITS[unit](Reading(dates * 1.0, None)) for unit in _SPECIAL_UNITS])
     # One code for each unit's each value. Zero is for the days that have none.
     stride = keys.max() + 2
