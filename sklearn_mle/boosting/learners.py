@@ -63,20 +63,17 @@ class CrossFitter:
         means = inputs.level_means(X[train], response[train], weight[train])
         sees = None if target == "location" else _scale(inputs.less_offsets(X, location))
         trees = Trees(None, means, *_scale(targets[train]), sees)
-        columns, standard = (
-            trees.columns(inputs, X, location),
-            (targets - trees.centre) / trees.unit,
-        )
-        relative = weight / weight.mean() if np.ptp(weight) else None
-        rows = (
-            Rows(columns[r], standard[r], None if relative is None else relative[r])
-            for r in (train, test)
-        )
+        columns = trees.columns(inputs, X, location)
+        standard = (targets - trees.centre) / trees.unit
+
+        def rows(places: Array) -> Rows:
+            relative = weight[places] / weight.mean() if np.ptp(weight) else None
+            return Rows(columns[places], standard[places], relative)
+
         signs = np.append(inputs.constraints, np.ones(int(sees is not None), int))
         constraints = signs if inputs.signs.any() and target != "size" else None
-        trees = replace(
-            trees, regressor=grow(next(rows), next(rows), constraints, self.seed + fold)
-        )
+        regressor = grow(rows(train), rows(test), constraints, self.seed + fold)
+        trees = replace(trees, regressor=regressor)
         return trees, trees.predict(inputs, X[test], location[test])
 
     def _trees(self, name: str, grow: Grow, target: str, values: Array) -> CrossFit:

@@ -1,4 +1,4 @@
-"""Weigh the learners by their held-out predictions (Breiman, 1996), and fit the noise again.
+"""Weigh the learners by their held-out predictions (Breiman, 1996).
 
 As with networks, the readable model is the answer unless the held-out rows show a real gain.
 """
@@ -14,24 +14,18 @@ from .._typing import Array, Eta
 from ..data.sample import effective_size
 from ..distributions.mixture import one_member
 from ..exceptions import DataWarning
-from ..families.differences import moved
 from ..guards.recalibration import RankCounts, can_recalibrate, fit_calibration, with_calibration
 from .held_out import HeldOut
 from .learners import CrossFit, CrossFitter
 from .link import deviation, on_link, slope
-from .model import Boosted, Learner, Noise, moved_distribution, noise_signs, with_moves
+from .model import Boosted, Learner, moved_distribution, with_moves
+from .noise import fit_noise
 
 #: In standard errors: the least weight of a learner, the least gain of the whole correction, which
 #: is judged on the rows that weighed it, and the most that the mean may lose.
 _LEAST_WEIGHT, _LEAST_GAIN, _MOST_LOSS = 1.0, 2.0, 1.0
 #: A gain is counted from this share of the pinball loss, or from this much log-likelihood a row.
 _NEGLIGIBLE = 0.001
-#: The prior deviation of the growth of the noise's log variance, for one deviation of each sign.
-_NOISE_PRIOR = 0.25
-#: A sign's deviation is taken to be at least this: on a log scale, or in units of the noise.
-_LEAST_UNIT = 0.25
-#: Signs, and the sizes of residuals that a forest sees, are held between these quantiles.
-_KEPT_LEVELS = (0.01, 0.99)
 #: The levels at which quantiles are scored.
 _LEVELS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 #: A frozen model has seen the rows if they ask for this much of it, by so many standard errors, or
@@ -110,85 +104,6 @@ def _learner_weights(held_out: HeldOut, moves: Array) -> Array:
     return weights
 
 
-def _fit_noise(held_out: HeldOut, move: Array, signs: Array) -> tuple[float, Array]:
-    """Return the location's intercept, and the noise's intercept and slopes in standard signs."""
-    family, recorded, y = held_out.family, held_out.recorded, held_out.block.y
-    weight, start = (
-        held_out.weight,
-        moved(held_out.eta, {0: on_link(held_out.model.response, move)}),
-    )
-    unit = np.nanmedian(deviation(family, held_out.given(start))) if family.location else 1.0
-    design = np.column_stack([np.ones(len(y)), signs])[:, : signs.shape[1] + _has_noise(held_out)]
-    precision = np.r_[0, 0, np.full(signs.shape[1], _NOISE_PRIOR**-2)][: 1 + design.shape[1]]
-    rate = family.noisier(np.zeros(len(start)), 1.0)[family.noise] if design.size else 0.0
-
-    def loss(values: Array) -> tuple[float, Array]:
-        eta = with_moves(family, start, unit * values[0], design @ values[1:])
-        value, scores, _ = recorded.derivatives(y, eta, 1)
-        noise = rate * (weight * scores[family.noise]) @ design if design.size else []
-        gradient = precision * values - np.append(unit * np.sum(weight * scores[0]), noise)
-        total = precision @ values**2 / 2 - weight @ (value - baseline)
-        return np.nan_to_num(total / weight.sum(), nan=np.inf), gradient / weight.sum()
-
-    baseline = recorded.derivatives(y, start, 0).value
-    best = optimize.minimize(loss, np.zeros(len(precision)), jac=True, method="BFGS").x
-    return unit * best[0], best[1:] if design.size else np.zeros(1)
-
-
-def _overdispersion_left(held_out: HeldOut, move: Array) -> float:
-    """Return the log of the share of the counts' excess variance that a move leaves."""
-    recorded, y = held_out.recorded, held_out.block.y
-
-    def excess(eta: Eta) -> float:
-        squares = recorded.derivatives(y, eta, 1).score[0] ** 2 / recorded.first_information(y, eta)
-        return held_out.weight @ np.nan_to_num(squares - 1)
-
-    share = excess(moved(held_out.eta, {0: move})) / excess(held_out.eta)
-    return float(np.log(np.clip(share, _NEGLIGIBLE, 1)))
-
-
-def _has_noise(held_out: HeldOut) -> bool:
-    return held_out.family.has_noise and held_out.family.noise not in dict(
-        held_out.model.response.fixed
-    )
-
-
-def _noise(fitter: CrossFitter, moves: Array, move: Array) -> tuple[float, Noise, Array]:
-    """Return the location's intercept, the new noise, and each held-out row's growth of it."""
-    held_out, count = fitter.held_out, len(move)
-    family, tested = held_out.family, held_out.weight > 0
-    # Where the noise is part of the mean, one that varied could turn a monotone prediction back.
-    if not _has_noise(held_out) or (fitter.inputs.signs.any() and not family.mean_is_first):
-        intercept, (growth,) = _fit_noise(held_out, move, np.empty((count, 0)))
-        if getattr(held_out.model, "overdispersion", None):
-            growth = _overdispersion_left(
-                held_out, on_link(held_out.model.response, move) + intercept
-            )
-        return intercept, Noise(growth), np.full(count, growth)
-    forest, sizes = [], None
-    residuals = np.abs(held_out.residuals - move)
-    if fitter.inputs.columns.size and tested.all() and residuals.any():
-        learner, sizes = fitter.sizes(
-            residuals.clip(*np.quantile(residuals[residuals > 0], _KEPT_LEVELS))
-        )
-        forest = learner.fits
-    eta = held_out.given(held_out.unseen)
-    location = fitter.inputs.less_offsets(held_out.block.X, eta[0])
-    signs = np.nan_to_num(noise_signs(family, eta, moves, move, location, sizes))
-    limits = np.quantile(signs[tested], _KEPT_LEVELS, axis=0)
-    signs = signs.clip(*limits)
-    # A left-out parameter tells a little of its own row's y. If that is all of its variation, it
-    # must not be magnified.
-    least = (
-        np.append(np.nanmedian(deviation(family, eta)), np.ones(signs.shape[1] - 1)) * _LEAST_UNIT
-    )
-    centres, units = signs[tested].mean(axis=0), np.hypot(signs[tested].std(axis=0), least)
-    intercept, line = _fit_noise(held_out, move, (signs - centres) / units)
-    slopes = line[1:] / units
-    noise = Noise(float(line[0] - centres @ slopes), slopes, limits, forest)
-    return intercept, noise, noise.growth(signs)
-
-
 def _losses(held_out: HeldOut, eta: Eta) -> Array:
     """Return each row's loss as a distribution, and as a mean: in y's units where y is a value."""
     family, recorded, y = held_out.family, held_out.recorded, held_out.block.y
@@ -211,7 +126,7 @@ def stack(model: Boosted, fitter: CrossFitter, fits: Sequence[CrossFit]) -> Boos
     weights = _learner_weights(held_out, moves) if fits else np.empty(0)
     learners = [replace(own, weight=float(w)) for (own, _), w in zip(fits, weights) if w]
     moves, move = moves[weights > 0], weights @ moves
-    intercept, noise, growth = _noise(fitter, moves, move)
+    intercept, noise, growth = fit_noise(fitter, moves, move)
 
     move = on_link(model.response, move) + intercept
     eta = with_moves(family, held_out.eta, move, growth)
