@@ -94,4 +94,5 @@ class Boosting:
                 break
         given = list((self.learners or {}).values())
         are_frozen = bool(given) and all(isinstance(each, FrozenEstimator) for each in given)
-        return stack(replace(result, forecasts=are_frozen or look_forward(splits)), fitter, fits)
+        forecasts, interpolates = are_frozen or look_forward(splits), held_out.moments is not None
+        return stack(replace(result, forecasts=forecasts, interpolates=interpolates), fitter, fits)

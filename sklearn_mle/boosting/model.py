@@ -118,6 +118,8 @@ class Boosted(Model):
     noise: Noise | None = None
     #: Whether the learners were judged on later rows than they had seen.
     forecasts: bool = False
+    #: Whether the readable model was judged on each row left out alone, and not by refits.
+    interpolates: bool = True
 
     def moves(self, given: Any, X: Array, n_jobs: int | None = None) -> Array:
         """Return each row's move of the location, growth of the noise, and trust in both."""
@@ -185,7 +187,7 @@ class Boosted(Model):
     def _recalibrated(self, X: Matrix, n_jobs: int | None) -> Distribution:
         coded, move, growth, _ = self.split(X)
         # No learner can explain what a new level or a later date adds.
-        familiar = self.readable.familiar_share(coded, n_jobs)
+        familiar = self.readable.familiar_share(coded, n_jobs, self.interpolates)
         growth = np.log1p(familiar * np.expm1(growth))
         own = replace(self.readable, calibration=IDENTITY).distribution(coded, n_jobs)
         result = moved_distribution(own, move, growth)

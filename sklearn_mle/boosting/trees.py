@@ -80,7 +80,7 @@ class Forest:
         ).fit(*train)
 
 
-RESIDUAL_FOREST, NOISE_FOREST = Forest(16, 2, 2000), Forest(8, 10, 600)
+RESIDUAL_FOREST, NOISE_FOREST = Forest(12, 2, 2000), Forest(8, 10, 600)
 
 
 @dataclass(frozen=True)

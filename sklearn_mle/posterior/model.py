@@ -98,13 +98,20 @@ class Model:
             return distribution
         return Recalibrated(distribution, self.calibration, self.familiar_share(X, n_jobs))
 
-    def familiar_share(self, X: Matrix, n_jobs: int | None) -> Values:
+    def familiar_share(self, X: Matrix, n_jobs: int | None, interpolates: bool = True) -> Values:
         """Return the share of each row's variance that is of a kind that left-out rows had.
 
-        The rest comes from new levels and later dates, of whose shape those rows say nothing.
+        The rest comes from new levels and new dates, of whose shape those rows say nothing. But if
+        each was left out alone, it ``interpolates`` between dates as a new row within them does.
         """
-        count = len(self.response.family.parameters)
-        if self.expander is None or not np.any(novel := self.expander.novel_variances(X, count)[0]):
+        if (expander := self.expander) is None:
+            return 1.0
+        novel = sum(each.variances for each in expander.novel_effects(X) if not each.parameter)
+        for process in (each for each in expander.processes if 0 in each.parameters):
+            (first, last), days = process.span, X[:, process.column]
+            if (is_new := ~((first <= days) & (days <= last) & interpolates)).any():
+                novel = novel + is_new * process.variances(X, 0)
+        if not np.any(novel):
             return 1.0
         with np.errstate(all="ignore"):
             family, eta = self.response.family.working(self.limited(list(self.given(X, n_jobs))))

@@ -8,7 +8,9 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
+from scipy.signal import lfilter
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
@@ -29,6 +31,7 @@ from sklearn_mle import (
 from sklearn_mle import DistributionalMLERegressor as Readable
 from sklearn_mle.inference import anova, contributions, diagnostics, estimate
 from sklearn_mle.metrics import log_likelihood_scorer
+from sklearn_mle.terms import Autoregressive
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn_mle.MisfitWarning")
 
@@ -180,6 +183,20 @@ def test_later_dates_get_the_readable_forecast_unless_learners_were_judged_on_fo
     model.set_params(estimator=Readable(), cv=TimeSeriesSplit(2)).fit(frame[:400], bowl[:400])
     assert model.estimator_.score(frame[400:], bowl[400:]) < 0.2
     assert model.score(frame[400:], bowl[400:]) > 0.6
+
+
+def test_intervals_between_the_training_dates_narrow_with_the_learners():
+    random, (X, signal) = np.random.default_rng(0), table(900, 0)
+    frame = pd.DataFrame(X, columns=list("abc")).assign(day=pd.date_range("2020", periods=900))
+    y = signal + lfilter([1], [1, -0.5], random.normal(0, 0.1, 900))
+    features = {"loc": [*"abc", Autoregressive("day")]}
+    learner = make_pipeline(make_column_transformer(("passthrough", [*"abc"])), cubic())
+    model, new = (
+        BoostedMLERegressor(Readable(features=features), [learner]),
+        random.random(900) < 0.3,
+    )
+    model.fit(frame[~new], y[~new])
+    assert 0.85 < model.predict_dist(frame[new]).covers(y[new]).mean() < 0.95
 
 
 @pytest.mark.filterwarnings("ignore:.*far above any training y")
