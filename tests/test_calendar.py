@@ -144,6 +144,6 @@ def test_a_model_too_large_to_refit_gets_nearly_the_same_forecasts(monkeypatch):
 def test_a_network_widens_by_the_walk_that_its_residuals_show():
     X, y = wandering_shops()
     model = fit(X, y, hidden_layer_sizes=(8,), n_networks=2, random_state=0)
-    with pytest.warns(DataWarning, match="time of year that the fit never saw"):
+    with pytest.warns(DataWarning, match="saw less than a year"):
         later = model.predict_dist(X[-1:].assign(day=X.day.max() + pd.Timedelta(days=100)))
     assert later.std()[0] == pytest.approx(0.5 * 100**0.5, 0.3)

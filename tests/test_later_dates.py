@@ -9,7 +9,7 @@ from sklearn_mle import HeteroscedasticMLERegressor, predict_total
 DAY, SHOP = np.divmod(np.arange(1200), 4)
 X = pd.DataFrame({"day": pd.to_datetime(DAY, unit="D"), "shop": pd.Categorical(SHOP)})
 PAST = DAY < 225
-pytestmark = pytest.mark.filterwarnings("ignore:.*time of year that the fit never saw")
+pytestmark = pytest.mark.filterwarnings("ignore:.*saw less than a year")
 
 
 def wandering(seed):

@@ -23,11 +23,11 @@ from .new_levels import new_level_messages
 from .piece import Piece
 from .priors import Prior
 
-#: In days. A date within a month of the fit's own times of year is of a known season.
+#: In days. A date within a month of the fit's own is of a known season.
 _YEAR, _MONTH = 365.2425, 31.0
 _UNSEEN_SEASON = (
-    "Some dates in {!r} are at a time of year that the fit never saw. If y has a yearly cycle, "
-    "these forecasts cannot foresee it, and their intervals may be too narrow."
+    "Some dates in {!r} are over a month outside those of the fit, which saw less than a year. If "
+    "y has a yearly cycle, they cannot be forecast well, and their intervals may be too narrow."
 )
 #: A penalised factor with more levels than this is quicker to eliminate than to treat as dense.
 MOST_DENSE_LEVELS = 600
@@ -146,13 +146,12 @@ class Expander:
             warnings.warn(_UNSEEN_SEASON.format(name), DataWarning, stacklevel=5)
 
     def _unseen_seasons(self, X: Array) -> Iterator[int]:
-        """Yield the columns of dates in which some rows lie well outside the seasons of the fit."""
+        """Yield the columns of dates that spanned under a year, if some rows are far outside it."""
         for process in self.processes:
-            first, last = process.span
-            if self.schema.kinds[process.column] == "date" and last - first < _YEAR - 2 * _MONTH:
-                phases = (X[:, process.column] - first + _MONTH) % _YEAR
-                if (phases > last - first + 2 * _MONTH).any():
-                    yield process.column
+            (first, last), days = process.span, X[:, process.column]
+            is_short = self.schema.kinds[process.column] == "date" and last - first < _YEAR
+            if is_short and ((days < first - _MONTH) | (days > last + _MONTH)).any():
+                yield process.column
 
     def refuse_new_levels(self, X: Any, table: Table) -> None:
         """Refuse training rows whose levels have no coefficients."""
