@@ -1,15 +1,19 @@
 """A matrix whose levels stay codes, and whose curves stay places in a table."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from .._typing import Array, Matrix
+from .._typing import Array, Matrix, Values
 from .blocks import as_slice, nonzero_span
+
+#: The rows' moves along so many of a root's columns are found at once. Fewer rows take more.
+_PANEL, _MOVES = 128, 250_000
 
 
 class Part(NamedTuple):
@@ -127,6 +131,39 @@ def _is_narrow(part: Part) -> bool:
 def parts_of(X: Matrix) -> list[Part]:
     """Return the parts of any matrix."""
     return X.parts if isinstance(X, Coded) else [Part(np.arange(X.shape[1]), X)]
+
+
+def dense_variances(intercept: Array, slopes: Sequence[tuple[Matrix, Array]]) -> Values:
+    """Return the squared length of each row of ``intercept + sum(X @ root)``, over the slopes.
+
+    A root is nearly triangular, so a narrow panel of its columns reaches only some of X's.
+    """
+    if not slopes:
+        return intercept @ intercept
+    parts = [
+        (part.matrix(), root[as_slice(part.columns)])
+        for X, root in slopes
+        for part in (X.merged() if isinstance(X, Coded) else parts_of(X))
+    ]
+    # The columns that move no slope, such as another parameter's, move every row alike.
+    is_used = np.any([root.any(axis=0) for _, root in slopes], axis=0)
+    variances = np.full(slopes[0][0].shape[0], intercept[~is_used] @ intercept[~is_used])
+    used, length = np.flatnonzero(is_used), max(_PANEL, _MOVES // max(len(variances), 1))
+    for start in range(0, len(used), length):
+        panel = as_slice(used[start : start + length])
+        terms = (_reached(values, root[:, panel], len(parts) == 1) for values, root in parts)
+        moves = reduce(iadd, terms)
+        moves += intercept[panel]
+        variances += np.einsum("ij,ij->i", moves, moves)
+    return variances
+
+
+def _reached(values: Matrix, panel: Array, by_column: bool) -> Array:
+    """Return ``values @ panel``, perhaps in long columns, down which NumPy runs faster."""
+    if not isinstance(values, np.ndarray):
+        return values @ panel
+    used = nonzero_span(panel.any(axis=1))
+    return (panel[used].T @ values[:, used].T).T if by_column else values[:, used] @ panel[used]
 
 
 def sparse_variances(X: Matrix, root: Any) -> Iterator[Array]:

@@ -11,14 +11,12 @@ from scipy.linalg import lapack
 
 from .._typing import Array, Matrix, Values
 from ..linalg.blocks import consecutive
-from ..linalg.coded import sparse_variances
+from ..linalg.coded import dense_variances, sparse_variances
 from ..linalg.design import Design, Operator
 from .base import Term
 
 #: Compressing a covariance's root repays its cost past so many rows for each of its columns.
 _ROWS_TO_COMPRESS, _FEWEST_TO_COMPRESS = 20, 1000
-#: The most deviations of rows along a root's columns that are held at once.
-_MOST_DEVIATIONS = 4_000_000
 
 
 class Prepared(list[Design]):
@@ -149,12 +147,9 @@ class LinearBlock:
             compressed = np.tril(lapack.dgeqrf(root[own].T)[0].T[:, :size])
             root = np.zeros((len(root), size))
             root[own] = compressed
-        variance: Values = 0.0
-        length = _MOST_DEVIATIONS // n_rows + 1
-        for start in range(0, root.shape[1], length):
-            deviations = _times(terms, root[:, start : start + length])
-            variance = variance + np.einsum("...j,...j->...", deviations, deviations)
-        return variance
+        intercept = sum(root[part.start] for _, part in terms)
+        slopes = [(d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1]
+        return dense_variances(intercept, slopes)
 
 
 def _times(terms: list[tuple[Design, slice]], coefficients: Array) -> Values:
