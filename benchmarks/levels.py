@@ -126,6 +126,15 @@ def few_groups(std, random, rows):
     return *slopes(table, effect), covers(table, 3, effects[0])
 
 
+def blocks(random, rows):
+    """As `two_groups`, within ten random blocks."""
+    X = np.column_stack([np.arange(rows) < rows // 6, random.permutation(rows) % 10])
+    y = random.normal(random.normal(size=10)[X[:, 1]], 1 + X[:, 0])
+    model = HeteroscedasticMLERegressor(loc_features=[0, Random(1)], scale_features=[0])
+    table = summary(model.fit(X, y))
+    return test(table, 1), None, covers(table, 0, 0), covers(table, -1, np.log(2))
+
+
 def random_term(random, rows):
     """Groups of five 0/1 outcomes do not differ, and that is what is tested."""
     X = np.column_stack([random.normal(size=rows), np.arange(rows) // 5])
@@ -146,22 +155,21 @@ def factor(random, rows):
 #: Each design's trial, and its numbers of rows.
 DESIGNS = {
     **{name: (partial(regression, name), (12, 100)) for name in FAMILIES},
-    "censored weibull": (censored_times, (12, 30)),
-    "constant sigma, 2 columns": (partial(modelled_noise, 2, 0), (12, 30)),
-    "varying sigma, 2 columns": (partial(modelled_noise, 2, 0.4), (12, 30)),
-    "varying sigma, 4 columns": (partial(modelled_noise, 4, 0.4), (12, 30)),
-    "varying sigma, 8 columns": (partial(modelled_noise, 8, 0.3), (50, 1000)),
-    "two groups": (two_groups, (24, 60)),
-    "factor": (factor, (40,)),
+    "weibull, censored": (censored_times, (30,)),
+    "constant sigma, modelled by 2 columns": (partial(modelled_noise, 2, 0), (12, 30)),
+    "varying sigma, modelled by 2 columns": (partial(modelled_noise, 2, 0.4), (12, 30)),
+    "varying sigma, modelled by 8 columns": (partial(modelled_noise, 8, 0.3), (50, 1000)),
+    "two groups of unequal noise": (two_groups, (24, 60)),
+    "two groups in random blocks": (blocks, (60,)),
+    "anova of four levels of unequal noise": (factor, (40,)),
     "extra zeros": (extra_zeros, (200,)),
     "floods, shape 0.5": (partial(floods, 0.5), (35,)),
     "floods, shape 0.1": (partial(floods, 0.1), (35,)),
-    "median": (median, (30, 200)),
-    "groups, std 0.25": (partial(few_groups, 0.25), (100,)),
-    "groups, std 1": (partial(few_groups, 1), (30,)),
-    "random term": (random_term, (200,)),
+    "median regression, HC3": (median, (30, 200)),
+    "six random groups, std 0.25": (partial(few_groups, 0.25), (100,)),
+    "six random groups, std 1": (partial(few_groups, 1), (30,)),
+    "anova of a random term, binomial": (random_term, (200,)),
 }
-
 
 heading("Design", "Rows", "Size", "Power", "Coverage", "Other coverage", "Withheld")
 for name, (trial, sizes) in DESIGNS.items():

@@ -12,7 +12,6 @@ import numpy as np
 
 from .._typing import Array
 from ..families import Family, LogLogistic, LogNormal
-from ..linalg.blocks import block_diagonal
 from ..linalg.curvature import inverse_root, plus_diagonal, square_root
 from ..stopping import Stopping
 from .newton import COARSE, Penalty, minimise
@@ -77,28 +76,32 @@ def unshrinking(
     return columns @ whole @ moves
 
 
-def followed(found: Found, root: Array, weak: Array, moves: Array, size: int, apart: int) -> Array:
+def followed(found: Found, root: Array, moves: Array, size: int, apart: int) -> Array:
     """Return the ``moves`` of `unshrinking`, taken to the maximum if one step falls short of it.
 
-    The location has the first ``size`` coefficients, and the first ``apart`` are held.
+    The location has the first ``size`` coefficients. The first ``apart`` are held, and so are any
+    random effects. Whatever the fit's criterion adds to the likelihood is taken to be linear.
     """
-    mode, likelihood, adjustment = (
-        found.coefficients,
-        found.likelihood,
-        found.solution.point.adjustment,
-    )
-    if len(mode) > _MOST_FOLLOWED or np.abs(moves[size:, 0]).max(initial=0) < _SHORT_STEP:
+    mode, likelihood, fitted = found.coefficients, found.likelihood, found.penalty.precision
+    free, weak = slice(apart, len(mode)), weak_precision(found.ridges, fitted)
+    if (
+        len(mode) > _MOST_FOLLOWED
+        or np.abs(moves[size : len(mode), 0]).max(initial=0) < _SHORT_STEP
+    ):
         return moves
-    penalty = Penalty(weak, found.penalty.linear + (adjustment.gradient if adjustment else 0))
+    if (start := likelihood.evaluate(mode, order=1)).value == np.inf:
+        return moves
+    penalty = Penalty(weak, -Penalty(fitted).gradient(start))
     bounds = np.where(np.arange(len(mode)) < apart, mode, [[-np.inf], [np.inf]]) if apart else None
     solution = minimise(likelihood, penalty, mode, _STOPPING, bounds, COARSE)
     if not solution.converged:
         return moves
-    curvature = plus_diagonal(likelihood.usable_curvature(solution.point), weak)
-    wider, fitted = inverse_root(curvature[apart:, apart:]), root[apart:]
+    wider = inverse_root(
+        plus_diagonal(likelihood.usable_curvature(solution.point), weak)[free, free]
+    )
     # Whitening keeps the units out of what the root gains.
-    whitened = np.linalg.solve(wider, fitted)
-    gained = wider @ square_root(np.eye(len(wider)) - whitened @ whitened.T)
-    shift = np.append(moves[:apart, 0], (solution.point.coefficients - mode)[apart:])
-    held = moves[:apart, 1:]
-    return np.column_stack([shift, block_diagonal([held[:, held.any(axis=0)], gained])])
+    whitened = np.linalg.solve(wider, root[free])
+    held, gained = moves.copy(), np.zeros((len(moves), len(wider)))
+    held[free], gained[free] = 0, wider @ square_root(np.eye(len(wider)) - whitened @ whitened.T)
+    held[free, 0] = (solution.point.coefficients - mode)[free]
+    return np.hstack([held[:, :1], held[:, 1:][:, held[:, 1:].any(axis=0)], gained])

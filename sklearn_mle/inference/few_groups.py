@@ -17,6 +17,7 @@ from .._typing import Array
 from ..compose import Unwrapped
 from ..linalg.blocks import consecutive
 from ..posterior.coefficients import Posterior
+from ..posterior.covariance import unit_rows
 from ..terms.expander import MOST_DENSE_LEVELS
 from .grouping import group_terms
 
@@ -24,6 +25,8 @@ from .grouping import group_terms
 _LEAST_EXPLAINED = 1e-9
 #: A combination of variances with a smaller share of the information is one that nothing shows.
 _UNINFORMED = 1e-8
+#: The coefficients' errors stay as they are if their variance would grow by under this share.
+_BALANCED = 1e-4
 #: The effects' errors stay as they are if their variance would grow by a smaller share than this.
 _NEGLIGIBLE = 0.01
 
@@ -74,7 +77,7 @@ class GroupVariances:
     """
 
     def __init__(self, model: Posterior, groupings: list[Effects], noise_df: float | None) -> None:
-        self.noise_df = noise_df
+        self.noise_df, self._is_restricted = noise_df, model.method in ("marginal", "reml")
         self.places = np.concatenate([each.places.ravel() for each in groupings])
         covariance = model.covariance.uncorrected()
         root = np.hstack([covariance.root, covariance.reached_root(self.places.copy).toarray()])
@@ -87,6 +90,8 @@ class GroupVariances:
         )
         #: As columns, the covariance of the raw coefficients with each whitened effect.
         self._covariances = root @ effects.T
+        self._fixed = np.setdiff1d(np.flatnonzero(model.status == ""), self.places)
+        self._sizes = unit_rows(root[self._fixed])[1]
         self.explained = np.eye(len(effects)) - effects @ effects.T
         parts = iter(consecutive([len(own) for each in groupings for own in each.places]))
         #: For each variance or covariance: where its two effects lie among the whitened ones.
@@ -113,8 +118,30 @@ class GroupVariances:
         return 2 * axes[:, informed] / np.sqrt(values[informed]) / scale[:, None]
 
     @cached_property
-    def widening(self) -> Array:
-        """Further columns of the root, for what the variances' errors do to the effects.
+    def _of_coefficients(self) -> Array:
+        """Further columns of the root, since unbalanced groups are weighted by the variances.
+
+        This is Kenward and Roger's adjustment. The effects follow the other coefficients.
+        """
+        own = (self._covariances[self._fixed] / self._sizes[:, None]).T
+        total = np.zeros_like(own)
+        for errors in self.errors.T if self._is_restricted else ():
+            total += 2 * self._changed(errors, self.explained @ self._changed(errors, own))
+        growths, axes = np.linalg.eigh(own.T @ total)
+        is_kept = growths > _BALANCED
+        return self._covariances @ (total @ axes[:, is_kept] / np.sqrt(growths[is_kept]))
+
+    def _changed(self, errors: Array, columns: Array) -> Array:
+        """Multiply columns by the change that some errors make in the whitened prior covariance."""
+        result = np.zeros_like(columns)
+        for (a, b), error in zip(self.pairs, errors):
+            result[a] += error / 2 * columns[b]
+            result[b] += error / 2 * columns[a]
+        return result
+
+    @cached_property
+    def _of_effects(self) -> Array:
+        """Further columns of the root, for what the variances' errors do to the effects alone.
 
         A variance that is estimated as zero would leave each effect at zero, with no error. So it
         is raised to its mean, under a normal likelihood and a flat prior on the positive values.
@@ -133,22 +160,32 @@ class GroupVariances:
         return columns
 
     @cached_property
+    def widening(self) -> Array:
+        """What the variances' errors add to the root of the covariance."""
+        return np.hstack([self._of_coefficients, self._of_effects])
+
+    @cached_property
     def root(self) -> Array:
         """See `VarianceErrors`."""
         return np.hstack([self._covariances, self.widening])
 
     def squared_errors(self, moves: Array) -> Array:
         """See `VarianceErrors`."""
-        changes = [moves[..., a] @ moves[..., b].mT for a, b in self.pairs]
-        changes = [(change + change.mT) / 2 for change in changes]
         count, K = moves.shape[-2], self.explained
+        ends = len(K), len(K) + self._of_coefficients.shape[1]
+        adjusted, averaged = (
+            np.square(part).sum(axis=(-2, -1)) / count
+            for part in np.split(moves, ends, axis=-1)[1:]
+        )
+        # Kenward and Roger take the errors relative to the variance before their adjustment.
+        changes = [moves[..., a] @ moves[..., b].mT for a, b in self.pairs]
+        changes = [(own + own.mT) / (2 * (1 - adjusted))[..., None, None] for own in changes]
         if self.noise_df:
             changes.append(np.broadcast_to(np.eye(count), changes[0].shape))
         squares = np.square(np.tensordot(self.errors.T, changes, 1)).sum(axis=(0, -2, -1))
-        if not self.widening.size:
+        if not self._of_effects.size:
             return squares
-        # The widening already averages over a variance, and keeps the df of the groups' contrasts.
-        share = np.square(moves[..., len(K) :]).sum(axis=(-2, -1)) / count
+        # What already averages over a variance keeps the df of the contrasts between the groups.
         blocks = [K[a, b] for a, b in self.pairs if a == b]
         contrasts = min(own.trace() ** 2 / np.vdot(own, own) for own in blocks if own.any())
-        return squares / np.maximum(1, squares * share * contrasts / (2 * count))
+        return squares / np.maximum(1, squares * averaged * contrasts / (2 * count))

@@ -42,8 +42,8 @@ class Interactions:
 
 def _margin(own: Any, other: Any) -> Array:
     """Return the map from an interaction's functions of one column to a term's, if it has any."""
-    if not isinstance(other, Levels):  # a number that the term lacks is held at zero
-        return np.full((1, 1), float(own is not None))
+    if not isinstance(other, Levels):  # a number with more than two values is held at zero
+        return np.full((1, 1), other.middle if own is None else 1.0)
     effects = np.eye(len(other.values))[:, -width(other) :]
     if own is None:
         return effects.mean(axis=0, keepdims=True)

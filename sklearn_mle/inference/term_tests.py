@@ -352,7 +352,8 @@ def anova(
     type : {None, 2, 3}, default=None
         How a column that is also in an `Interaction` is tested. None takes the other columns at
         their first level, 3 averages equally over their levels, and 2 leaves the interaction out.
-        With None and 3, any other numbers in the interaction are zero.
+        With None and 3, any other numbers in the interaction are zero, but that 3 takes a column
+        of two values for two levels.
 
     Returns
     -------

@@ -31,8 +31,8 @@ AS_GOOD_AS_NORMAL = 1e15
 #: A quantity is estimable if the undetermined moves change it by under this share of its error.
 _UNMOVED = 1e-4
 UNSHRUNK = (
-    "Estimates and standard errors describe the fit, which is shrunk to predict well. Tests and "
-    "intervals allow for that, so they can be wider, and centred elsewhere."
+    "Estimates and standard errors are those of the fit. Tests and intervals also allow for its "
+    "shrinkage and its estimated variances, so they can be wider, and centred elsewhere."
 )
 
 
@@ -165,8 +165,9 @@ class Uncertainty:
     def variance_errors(self) -> list[VarianceErrors]:
         """What gives tests their own degrees of freedom. A sandwich's are all alike."""
         found: list[VarianceErrors] = [self._groups] if self._groups else []
-        if (errors := self.fitted.noise_errors) is not None and self.name == "model":
-            found.append(ModelledNoise(self.fitted.root[:, : errors.shape[1]], errors))
+        axes, errors = self.fitted.noise_axes, self.fitted.noise_errors
+        if axes is not None and errors is not None and self.name == "model":
+            found.append(ModelledNoise(axes, errors))
         return found
 
     def joint_df(self, whitened: Moves) -> Values:

@@ -102,15 +102,12 @@ class Maximum:
         size, own = coordinates.parts[0].stop, self.inverse.root
         apart = size if self.blend or is_orthogonal(coordinates.family) else 0
         is_regular = is_maximum and self.inverse.sparse_root is None
-        variances, parts = self.inverse.variances, {}
-        if (moves := unshrinking(found.coefficients, own, fitted, weak, apart)) is not None:
-            if is_regular and found.cone is None:
-                moves = followed(found, own, weak, moves, size, apart)
-            variances = variances + np.square(moves[:, 1:]).sum(axis=1)
-            parts["unshrinking"] = self._raw(moves)
-        if is_regular and matters(coordinates, variances):
-            root, parts["noise_errors"] = allow_for_noise(coordinates, found, root, weak)
-            parts["noise_root"] = self._raw(root)
+        moves = unshrinking(found.coefficients, own, fitted, weak, apart)
+        if moves is not None and is_regular and found.cone is None:
+            moves = followed(found, own, moves, size, apart)
+        parts = {"unshrinking": self._raw(moves)}
+        if is_regular and matters(coordinates, own, moves):
+            parts |= allow_for_noise(coordinates, coordinates.likelihood, found, root, self._raw)
         return parts
 
     def _without_aliased(self, root: Array, status: list[Array], known: Any) -> tuple[Array, Any]:

@@ -17,7 +17,7 @@ from ..fitting.newton import Penalty, Solution
 from ..fitting.outcome import Finding, is_held_back
 from ..fitting.problem import Fit
 from ..fitting.search import Found, Search
-from ..fitting.unshrinking import unshrinking, weak_precision
+from ..fitting.unshrinking import followed, is_orthogonal, unshrinking, weak_precision
 from ..guards.overdispersion import Counts, counts_of, moment_estimate, score_sums, widen
 from ..guards.protected_mean import doubt
 from ..linalg.affine import Affine
@@ -25,6 +25,7 @@ from ..linalg.blocks import block_diagonal
 from ..linalg.design import dense
 from ..linear.covariance import undetermined
 from ..linear.fit import LinearFit
+from ..linear.modelled_noise import allow_for_noise, matters
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import covariance_of
 from ..posterior.model import extrapolation_limits
@@ -150,17 +151,30 @@ class MixedFit(LinearFit):
             curvature_root=curvature_root,
             n_conditional=n_conditional,
             undetermined=moves,
-            unshrinking=self._unshrinking(),
+            **self._for_tests(),
         )
         return fields | {"covariance": covariance}
 
-    def _unshrinking(self) -> Array | None:
-        """Return `Covariance.unshrinking`, in which the effects follow the coefficients."""
-        joint, fitted = self.joint, self.found.penalty.precision
+    def _for_tests(self) -> dict[str, Any]:
+        """Return the fields of the covariance that only inference reads."""
+        joint, found, coordinates = self.joint, self.found, self.coordinates
+        fitted, size = found.penalty.precision, len(joint.mean)
         moves = unshrinking(
-            joint.mean, joint.following, fitted, weak_precision(self.found.ridges, fitted)
+            joint.mean, joint.following, fitted, weak_precision(found.ridges, fitted)
         )
-        return None if moves is None else self._to_raw(moves)
+        is_plain = list(joint.effects.designs) == [0] and not self.layout.expander.processes
+        is_regular = is_plain and self.diagnosis.warning is None and not self.predictor.sparse
+        if moves is not None and is_regular and is_orthogonal(self.family):
+            first = coordinates.parts[0].stop
+            moves = followed(found, joint.following, moves, first, first)
+        parts = {"unshrinking": None if moves is None else self._to_raw(moves)}
+        if is_regular and matters(coordinates, joint.following, moves):
+            own, shared = joint.roots
+            root = np.hstack([dense(own), shared, joint.following[:, : joint.size]])
+            to_raw = Affine(self._to_raw(np.eye(size)), found.likelihood.to_raw.origin)
+            likelihood = replace(self._likelihood, to_raw=to_raw)
+            parts |= allow_for_noise(coordinates, likelihood, found, root, self._to_raw)
+        return parts
 
     def _counts(self, size: int) -> Counts | None:
         """Return the fitted counts in the raw coefficients, if their dispersion is to be tested."""

@@ -37,8 +37,9 @@ class Covariance:
     unshrinking: Array | None = None
     #: If the noise has slopes: what they use in place of the first columns of ``root``.
     noise_root: Array | None = None
-    #: How the covariance along the first few of those changes, with each independent standard error
-    #: of the noise. Its shape is (errors, columns, columns).
+    #: Some directions, and how the covariance along them changes with each independent standard
+    #: error of the noise, in shape (errors, directions, directions).
+    noise_axes: Array | None = None
     noise_errors: Array | None = None
     #: If the effects are conditional means: how many of the first columns of ``curvature_root``
     #: move them while the other coefficients stay.
@@ -55,6 +56,7 @@ class Covariance:
         "curvature_root",
         "unshrinking",
         "noise_root",
+        "noise_axes",
         "undetermined",
     )
 

@@ -61,7 +61,8 @@ class Builder(Contents):
         for column, drop in zip(columns, dropped):
             self.complete.add(column)
             if not self.has_levels(column):
-                margins.append(Number(column))
+                values = self.values(column) if len(columns) > 1 else np.empty(0)
+                margins.append(Number(column, float(values.mean()) if len(values) == 2 else 0.0))
                 names.append([self.names[column]])
                 continue
             values, counts = self.counts(column)

@@ -5,7 +5,7 @@ a category costs one number per row however many levels it has.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
@@ -70,6 +70,8 @@ class Number:
     """A column as it is."""
 
     column: int
+    #: In an interaction: the mean of its two values, if it has only two.
+    middle: float = field(default=0.0, compare=False)
     shape = 1, 1
 
     def at(self, X: Array) -> Entries:

@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from sklearn_mle import DistributionalMLERegressor, GaussianMLERegressor
+from sklearn_mle.inference import anova, estimate, marginal_effects
 from sklearn_mle.inference.fitted import coded_rows, linearised
 from sklearn_mle.inference.uncertainty import Options, Uncertainty
 from sklearn_mle.terms import Interaction, Random, Smooth
@@ -49,3 +50,42 @@ def test_redundant_columns_leave_the_training_rows_estimable(intercept, unit, dt
     plain = GaussianMLERegressor().fit(X[:, :2], unit * y)
     assert_allclose(of_rows(model, X)[:3], of_rows(plain, X[:, :2])[:3], 1e-3, 1e-4 * unit)
     assert not of_rows(model, X[0] + np.diag([1, 1, unit, 0, 1])[[0, 1, 2, 4]]).estimable.any()
+
+
+def test_every_question_withholds_what_needs_the_empty_cell():
+    X, y = without_cell(0)
+    features = {"mean": ["a", "b", "x", Interaction("a", "b")]}
+    model = DistributionalMLERegressor("poisson", features=features).fit(X, y)
+    for quantity in ("mean", lambda d: d.ppf(0.9)):
+        table = estimate(model, CELLS, quantity)
+        assert_array_equal(np.isnan(table.to_frame()).all(axis=1), CELLS.index == 0)
+        assert "cannot tell" in table.notes[0]
+    differences = estimate(model, CELLS, lambda d: np.diff(d.mean())).columns["lower"]
+    assert_array_equal(np.isnan(differences), np.arange(5) == 0)
+    within = estimate(
+        model, CELLS.iloc[[0, 0]].assign(x=[0, 1]), lambda d: np.diff(np.log(d.mean()))
+    )
+    assert_allclose(
+        within.columns["estimate"], model.summary().to_frame().set_index("term").estimate["x"]
+    )
+    effects = marginal_effects(model, X, features=["b", "x"]).columns["estimate"]
+    assert_array_equal(np.isnan(effects), [True, False])
+    assert anova(model, type=2).to_frame().set_index("term").df[["a", "b", "a:b"]].tolist() == [
+        2,
+        1,
+        1,
+    ]
+    assert anova(model, type=3).to_frame().set_index("term").df[["a", "b", "a:b"]].tolist() == [
+        1,
+        0,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("n_sites", [6, 1200])
+def test_a_treatment_that_is_confounded_with_the_sites_has_no_effect_of_its_own(n_sites):
+    site = np.arange(3 * n_sites) % n_sites
+    X = pd.DataFrame({"treated": site % 2, "site": pd.Categorical(site)})
+    model = DistributionalMLERegressor().fit(X, np.random.default_rng(0).normal(site % 2))
+    assert np.isnan(marginal_effects(model, X, features=["treated"]).columns["lower"]).all()
+    assert_allclose(estimate(model, X[:4]).columns["std_error"], 3**-0.5, 0.3)
