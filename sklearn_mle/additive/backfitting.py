@@ -25,8 +25,7 @@ from ..terms.expander import Expander
 from ..terms.monotone import Monotone
 from ..terms.piece import Piece
 from .dated import Dated
-from .fit import _fit_pieces as fit_pieces
-from .fit import with_expander
+from .fit import fit_pieces, with_expander
 
 
 def _joined(first: Expander, second: Expander, kept: Sequence[Piece]) -> Expander:

@@ -1,19 +1,17 @@
-"""Fit a model whose columns are categories, dates or terms: expand them, fit, and describe them."""
+"""Fit a model from its pieces: expand the rows, choose the solver, and describe the terms."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
-from typing import Any
+from itertools import chain
 
 import numpy as np
 
 from .._typing import Array
 from ..data.rows import Rows
 from ..data.threads import quiet_blas
-from ..fitting.coordinates import INITIAL_SMOOTHING, LEVEL_SMOOTHING, Coordinates
-from ..fitting.method import ML, REML, Guard
-from ..fitting.outcome import Outcome
+from ..fitting.coordinates import LEVEL_SMOOTHING, Coordinates
+from ..fitting.method import Guard
 from ..fitting.problem import Fit, Group, Problem
 from ..linear.factors import (
     as_unpenalised,
@@ -29,17 +27,13 @@ from ..mixed.fit import MixedFit, can_integrate
 from ..mixed.in_time import TimeFit, TimeLayout, check_integrable, with_own_paths
 from ..mixed.layout import Layout
 from ..posterior.coefficients import Posterior
-from ..selection.pairs import promising_pairs
-from ..terms.automatic import Automatic
 from ..terms.builder import Builder
 from ..terms.expander import Expander, is_large
 from ..terms.piece import Piece
 from ..terms.priors import FACTORS, FREE, INPUT, PLAIN, Prior
-from ..terms.random import Random
 from ..terms.slopes import Slope
 from .effects import describe_terms
 
-_MOST_PAIRS = 12
 _NOT_INTEGRATED = (
     "In this model the Random terms are independent ridges, fitted at the joint mode. With few "
     "rows in each group, their deviations are too small unless y is continuous and uncensored."
@@ -52,116 +46,15 @@ _NOT_BLENDED = (
     "The fit follows the quiet rows, and misses the others by more than is likely if the "
     "location's terms are right. Add a Smooth, or compare it with a constant noise."
 )
-#: The additive fit only guides the choice of pairs, so it stops within this much log-likelihood.
-_PILOT_TOLERANCE = 1.0
 
 
-def fit_terms(
-    problem: Problem,
-    terms: Sequence[Sequence[Any]],
-    automatic: bool,
-    fit: Callable[[Problem], Fit],
-    networks: bool = False,
-    earlier: Fit | None = None,
-) -> Fit:
-    """Fit with ``fit``, once each parameter's plain columns and its terms have been expanded.
-
-    An ``earlier`` fit with a similar location gives the automatic pairs, and start values for the
-    smoothing parameters.
-    """
-    data, none = problem.data, np.empty(0, int)
-    if not (automatic or any(terms) or data.schema or (networks and _has_missing(data.rows))):
-        return fit(problem)
-    builder = Builder(data.rows, data.names, data.schema, data.response.columns.values())
-    _vet(problem, builder, list(chain(*terms)))
-    if not (automatic or networks):
-        if not problem.fit_intercept:
-            builder.replace_intercept(problem.columns[0])
-        chosen = list(map(builder.pieces, problem.columns, terms))
-        problem.monotone.vet(chosen, builder)
-        return _fit_pieces(problem, builder, chosen, fit)
-    used, family = np.unique(np.concatenate(problem.columns)), data.response.family
-    maker = Automatic(
-        builder, used, data.training.total, family.log_scale or family.links[0] == "log"
-    )
-    problem.monotone.vet(written := [builder.pieces(none, own) for own in terms], builder)
-    chosen = [
-        own + maker.pieces(columns, first=not index)
-        for index, (columns, own) in enumerate(zip(problem.columns, written))
-    ]
-    starts: dict[Prior, float] = {}
-    if automatic and earlier is not None:
-        chosen[0], starts = _pieces_like(earlier, chosen[0]), _first_deviations(earlier)
-    elif automatic:
-        pilot = _pilot(problem, builder, chosen)
-        if pilot.model.outcome == Outcome.COLLAPSE.value:
-            # No noise is left to model, and rounding would decide the smoothing parameters.
-            chosen[1:] = [[] for _ in chosen[1:]]
-            problem = replace(problem, term_smoothing=INITIAL_SMOOTHING)
-        else:
-            chosen[0], starts = chosen[0] + _pairs(problem, maker, pilot), _first_deviations(pilot)
-    inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
-    result = _fit_pieces(problem, builder, chosen, fit, starts, inputs)
-    notes = maker.left_out(problem.columns[0], chosen[0])
-    return _with_note(result, *notes)
+def carried_pieces(problem: Problem, builder: Builder) -> list[Piece]:
+    """Return the offsets' columns, which an expander hands on as they are."""
+    return [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
 
 
-def _with_note(fit: Fit, *notes: str) -> Fit:
+def with_note(fit: Fit, *notes: str) -> Fit:
     return replace(fit, model=replace(fit.model, notes=(*fit.model.notes, *notes)))
-
-
-def _vet(problem: Problem, builder: Builder, terms: Sequence[Any]) -> None:
-    """Refuse the columns that a model would misread."""
-    features = [offset.column for offset in problem.offsets]
-    for column in filter(builder.has_levels, features):
-        name = builder.names[column]
-        raise ValueError(f"An offset or an exposure must be numbers, but {name!r} holds levels.")
-    features += np.concatenate(problem.columns).tolist()
-    groups: list[int] = []
-    for term in terms:
-        options = getattr(term, "slope", None), getattr(term, "by", None)
-        (groups if isinstance(term, Random) else features).extend(term.columns)
-        groups += [column for column in options if column is not None]
-    builder.vet(features, groups)
-
-
-def _has_missing(rows: Rows) -> bool:
-    return not rows.sparse and bool(rows.sum(lambda block: np.isnan(block.X).sum()))
-
-
-def _pilot(problem: Problem, builder: Builder, chosen: list[list[Piece]]) -> Fit:
-    """Return a rough additive fit with a constant noise."""
-    shrunk = any(piece.prior.has_variance for piece in chosen[0])
-    smoothings = [0.0 if alpha == "auto" else alpha for alpha in problem.smoothings]
-    pilot = replace(
-        problem, tol=_PILOT_TOLERANCE, method=REML if shrunk else ML, smoothings=smoothings
-    )
-    return _fit_pieces(pilot, builder, [chosen[0], *([] for _ in chosen[1:])], fit_linear)
-
-
-def _pairs(problem: Problem, maker: Automatic, pilot: Fit) -> list[Piece]:
-    """Return the pairs that an additive fit misses."""
-    assert isinstance(pilot.model, Posterior)
-    margins = maker.margins(problem.columns[0])
-    names = promising_pairs(problem.data.rows, pilot.model, margins)
-    return list(islice(filter(None, (maker.pair(margins, *pair) for pair in names)), _MOST_PAIRS))
-
-
-def _pieces_like(earlier: Fit, pieces: list[Piece]) -> list[Piece]:
-    """Return these pieces, with the pairs that an earlier fit added to them."""
-    expander, labels = earlier.model.expander, {piece.label for piece in pieces}
-    used = (expander.pieces[place] for place in expander.members[0])
-    return [*pieces, *(piece for piece in used if piece.label not in labels)]
-
-
-def _first_deviations(fit: Fit) -> dict[Prior, float]:
-    """Return the prior deviation under each of the location's ridges."""
-    expander, deviations = fit.model.expander, prior_deviations(fit)
-    return {
-        expander.pieces[place].prior: deviations[expander.parts[place][0]]
-        for place in expander.members[0]
-        if expander.pieces[place].prior.has_variance
-    }
 
 
 def prior_deviations(fit: Fit) -> dict[int, float]:
@@ -171,7 +64,7 @@ def prior_deviations(fit: Fit) -> dict[int, float]:
     return dict(zip(columns, _coefficients(fit)[1][1:]))
 
 
-def _fit_pieces(
+def fit_pieces(
     problem: Problem,
     builder: Builder,
     chosen: list[list[Piece]],
@@ -181,7 +74,7 @@ def _fit_pieces(
 ) -> Fit:
     """Fit each parameter's pieces. ``starts`` has prior deviations for the location's ridges."""
     chosen = problem.monotone.admitted(chosen, builder)
-    carried = [p for offset in problem.offsets for p in builder.plain([offset.column], [True])]
+    carried = carried_pieces(problem, builder)
     if any(piece.is_process for piece in chain(*chosen)):
         if fit is not fit_linear:
             raise ValueError("Trend and Autoregressive cannot be used with a lasso or a network.")
@@ -194,7 +87,7 @@ def _fit_pieces(
     expander, fixed = builder.expander(chosen, carried), builder.expander(others, carried)
     coded, (counted, n_iter) = problem.data.rows, counting(problem)
     with quiet_blas(coded.n_rows * len(fixed.names)):
-        coordinates = Coordinates(_expanded(counted, builder, fixed, others, starts))
+        coordinates = Coordinates(expanded(counted, builder, fixed, others, starts))
         if not can_integrate(coordinates):
             return with_ridges()
         mixed = MixedFit(coordinates, Layout(expander, fixed, chosen), coded)
@@ -203,7 +96,7 @@ def _fit_pieces(
             return with_ridges()
         # A blend is of ridges, which are the same model unless effects are correlated.
         if is_doubted and any(each.correlated.any() for each in result.model.expander.components):
-            result = _with_note(result, _NOT_BLENDED)
+            result = with_note(result, _NOT_BLENDED)
         elif is_doubted and Guard.BLEND.value in (blend := with_ridges()).model.adjustments:
             return blend
         return with_expander(result, result.model.expander, mixed.rows)
@@ -221,14 +114,14 @@ def _fit_paths(
     expander, fixed = builder.expander(chosen, carried), builder.expander(others, carried)
     coded, (counted, n_iter) = problem.data.rows, counting(problem)
     with quiet_blas(coded.n_rows * len(fixed.names)):
-        coordinates = Coordinates(_expanded(counted, builder, fixed, others, starts))
+        coordinates = Coordinates(expanded(counted, builder, fixed, others, starts))
         check_integrable(coordinates)
         fit = TimeFit(coordinates, TimeLayout(expander, fixed, chosen), coded)
         result = fit.result(n_iter())
         if not _holds(problem.monotone.slopes(result.model.expander, others), result):
             raise ValueError(_NOT_MONOTONE)
         result = with_expander(result, result.model.expander, fit.rows)
-    return _with_note(result, *[_NOT_INTEGRATED] * any(p.is_random for p in fixed.pieces))
+    return with_note(result, *[_NOT_INTEGRATED] * any(p.is_random for p in fixed.pieces))
 
 
 def _holds(slopes: Sequence[Slope], fit: Fit) -> bool:
@@ -263,7 +156,7 @@ def _fit_ridges(
     shared = {p.key: p for p in chain(*penalised)}.values()
     expander = replace(reported, pieces=(*reported.pieces, *map(shared_part, shared)))
     chosen = [[*own, *map(shared_part, factors)] for own, factors in zip(chosen, penalised)]
-    problem = _expanded(problem, builder, expander, chosen, starts, inputs, large)
+    problem = expanded(problem, builder, expander, chosen, starts, inputs, large)
     rows = problem.data.rows
     with quiet_blas(rows.n_rows * rows.n_columns):
         result = fit(problem)
@@ -272,11 +165,11 @@ def _fit_ridges(
             result = with_shared_added(result, added)
         result = with_expander(result, reported, rows)
     if any(piece.is_random for piece in expander.pieces):
-        result = _with_note(result, _NOT_INTEGRATED)
+        result = with_note(result, _NOT_INTEGRATED)
     return as_unpenalised(result, reported.pieces) if large else result
 
 
-def _expanded(
+def expanded(
     problem: Problem,
     builder: Builder,
     expander: Expander,

@@ -22,7 +22,7 @@ from ..terms.piece import Piece
 from ..terms.time import Trend
 from .backfitting import backfit, fit_residuals
 from .dated import Dated, Residuals, residuals_of
-from .fit import _fit_pieces as fit_pieces
+from .fit import fit_pieces
 from .volatility import with_volatility
 
 #: The variances are found to about this squared distance, in standard errors.

@@ -62,7 +62,7 @@ class Mixture(Distribution):
         return np.where(self.family.outside(y) | np.isinf(y), -np.inf, density)
 
     def _has_mass(self, y: Array) -> Values:
-        return y == self.family.support[0] if self.kind == "mixed" else super()._has_mass(y)
+        return np.isin(y, self.family.masses) if self.kind == "mixed" else super()._has_mass(y)
 
     def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
         y = np.atleast_1d(y)[..., None, :]
@@ -80,7 +80,8 @@ class Mixture(Distribution):
             return guess
         q, guess, _ = np.broadcast_arrays(q, guess, first[0])
         repeated = self._take(np.tile(np.arange(len(self)), q.size // max(len(self), 1)))
-        found = search_quantiles(repeated, q.ravel(), guess.ravel(), self.family.support)
+        support, masses = self.family.support, self.family.masses
+        found = search_quantiles(repeated, q.ravel(), guess.ravel(), support, masses)
         return np.minimum(found.reshape(q.shape), self.family.top(first))
 
     def mean(self) -> Array:

@@ -1,5 +1,7 @@
 """Quantiles that have no closed form, found for all rows at once."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy import special
 
@@ -27,15 +29,23 @@ _SMALL_ERROR, _ROUNDING = 2e-5, 1e-12
 _STRAIGHT = 0.1
 
 
-def search_quantiles(distribution: Univariate, q: Array, guess: Array, support: Limits) -> Array:
-    """Return the least y with ``cdf(y) >= q``, for one level and one first guess per row."""
-    result = np.where(q < 1, *map(float, support))
-    least = 0.0
-    if distribution.kind != "continuous" and support[0] > -np.inf:
-        least = distribution._tail(support[0])  # type: ignore[assignment]
+def search_quantiles(
+    distribution: Univariate, q: Array, guess: Array, support: Limits, masses: Sequence[float] = ()
+) -> Array:
+    """Return the least y with ``cdf(y) >= q``, for one level and one first guess per row.
+
+    Unless it is continuous, there may be point masses at the ends of the support and at ``masses``.
+    """
+    result, is_open = np.where(q < 1, *map(float, support)), (q > 0) & (q < 1)
+    ends = () if distribution.kind == "continuous" else support
+    for mass in filter(np.isfinite, {*ends, *masses}):
+        within = is_open & (q <= distribution._tail(mass))
+        if mass > support[0]:
+            within &= q > distribution._tail(np.nextafter(mass, -np.inf))
+        result[within], is_open = mass, is_open & ~within
     search = _among_integers if distribution.kind == "discrete" else _by_newton
     for upper in (False, True):
-        rows = np.flatnonzero((q > least) & (q < 1) & ((q > _HIGH_LEVEL) == upper))
+        rows = np.flatnonzero(is_open & ((q > _HIGH_LEVEL) == upper))
         if rows.size:
             result[rows] = search(distribution._take(rows), q[rows], guess[rows], support, upper)
     return result

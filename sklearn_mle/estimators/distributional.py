@@ -7,8 +7,9 @@ from typing import Any
 from sklearn.utils import Tags
 
 from .._typing import Array
+from ..data.labels import labels_of
 from ..data.response import KNOWN, Response
-from ..families import FAMILIES, Family, Normal
+from ..families import FAMILIES, Family, Normal, Ordinal
 from ..families.names import read_family, with_own_names
 from ..fitting.problem import Data, Fit
 from ..inference.thresholds import Thresholds
@@ -293,6 +294,11 @@ class DistributionalMLERegressor(ParameterRegressor):
         known = {name: getattr(self, name) for name in KNOWN}
         response = read_response(family, self.links, self.censoring, self.truncation, **known)
         return with_fixed(response, with_own_names(features, response.family), self.fit_intercept)
+
+    def _read(self, X: Any, y: Any, weight: Any, response: Response, *rest: Any) -> Data:  # type: ignore[override]
+        if self._chooses and not response.labels and labels_of(y):  # which only one family reads
+            response = ordinal_response(vars(self) | {"family": Ordinal()}, {})
+        return super()._read(X, y, weight, response, *rest)
 
     @property
     def _first_features(self) -> Any:

@@ -9,7 +9,8 @@ from sklearn.base import MultiOutputMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from .._typing import Array
-from ..additive.fit import fit_terms, with_expander
+from ..additive.choice import fit_terms
+from ..additive.fit import with_expander
 from ..data import inputs
 from ..data.moments import Moments, measure
 from ..data.rows import Rows

@@ -7,10 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ..additive.choice import Guided, fit_terms, guide_terms
 from ..additive.detail import fit_in_detail
-from ..additive.fit import fit_terms
-from ..families import Family, Normal
+from ..families import Family, Normal, Ordinal
+from ..families.candidates import is_fragile
+from ..fitting.limits import NO_RESIDUALS
 from ..fitting.method import Guard, Method, adjustments
+from ..fitting.outcome import Outcome
 from ..fitting.problem import Data, Fit, Problem
 from ..fitting.search import MAX_ITER
 from ..lasso.fit import fit_lasso
@@ -18,7 +21,7 @@ from ..linear.fit import fit_linear
 from ..networks.fit import fit_network
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
-from ..selection.family import choose_family
+from ..selection.family import choose_family, for_family, modelled_in
 from ..stopping import Stopping
 from ..streaming.remembering import MOST_REMEMBERED
 from ..streaming.update import update
@@ -26,6 +29,9 @@ from ..terms.columns import Offset
 from .monotonic import as_monotone, constraint
 from .selection import Selection, select
 from .settings import by_parameter
+
+#: So many of the leading families get guides of their own. With terms, each takes longer.
+_FINALISTS, _FINALISTS_WITH_TERMS = 3, 1
 
 _NO_MEMORY = (
     "This model cannot be updated, so call fit with all the rows. An update needs a fit by this "
@@ -36,7 +42,7 @@ _NO_MAXIMUM = (
     "This model cannot be updated, since its fit found no maximum. Call fit with more rows, or "
     "begin with partial_fit, which waits for them."
 )
-_PENALISED = "With no penalty, no family had a maximum, so alpha='auto' was used."
+_PENALISED = "With no penalty the fit had no maximum, so alpha='auto' was used."
 
 
 def read_offsets(data: Data, offset: Any, exposure: Any) -> tuple[Offset, ...]:
@@ -74,7 +80,9 @@ class ModelSpecification:
     features_argument: str = "features[{!r}]"
 
     def allows(self, family: Family) -> bool:
-        """Return whether a family can take the exposure, if there is one."""
+        """Return whether a family can take any exposure, and the lack of an intercept."""
+        if isinstance(family, Ordinal) and not self.fit_intercept:  # its thresholds are intercepts
+            return False
         own_link = family.links[0] == family.plain.links[0]
         on_log_scale = family.links[0] == "log" or (family.plain.log_scale and own_link)
         return self.exposure is None or on_log_scale
@@ -106,12 +114,11 @@ class ModelSpecification:
             return partial(fit_network, hidden=hidden, n_networks=count, random_state=seed)
         return fit_lasso if self.l1_ratio else fit_linear
 
-    def fit(self, data: Data, progress: Callable[[], bool], earlier: Fit | None = None) -> Fit:
-        """Fit the model. An ``earlier`` fit with a similar location lends its automatic terms."""
+    def _problem(self, data: Data, progress: Callable[[], bool]) -> tuple[Problem, list[Any]]:
+        """Return what the solvers are given, and each parameter's terms."""
         selections, offsets = self.columns(data)
         columns, terms = map(list, zip(*selections))
         monotone = constraint(self.monotonic_cst, data, [offset.column for offset in offsets])
-        modelled = [index for index, (own, its) in enumerate(selections) if len(own) or its]
         columns = monotone.columns(columns)
         problem = Problem(
             data=data,
@@ -128,35 +135,42 @@ class ModelSpecification:
             monotone=monotone,
             slopes=monotone.plain_slopes(columns),
         )
+        return problem, terms
+
+    def fit(self, data: Data, progress: Callable[[], bool], guided: Guided | None = None) -> Fit:
+        """Fit the model. A similar family's ``guided`` fit lends its automatic terms."""
+        problem, terms = self._problem(data, progress)
         automatic, networks = self.automatic_terms and not data.blank, bool(self.hidden_layer_sizes)
         fit = fit_in_detail(
             problem,
             terms,
-            lambda terms: fit_terms(problem, terms, automatic, self._solver, networks, earlier),
+            lambda terms: fit_terms(problem, terms, automatic, self._solver, networks, guided),
         )
-        ceiling = Ceiling.of(data.rows, data.response, offsets)
-        model = as_monotone(fit.model, monotone, data, modelled)
+        ceiling = Ceiling.of(data.rows, data.response, problem.offsets)
+        modelled = [k for k, (own, its) in enumerate(self.columns(data)[0]) if len(own) or its]
+        model = as_monotone(fit.model, problem.monotone, data, modelled)
         return replace(fit, model=replace(model, ceiling=ceiling), problem=problem)
 
     def fit_best_family(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        """Choose the family too, by linear fits. The keys of ``features`` are "loc" and "scale"."""
+        """Choose the family too. The keys of ``features`` are "loc" and "scale"."""
 
-        def fit_candidate(
-            data: Data, modelled: list[int], earlier: Fit | None, method: Method
-        ) -> Fit:
-            linear = replace(self, method=method, hidden_layer_sizes=())
-            return linear._following(data.response.family, modelled).fit(data, progress, earlier)
+        def fit_guide(data: Data, earlier: Guided | None) -> Guided:
+            family = data.response.family
+            problem, terms = self._following(family, modelled_in(family))._problem(data, progress)
+            return guide_terms(problem, terms, self.automatic_terms and not data.blank, earlier)
 
-        choice = choose_family(data, fit_candidate, self.method, self.allows)
-        if choice.needs_penalty and self.alpha == 0:
-            fit = replace(self, alpha="auto").fit_best_family(data, progress)
-            ranking, *others = fit.model.notes
-            return replace(fit, model=replace(fit.model, notes=(ranking, _PENALISED, *others)))
-        fit = choice.fit
-        if self.hidden_layer_sizes:
-            networks = self._following(choice.data.response.family, choice.modelled)
-            fit = networks.fit(choice.data, progress, fit)
-        model = replace(fit.model, notes=(choice.note, *fit.model.notes))
+        def allows(family: Family) -> bool:
+            return self.allows(family) and not (self.automatic_terms and is_fragile(family))
+
+        finalists = _FINALISTS_WITH_TERMS if self.automatic_terms else _FINALISTS
+        choice = choose_family(data, fit_guide, allows, finalists, self.method.default_priors)
+        family, guided = choice.best.family, choice.best.guided
+        own, notes = self._following(family, choice.modelled), [choice.note]
+        fit = own.fit(data := for_family(data, family), progress, guided)
+        if self.method.default_priors and self.alpha == 0 and _is_undetermined(fit):
+            fit = replace(own, alpha="auto").fit(data, progress, guided)
+            notes.append(_PENALISED)
+        model = replace(fit.model, notes=(*notes, *fit.model.notes))
         attributes = fit.attributes | {"family_ranking_": choice.ranking}
         return replace(fit, model=model, attributes=attributes)
 
@@ -183,6 +197,13 @@ class ModelSpecification:
             ceiling = model.ceiling.raised_to(Ceiling.of(data.rows, data.response, offsets))
             fit = replace(fit, model=replace(fit.model, ceiling=ceiling))
         return fit
+
+
+def _is_undetermined(fit: Fit) -> bool:
+    """Return whether a linear fit runs to infinity, or has a coefficient for every row."""
+    model = (fit.start or fit).model
+    has_none_left = isinstance(model, Posterior) and model.covariance.withheld == NO_RESIDUALS
+    return has_none_left or model.outcome == Outcome.UNBOUNDED.value
 
 
 def _after_update(model: Any) -> Posterior:

@@ -2,6 +2,7 @@
 
 from .base import Family
 from .box_cox import BoxCoxT
+from .clipped import Clipped
 from .counts import NegativeBinomial, Poisson, ZeroInflatedNegativeBinomial, ZeroInflatedPoisson
 from .custom import CustomFamily, ScipyFamily
 from .extremes import GeneralizedExtremeValue, GeneralizedPareto
@@ -22,6 +23,7 @@ __all__ = [
     "BetaBinomial",
     "Binomial",
     "BoxCoxT",
+    "Clipped",
     "CustomFamily",
     "Family",
     "Gamma",

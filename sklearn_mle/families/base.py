@@ -262,6 +262,11 @@ class Family(Settable):
         """Return the distribution if the mean is random, with that relative variance."""
         return self, eta
 
+    @property
+    def masses(self) -> tuple[float, ...]:
+        """The values at which a mixed family has point masses, or the least of a discrete one."""
+        return () if self.kind == "continuous" else self.support[:1]
+
     def top(self, eta: Eta) -> Values:
         """Return the upper end of the support, which a row's own trials may set."""
         return self.support[1]

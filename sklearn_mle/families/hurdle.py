@@ -1,6 +1,7 @@
 """Two-part models: whether y is zero, and its size if it is not (Cragg, 1971; Mullahy, 1986)."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy import special
 from .._typing import Array, Eta, Values
 from .base import Family
 from .names import read_family
+from .observed import OPEN
 from .special import softplus
 from .tails import log1mexp
 
@@ -25,13 +27,13 @@ _NEXT_TO_NONE = 1e-12
 
 
 class Hurdle(Family):
-    """Zero with probability ``zero_prob``, and otherwise a positive value of another family.
+    """Zero with probability ``zero_prob``, and otherwise a value of another family.
 
     Parameters
     ----------
     family : str or Family
-        A family of counts, which is truncated at zero, or one of positive values. Its parameters
-        come first, and describe it before any truncation.
+        A family of counts, which is truncated at zero, or one of positive values, or one of the
+        whole line. Its parameters come first, and describe it before any truncation.
 
     Examples
     --------
@@ -43,13 +45,18 @@ class Hurdle(Family):
 
     support = (0.0, np.inf)
     closed = True
+    #: Where the mass is, while a fit measures y from another origin.
+    _zero = 0.0
 
     def __init__(self, family: str | Family) -> None:
         self.family = base = read_family(family)
+        if base.location and base.support == OPEN:
+            self.support, self.location = OPEN, True
         if base.support != self.support or base.kind == "mixed" or base.has_trials:
             raise ValueError(
                 "A hurdle needs a family of counts with no upper limit, or one of positive values, "
-                f"such as 'negative_binomial' or 'gamma'. Got {family!r}."
+                "or one of the whole line, such as 'negative_binomial', 'gamma' or 'normal'. Got "
+                f"{family!r}."
             )
         if "zero_prob" in base.parameters:
             raise ValueError(f"The {base.name} family has its own zeros, so it takes no hurdle.")
@@ -65,8 +72,18 @@ class Hurdle(Family):
         # Hurdles of format 2 had two more traits, with which they would not equal a new one.
         vars(self).update({key: state[key] for key in state if key not in ("headroom", "held")})
 
+    @property
+    def masses(self) -> tuple[float, ...]:
+        return (self._zero,)
+
+    def shifted(self, origin: float) -> "Hurdle":
+        family = copy(self)
+        family._zero = self._zero - origin
+        return family
+
     def _positive(self, y: Array, filler: Values = 1.0) -> Array:
-        return np.where(y > 0, y, filler)
+        """Return y with its zeros replaced by a value that the other part can take."""
+        return y if self.location else np.where(y > 0, y, filler)
 
     def _log_kept(self, eta: Eta) -> Values:
         """Return the log of the base's probability of a positive value."""
@@ -92,7 +109,7 @@ class Hurdle(Family):
 
     def _expand(self, y: Array, eta: Eta) -> Iterator[Any]:
         *own, log_odds = eta
-        zero, last = y == 0, len(own)
+        zero, last = y == self._zero, len(own)
         terms = self._expand_positive(self._positive(y), own)
         yield np.where(zero, log_odds, next(terms)) - softplus(log_odds)
         share = special.expit(log_odds)
@@ -103,10 +120,10 @@ class Hurdle(Family):
 
     def outside(self, y: Array) -> Array:
         # A truncated count has no likelihood between 0 and 1.
-        return (y < 0) | ((y > 0) & (y < 1) & (self.kind == "discrete"))
+        return (y < self.support[0]) | ((y > 0) & (y < 1) & (self.kind == "discrete"))
 
     def constant(self, y: Array) -> Values:
-        return np.where(y > 0, self.family.constant(self._positive(y)), 0)
+        return np.where(y != self._zero, self.family.constant(self._positive(y)), 0)
 
     def _positive_information(self, y: Array, eta: Eta) -> list[Values]:
         values = self.family.information(y, eta)
@@ -121,7 +138,7 @@ class Hurdle(Family):
 
     def information(self, y: Array, eta: Eta) -> list[Values]:
         # Given which rows are zero, so that neither part's fit depends on the other's.
-        share = np.where(y > 0, 1.0, _NEXT_TO_NONE)
+        share = np.where(y != self._zero, 1.0, _NEXT_TO_NONE)
         values = self._positive_information(self._positive(y), eta[:-1])
         return [*(share * v for v in values), special.expit(eta[-1]) * special.expit(-eta[-1])]
 
@@ -171,9 +188,14 @@ class Hurdle(Family):
     def quantile(self, q: Values, eta: Eta) -> Values | None:
         if self.kind == "discrete":
             return None
-        level = 1 - (1 - q) / special.expit(-eta[-1])
-        values = self.family.quantile(np.clip(level, 0, 1), eta[:-1])
-        return None if values is None else np.where(level > 0, values, 0.0)
+        kept = special.expit(-eta[-1])
+        level = 1 - (1 - q) / kept
+        if (values := self.family.quantile(np.clip(level, 0, 1), eta[:-1])) is None:
+            return None
+        values = np.where(level > 0, np.maximum(values, 0), 0.0)
+        if self.location:
+            values = values + np.minimum(self.family.quantile(np.minimum(q / kept, 1), eta[:-1]), 0)
+        return values
 
     def crps(self, y: Array, eta: Eta) -> Values | None:
         at_y, at_zero = (self.family.crps(values, eta[:-1]) for values in (y, 0 * y))
@@ -183,6 +205,10 @@ class Hurdle(Family):
         return (1 - factor) * np.abs(y) + factor * (at_y - (1 - factor) * at_zero)
 
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
+        if self.location:
+            part = self.family.tail(y, eta[:-1], upper, log=True) + self._log_factor(eta)
+            mass = np.where((y < self._zero) == upper, -softplus(-eta[-1]), -np.inf)
+            return np.minimum(np.logaddexp(part, mass), 0)
         above = self.family.tail(y, eta[:-1], upper=True, log=True) + self._log_factor(eta)
         above = np.where(y == 0, -softplus(eta[-1]), np.minimum(above, 0))
         return above if upper else log1mexp(above)

@@ -25,7 +25,7 @@ from ..terms.predictor import LinearPredictor
 from .likelihood import Likelihood, extent
 from .limits import TOO_WIDE, check_size
 from .method import Guard
-from .policy import headroom, regular_ranges
+from .policy import headroom, shape_bounds
 from .problem import Group, Problem
 from .ridges import Ridge
 from .start import Scales
@@ -284,21 +284,11 @@ class Coordinates:
         count = free.shape[1] + sum(len(g.columns) for g in self.groups[0] if _is_free(g))
         return float(np.linalg.slogdet(square)[1] + count * np.log(2 * np.pi) / 2)
 
-    def shape_bounds(self) -> list[SoftBound]:
-        """Return the limits within which the family's likelihood is regular."""
-        family, plain = self.family, self.family.plain
-        return [
-            SoftBound(index, side, limit)
-            for index, name in enumerate(family.parameters)
-            for side, limit in zip((-1, 1), regular_ranges(family).get(name, ()))
-            if abs(limit) < np.inf and family.links[index] == plain.links[index]
-        ]
-
     def ceilings(self) -> list[SoftBound]:
         """Return the default method's limits on the training rows' scale, noise and shape."""
         if Guard.CEILING not in self.problem.method.guards:
             return []
-        family, soft_bounds = self.family, self.shape_bounds()
+        family, soft_bounds = self.family, shape_bounds(self.family)
         modelled = family.has_noise and self.bases[family.noise].size > 1
         if not (self.problem.data.response.complete and (family.log_scale or modelled)):
             return soft_bounds

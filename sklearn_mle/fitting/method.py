@@ -15,6 +15,8 @@ class Guard(Enum):
     CEILING = "ceiling"
     #: A wrong mean is moved towards the fit with constant noise; see `protected_mean`.
     BLEND = "blended_mean"
+    #: Automatic terms weigh the rows by only a root of their precision; see `tempered_mean`.
+    TEMPERING = "tempered_weights"
     #: Errors and intervals widen for counts that vary too much; see `overdispersion`.
     OVERDISPERSION = "overdispersion"
     #: Predictions take the shape of the left-out ranks; see `recalibration`.

@@ -13,11 +13,15 @@ from ..families import (
     GeneralizedExtremeValue,
     GeneralizedPareto,
     Hurdle,
+    LogNormal,
+    Normal,
     Ordinal,
+    StudentT,
     Tweedie,
     ZeroInflatedNegativeBinomial,
     ZeroInflatedPoisson,
 )
+from ..families.soft_bounds import SoftBound
 
 #: A row's scale is held below about this multiple of the largest y.
 _HEADROOM = 5.0
@@ -32,6 +36,8 @@ _SPIKED_SHAPE = 1.5
 _WIDEST_BOX_COX = 5.0
 #: Truncated counts tend to a log series as the dispersion grows, with a mean that runs to zero.
 _MOST_TRUNCATED_DISPERSION = 20.0
+#: Student's t has a variance from here on, even if its degrees of freedom are a little uncertain.
+_FEWEST_DF = 2.5
 #: Below this power a Tweedie likelihood has several maxima, whose dispersions are in these ratios.
 _LUMPY_POWER, _MODE_RATIOS = 1.1, (2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2)
 
@@ -65,6 +71,38 @@ def is_latent(family: Family) -> bool:
     it moves the others, and the intercept of any scale is held at zero.
     """
     return isinstance(family.plain, Ordinal)
+
+
+def is_least_squares(family: Family) -> bool:
+    """Return whether the location is that of least squares on y or its log, less any zeros."""
+    plain = family.plain
+    base = plain.family if isinstance(plain, Hurdle) else plain
+    return isinstance(base, Normal | LogNormal) and family.links == plain.links
+
+
+def shape_bounds(family: Family) -> list[SoftBound]:
+    """Return the limits within which a family's likelihood is regular."""
+    return [
+        SoftBound(index, side, limit)
+        for index, name in enumerate(family.parameters)
+        for side, limit in zip((-1, 1), regular_ranges(family).get(name, ()))
+        if abs(limit) < np.inf and family.links[index] == family.plain.links[index]
+    ]
+
+
+def tail_bounds(family: Family) -> list[SoftBound]:
+    """Return a floor under any degrees of freedom, for a location with very many coefficients.
+
+    That could pass through most of the rows, and ever heavier tails would write off the rest.
+    """
+    plain = family.plain
+    has_df = isinstance(plain.family if isinstance(plain, Hurdle) else plain, StudentT | BoxCoxT)
+    if (
+        not (has_df and family.links == plain.links)
+        or (index := plain.parameters.index("df")) in family.pinned
+    ):
+        return []
+    return [SoftBound(index, -1, np.log(_FEWEST_DF))]
 
 
 def mode_offsets(family: Family) -> tuple[float, ...]:

@@ -107,6 +107,8 @@ class Problem:
     slopes: Sequence[Slope] = ()
     #: The smoothing parameter of the terms' ridges.
     term_smoothing: Any = "auto"
+    #: Under automatic terms: takes this model's `Scoring`, and returns a guide's `Estimate` in it.
+    start: Callable[[Any], Any] | None = None
 
     @property
     def n_plain(self) -> int:

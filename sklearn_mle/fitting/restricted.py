@@ -48,7 +48,7 @@ class Adjustment(NamedTuple):
         return self.gradient + self.curvature @ step
 
 
-def _sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
+def sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
     """Return the slope and curvature of the location's log information in each scale or shape."""
     result: list[Any] = []
     for index in range(1, len(eta)):
@@ -143,7 +143,7 @@ class RestrictedLikelihood:
             residual = 1 - np.minimum(leverage if relative else leverage / weight, 1)
             shared, left = leverage * residual, weight * residual
             shares = np.array([leverage, shared, *([weight * leverage, left] if relative else [])])
-            slopes, curvatures = zip(*_sensitivities(family, block.y, rows.eta, first))
+            slopes, curvatures = zip(*sensitivities(family, block.y, rows.eta, first))
             weights = {
                 (i + 1, j + 1): shared * slopes[i] * slopes[j] + (i == j) * leverage * curvatures[i]
                 for j in range(len(later) if curved else 0)

@@ -126,7 +126,7 @@ class Search:
         """Return a family with a floor under its noise, and with the method's ceilings."""
         return self.coordinates.scales.soft_bounded(family, self.ceilings)
 
-    def _first_start(self, starts: list[Array]) -> Array:
+    def first_start(self, starts: list[Array]) -> Array:
         # On a family's own links, least squares is the better start unless it overflows.
         if self.unconstrained:
             return starts[0]
@@ -135,14 +135,17 @@ class Search:
 
     def rough(self) -> Array:
         """Return the maximum to about a standard error, at the initial smoothing parameters."""
-        coordinates, start = self.coordinates, self._first_start(self.coordinates.starts())
+        coordinates, start = self.coordinates, self.first_start(self.coordinates.starts())
         likelihood = replace(coordinates.likelihood, family=self.soft_bounded(coordinates.family))
         penalty = Penalty(precision(coordinates.ridges(), len(start)) + self.shape_precision())
         return self._safe_end(minimise(likelihood, penalty, start, self._pilot_stopping))
 
     def run(self) -> Found:
         """Return the maximum, among the coefficients at which any monotone slopes hold."""
-        found = self._unconstrained()
+        return self.within_cone(self._unconstrained())
+
+    def within_cone(self, found: Found) -> Found:
+        """Go on from a maximum, if some monotone slope does not hold there."""
         if not self.coordinates.problem.slopes or found.solution.stop is Stop.NOT_FINITE:
             return found
         cone = Cone(self.coordinates)
@@ -167,7 +170,7 @@ class Search:
         """Climb from least squares, and then from wherever a better maximum is known to hide."""
         coordinates = self.coordinates
         starts, family = coordinates.starts(), self.soft_bounded(coordinates.family)
-        start = self._first_start(starts)
+        start = self.first_start(starts)
         if (found := self._climb(family, start)).solution.stop is Stop.NOT_FINITE:
             found = self._climb(family, best_start(coordinates.likelihood, starts))
         if collapsed(family, found.solution.point):

@@ -307,7 +307,7 @@ class TermTests:
         if self.uncertainty.name == "cluster" and residual_df:
             tests = [t._replace(reason="singular") if t.df > residual_df else t for t in tests]
             statistic[df > residual_df] = np.nan
-        error_df = np.array([test.residual_df or residual_df or np.inf for test in tests])
+        error_df = np.array([test.residual_df or residual_df or np.inf for test in tests], float)
         error_df[error_df >= AS_GOOD_AS_NORMAL] = np.inf
         ratio = statistic / np.maximum(df, 1)
         by_f, by_chi_squared = special.fdtrc(df, error_df, ratio), special.chdtrc(df, statistic)

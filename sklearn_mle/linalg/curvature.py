@@ -3,6 +3,7 @@
 All add, scale and multiply vectors. This module holds whatever depends on which of them it is.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -13,6 +14,7 @@ from scipy.linalg import lapack
 from scipy.sparse.linalg import LinearOperator, cg
 
 from .._typing import Array
+from .blocks import block_diagonal
 from .design import Operator, dense
 from .elimination import FEWEST_LEVELS, Elimination
 
@@ -131,6 +133,29 @@ class Inverse:
         if (sparse_root := inverse.sparse_root) is not None:
             sparse_root = sparse.csr_array(sparse.diags_array(moves) @ sparse_root)
         return replace(inverse, root=inverse.root * moves[:, None], sparse_root=sparse_root)
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Inverse"]) -> "Inverse":
+        """Return the inverse of a curvature with nothing outside some blocks on its diagonal."""
+        starts = np.cumsum([0, *(len(block.root) for block in blocks)])
+        alone = [
+            sparse.csr_array((len(block.root), 0))
+            if block.sparse_root is None
+            else block.sparse_root
+            for block in blocks
+        ]
+        return cls(
+            block_diagonal([block.root for block in blocks]),
+            np.concatenate([start + block.kept for start, block in zip(starts, blocks)]),
+            sum(block.half_log_determinant for block in blocks),
+            block_diagonal(alone) if any(each.shape[1] for each in alone) else None,
+        )
+
+    def scaled(self, factor: float) -> "Inverse":
+        """Return it times a factor."""
+        root, *others = (root * np.sqrt(factor) for root in self.roots)
+        determinant = self.half_log_determinant - len(root) * np.log(factor) / 2
+        return Inverse(root, self.kept, determinant, *others)
 
     @property
     def roots(self) -> list[Any]:

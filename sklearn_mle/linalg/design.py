@@ -80,6 +80,13 @@ def clip(X: Matrix, limits: Array) -> Matrix:
     return X - excess @ sparse.eye_array(X.shape[1], format="csr")[limited]
 
 
+def squared(X: Matrix) -> Matrix:
+    """Return the square of each entry."""
+    if isinstance(X, Coded):
+        return Coded(X.merged(), X.shape).changed(lambda values, _: values**2)
+    return X**2 if isinstance(X, np.ndarray) else X.multiply(X)
+
+
 class Design:
     """The matrix ``[1, X]``."""
 
@@ -149,12 +156,7 @@ class Design:
 
     def gram_diagonal(self, weight: Array) -> Array:
         """Return the diagonal of `gram`."""
-        squares: Matrix
-        if isinstance(self.X, Coded):
-            squares = Coded(self.X.merged(), self.X.shape).changed(lambda values, _: values**2)
-        else:
-            squares = self.X**2 if isinstance(self.X, np.ndarray) else self.X.multiply(self.X)
-        return Design(squares).transposed_times(weight)
+        return Design(squared(self.X)).transposed_times(weight)
 
     def gram_operator(self, weight: Array) -> Operator:
         """Return `gram` without forming it."""

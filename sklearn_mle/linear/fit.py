@@ -18,9 +18,11 @@ from ..fitting.method import Guard, adjustments
 from ..fitting.newton import Penalty, Solution
 from ..fitting.outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded, is_held_back
 from ..fitting.problem import Fit, Group, Problem
+from ..fitting.scoring import Scoring
 from ..fitting.search import MAX_ITER, Found, Search
 from ..guards.misfit import check_coverage
 from ..guards.protected_mean import Blend, protect_mean
+from ..guards.tempered_mean import can_temper, tempered_fit
 from ..least_squares.bases import Basis
 from ..linalg.affine import Affine
 from ..linalg.blocks import block_diagonal, consecutive
@@ -67,6 +69,8 @@ class LinearFit:
             for each in zip(coordinates.bases, coordinates.smoothings, coordinates.groups)
         ]
         self.blend: Blend | None = None
+        #: That of a tempered fit, in which each parameter was fitted alone.
+        self.inverse: Inverse | None = None
         self._search(Search(coordinates))
 
     def _search(self, search: Search) -> None:
@@ -75,15 +79,27 @@ class LinearFit:
         if is_exact and not self._breaks_slopes(self.coordinates.starts()[0]):
             self.found, self.diagnosis = self._noise_free(search)
             return
-        self.found = search.run()
+        self.found = search.run() if self.problem.start is None else self._from_guide(search)
         findings = (examination := search.examine(self.found)).findings()
-        if Guard.BLEND in self.problem.method.guards and not first_is_unbounded(findings):
+        protects = Guard.BLEND in self.problem.method.guards and self.blend is None
+        if protects and not first_is_unbounded(findings):
             self.found, self.blend = protect_mean(search, self.found)
-        if self.blend is not None:
-            findings = (examination := search.examine(self.found)).findings()
+            if self.blend is not None:
+                findings = (examination := search.examine(self.found)).findings()
         self.diagnosis = examination.diagnose(findings, self._blame)
         if family.spread and search.size >= self.training.n_rows and self._interpolates():
             self.diagnosis = Diagnosis.failure(Outcome.COLLAPSE, TOO_FEW_ROWS)
+
+    def _from_guide(self, search: Search) -> Found:
+        """Finish a model of automatic terms, in a few Gram matrices."""
+        assert self.problem.start is not None
+        start = self.problem.start(scoring := Scoring(search))
+        if Guard.TEMPERING in self.problem.method.guards and can_temper(scoring):
+            found, blend, inverse = tempered_fit(scoring, start)
+            if not self._breaks_slopes(found.coefficients):
+                self.blend, self.inverse = blend, inverse
+                return found
+        return search.within_cone(scoring.finished(start))
 
     def _breaks_slopes(self, coefficients: Array) -> bool:
         return bool(self.problem.slopes and len(Cone(self.coordinates).broken(coefficients)))
@@ -163,6 +179,8 @@ class LinearFit:
         A restricted method integrates out the location's free ones too, where it can.
         """
         coordinates, found = self.coordinates, self.found
+        if self.inverse is not None:  # no one criterion was maximised
+            return np.nan
         if self.blend is not None:  # which is not at the maximum
             found = self.blend.joint
             loss = coordinates.likelihood.evaluate(found.coefficients, order=0).value
@@ -189,7 +207,7 @@ class LinearFit:
         return plus_diagonal(curvature, found.penalty.precision)
 
     def _inverse(self) -> Inverse:
-        return Inverse.of(self._curvature(self.found))
+        return self.inverse or Inverse.of(self._curvature(self.found))
 
     def _method(self) -> str:
         """Return what the estimate is, as `Posterior.method` names it."""
@@ -256,7 +274,7 @@ class LinearFit:
         acted = {
             Guard.CLIPPING: self.is_winsorised,
             Guard.CEILING: is_held_back(found.likelihood.family, found.solution.point),
-            Guard.BLEND: self.blend,
+            Guard.BLEND if self.inverse is None else Guard.TEMPERING: self.blend,
             Guard.OVERDISPERSION: fields.get("overdispersion"),
             Guard.MISFIT: misfit,
         }

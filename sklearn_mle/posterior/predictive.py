@@ -70,16 +70,25 @@ def predictive(
         variance = variances[0] + novel * (_BETWEEN_NODES if spans else 1)
         member = one_member(*family.widened(eta, np.minimum(variance, _MOST_FIRST)))
         return _with_novel_effect(member, novel) if spans else member
-    if has_novel := np.any(novel):
-        variances = [variances[0] + _BETWEEN_NODES * novel, *variances[1:]]
+    if np.any(novel):
+        # An effect that is small beside the noise is one more uncertainty of the location.
+        spanned = _MOST_SPANNED / family.typical_information(eta) if family.has_noise else 0.0
+        is_wide = novel > spanned
+        variances = [variances[0] + np.where(is_wide, _BETWEEN_NODES, 1) * novel, *variances[1:]]
+        usual = predictive(family, eta, variances, covariances)
+        if not is_wide.any():
+            return usual
+        rows = np.flatnonzero(is_wide) if family.spread else None
+        covariance = {(i, i): select(values, rows) for i, values in enumerate(variances)}
+        own = [select(values, rows) for values in eta]
+        wide = _mixture(family, own, covariance | covariances(rows))
+        wide = _with_novel_effect(wide, select(novel * is_wide, rows))
+        return wide if rows is None else Piecewise(usual, wide, is_wide)
 
     def mixed(eta: Eta, share: Array | float, rows: Array | None = None) -> Mixture:
         covariance = {(i, i): select(values, rows) for i, values in enumerate(variances)}
         covariance = {key: share * v for key, v in (covariance | covariances(rows)).items()}
-        for index in family.plugged_in:
-            covariance = _given(covariance, index)
-        mixture = _mixture(family, [select(values, rows) for values in eta], covariance)
-        return _with_novel_effect(mixture, select(novel, rows)) if has_novel else mixture
+        return _mixture(family, [select(values, rows) for values in eta], covariance)
 
     if family.plugged_in or not family.has_noise:
         return mixed(eta, 1.0)
@@ -87,7 +96,6 @@ def predictive(
     first = relative[0] if family.links[0] == "identity" else np.maximum(relative[0], variances[0])
     # The mixture's share of the variance grows by degrees, so that nothing jumps between rows.
     share = np.fmin(sum(relative[1:], start=first) / _SLIGHT - 1, 1).clip(0)
-    share = np.where(novel > 0, 1.0, share)
     if (share == 1).all():
         return mixed(eta, 1.0)
     # The rest of the variance goes into the noise.
@@ -174,6 +182,8 @@ def _nodes(count: int, spread: int, noise: int) -> tuple[Array, Array]:
 
 def _mixture(family: Family, eta: Eta, covariance: RowCovariance) -> Mixture:
     """Place a mixture's components so that they have each row's covariance of the parameters."""
+    for index in family.plugged_in:
+        covariance = _given(covariance, index)
     count = len(family.parameters)
     wanted = spanned = np.minimum(covariance[0, 0], most_variance(family, 0))
     if family.has_noise:  # what the components cannot span goes into their own noise

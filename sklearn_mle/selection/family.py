@@ -1,64 +1,52 @@
-"""Choose a family, at the cost of a few fits.
+"""Choose a family by how well it predicts rows that are left out.
 
-The candidates come in groups. The first family of each, its guide, is fitted in full. Its linear
-predictors then stand in for X while the rest of the group is screened, which takes a few
-coefficients each. The leaders are fitted in full, with the guide's terms and smoothing parameters
-as their start, and the best of the full fits is kept. One whose mean the data contradict must win
-by a wide margin.
+The candidates come in groups. The first family of each is fitted quickly, as a `Guide`, and every
+family of the group is scored on that guide's left-out predictions. The leaders are then fitted
+in the same way, since their own locations may differ. Only the winner is fitted in full.
 """
 
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from operator import attrgetter
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..data.rows import Rows
-from ..families import Family, candidates
-from ..families.candidates import Group
-from ..families.tails import log_between
-from ..fitting.limits import NO_RESIDUALS
-from ..fitting.method import MARGINAL, Method
-from ..fitting.outcome import Outcome
-from ..fitting.problem import Data, Fit
-from ..posterior.coefficients import Posterior
-from .screening import is_exact, mean_penalty, predictors, rough_fit
+from .._typing import Array
+from ..data.rows import Block
+from ..families import Family, Normal, Ordinal
+from ..fitting.problem import Data
+from .screening import Score, Scorer
 from .support import Support
 
-#: A group's leader is fitted in full unless it trails by this much deviance, and this for each row.
-_TRAILING, _TRAILING_EACH = 10.0, 0.02
-#: A scale or shape whose predictor has a smaller deviation than this is taken to be constant.
-_LEAST_VARIATION = 0.02
-#: A difference in the criterion that is clear evidence.
-_CLEAR_GAP = 10.0
-#: Whole numbers are rounded measurements, and not counts, if their mean error is over this.
-_WIDEST_COUNT_ERROR = 30.0
+#: Large data is guided by a sample of so many rows, and families are scored on at most so many.
+_SAMPLE_ROWS, _SCORED_ROWS = 20_000, 3000
+#: The summary names so many families.
+_NAMED = 3
 
 
-class Fitter(Protocol):
-    def __call__(self, data: Data, modelled: list[int], earlier: Fit | None, method: Method) -> Fit:
-        """Fit the user's model, in which those of the parameters follow X."""
+class Entry(NamedTuple):
+    """A family, with its score and the fit that guided it."""
+
+    family: Family
+    score: Score
+    guided: Any
+    #: None if the guide is exact.
+    scorer: Scorer | None
+
+    @property
+    def is_own_guide(self) -> bool:
+        return self.guided.guide.family.name == self.family.name
 
 
 class Choice(NamedTuple):
-    """The best fit, with what it was given, and each family's criterion less the best's."""
+    """The best family, and each family's score less the best's."""
 
-    fit: Fit
-    data: Data
+    best: Entry
+    #: The parameters that should follow X.
     modelled: list[int]
     ranking: dict[str, float]
     note: str
-    #: Whether even the best fit needs a penalty, and the method may add one.
-    needs_penalty: bool
-
-
-def _is_undetermined(fit: Fit) -> bool:
-    """Return whether a fit runs to infinity, or has a coefficient for every row."""
-    model = fit.model
-    assert isinstance(model, Posterior)
-    return model.outcome == Outcome.UNBOUNDED.value or model.covariance.withheld == NO_RESIDUALS
 
 
 def for_family(data: Data, family: Family) -> Data:
@@ -69,219 +57,120 @@ def for_family(data: Data, family: Family) -> Data:
     return replace(data, rows=rows, training=training, response=response)
 
 
-def criterion(log_likelihood: float, df: float, data: Data) -> float:
-    """Return the AIC, corrected for few rows (Hurvich and Tsai, 1989).
-
-    Each of the family's parameters is penalised as in the BIC, so that a simple family is kept
-    until the data clearly reject it.
-    """
-    total, family = data.training.total, data.response.family
-    if total - df - 1 <= 0:
-        return np.inf
-    for_coefficients = 2 * df * total / (total - df - 1)
-    for_parameters = max(np.log(total) - 2, 0) * len(family.parameters)  # beyond the AIC's 2
-    # A top that was read from y is one more parameter, and a wrong one rules out a new record.
-    for_top = _CLEAR_GAP if family.has_trials and data.response.trials is None else 0.0
-    value = -2 * log_likelihood + for_coefficients + for_parameters + for_top
-    return value if np.isfinite(value) else np.inf
+def modelled_in(family: Family) -> list[int]:
+    """Return the parameters that follow X: the location, the noise and any share of zeros."""
+    noise = [family.noise] * family.has_noise
+    return [0, *noise, *(k for k, name in enumerate(family.parameters) if name == "zero_prob")]
 
 
-@dataclass
-class _Entry:
-    """A family, with its criterion: that of its full fit, or until then an estimate."""
-
-    family: Family
-    value: float
-    #: The parameters that follow X.
-    modelled: list[int]
-    guide: Fit | None = None
-    fit: Fit | None = None
-    #: What the criterion includes for a mean that the data contradict, once that is known.
-    penalty: float | None = None
-
-    @property
-    def failed(self) -> bool:
-        """Whether its fit has no maximum, other than by passing through every row."""
-        return self.fit is not None and not self.fit.model.converged and self.value > -np.inf
-
-    @property
-    def rank(self) -> tuple[bool, float, int]:
-        """What entries are sorted by: failures come last, and the simpler family wins a tie."""
-        return self.failed, self.value, len(self.family.parameters)
+def sampled(data: Data) -> Data:
+    """Return the data on which choices are made: all of it, unless a sample would do as well."""
+    if data.rows.n_rows < 2 * _SAMPLE_ROWS:
+        return data
+    return for_family(replace(data, rows=data.rows.sample(_SAMPLE_ROWS)), data.response.family)
 
 
-_rank = attrgetter("rank")
+def _evenly_spread(family: Family, rows: Block) -> Array:
+    """Return some of the rows, evenly by the rank of y, so that their order does not matter."""
+    step = ceil(len(rows.y) / _SCORED_ROWS)
+    return np.lexsort([rows.X[:, 0], family.representative(rows.y)])[step // 2 :: step]
 
 
-@dataclass
-class _Chooser:
-    """The steps of one choice, which share the guides' fits."""
-
-    data: Data
-    fitter: Fitter
-    method: Method
-    allows: Callable[[Family], bool]
-    support: Support
-    guides: dict[str, _Entry] = field(default_factory=dict)
-
-    def _suits(self, family: Family) -> bool:
-        """Return whether the user's model allows a family, and it can take any precisions."""
-        return self.allows(family) and (self.data.response.precision is None or family.has_noise)
-
-    def _modelled(self, family: Family, noise: bool = True) -> list[int]:
-        """Return the parameters that should follow X."""
-        modelled = [0, family.noise] if noise and family.has_noise else [0]
-        if self.support.zeros and "zero_prob" in family.parameters:
-            modelled.append(family.parameters.index("zero_prob"))
-        return modelled
-
-    def _fitted(self, entry: _Entry, method: Method) -> _Entry:
-        data = for_family(self.data, entry.family)
-        fit = self.fitter(data, entry.modelled, entry.guide, method)
-        assert isinstance(fit.model, Posterior)
-        value = criterion(fit.model.log_likelihood, fit.model.effective_df, data)
-        if fit.model.outcome == Outcome.COLLAPSE.value and is_exact(data, fit):
-            value = -np.inf
-        return replace(entry, value=value, fit=fit)
-
-    def _guide(self, family: Family) -> _Entry:
-        if family.name not in self.guides:
-            entry = _Entry(family, np.inf, self._modelled(family))
-            self.guides[family.name] = self._fitted(entry, MARGINAL)
-        return self.guides[family.name]
-
-    def _when_rounded(self, family: Family) -> tuple[float, float]:
-        """Return a guide's criterion for the probabilities of rounding to y, and its mean error."""
-        guide = self._guide(family)
-        assert guide.fit is not None
-        rows, recorded = predictors(self.data, guide.fit), guide.fit.model.response.recorded
-        y = recorded.representative(rows.y)
-        _, eta = recorded.underlying(rows.y, list(rows.X.T))
-        mass = log_between(lambda at, upper: family.tail(at, eta, upper, True), y - 0.5, y + 0.5)
-        differences = [family.log_density(y, eta) - mass, np.abs(y - family.quantile(0.5, eta))]
-        excess, error = np.average(differences, axis=1, weights=rows.weight)
-        return guide.value + 2 * excess * self.data.training.total, error
-
-    def _measurements(self) -> list[Group]:
-        """Return the groups for whole numbers, if they are rounded measurements and not counts."""
-        support, positive, real = self.support, candidates.POSITIVE[0], candidates.REAL[0]
-        if self.data.response.trials is not None:
-            return []
-        if not (support.whole and 0 < support.low < support.high):
-            return []
-        value, error = self._when_rounded(positive)
-        if error > _WIDEST_COUNT_ERROR:
-            return support.measurements()
-        if self._suits(real):
-            value = min(value, self._when_rounded(real)[0])
-        rivals = candidates.COUNTS[:1]
-        if support.low == 1:  # where counts that have lost their zeros begin
-            rivals += candidates.TWO_PART_COUNTS
-        if any(self._suits(f) and value >= self._guide(f).value - _CLEAR_GAP for f in rivals):
-            return []
-        # A sharper density would be rewarded for the ties that coarse rounding makes.
-        return support.measurements() if error > 1 else [(positive,), (real,)]
-
-    def groups(self) -> list[Group]:
-        """Return the groups of families that suit y and the other arguments."""
-        groups = self._measurements() or self.support.groups(self.data)
-        return [kept for group in groups if (kept := tuple(filter(self._suits, group)))]
-
-    def _screen(self, family: Family, data: Data) -> float:
-        """Return the criterion of a rough fit to a guide's predictors."""
-        with suppress(ValueError):  # y is outside the family's support
-            data = for_family(data, family)
-            return criterion(*rough_fit(data, self._modelled(family)), data)
-        return np.inf
-
-    def screen(self, group: Group) -> list[_Entry]:
-        """Return the group's guide, and the estimates for the rest."""
-        guide, (first, *others) = self._guide(group[0]), group
-        assert guide.fit is not None
-        if not others or guide.value == -np.inf:
-            return [guide]
-        X, y, weight, _ = sample = predictors(self.data, guide.fit)
-        varying = np.append(True, X[:, 1:].std(axis=0) > _LEAST_VARIATION)
-        noise = not first.has_noise or bool(varying[first.noise])
-        rows = Rows(X[:, varying], y, weight, np.finfo(float).eps, 1)
-        data = replace(self.data, rows=rows, names=None, schema=None)
-        baseline = self._screen(first, data)
-        to_all_rows = max(self.data.training.total / sample.weighted(1.0).sum(), 1)
-        entries = [guide]
-        for family in others:
-            gain = np.nan_to_num(baseline - self._screen(family, data), nan=-np.inf, neginf=-np.inf)
-            value = guide.value - to_all_rows * gain
-            entries.append(_Entry(family, value, self._modelled(family, noise), guide.fit))
-        return entries
-
-    def finish(self, entry: _Entry) -> _Entry:
-        """Fit in full. With no shrinkage, a modelled spread must earn its coefficients."""
-        if self.method == MARGINAL:  # under which the guides were fitted
-            return entry if entry.fit else self._fitted(entry, self.method)
-        options = [entry, replace(entry, modelled=[0])] if len(entry.modelled) > 1 else [entry]
-        return min((self._fitted(each, self.method) for each in options), key=_rank)
-
-    def best(self, finished: list[_Entry], screened: list[_Entry]) -> _Entry:
-        """Return the best full fit, after penalising any leader whose mean is wrong.
-
-        Screened families that then come first are fitted in full, and join ``finished``.
-        """
-        done = {entry.family.name for entry in finished}
-        waiting = sorted((e for e in screened if e.family.name not in done), key=_rank)
-        while (best := min(finished, key=_rank)).penalty is None and len(screened) > 1:
-            assert best.fit is not None
-            best.penalty = mean_penalty(self.data, best.fit, self.support)
-            best.value += best.penalty
-            while best.penalty and waiting and waiting[0].rank < min(map(_rank, finished)):
-                finished.append(self.finish(waiting.pop(0)))
-        return best
+def _simplest(entries: list[Entry], weight: Array) -> Entry:
+    """Return the best entry, unless a simpler is within a standard error (Breiman et al., 1984)."""
+    best = min(entries, key=lambda entry: entry.score.value)
+    simpler = [entry for entry in entries if entry.score.size < best.score.size]
+    for entry in sorted(simpler, key=lambda entry: (entry.score.size, entry.score.value)):
+        differences = entry.score.log_probabilities - best.score.log_probabilities
+        error = np.sqrt(weight @ (differences - np.average(differences, weights=weight)) ** 2)
+        if entry.score.value < best.score.value + error:
+            return entry
+    return best
 
 
-def choose_family(
-    data: Data, fitter: Fitter, method: Method, allows: Callable[[Family], bool]
-) -> Choice:
-    """Return the best of the families that suit y, and that the other arguments allow."""
-    chooser = _Chooser(data, fitter, method, allows, Support.of(data))
-    if not (groups := [chooser.screen(group) for group in chooser.groups()]):
+def _groups(data: Data, allows: Callable[[Family], bool]) -> list[list[Family]]:
+    """Return the groups of families that suit y and the other arguments."""
+    if (given := data.response.family).levels:  # y is an ordered category of labels
+        return [[given]]
+    support, needs_noise = Support.of(data), data.response.precision is not None
+    on_levels = support.groups_on_levels(data) if allows(Ordinal()) else []
+    groups = [
+        [family for family in group if allows(family) and (family.has_noise or not needs_noise)]
+        for group in ([(Normal(),), *on_levels] if on_levels else support.groups(data))
+    ]
+    if not any(groups):
         raise ValueError(
             "No family suits both this y and the other arguments: exposure needs a y that is never "
             "negative, and precision one that is not binary."
         )
-    margin = _TRAILING + _TRAILING_EACH * data.training.total
-    screened = [entry for group in groups for entry in group]
-    limit = min(entry.value for entry in screened) + margin
-    finished = []
-    for guide, *others in groups:
-        leader = min([guide, *others], key=_rank)
-        if leader is not guide and leader.value <= limit:
-            finished.append(chooser.finish(leader))
-        if method == MARGINAL or leader.value <= limit:
-            finished.append(chooser.finish(guide))
-    best = chooser.best(finished, screened)
-    assert best.fit is not None
-    entries = {entry.family.name: entry for entry in [*screened, *finished]}
-    ranking, note = _ranking(best, sorted(entries.values(), key=_rank))
-    needs_penalty = method.default_priors and _is_undetermined(best.fit)
-    return Choice(
-        best.fit, for_family(data, best.family), best.modelled, ranking, note, needs_penalty
-    )
+    return list(filter(None, groups))
 
 
-def _ranking(best: _Entry, entries: list[_Entry]) -> tuple[dict[str, float], str]:
-    """Return each family's criterion less the best's, and a note that describes the choice."""
+@dataclass
+class _Judge:
+    """Fits guides, and scores families on the same rows of each."""
+
+    data: Data
+    fit_guide: Callable[[Data, Any], Any]
+    #: The places of those rows, and their weights.
+    chosen: Array | None = None
+    weight: Any = None
+
+    def entries(self, group: Sequence[Family], earlier: Any) -> list[Entry]:
+        """Return those of a group of families, which its first guides."""
+        own = for_family(self.data, group[0])
+        guided, first = self.fit_guide(own, earlier), own.response.family
+        if guided.guide.is_exact:
+            return [Entry(first, Score(-np.inf, np.zeros(0), 0), guided, None)]
+        rows = guided.guide.left_out
+        if self.chosen is None:
+            self.chosen = _evenly_spread(own.response.recorded, rows)
+            self.weight = rows.weighted(1.0)[self.chosen]
+        scorer = Scorer(own.response, rows.take(self.chosen)._replace(weight=self.weight))
+        return [Entry(each, scorer.score(each), guided, scorer) for each in (first, *group[1:])]
+
+
+def choose_family(
+    data: Data,
+    fit_guide: Callable[[Data, Any], Any],
+    allows: Callable[[Family], bool],
+    n_finalists: int,
+    shrinks: bool,
+) -> Choice:
+    """Return the best of the families that suit y, and that the other arguments allow.
+
+    ``fit_guide`` is given the data and any earlier result, and returns something with a ``guide``.
+    Unless the fit ``shrinks`` the slopes of the noise, those must earn their place too.
+    """
+    judge, entries = _Judge(data, fit_guide), list[Entry]()
+    for group in _groups(data, allows):
+        entries += judge.entries(group, entries[0].guided if entries else None)
+        if entries[-1].scorer is None:  # since it leaves no noise
+            return Choice(entries[-1], [0], *_ranking(entries[-1], []))
+    if entries[-1].family.levels:  # a density would leave them, so it wins only by an exact fit
+        entries = [entry for entry in entries if entry.family.kind == "discrete"]
+    entries.sort(key=lambda entry: entry.score.value)
+    for place, entry in enumerate(entries[:n_finalists]):
+        if not entry.is_own_guide:
+            (entries[place],) = judge.entries([entry.family], entry.guided)
+    best = _simplest([e for e in entries if e.is_own_guide], judge.weight)
+    modelled = modelled_in(best.family)
+    if not shrinks and best.scorer is not None and len(modelled) > 1:
+        constant = best.scorer.with_constant_noise().score(best.family)
+        rival = best._replace(score=constant._replace(size=0))
+        modelled = modelled if _simplest([best, rival], judge.weight) is best else [0]
+    return Choice(best, modelled, *_ranking(best, entries))
+
+
+def _ranking(best: Entry, entries: list[Entry]) -> tuple[dict[str, float], str]:
+    """Return each family's score less the best's, and a note that describes the choice."""
     ranking, words = {best.family.name: 0.0}, [best.family.name]
-    for entry in entries:
-        comparable = entry.value - best.value < np.inf and not entry.failed
-        if comparable and entry.family is not best.family:
-            gap = ranking[entry.family.name] = max(float(entry.value - best.value), 0.0)
-            words.append(f"{entry.family.name} ({'' if entry.fit else 'about '}+{gap:,.1f})")
+    for entry in sorted(entries, key=lambda entry: entry.score.value):
+        if entry.score.value < np.inf and entry is not best:
+            gap = ranking[entry.family.name] = max(2 * (entry.score.value - best.score.value), 0.0)
+            words.append(f"{entry.family.name} (+{gap:,.1f})")
     note = (
-        "The family was chosen from the data. By a criterion on the scale of the AIC, the ranking "
-        f"is: {', '.join(words)}. Errors and tests take that choice as given."
+        "The family was chosen on left-out rows. On the scale of the AIC, the ranking begins: "
+        f"{', '.join(words[:_NAMED])}. Errors and tests take that choice as given."
     )
-    if penalised := [f"{e.family.name} ({e.penalty:,.0f})" for e in entries if e.penalty]:
-        note += (
-            " The criterion includes a penalty for a predictive mean far outside the range of y, "
-            f"or a total far from y's: {', '.join(penalised)}."
-        )
     return ranking, note

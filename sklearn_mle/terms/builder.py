@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from itertools import product
 from typing import Any
 
@@ -36,6 +36,8 @@ class Builder(Contents):
         self.complete: set[int] = set()
         #: The plain category that keeps its first level, if any does.
         self._whole: int | None = None
+        #: Centred `curves`, which are made once for all the models that are tried.
+        self.basis = cache(lambda *arguments: self.centred(self.curves(*arguments)))
 
     def replace_intercept(self, columns: Array) -> None:
         """Give the first category among some columns all of its levels, as R's ``0 + g`` does."""
@@ -82,10 +84,9 @@ class Builder(Contents):
             mean = shares[0] if len(columns) == 1 and shares else None
             yield Piece(label, functions, tuple(map(":".join, product(*names))), shares=mean)
 
-    def intercepts(self, group: int, most: int | None = None) -> Piece:
-        """Return a shrunk effect for each level, or for the ``most`` commonest."""
-        values, counts = self.counts(group)
-        levels = Levels(group, values[np.sort(np.argsort(-counts, kind="stable")[:most])])
+    def intercepts(self, group: int) -> Piece:
+        """Return a shrunk effect for each level."""
+        levels = Levels(group, self.counts(group)[0])
         label = f"Random({self.names[group]})"
         return Piece(
             label, levels, tuple(self.level_names(levels)), Prior("levels", label), random_unit=1.0

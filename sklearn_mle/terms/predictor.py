@@ -106,6 +106,11 @@ class LinearBlock:
                 result[columns, rows] = gram.T
         return result
 
+    def gram(self, index: int, weight: Array) -> Any:
+        """Return the block of a curvature that belongs to one parameter's columns."""
+        ((design, _),) = self.terms[index]
+        return (design.sparse_gram if self.predictor.sparse else design.gram)(weight, design)
+
     def _sparse(self, pairs: list[tuple[Design, slice, Array, Design, slice]]) -> Any:
         parts = [part for terms in self.terms for _, part in terms]
         sizes = [part.stop - part.start for part in parts]

@@ -5,6 +5,7 @@ root of its eigenvalue, turn a smooth into a random effect (Wood, 2017, section 
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,8 @@ _POINTS_PER_KNOT = 16
 _MOST_POINTS = 4096
 #: To a spline, no gap between neighbouring values is wider than so many interquartile ranges.
 _WIDEST_GAP = 10.0
+#: A spike reaches this share of the way to the nearest value.
+_SPIKE_REACH = 0.05
 #: Tukey's fences stand so many interquartile ranges beyond the quartiles.
 _TUKEY = 1.5
 
@@ -106,21 +109,33 @@ def spline(column: int, values: Array, n_knots: int) -> Curves:
     return _normalised(Curves(column, grid, table), values, remove=grid - grid[0])
 
 
+@cache
+def _in_rank(n_knots: int) -> tuple[Array, Array]:
+    """Return some ranks from 0 to 1, and a line and the splines at those."""
+    knots = np.linspace(0, 1, n_knots)
+    ranks = _subdivided(knots)
+    straight = ranks - 0.5
+    curved = _penalised_splines(knots, ranks, knots)
+    size = np.linalg.norm(curved) / len(ranks) ** 0.5
+    return ranks, np.column_stack([straight / straight.std(), curved / (size or 1)])
+
+
 def ranked(column: int, values: Array, n_knots: int) -> Curves:
     """Return a line and a spline in the values' rank, which level off beyond them.
 
     Ranks give the bulk of a skewed column as much detail as its tail, and outliers no leverage.
     """
-    knots = np.linspace(0, 1, min(n_knots, len(values)))
-    ranks = _subdivided(knots)
-    grid = np.quantile(values, ranks)
-    straight = ranks - 0.5
-    curved = _penalised_splines(knots, ranks, knots)
-    size = np.linalg.norm(curved) / len(ranks) ** 0.5
-    table = np.column_stack([straight / straight.std(), curved / (size or 1)])
+    ranks, table = _in_rank(min(n_knots, len(values)))
+    grid = _quantiles(values, ranks)
     span = np.ptp(grid)
     padded = np.concatenate([[grid[0] - span], grid, [grid[-1] + span]])
     return _normalised(Curves(column, padded, np.pad(table, ((1, 1), (0, 0)), "edge")), values)
+
+
+def spike(column: int, values: Array, at: float) -> Curves:
+    """Return a function that is 1 at one of the values, and 0 from just beside it."""
+    reach = _SPIKE_REACH * np.abs(values[values != at] - at).min()
+    return Curves(column, at + reach * np.arange(-2, 3), np.eye(5)[:, [2]])
 
 
 def cycle(column: int, values: Array, period: float, n_knots: int) -> Curves:

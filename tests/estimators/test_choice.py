@@ -12,7 +12,6 @@ from scipy import sparse
 
 from sklearn_mle import DistributionalMLERegressor
 from sklearn_mle.exceptions import NoMaximumWarning
-from sklearn_mle.families import FAMILIES
 from sklearn_mle.terms import Random
 
 from ..zoo import ZOO, estimator, family_of, oracle, simulate
@@ -28,8 +27,7 @@ def test_new_rows_are_about_as_likely_as_under_the_true_family(name):
     models = [model.fit(X[:1000], y[:1000]) for model in (estimator(name), auto())]
     true, chosen = (model.predict_dist(X[1000:]).logpdf(y[1000:]).mean() for model in models)
     assert chosen > true - 0.02
-    ranked = [FAMILIES[each].kind for each in models[1].family_ranking_ if each in FAMILIES]
-    assert {models[1].family_.kind, *ranked} == {family_of(name).kind}
+    assert models[1].family_.kind == family_of(name).kind
 
 
 @pytest.mark.parametrize("method", ["marginal", "ml"])
@@ -40,7 +38,7 @@ def test_the_spread_is_modelled_only_if_it_varies(method, slope):
     assert model.family_.name == next(iter(model.family_ranking_)) == "gamma"
     expected = estimator("gamma", method=method).fit(X, y).coefs_["dispersion"] * bool(slope)
     assert_allclose(model.coefs_["dispersion"], expected, 0, 0.02)
-    assert "ranking is: gamma, " in " ".join(str(model.summary()).split())
+    assert "ranking begins: gamma, " in " ".join(str(model.summary()).split())
     if method == "ml":
         assert model.coefs_["dispersion"].any() == bool(slope)
         assert model.model_.method == "ml"
@@ -85,15 +83,12 @@ def test_no_chosen_family_rules_out_a_new_record():
 
 @pytest.mark.parametrize("terms", ["linear", "auto"])
 def test_on_a_few_dozen_skewed_rows_the_mean_stays_near_the_data(terms):
-    notes = ""
     for seed in range(12):
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(30, 5))
         y = rng.lognormal(0.6 * X[:, 0])
         model = auto(terms=terms).fit(X, y)
         assert model.predict_dist(X).mean().max() < 2 * y.max()
-        notes += " ".join(str(model.summary()).split())
-    assert "a predictive mean far outside the range of y" in notes
 
 
 def test_many_rows_can_show_that_a_tail_has_no_mean():

@@ -118,8 +118,8 @@ def test_a_search_reaches_a_familys_arguments():
     assert clone(custom).set_params(start={"sigma": 2}).set_params(start=None) == custom
 
 
-@pytest.mark.parametrize("base", ["normal", "beta", "tweedie", "zero_inflated_poisson"])
-def test_a_hurdle_refuses_a_base_that_is_neither_counts_nor_positive(base):
+@pytest.mark.parametrize("base", ["beta", "tweedie", "zero_inflated_poisson"])
+def test_a_hurdle_refuses_a_base_with_an_upper_limit_or_its_own_zeros(base):
     with pytest.raises(ValueError, match="hurdle"):
         Hurdle(base)
 

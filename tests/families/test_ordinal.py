@@ -217,6 +217,36 @@ def test_totals_residuals_and_comparisons_work_on_any_levels(unit):
     assert table.crps.iloc[0] < table.crps.iloc[1]
 
 
+@pytest.mark.parametrize("terms", ["linear", "auto"])
+@pytest.mark.parametrize(
+    "coding", [[1, 1, 1, 2, 2], [-1, -1, -1, -1, 1], [1, 2, 3, 4, 5], [0.5, 1, 1.5, 4, 9]], ids=str
+)
+def test_the_automatic_family_keeps_a_few_values_on_their_scale(coding, terms):
+    X, y = ratings()
+    y = np.take(coding, y.astype(int) - 1)
+    model = Model("auto", terms=terms).fit(X, y)
+    each = model.predict_dist(X).pdf([levels := np.unique(y)])
+    assert model.family_.name == "ordinal"
+    assert_allclose(each.sum(axis=1), 1)
+    assert_allclose(each.mean(axis=0), (y[:, None] == levels).mean(axis=0), atol=0.01)
+
+
+def test_the_automatic_family_reads_an_ordered_category():
+    X, y = ratings()
+    y = pd.Categorical.from_codes(y.astype(int) - 1, WORDS, ordered=True)
+    assert_allclose(Model("auto").fit(X, y).predict(X), Model("ordinal").fit(X, y).predict(X), 1e-4)
+
+
+def test_the_automatic_family_leaves_small_counts_their_tail_and_exact_fits_exact():
+    X, random = ratings()[0], np.random.default_rng(1)
+    for mean in (0.1, 0.5, 2):
+        model = Model("auto").fit(X, y := random.poisson(mean * np.exp(0.3 * X[:, 0])))
+        assert model.predict_dist(X).sf(y.max()).min() > 0
+    X = np.arange(40.0)[:, None] % 4
+    with pytest.warns(NoMaximumWarning):
+        assert_allclose(Model("auto").fit(X, 1.5 * X[:, 0] + 1).predict([[9]]), 14.5)
+
+
 def test_separated_levels_are_reported():
     with pytest.warns(NoMaximumWarning, match="x0"):
         Model("ordinal").fit(np.arange(30.0)[:, None], np.arange(30) // 10)
