@@ -84,7 +84,8 @@ def test_a_trend_that_has_turned_is_followed():
     X, time = days(390), np.arange(390)
     truth = 100 + 0.2 * np.minimum(time, 200) - 0.1 * np.maximum(time - 200, 0)
     model = fit(X[:330], np.random.default_rng(0).normal(truth, 1)[:330])
-    now, later = model.predict(X.iloc[[329, 389]])
+    with pytest.warns(DataWarning, match="less than a year"):
+        now, later = model.predict(X.iloc[[329, 389]])
     assert now == pytest.approx(truth[329], abs=1.5) and later < now
 
 

@@ -11,12 +11,11 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Rows
 from ..families import LogNormal, Normal, candidates
-from ..fitting.coordinates import INITIAL_SMOOTHING
 from ..fitting.method import MARGINAL
 from ..fitting.problem import Fit, Problem
-from ..selection.family import for_family, sampled
 from ..selection.guide import Guide
 from ..selection.pairs import Scores, has_effects, promising_pairs
+from ..selection.sample import for_family, sampled
 from ..terms.automatic import Automatic, trimmed
 from ..terms.builder import Builder
 from ..terms.functions import width
@@ -59,16 +58,15 @@ def fit_terms(
         return fit_pieces(problem, builder, _written(problem, builder, terms), fit)
     maker = _maker(problem, builder)
     chosen, starts = _with_automatic(problem, maker, terms, guided), {}
-    if automatic and guided is not None and guided.guide.is_exact:
-        # No noise is left to model, and rounding would decide the smoothing parameters.
-        chosen[1:] = [[] for _ in chosen[1:]]
-        problem = replace(problem, term_smoothing=INITIAL_SMOOTHING)
-    elif automatic and guided is not None:
+    if automatic and guided is not None:
+        if guided.guide.is_exact:  # no noise is left to model
+            chosen[1:] = [[] for _ in chosen[1:]]
         known = guided.guide.deviations()
         shrunk = (p for p in chosen[0] if p.prior.has_variance and p.names[0] in known)
         starts = {piece.prior: known[piece.names[0]] for piece in shrunk}
         if not problem.l1_ratio and not any(piece.is_random for piece in chain(*chosen)):
-            problem = replace(problem, start=partial(guided.guide.lend, whole=True))
+            start, scales = partial(guided.guide.lend, whole=True), guided.guide.scales
+            problem = replace(problem, start=start, scales=scales)
     inputs = list(map(maker.inputs, problem.columns, terms)) if networks else []
     result = fit_pieces(problem, builder, chosen, fit, starts, inputs)
     return with_note(result, *maker.left_out(problem.columns[0], chosen[0]))

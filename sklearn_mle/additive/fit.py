@@ -192,7 +192,7 @@ def expanded(
         own = [
             Group(
                 expander.columns(members),
-                given.get(prior, problem.term_smoothing),
+                given.get(prior, "auto"),
                 # As in lme4, errors take the variance of some levels as known.
                 prior != FACTORS and any(piece.random_unit is None for piece in members),
                 starts.get(prior),

@@ -13,7 +13,7 @@ from ..fitting.problem import Fit, Problem
 from ..linear.fit import fit_linear
 from ..posterior.coefficients import Posterior
 from ..posterior.novelty import has_normal_errors
-from ..selection.family import for_family
+from ..selection.sample import for_family
 from ..terms.builder import Builder
 from ..terms.drift import Drift
 from ..terms.expander import MOST_DENSE_LEVELS

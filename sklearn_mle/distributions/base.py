@@ -113,6 +113,8 @@ class Distribution:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return order * x ** (order - 1) * (above - cdf)
 
+        if self._unscored > Family.trimmed:  # as the family's own moments are
+            return integrate(self, integrand, centre, self._unscored)[0]
         lower, upper = np.where(infinite_tails(self, order), np.inf, 0)
         return integrate(self, integrand, centre, _MOMENT_TAIL)[0] + upper + (-1) ** order * lower
 

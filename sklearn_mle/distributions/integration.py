@@ -22,7 +22,7 @@ _LEGENDRE = np.linalg.inv(special.eval_sh_legendre(np.arange(7), _NODES[:, None]
 _TOLERANCE, _MOST_HALVINGS = 1e-4, 30
 #: A panel that is narrower than this share of its place shows only rounding.
 _NARROWEST = 1e-12
-#: A sum over counts has at most about so many cells in a row, and so many values at a time.
+#: A sum over counts has at most so many cells in a row, and so many values at a time.
 _MOST_CELLS, _CELLS_AT_ONCE = 4000, 20_000
 
 
@@ -35,9 +35,19 @@ def integrate(
     distribution: Univariate, integrand: Integrand, split: Array, tail: float
 ) -> tuple[Array, Array]:
     """Integrate over all but each ``tail``; also return that range's nearest point to ``split``."""
-    if distribution.kind == "discrete":
-        low, high = distribution._ppf(np.array([[tail], [1 - tail]]))
-        return _sum_cells(distribution, integrand, split, low, high), np.clip(split, low, high)
+    if distribution.kind != "discrete":
+        return _between_quantiles(distribution, integrand, split, tail)
+    low, high = distribution._ppf(np.array([[tail], [1 - tail]]))
+    is_wide = high - low > _MOST_CELLS  # so that the steps are as good as a curve
+    total = _sum_cells(distribution, integrand, split, low, np.where(is_wide, low, high))
+    if (rows := np.flatnonzero(is_wide)).size:
+        total[rows] = _between_quantiles(distribution._take(rows), integrand, split[rows], tail)[0]
+    return total, np.clip(split, low, high)
+
+
+def _between_quantiles(
+    distribution: Univariate, integrand: Integrand, split: Array, tail: float
+) -> tuple[Array, Array]:
     # Panels between quantiles follow any shape, and put an edge at each point mass.
     levels = np.array([tail, np.sqrt(tail) / 10, 0.01, 0.5])
     edges = distribution._ppf(np.append(levels, 1 - levels[-2::-1])[:, None]) + np.zeros(len(split))
@@ -96,16 +106,15 @@ def infinite_tails(distribution: Univariate, order: int) -> Array:
 def _sum_cells(
     distribution: Univariate, integrand: Integrand, split: Array, low: Array, high: Array
 ) -> Array:
-    """Sum a step function over unit cells, or over wider ones where there are thousands."""
+    """Sum a step function over unit cells."""
     total, rows = np.zeros(len(split)), np.flatnonzero(high > low)
-    width = 2 * ((high - low) // (2 * _MOST_CELLS)) + 1
     start = 0
     while rows.size:
         count = int(np.clip(_CELLS_AT_ONCE // rows.size, 1, np.max((high - low)[rows]) + 1))
         cells = np.arange(start, start + count)[:, None]
-        left = np.minimum(low[rows] + cells * width[rows], high[rows])
-        right = np.minimum(left + width[rows], high[rows])
-        middle, above = (left + right) / 2, np.clip((right - split[rows]) / width[rows], 0, 1)
+        left = np.minimum(low[rows] + cells, high[rows])
+        right = np.minimum(left + 1, high[rows])
+        middle, above = (left + right) / 2, np.clip(right - split[rows], 0, 1)
         values = integrand(middle - split[rows], distribution._take(rows)._tail(middle), above)
         total[rows] += (values * (right - left)).sum(axis=0)
         rows, start = rows[right[-1] < high[rows]], start + count

@@ -16,6 +16,8 @@ _HIGH_LEVEL = 0.999
 _SPACING = 4e-16
 #: Enough doublings to cross the range of floats, and the most steps of Newton's method.
 _MOST_DOUBLINGS, _MOST_STEPS = 1000, 300
+#: A guess at a large count is off by about this share of it.
+_GUESS_ERROR = 0.01
 #: Without a usable step, a search first moves by this share of x, and then ever so much further.
 _FIRST_REACH, _REACH_GROWTH = 1e-3, 4.0
 #: Between a mixture's distant members there is no slope, and a step could go anywhere. From so
@@ -57,7 +59,7 @@ def _among_integers(
     """Bracket each quantile by steps that double, and then bisect."""
     low, high = np.full(len(q), support[0]), np.full(len(q), np.inf)
     y = np.clip(np.round(np.nan_to_num(guess)), support[0] + 1, support[1])
-    rows = np.arange(len(q))
+    rows, first = np.arange(len(q)), np.ceil(_GUESS_ERROR * np.abs(y)).clip(1)
     for doubling in range(_MOST_DOUBLINGS):
         tail = distribution._take(rows)._tail(y, upper)
         enough = tail <= 1 - q[rows] if upper else tail >= q[rows]
@@ -65,7 +67,7 @@ def _among_integers(
         rows = rows[high[rows] - low[rows] > np.maximum(1, _SPACING * np.abs(y))]
         if not rows.size:
             break
-        below, above, reach = low[rows], high[rows], 2.0**doubling
+        below, above, reach = low[rows], high[rows], first[rows] * 2.0**doubling
         y = np.maximum(np.floor((below + above) / 2), above - reach)
         y = np.where(above == np.inf, below + reach, y)
     return high

@@ -21,7 +21,8 @@ from ..linear.fit import fit_linear
 from ..networks.fit import fit_network
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
-from ..selection.family import choose_family, for_family, modelled_in
+from ..selection.family import choose_family, modelled_in
+from ..selection.sample import for_family
 from ..stopping import Stopping
 from ..streaming.remembering import MOST_REMEMBERED
 from ..streaming.update import update

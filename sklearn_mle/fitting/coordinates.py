@@ -93,7 +93,7 @@ class Coordinates:
         columns = problem.columns[0][:0] if self.smoothings[0] else problem.columns[0]
         self.squares = least_squares(initial, self.moments, columns, problem.fit_intercept)
         noise = np.sqrt(self.squares.residual_squares / self.moments.total)
-        scales = Scales.of(family, *self.moments.of_target(), noise)
+        scales = problem.scales or Scales.of(family, *self.moments.of_target(), noise)
         self.scales = scales.for_terms() if self.groups[0] else scales
 
         #: What has been taken from y, and must be given back to the intercept.

@@ -3,6 +3,9 @@
 Each update sets a ridge's prior variance to its coefficients' sum of squares over their effective
 degrees of freedom (MacKay, 1992; Wood and Fasiolo, 2017). It costs one inverse and no pass over the
 rows. A variance that the data put at zero only shrinks towards it, which changes no prediction.
+
+With many variances and few rows, that maximum passes through every row. So each degree of freedom
+counts n / (n - df) times, as it does in generalised cross-validation (Craven and Wahba, 1979).
 """
 
 from collections.abc import Sequence
@@ -23,6 +26,8 @@ _OVER_RELAXATION = 1.4
 _WEAKEST, _STRONGEST = 1e-7, 1e12
 #: One fit takes the dispersion no lower than this, so that the noise stays clear of rounding.
 _LEAST_DISPERSION = 1e-4
+#: The least share of the rows' degrees of freedom that is taken to be left.
+_LEAST_RESIDUAL_SHARE = 0.05
 
 
 class Quadratic(NamedTuple):
@@ -75,6 +80,7 @@ def smooth(
         dispersion *= growth
         ridges = [r._replace(smoothing=r.smoothing / growth) if r.automatic else r for r in ridges]
         counts, ratios = np.reshape([_ratio(ridges[p], mode, df) for p in automatic], (-1, 2)).T
+        ratios *= max(1 - df.sum() / quadratic.count, _LEAST_RESIDUAL_SHARE)
         gain = counts @ (ratios - 1 - np.log(ratios)) / 2
         if gain <= _TOLERANCE * len(automatic) or update == 1:
             break

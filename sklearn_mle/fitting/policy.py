@@ -38,6 +38,8 @@ _WIDEST_BOX_COX = 5.0
 _MOST_TRUNCATED_DISPERSION = 20.0
 #: Student's t has a variance from here on, even if its degrees of freedom are a little uncertain.
 _FEWEST_DF = 2.5
+#: The usual range of a Box-Cox power.
+_BOX_COX_POWERS = (-2.0, 3.0)
 #: Below this power a Tweedie likelihood has several maxima, whose dispersions are in these ratios.
 _LUMPY_POWER, _MODE_RATIOS = 1.1, (2, 3, 4, 5, 3 / 2, 4 / 3, 1 / 2)
 
@@ -73,36 +75,43 @@ def is_latent(family: Family) -> bool:
     return isinstance(family.plain, Ordinal)
 
 
+def _base(family: Family) -> Family:
+    return family.plain.family if isinstance(family.plain, Hurdle) else family.plain
+
+
 def is_least_squares(family: Family) -> bool:
     """Return whether the location is that of least squares on y or its log, less any zeros."""
-    plain = family.plain
-    base = plain.family if isinstance(plain, Hurdle) else plain
-    return isinstance(base, Normal | LogNormal) and family.links == plain.links
+    return isinstance(_base(family), Normal | LogNormal) and family.links == family.plain.links
 
 
-def shape_bounds(family: Family) -> list[SoftBound]:
-    """Return the limits within which a family's likelihood is regular."""
+def is_robust(family: Family) -> bool:
+    """Return whether a y that is far enough from the rest has no pull on the location."""
+    return isinstance(_base(family), StudentT | BoxCoxT)
+
+
+def _as_bounds(family: Family, ranges: dict[str, Limits]) -> list[SoftBound]:
     return [
         SoftBound(index, side, limit)
         for index, name in enumerate(family.parameters)
-        for side, limit in zip((-1, 1), regular_ranges(family).get(name, ()))
+        for side, limit in zip((-1, 1), ranges.get(name, ()))
         if abs(limit) < np.inf and family.links[index] == family.plain.links[index]
     ]
 
 
-def tail_bounds(family: Family) -> list[SoftBound]:
-    """Return a floor under any degrees of freedom, for a location with very many coefficients.
+def shape_bounds(family: Family) -> list[SoftBound]:
+    """Return the limits within which a family's likelihood is regular."""
+    return _as_bounds(family, regular_ranges(family))
 
-    That could pass through most of the rows, and ever heavier tails would write off the rest.
+
+def tail_bounds(family: Family) -> list[SoftBound]:
+    """Return limits on the tails' shape, for a location with very many coefficients.
+
+    That could pass through most of the rows, and ever heavier tails would write off the rest. Or a
+    high power could stand in for a small scale, and so escape the Cox-Reid adjustment.
     """
-    plain = family.plain
-    has_df = isinstance(plain.family if isinstance(plain, Hurdle) else plain, StudentT | BoxCoxT)
-    if (
-        not (has_df and family.links == plain.links)
-        or (index := plain.parameters.index("df")) in family.pinned
-    ):
+    if not is_robust(family):
         return []
-    return [SoftBound(index, -1, np.log(_FEWEST_DF))]
+    return _as_bounds(family, {"df": (np.log(_FEWEST_DF), np.inf), "skew": _BOX_COX_POWERS})
 
 
 def mode_offsets(family: Family) -> tuple[float, ...]:

@@ -105,10 +105,10 @@ class Problem:
     #: The columns in which predictions are monotone, and the slopes that this bounds.
     monotone: Monotone = field(default_factory=Monotone)
     slopes: Sequence[Slope] = ()
-    #: The smoothing parameter of the terms' ridges.
-    term_smoothing: Any = "auto"
     #: Under automatic terms: takes this model's `Scoring`, and returns a guide's `Estimate` in it.
     start: Callable[[Any], Any] | None = None
+    #: That guide's `Scales`, which no wild y has inflated.
+    scales: Any = None
 
     @property
     def n_plain(self) -> int:

@@ -87,7 +87,8 @@ class LinearFit:
             if self.blend is not None:
                 findings = (examination := search.examine(self.found)).findings()
         self.diagnosis = examination.diagnose(findings, self._blame)
-        if family.spread and search.size >= self.training.n_rows and self._interpolates():
+        is_crowded = search.size >= self.training.n_rows and self.problem.start is None
+        if family.spread and is_crowded and self._interpolates():
             self.diagnosis = Diagnosis.failure(Outcome.COLLAPSE, TOO_FEW_ROWS)
 
     def _from_guide(self, search: Search) -> Found:

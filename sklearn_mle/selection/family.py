@@ -6,7 +6,7 @@ in the same way, since their own locations may differ. Only the winner is fitted
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from math import ceil
 from typing import Any, NamedTuple
 
@@ -15,12 +15,14 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block
 from ..families import Family, Normal, Ordinal
+from ..fitting.policy import is_least_squares, is_robust
 from ..fitting.problem import Data
+from .sample import for_family, usual_range
 from .screening import Score, Scorer
 from .support import Support
 
-#: Large data is guided by a sample of so many rows, and families are scored on at most so many.
-_SAMPLE_ROWS, _SCORED_ROWS = 20_000, 3000
+#: Families are scored on at most so many rows.
+_SCORED_ROWS = 3000
 #: The summary names so many families.
 _NAMED = 3
 
@@ -49,25 +51,10 @@ class Choice(NamedTuple):
     note: str
 
 
-def for_family(data: Data, family: Family) -> Data:
-    """Return the same records and weights, as those of another family."""
-    response, before = replace(data.response, family=family), data.training
-    rows, training, response = response.weigh(data.rows, before.weighting)
-    training = replace(training, ambiguous=before.ambiguous, weight_unit=before.weight_unit)
-    return replace(data, rows=rows, training=training, response=response)
-
-
 def modelled_in(family: Family) -> list[int]:
     """Return the parameters that follow X: the location, the noise and any share of zeros."""
     noise = [family.noise] * family.has_noise
     return [0, *noise, *(k for k, name in enumerate(family.parameters) if name == "zero_prob")]
-
-
-def sampled(data: Data) -> Data:
-    """Return the data on which choices are made: all of it, unless a sample would do as well."""
-    if data.rows.n_rows < 2 * _SAMPLE_ROWS:
-        return data
-    return for_family(replace(data, rows=data.rows.sample(_SAMPLE_ROWS)), data.response.family)
 
 
 def _evenly_spread(family: Family, rows: Block) -> Array:
@@ -88,11 +75,11 @@ def _simplest(entries: list[Entry], weight: Array) -> Entry:
     return best
 
 
-def _groups(data: Data, allows: Callable[[Family], bool]) -> list[list[Family]]:
+def _groups(data: Data, support: Support, allows: Callable[[Family], bool]) -> list[list[Family]]:
     """Return the groups of families that suit y and the other arguments."""
     if (given := data.response.family).levels:  # y is an ordered category of labels
         return [[given]]
-    support, needs_noise = Support.of(data), data.response.precision is not None
+    needs_noise = data.response.precision is not None
     on_levels = support.groups_on_levels(data) if allows(Ordinal()) else []
     groups = [
         [family for family in group if allows(family) and (family.has_noise or not needs_noise)]
@@ -121,7 +108,9 @@ class _Judge:
         own = for_family(self.data, group[0])
         guided, first = self.fit_guide(own, earlier), own.response.family
         if guided.guide.is_exact:
-            return [Entry(first, Score(-np.inf, np.zeros(0), 0), guided, None)]
+            # A heavy tail lets the noise collapse where only most of the rows are exact.
+            value = -np.inf if is_least_squares(first) or earlier is None else np.inf
+            return [Entry(first, Score(value, np.zeros(0), 0), guided, None)]
         rows = guided.guide.left_out
         if self.chosen is None:
             self.chosen = _evenly_spread(own.response.recorded, rows)
@@ -143,17 +132,24 @@ def choose_family(
     Unless the fit ``shrinks`` the slopes of the noise, those must earn their place too.
     """
     judge, entries = _Judge(data, fit_guide), list[Entry]()
-    for group in _groups(data, allows):
+    support, (low, high) = Support.of(data), usual_range(data)
+    for group in _groups(data, support, allows):
         entries += judge.entries(group, entries[0].guided if entries else None)
-        if entries[-1].scorer is None:  # since it leaves no noise
+        if entries[-1].score.value == -np.inf:
             return Choice(entries[-1], [0], *_ranking(entries[-1], []))
     if entries[-1].family.levels:  # a density would leave them, so it wins only by an exact fit
         entries = [entry for entry in entries if entry.family.kind == "discrete"]
-    entries.sort(key=lambda entry: entry.score.value)
+    has_wild_y = support.low < low or support.high > high
+
+    def is_misled(entry: Entry) -> bool:  # by the rows that the guides did not see
+        return has_wild_y and not is_robust(entry.family)
+
+    entries.sort(key=lambda entry: (is_misled(entry), entry.score.value))
     for place, entry in enumerate(entries[:n_finalists]):
         if not entry.is_own_guide:
             (entries[place],) = judge.entries([entry.family], entry.guided)
-    best = _simplest([e for e in entries if e.is_own_guide], judge.weight)
+    fitted = [entry for entry in entries if entry.is_own_guide and entry.scorer is not None]
+    best = _simplest([entry for entry in fitted if not is_misled(entry)] or fitted, judge.weight)
     modelled = modelled_in(best.family)
     if not shrinks and best.scorer is not None and len(modelled) > 1:
         constant = best.scorer.with_constant_noise().score(best.family)

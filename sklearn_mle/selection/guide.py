@@ -21,7 +21,7 @@ from ..fitting.problem import Problem
 from ..fitting.ridges import precision
 from ..fitting.scoring import Estimate, Scoring, typical_noise
 from ..fitting.search import Search
-from ..fitting.start import best_start
+from ..fitting.start import Scales, best_start
 from .pairs import Scores
 
 #: With fewer rows than this for each plain column, left-out predictions need a ridge.
@@ -67,6 +67,10 @@ class Guide:
     @property
     def family(self) -> Family:
         return self.scoring.coordinates.family
+
+    @property
+    def scales(self) -> Scales:
+        return self.scoring.coordinates.scales
 
     @cached_property
     def is_exact(self) -> bool:

@@ -9,8 +9,8 @@ from .._typing import Array
 from ..linalg.design import Design, squared
 from ..terms.functions import Functions, assemble, width
 
-#: A pair's normal statistic must pass this, and the largest that chance would give.
-_LEAST_STATISTIC = 2.0
+#: A pair's normal statistic must pass this and the largest that chance would give, by a margin.
+_LEAST_STATISTIC, _MARGIN = 2.0, 0.5
 #: A factor's must pass this, which takes at least three pairs of rows with a level in common.
 _LEAST_FOR_FACTOR = 1.5
 #: A large factor must promise to explain this share of the noise's variance in new rows.
@@ -57,7 +57,7 @@ def promising_pairs(
     z = np.nan_to_num((np.cbrt(squares / df) - 1 + variance) / np.sqrt(variance))
     names = list(margins)
     left, right = np.triu_indices(len(names), 1)
-    least = max(np.sqrt(2 * np.log(len(left))), _LEAST_STATISTIC)
+    least = max(np.sqrt(2 * np.log(len(left))), _LEAST_STATISTIC) + _MARGIN
     for place in np.argsort(-z[left, right], kind="stable"):
         if z[pair := (left[place], right[place])] > least:
             yield names[pair[0]], names[pair[1]], float(squares[pair] - df[pair])

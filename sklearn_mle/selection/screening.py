@@ -155,11 +155,10 @@ class Scorer:
     def _log_error_of_mean(self, family: Family, eta: Eta) -> float:
         y, weight = self._y, self.rows.weighted(1.0)
         errors, rounding = self._means(family, eta) - y, np.spacing(np.abs(y).max())
-        of_total = weight @ errors / (weight @ np.abs(y) or 1)
-        return (
-            np.log(np.sqrt(np.average(errors**2, weights=weight)) + rounding)
-            + (of_total / _TOTAL_UNIT) ** 2
-        )
+        squares, unit = weight @ errors**2, _TOTAL_UNIT * (weight @ np.abs(y) or 1)
+        # The total's squared error is its squared bias, and the sum of the rows' own.
+        squared_bias = max((weight @ errors) ** 2 - squares, 0)
+        return np.log(np.sqrt(squares / weight.sum()) + rounding) + squared_bias / unit**2
 
     @np.errstate(all="ignore")
     def score(self, candidate: Family) -> Score:

@@ -13,8 +13,8 @@ from ..fitting.problem import Data
 
 #: So many rows at one value may be a pile, and not chance.
 _FEWEST_IN_PILE = 5
-#: Counts above this are as good as continuous.
-_LARGE_COUNT = 100
+#: Counts are as good as continuous if all are above the first of these, or any above the second.
+_LARGE_COUNT, _HUGE_COUNT = 100, 100_000
 #: A scale of ratings has at most so many values, as from 0 to 10.
 _MOST_LEVELS = 11
 
@@ -93,7 +93,7 @@ class Support(NamedTuple):
 
     @property
     def _are_counts(self) -> bool:
-        return self.whole and 0 <= self.low <= _LARGE_COUNT
+        return self.whole and 0 <= self.low <= _LARGE_COUNT and self.high <= _HUGE_COUNT
 
     @property
     def _has_amounts(self) -> bool:

@@ -166,3 +166,31 @@ def test_predictions_add_up_though_a_long_lower_tail_suggests_a_long_upper_one()
     y = np.exp(0.5 * X[:, 0] + 1.2 * np.minimum(rng.standard_t(4, 5000), 3.5))
     assert DistributionalMLERegressor("box_cox_t").fit(X, y).predict(X).mean() > 1.5 * y.mean()
     assert auto().fit(X, y).predict(X).mean() == pytest.approx(y.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("terms", ["linear", "auto"])
+@pytest.mark.parametrize("centre", [0, 10])
+@pytest.mark.parametrize("wild", [1e4, 1e6])
+def test_one_wild_y_leaves_the_predictions_as_they_were(wild, centre, terms):
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(500, 3))
+    truth = centre + X[:, 0] - X[:, 1] / 2
+    model = auto(terms=terms).fit(X, np.append(wild, rng.normal(truth, 0.5)[1:]))
+    assert np.sqrt(np.mean((model.predict(X) - truth) ** 2)) < 0.15
+    assert 1.5 < np.median(np.diff(model.predict_interval(X))) < 2.1
+
+
+def test_an_exact_line_among_other_columns_is_found():
+    X = np.random.default_rng(0).normal(size=(200, 5))
+    X[:, 1] += 30 * X[:, 0]
+    with pytest.warns(NoMaximumWarning, match="fitted exactly"):
+        model = auto(terms="auto").fit(X[:100], X[:100, 1] - 30 * X[:100, 0])
+    assert model.score(X[100:], X[100:, 1] - 30 * X[100:, 0]) > 0.9999
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_automatic_terms_do_not_pass_through_a_few_rows_of_many_columns(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(20, 19))
+    model = auto(terms="auto").fit(X, rng.normal(X[:, :3].sum(axis=1), 0.5))
+    assert model.converged_ and model.effective_df_ < 19

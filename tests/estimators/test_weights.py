@@ -1,6 +1,7 @@
 """What weights are taken to mean, the likelihoods that follow, and what a model keeps."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -74,6 +75,7 @@ def test_networks_count_relative_weights_as_linear_models_do(bend):
     y = rng.normal(bend * np.cos(2 * X[:, 0]))
     model, weight = clone(NETWORK).fit(X, y, weight), weight / weight.mean()
     assert bool(model.n_networks_) == bool(bend)
+    model.model_ = replace(model.model_, calibration=None)  # which the likelihood leaves out
     fitted = model.predict_dist(X) if bend else stats.norm(*model.predict_parameters(X).values())
     assert_allclose(model.log_likelihood_, weight @ fitted.logpdf(y) + np.log(weight).sum() / 2)
 

@@ -29,7 +29,10 @@ def test_a_written_normal_matches_the_built_in_one_in_any_units(factor, shift, m
     # A written family has no expected information, so the marginal fit estimates it.
     distance, error = (1e-5, 1e-5) if method == "ml" else (0.06, 0.01)
     assert_allclose((table.estimate - expected.estimate) / expected.std_error, 0, atol=distance)
-    assert_allclose(table.std_error, expected.std_error, error)
+    # Only a built-in family's errors also allow for the error in its noise, which adds a little.
+    fitted = (np.linalg.norm(each.model_.covariance.root, axis=1) for each in (ours, known))
+    assert_allclose(*fitted, error)
+    assert_allclose(table.std_error, expected.std_error, 2 * error)
     assert_allclose(
         ours.predict_interval(X) - shift, known.predict_interval(X) - shift, 0, 0.1 * factor
     )

@@ -25,6 +25,11 @@ CASES = {
     "blended_mean": (MODELLED, *curved()),
     "overdispersion": ({"family": "poisson"}, X, generator.negative_binomial(2, 0.3, 1000)),
     "recalibrated": ({"terms": "auto"}, X, LINE + generator.standard_t(3, 1000)),
+    "tempered_weights": (
+        {"terms": "auto", **MODELLED},
+        X,
+        generator.normal(LINE, np.exp(LINE / 2)),
+    ),
     "misfit_warning": ({"family": "laplace"}, X, HUMPS),
 }
 

@@ -94,7 +94,7 @@ def test_a_network_has_totals_and_z_scores_and_says_why_it_has_no_more():
     assert abs(total.mean() - rows.mean().sum()) < 0.05 * total.std()
     assert total.var() > 0.9 * rows.var().sum()
     found = diagnostics(model, X, y)
-    assert 0.9 < found.columns["z_score"].std() < 1.1 and "network" in found.notes[0]
+    assert 0.9 < found.columns["z_score"].std() < 1.1 and "Networks" in found.notes[0]
     with pytest.raises(ValueError, match="network has no coefficients"):
         estimate(model, X)
 
