@@ -27,6 +27,7 @@ from ..mixed.fit import MixedFit, can_integrate
 from ..mixed.in_time import TimeFit, TimeLayout, check_integrable, with_own_paths
 from ..mixed.layout import Layout
 from ..posterior.coefficients import Posterior
+from ..selection.sample import some
 from ..terms.builder import Builder
 from ..terms.expander import Expander, is_large
 from ..terms.piece import Piece
@@ -163,7 +164,7 @@ def _fit_ridges(
         if shared:
             added = {expander.columns([shared_part(p)])[0]: expander.columns([p]) for p in shared}
             result = with_shared_added(result, added)
-        result = with_expander(result, reported, rows)
+        result = with_expander(result, reported, some(rows))
     if any(piece.is_random for piece in expander.pieces):
         result = with_note(result, _NOT_INTEGRATED)
     return as_unpenalised(result, reported.pieces) if large else result

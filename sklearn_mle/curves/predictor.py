@@ -212,5 +212,8 @@ class CurveBlock:
     def jacobian_times(self, index: int, directions: Array) -> Array:
         return self.jacobians[index].T @ directions
 
+    def covariance(self, first: int, second: int, root: Array) -> Values:
+        return np.vecdot(self.jacobian_times(first, root), self.jacobian_times(second, root))
+
     def variance(self, index: int, root: Array) -> Values:
         return np.square(root.T @ self.jacobians[index]).sum(axis=0)

@@ -17,8 +17,9 @@ from .threads import even_slices, ordered_map
 BLOCK_VALUES = 400_000
 #: Sparse data is slow to convert in each pass, so it is converted once if it has no more cells.
 _MOST_CACHED = 10_000_000
-#: So too for the columns that terms make, by the values that they store.
-_MOST_EXPANDED = 25_000_000
+#: So too for the columns that terms make, by the values that they store. Up to the second number
+#: there is room for only one copy, which is left to the solver.
+_MOST_EXPANDED, _MOST_PREPARED = 25_000_000, 120_000_000
 #: Their blocks are longer, since a block's sums cost more.
 _EXPANDED_BLOCK_VALUES = 3_000_000
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 2000, 32_000
@@ -184,7 +185,9 @@ class Rows:
         length = min(_EXPANDED_BLOCK_VALUES // stored, _WIDE_BLOCK if large else 2 * _LONGEST_BLOCK)
         rows._divide(self._whole, block_slices(self._whole.X, length))
         rows._most_cached = _MOST_EXPANDED * rows.n_columns // stored
-        return rows.cached(lambda block: block)
+        rows = rows.cached(lambda block: block)
+        rows._most_cached = _MOST_PREPARED * rows.n_columns // stored
+        return rows
 
     def leading(self, count: int) -> Self:
         """Return these rows with only their first few columns, which are not sparse."""

@@ -35,6 +35,7 @@ from ..inference import Summary, summary
 from ..persistence import restore, store
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
+from ..selection.sample import some
 from ..terms.columns import Columns, Offset
 from ..terms.predictor import LinearPredictor
 from .progress import ProgressMixin
@@ -174,7 +175,7 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
         return self._publish(self._vetted_fit, data, X, y, sample_weight)
 
     def _vetted_fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        fit = with_background(self._fit(data, progress), data.rows)
+        fit = with_background(self._fit(data, progress), some(data.rows))
         # Joins make frames, and copies do most harm to penalised terms.
         at_risk = is_frame(data.given) or fit.model.expander is not None
         if at_risk and not data.rows.sparse:

@@ -19,6 +19,7 @@ from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
 from ..posterior.rounding import rounded
+from ..selection.sample import some
 from ..terms.columns import Offset
 from ..terms.expander import FittedTerm
 from .fixed import as_known
@@ -86,7 +87,7 @@ def _recalibrated(model: Model, data: Data) -> Model:
     linear = model.alone() if isinstance(model, LinearFallback) else model
     if not isinstance(linear, Posterior):
         return model
-    return with_calibration(model, left_out_calibration(linear, data.rows))
+    return with_calibration(model, left_out_calibration(linear, some(data.rows)))
 
 
 class ParameterRegressor(StreamingRegressor):

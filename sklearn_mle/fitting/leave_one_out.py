@@ -38,7 +38,7 @@ def leave_out(pull: Array, leverage: Array, cap: float = _FULL_LEVERAGE) -> Left
 def _own_variances(model: Posterior, X: Matrix, y: Array, moments: Array) -> Array:
     """Return how far a unit of each row's score moves each of its own linear predictors."""
     covariance, (eta, variances) = model.covariance, np.split(moments.copy(), 2)
-    if covariance.is_corrected:
+    if covariance.is_corrected and not covariance.blend:
         rows, plain = model.predictor.at(X, model.mode), covariance.uncorrected()
         for index in range(len(eta)):
             variances[index] = plain.variance(rows, index)

@@ -16,6 +16,7 @@ from ..linalg.design import dense
 from ..terms.components import Component
 from ..terms.expander import MOST_DENSE_LEVELS
 from ..terms.functions import Missing, factors
+from ..posterior.rounding import to_half, to_single
 from ..terms.paths import Path, Wander
 from ..terms.piece import Piece
 from .chains import Chain
@@ -118,7 +119,7 @@ class PathPosterior(JointPosterior):
         """Yield each fitted process."""
         point = self.point
         for prior, rows, part in zip(point.priors, self.effects.parts, point.objective.parts[1:]):
-            moves = -point.regression[rows, : self._followed]
+            moves = to_half(-point.regression[rows, : self._followed])  # which only widths read
             yield Path(
                 **vars(prior.chain.timeline),
                 dynamics=prior.dynamics,
@@ -144,7 +145,7 @@ class TimeFit(MixedFit):
             paths,
             tuple(index for ((index, _),) in layout.members),
             tuple(states.places[part] for part in states.parts),
-            point.system.effects.factor,
+            to_single(point.system.effects.factor),
         )
         layout.expander = replace(layout.expander, pieces=tuple(pieces), processes=(wander,))
         return joint

@@ -1,7 +1,7 @@
 """A large matrix as stored, without loss: its columns, less the zeros at their ends.
 
 A covariance's roots are nearly triangular, and share most of their columns. Equal columns become
-one object, which a pickle writes once. Values that single precision holds exactly are kept in it.
+one object, which a pickle writes once. A column that a narrower type holds exactly is kept in that.
 """
 
 from typing import Any
@@ -21,27 +21,33 @@ def is_large_matrix(value: Any) -> bool:
     return is_matrix and value.size >= _FEWEST_VALUES
 
 
+def _narrowest(column: Array) -> tuple[Array, int]:
+    """Return a column over a power of two, in the narrowest type that is exact, and that power."""
+    exponent = int(np.frexp(np.abs(column).max(initial=0))[1])
+    with np.errstate(all="ignore"):
+        for dtype in ("<f2", "<f4"):
+            values = np.ldexp(column, -exponent).astype(dtype)
+            if np.array_equal(np.ldexp(values.astype(float), exponent), column):
+                return values, exponent
+    return column.astype("<f8"), 0
+
+
 def pack(matrix: Array, seen: dict[bytes, bytes]) -> dict[str, Any]:
     """Return the arguments of `unpack`. ``seen`` gathers the columns of one model's matrices."""
-    with np.errstate(over="ignore", under="ignore"):
-        dtype = "<f4" if np.array_equal(matrix.astype(np.float32), matrix) else "<f8"
-    columns = np.ascontiguousarray(matrix.T, dtype)
-    spans = list(map(nonzero_span, columns))
-    runs = (column[span].tobytes() for column, span in zip(columns, spans))
-    return {
-        "height": len(matrix),
-        "dtype": dtype,
-        # Products round differently in the other order.
-        "order": "F" if matrix.flags.f_contiguous else "C",
-        "starts": np.array([span.start or 0 for span in spans]),
-        "runs": [seen.setdefault(run, run) for run in runs],
-    }
+    columns = []
+    for column in np.ascontiguousarray(matrix.T):
+        values, exponent = _narrowest(column[span := nonzero_span(column)])
+        run = values.tobytes()
+        columns.append((int(span.start or 0), values.itemsize, exponent, seen.setdefault(run, run)))
+    # Products round differently in the other order.
+    order = "F" if matrix.flags.f_contiguous else "C"
+    return {"height": len(matrix), "order": order, "columns": columns}
 
 
-def unpack(height: int, dtype: str, order: Any, starts: Array, runs: list[bytes]) -> Array:
+def unpack(height: int, order: Any, columns: list[tuple[int, int, int, bytes]]) -> Array:
     """Return the matrix that was packed."""
-    matrix = np.zeros((height, len(runs)), order="F")
-    for column, start, run in zip(matrix.T, starts, runs):
-        values = np.frombuffer(run, dtype)
-        column[start : start + len(values)] = values
+    matrix = np.zeros((height, len(columns)), order="F")
+    for column, (start, size, exponent, run) in zip(matrix.T, columns):
+        values = np.frombuffer(run, f"<f{size}").astype(float)
+        column[start : start + len(values)] = np.ldexp(values, exponent)
     return np.asarray(matrix, order=order)

@@ -12,6 +12,7 @@ from scipy import special
 from .._typing import Array, Eta, Matrix, Values
 from ..distributions import Distribution, Mixture
 from ..families import Family, StudentT
+from ..fitting.method import Guard
 from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
@@ -134,9 +135,8 @@ class Posterior(Model):
     def covariances(self, X: Matrix) -> Array:
         """Return the covariance of each pair of parameters."""
         block, root = self.predictor.at(X, self.mode), self.covariance.root
-        deviations = [block.jacobian_times(index, root) for index in range(len(block.eta))]
-        products = [np.einsum("...j,...j->...", *two) for two in combinations(deviations, 2)]
-        return _stacked(products, X)
+        pairs = combinations(range(len(block.eta)), 2)
+        return _stacked([block.covariance(i, j, root) for i, j in pairs], X)
 
     def check_predictive(self) -> None:
         if reason := self.covariance.withheld:
@@ -231,7 +231,9 @@ class Posterior(Model):
             }
 
         eta = (*eta, *limited[count:])
-        return predictive(family.plain, eta, variances, covariances, novel * slopes[0] ** 2)
+        is_rough = self.calibration is not None or Guard.TEMPERING.value in self.adjustments
+        novel = novel * slopes[0] ** 2
+        return predictive(family.plain, eta, variances, covariances, novel, is_rough)
 
 
 def _stacked(quantities: list[Values], X: Matrix) -> Array:

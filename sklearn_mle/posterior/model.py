@@ -114,9 +114,11 @@ class Model:
         if not np.any(novel):
             return 1.0
         with np.errstate(all="ignore"):
-            family, eta = self.response.family.working(self.limited(list(self.given(X, n_jobs))))
-            information = np.atleast_2d(family.typical_information(eta)).mean(axis=0)
-            return np.nan_to_num(1 / (1 + novel * information), nan=1.0)
+            rows = np.flatnonzero(novel := novel + np.zeros(X.shape[0]))
+            given = self.limited(list(self.given(X[rows], n_jobs)))
+            family, eta = self.response.family.working(given)
+            novel[rows] *= np.atleast_2d(family.typical_information(eta)).mean(axis=0)
+            return np.nan_to_num(1 / (1 + novel), nan=1.0)
 
     def map(
         self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None

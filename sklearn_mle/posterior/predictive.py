@@ -28,6 +28,8 @@ _LEAST_LATER = 1e-15
 #: A row whose variances sum to less than this share of its noise's gets one member, and from twice
 #: as much the whole mixture. A typical share is the number of coefficients over that of the rows.
 _SLIGHT = 0.002
+#: The same for a model whose shape is only roughly known. Probabilities then move by about 0.002.
+_SLIGHT_IF_ROUGH = 0.1
 #: Components further apart than this share of the noise's variance would make a row of spikes.
 _MOST_SPANNED = 0.5
 #: A new level's effect takes these standard values. A share of its variance fills their gaps.
@@ -58,6 +60,7 @@ def predictive(
     variances: Eta,
     covariances: Callable[[Array | None], RowCovariance],
     novel: Values = 0.0,
+    is_rough: bool = False,
 ) -> Distribution:
     """Return any other family's. ``covariances`` gives those between parameters, for some rows.
 
@@ -75,7 +78,7 @@ def predictive(
         spanned = _MOST_SPANNED / family.typical_information(eta) if family.has_noise else 0.0
         is_wide = novel > spanned
         variances = [variances[0] + np.where(is_wide, _BETWEEN_NODES, 1) * novel, *variances[1:]]
-        usual = predictive(family, eta, variances, covariances)
+        usual = predictive(family, eta, variances, covariances, is_rough=is_rough)
         if not is_wide.any():
             return usual
         rows = np.flatnonzero(is_wide) if family.spread else None
@@ -95,7 +98,8 @@ def predictive(
     relative = _relative_variances(family, eta, variances)
     first = relative[0] if family.links[0] == "identity" else np.maximum(relative[0], variances[0])
     # The mixture's share of the variance grows by degrees, so that nothing jumps between rows.
-    share = np.fmin(sum(relative[1:], start=first) / _SLIGHT - 1, 1).clip(0)
+    slight = _SLIGHT_IF_ROUGH if is_rough and family.spread else _SLIGHT
+    share = np.fmin(sum(relative[1:], start=first) / slight - 1, 1).clip(0)
     if (share == 1).all():
         return mixed(eta, 1.0)
     # The rest of the variance goes into the noise.

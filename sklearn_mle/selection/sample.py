@@ -30,7 +30,8 @@ def for_family(data: Data, family: Family) -> Data:
     return replace(data, rows=rows, training=training, response=response)
 
 
-def _some(rows: Rows) -> Rows:
+def some(rows: Rows) -> Rows:
+    """Return all the rows, unless a sample would do as well."""
     return rows if rows.n_rows < 2 * _SAMPLE_ROWS else rows.sample(_SAMPLE_ROWS)
 
 
@@ -38,7 +39,7 @@ def usual_range(data: Data) -> Limits:
     """Return the range outside which y is wild. If y is never negative, its log is judged."""
     if not data.response.complete:
         return OPEN
-    family, rows = data.response.recorded, _some(data.rows).without_X()
+    family, rows = data.response.recorded, some(data.rows).without_X()
     y = np.unique(np.concatenate(rows.sum(lambda block: [family.representative(block.y)])))
     values = np.log(y[y > 0]) if (is_logged := y[0] >= 0) else y
     if len(values) < _FEWEST_VALUES:
@@ -56,5 +57,5 @@ def _within(family: Family, limits: Limits, block: Block) -> Block:
 
 def sampled(data: Data) -> Data:
     """Return the data on which choices are made."""
-    rows = _some(data.rows).map(partial(_within, data.response.recorded, usual_range(data)))
+    rows = some(data.rows).map(partial(_within, data.response.recorded, usual_range(data)))
     return for_family(replace(data, rows=rows), data.response.family)

@@ -47,6 +47,9 @@ class Linearised(Protocol):
     def jacobian_times(self, index: int, directions: Array) -> Array:
         """Return how each row's parameter ``index`` changes along each column of ``directions``."""
 
+    def covariance(self, first: int, second: int, root: Array) -> Values:
+        """Return each row's covariance of two parameters, along the columns of a raw root."""
+
     def variance(self, index: int, root: Matrix) -> Values:
         """Return each row's variance of that parameter, along the columns of a raw root."""
 

@@ -34,9 +34,9 @@ def _cells_of(grid: Array, x: Array) -> Array:
         return np.zeros(len(x), np.intp)
     if len(x) < count:
         return inner.searchsorted(x)
-    edges, step = np.linspace(grid[0], grid[-1], count, retstep=True)
+    edges, step = np.linspace(inner[0], max(inner[-1], grid[2]), count, retstep=True)
     with np.errstate(invalid="ignore", over="ignore"):  # any bin will do for NaN and far values
-        bins = ((x - grid[0]) / step).astype(np.intp)
+        bins = ((x - inner[0]) / step).astype(np.intp)
     cell = inner.searchsorted(edges).take(bins, mode="clip")
     ends = np.concatenate([[-np.inf], inner, [np.inf]])
     misplaced = np.flatnonzero(~((ends.take(cell) < x) & (x <= ends[1:].take(cell))))

@@ -140,6 +140,17 @@ class LinearBlock:
     def jacobian_times(self, index: int, directions: Array) -> Array:
         return _times(self.terms[index], directions)
 
+    def covariance(self, first: int, second: int, root: Array) -> Values:
+        places = [np.r_[tuple(part for _, part in self.terms[k])] for k in (first, second)]
+        root = root[:, root[places[0]].any(axis=0) & root[places[1]].any(axis=0)]
+        if len(places[1]) < root.shape[1]:  # it is quicker along the second's own coefficients
+            own = np.zeros((len(root), len(places[1])))
+            own[places[1], range(len(places[1]))] = 1
+            pair = root @ root[places[1]].T, own
+        else:
+            pair = root, root
+        return np.vecdot(*map(self.jacobian_times, (first, second), pair)) if root.size else 0.0
+
     def variance(self, index: int, root: Matrix) -> Values:
         terms = self.terms[index]
         if sparse.issparse(root):  # which an intercept has no part in
