@@ -13,9 +13,10 @@ from ..data.rows import Rows
 from ..families import LogNormal, Normal, candidates
 from ..fitting.method import MARGINAL
 from ..fitting.problem import Fit, Problem
+from ..meter import stage
 from ..selection.guide import Guide
 from ..selection.pairs import Scores, has_effects, promising_pairs
-from ..selection.sample import for_family, sampled
+from ..selection.sample import for_family, sampled, work_shares
 from ..terms.automatic import Automatic, trimmed
 from ..terms.builder import Builder
 from ..terms.functions import width
@@ -52,7 +53,8 @@ def fit_terms(
     if not (automatic or any(terms) or data.schema or (networks and _has_missing(data.rows))):
         return fit(problem)
     if automatic and guided is None:
-        guided = guide_terms(*_as_least_squares(problem, terms), automatic)
+        with stage(work_shares(data.rows)[0]):
+            guided = guide_terms(*_as_least_squares(problem, terms), automatic)
     builder = _builder(problem, terms, guided)
     if not (automatic or networks):
         return fit_pieces(problem, builder, _written(problem, builder, terms), fit)
@@ -85,7 +87,8 @@ def guide_terms(
         chosen = [[piece for piece in own if not piece.is_process] for own in chosen]
         chosen = problem.monotone.admitted(chosen, builder)
         expander = builder.expander(chosen, carried_pieces(problem, builder))
-        return Guide.of(expanded(problem, builder, expander, chosen, {}), start)
+        with stage(0.4):  # since about two more fits may follow
+            return Guide.of(expanded(problem, builder, expander, chosen, {}), start)
 
     if not automatic:
         return Guided(fit(_written(problem, builder, terms), earlier and earlier.guide), builder)

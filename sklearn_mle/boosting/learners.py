@@ -12,6 +12,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from .._typing import Array
 from ..comparison.fitting import fit_copy, takes_weights
 from ..data.sample import Sample
+from ..meter import stage
 from .held_out import HeldOut, out_of_fold
 from .inputs import TreeInputs
 from .link import is_ratio
@@ -42,7 +43,13 @@ class CrossFitter:
     ) -> CrossFit:
         splits = self.held_out.splits
         jobs = (delayed(fit)(fold) for fold in range(len(splits)))
-        fits, predictions = zip(*Parallel(self.n_jobs, prefer="threads")(jobs))
+        done = Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs)
+        results = []
+        with stage(0.5):  # each learner is about as costly as all that follow
+            for left in range(len(splits), 0, -1):
+                with stage(1 / left):
+                    results.append(next(done))
+        fits, predictions = zip(*results, *done)
         unseen = out_of_fold(splits, list(predictions), len(self.sample.y))
         return Learner(name, target, list(fits)), unseen
 

@@ -24,6 +24,7 @@ from ..data.sample import Sample, read_sample
 from ..families import Family
 from ..inference.fitted import find_model, training_data
 from ..linalg.design import dense
+from ..meter import stage
 from ..posterior.model import Model
 from .base import MLERegressor, used_columns
 from .distributional import DistributionalMLERegressor
@@ -39,6 +40,10 @@ def _name(learner: Any) -> str:
     while isinstance(learner, FrozenEstimator | Pipeline):
         learner = learner[-1] if isinstance(learner, Pipeline) else learner.estimator
     return type(learner).__name__.lower()
+
+
+#: About this share of the time goes to the readable model.
+_READABLE_SHARE = 0.35
 
 
 def _named(learners: Any) -> dict[str, Any] | None:
@@ -105,6 +110,7 @@ class BoostedMLERegressor(MLERegressor):
     """
 
     model_: Boosted
+    _has_stages = True
 
     def __init__(
         self,
@@ -214,7 +220,8 @@ class BoostedMLERegressor(MLERegressor):
     ) -> dict[str, Any]:
         """Return the fitted attributes."""
         X, y, weight, groups = given
-        model = _model_of(readable.fit(X, y, weight))
+        with stage(_READABLE_SHARE):
+            model = _model_of(readable.fit(X, y, weight))
         data = training_data(readable, X, y, weight)
         rows = data.rows.whole()
         X = X if hasattr(X, "shape") else rows.X

@@ -20,6 +20,7 @@ from ..inference import Summary, summary
 from ..posterior.probabilities import log_probabilities
 from .base import AutoRequest
 from .distributional import DistributionalMLERegressor
+from .progress import ProgressMixin
 from .settings import check_settings
 
 #: The arguments that the regressor does not take as they are.
@@ -36,7 +37,7 @@ class _Shared:
         return self if classifier is None else getattr(classifier._fitted_regressor, self.name)
 
 
-class MLEClassifier(AutoRequest, ClassifierMixin, BaseEstimator):
+class MLEClassifier(ProgressMixin, AutoRequest, ClassifierMixin, BaseEstimator):
     """Logistic or probit regression for two classes, or for more that have an order.
 
     Parameters
@@ -104,6 +105,8 @@ bic_, adjustments_, converged_, outcome_, n_iter_, n_features_in_, feature_names
     converged_ = _Shared()
     outcome_ = _Shared()
     n_iter_ = _Shared()
+
+    _has_stages = True
 
     def __init__(
         self,
@@ -226,8 +229,12 @@ bic_, adjustments_, converged_, outcome_, n_iter_, n_features_in_, feature_names
         if not isinstance(self.ordered, str | bool | np.bool_):
             positions(classes, self.ordered)  # refuses a class that the order leaves out
         family = self._family(classes.tolist(), ordered_categories(y))
-        self.estimator_ = self._regressor(family).fit(X, labels, sample_weight)
-        self.classes_ = classes
+
+        def work(_: Any) -> dict[str, Any]:
+            fitted = self._regressor(family).fit(X, labels, sample_weight)
+            return {"estimator_": fitted, "classes_": classes}
+
+        self.__dict__.update(self._with_progress(work, X, y, sample_weight))
         return self
 
     def predict_log_proba(self, X: Any) -> Array:

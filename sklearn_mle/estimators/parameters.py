@@ -15,6 +15,7 @@ from ..families.links import LINKS
 from ..fitting.method import METHODS, Guard
 from ..fitting.problem import Data, Fit
 from ..guards.recalibration import left_out_calibration, with_calibration
+from ..meter import stage
 from ..networks.model import LinearFallback
 from ..posterior.coefficients import Posterior
 from ..posterior.model import Model
@@ -221,6 +222,11 @@ class ParameterRegressor(StreamingRegressor):
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         return self._described(data, self._specification().fit(data, progress))
 
+    @property
+    def _has_stages(self) -> bool:
+        is_automatic = self.terms == "auto" or getattr(self, "family", None) == "auto"
+        return is_automatic and not self._hidden
+
     def _check_streams(self) -> bool:
         if self.terms == "auto" or self._hidden or self.l1_ratio:
             raise AttributeError("terms='auto', networks and the lasso have no partial_fit.")
@@ -238,7 +244,8 @@ class ParameterRegressor(StreamingRegressor):
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Finish a fit's model, and add its coefficients to its attributes."""
         if self.terms == "auto" or self._hidden:
-            fit = in_time(fit, any_family=getattr(self, "family", None) == "auto")
+            with stage(0.5):
+                fit = in_time(fit, any_family=getattr(self, "family", None) == "auto")
         fit = replace(fit, model=as_known(fit.model))
         if self.terms == "auto" and isinstance(fit.model, Posterior):
             fit = replace(fit, model=replace(fit.model, covariance=rounded(fit.model.covariance)))

@@ -18,11 +18,12 @@ from ..fitting.problem import Data, Fit, Problem
 from ..fitting.search import MAX_ITER
 from ..lasso.fit import fit_lasso
 from ..linear.fit import fit_linear
+from ..meter import stage
 from ..networks.fit import fit_network
 from ..posterior.ceiling import Ceiling
 from ..posterior.coefficients import Posterior
 from ..selection.family import choose_family, modelled_in
-from ..selection.sample import for_family
+from ..selection.sample import for_family, work_shares
 from ..stopping import Stopping
 from ..streaming.remembering import MOST_REMEMBERED
 from ..streaming.update import update
@@ -142,11 +143,12 @@ class ModelSpecification:
         """Fit the model. A similar family's ``guided`` fit lends its automatic terms."""
         problem, terms = self._problem(data, progress)
         automatic, networks = self.automatic_terms and not data.blank, bool(self.hidden_layer_sizes)
-        fit = fit_in_detail(
-            problem,
-            terms,
-            lambda terms: fit_terms(problem, terms, automatic, self._solver, networks, guided),
-        )
+        with stage(work_shares(data.rows)[1]):
+            fit = fit_in_detail(
+                problem,
+                terms,
+                lambda terms: fit_terms(problem, terms, automatic, self._solver, networks, guided),
+            )
         ceiling = Ceiling.of(data.rows, data.response, problem.offsets)
         modelled = [k for k, (own, its) in enumerate(self.columns(data)[0]) if len(own) or its]
         model = as_monotone(fit.model, problem.monotone, data, modelled)
@@ -164,7 +166,8 @@ class ModelSpecification:
             return self.allows(family) and not (self.automatic_terms and is_fragile(family))
 
         finalists = _FINALISTS_WITH_TERMS if self.automatic_terms else _FINALISTS
-        choice = choose_family(data, fit_guide, allows, finalists, self.method.default_priors)
+        with stage(work_shares(data.rows)[0]):
+            choice = choose_family(data, fit_guide, allows, finalists, self.method.default_priors)
         family, guided = choice.best.family, choice.best.guided
         own, notes = self._following(family, choice.modelled), [choice.note]
         fit = own.fit(data := for_family(data, family), progress, guided)

@@ -91,7 +91,8 @@ class Clipped(Family):
         """Return the mean of ``(y - centre) ** order``, for the first or the second order."""
         (low, high), scale = self.support, np.exp(eta[1])
         with np.errstate(divide="ignore"):
-            a, b = ((self.family.initial_eta(end, 1.0) - eta[0]) / scale for end in self.support)
+            ends = self.family.initial_eta(np.array(self.support), 1.0)
+        a, b = ((end - eta[0]) / scale for end in ends)
         if self.log_scale:
             inside = [
                 np.exp(k * eta[0] + (k * scale) ** 2 / 2 + _log_mass(a - k * scale, b - k * scale))
@@ -117,7 +118,7 @@ class Clipped(Family):
         return np.maximum(self._moment(2, eta, self.mean(eta)), 0)
 
     def quantile(self, q: Values, eta: Eta) -> Values:
-        return np.clip(self.family.quantile(q, eta), *self.support)  # type: ignore[arg-type]
+        return np.clip(self.family.quantile(q, eta), *self.support)  # type: ignore[type-var]
 
     def _tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return self.family.tail(y, eta, upper)

@@ -194,7 +194,8 @@ class Hurdle(Family):
             return None
         values = np.where(level > 0, np.maximum(values, 0), 0.0)
         if self.location:
-            values = values + np.minimum(self.family.quantile(np.minimum(q / kept, 1), eta[:-1]), 0)
+            lower: Any = self.family.quantile(np.minimum(q / kept, 1), eta[:-1])
+            values = values + np.minimum(lower, 0)
         return values
 
     def crps(self, y: Array, eta: Eta) -> Values | None:

@@ -94,7 +94,7 @@ class Coordinates:
         self.squares = least_squares(initial, self.moments, columns, problem.fit_intercept)
         noise = np.sqrt(self.squares.residual_squares / self.moments.total)
         scales = problem.scales or Scales.of(family, *self.moments.of_target(), noise)
-        self.scales = scales.for_terms() if self.groups[0] else scales
+        self.scales = scales.for_terms(problem.start is not None) if self.groups[0] else scales
 
         #: What has been taken from y, and must be given back to the intercept.
         self.origin = 0.0

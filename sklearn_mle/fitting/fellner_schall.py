@@ -38,13 +38,13 @@ class Quadratic(NamedTuple):
     information: Curvature
     #: The working residuals' sum of squares, and the number of rows that have one.
     squares: float
-    count: float
+    n_rows: float
 
     def dispersion(self, mode: Array, df: float) -> float:
         """Return Pearson's estimate of the residuals' variance, as a share of the model's."""
         step = mode - self.at
         squares = self.squares - step @ (2 * self.score - self.information @ step)
-        return max(squares / max(self.count - df - 1, 1), _LEAST_DISPERSION)
+        return max(squares / max(self.n_rows - df - 1, 1), _LEAST_DISPERSION)
 
 
 class Smoothed(NamedTuple):
@@ -80,7 +80,7 @@ def smooth(
         dispersion *= growth
         ridges = [r._replace(smoothing=r.smoothing / growth) if r.automatic else r for r in ridges]
         counts, ratios = np.reshape([_ratio(ridges[p], mode, df) for p in automatic], (-1, 2)).T
-        ratios *= max(1 - df.sum() / quadratic.count, _LEAST_RESIDUAL_SHARE)
+        ratios *= max(1 - df.sum() / quadratic.n_rows, _LEAST_RESIDUAL_SHARE)
         gain = counts @ (ratios - 1 - np.log(ratios)) / 2
         if gain <= _TOLERANCE * len(automatic) or update == 1:
             break

@@ -24,6 +24,7 @@ from .fellner_schall import Quadratic, Smoothed, smooth
 from .leave_one_out import leave_out
 from .likelihood import Likelihood, Point, extent
 from .newton import COARSE, Penalty, approximations, minimise
+from .outcome import collapsed
 from .policy import is_least_squares, tail_bounds
 from .restricted import sensitivities
 from .ridges import Ridge, precision
@@ -89,7 +90,7 @@ class Scoring:
         With it come the rows, in which X is what the others predict of those parameters.
         """
         likelihood, parts = self.likelihood, self.coordinates.parts
-        family, predictor = likelihood.family, likelihood.predictor
+        family, predictor = likelihood.family, self.coordinates.predictor
         raw, relative = likelihood.to_raw(estimate.coefficients), self.search.training.weighting
         roots = {}
         for index in parameters:
@@ -137,6 +138,11 @@ class Scoring:
         point = replace(likelihood, family=self.family).evaluate(estimate.coefficients, order=0)
         return point._replace(ranges=likelihood.rows.sum(ranges, np.maximum) * (-1, 1))
 
+    def is_exact(self, estimate: Estimate) -> bool:
+        """Return whether the location leaves no noise."""
+        constants = estimate.coefficients[[0, *self.coordinates.intercepts]]
+        return collapsed(self.family, Point(constants, 0.0, ranges=constants[:, None]))
+
     def location(self, estimate: Estimate, linear: Values = 0.0) -> Estimate:
         """Fit the location, and with it only the intercepts of the scale and shape."""
         return self._fit(self.likelihood, estimate, [0], linear)
@@ -145,7 +151,7 @@ class Scoring:
         """Fit the scale and shape around the location."""
         if not self.later:
             return estimate
-        raw = self.likelihood.to_raw(estimate.coefficients)[self.likelihood.predictor.parts[0]]
+        raw = self.likelihood.to_raw(estimate.coefficients)[self.coordinates.predictor.parts[0]]
 
         def held(block: Block) -> Block:
             if not isinstance(block.X, Prepared):
@@ -174,7 +180,7 @@ class Scoring:
     ) -> Estimate:
         for _ in range(_MOST_CYCLES):
             estimate, is_settled = self._cycle(likelihood, estimate, moved, linear)
-            if is_settled:
+            if is_settled or self.is_exact(estimate):
                 break
         return estimate
 
@@ -182,7 +188,7 @@ class Scoring:
         self, likelihood: Likelihood, coefficients: Array, moved: Sequence[int]
     ) -> tuple[Point, list[Any], Array]:
         """Return the value and gradient, those parameters' information, and Pearson's sums."""
-        family, predictor = likelihood.family, likelihood.predictor
+        family, predictor = likelihood.family, self.coordinates.predictor
         raw = likelihood.to_raw(coefficients)
 
         def sums(block: Block) -> tuple[Any, ...]:

@@ -14,8 +14,9 @@ from .likelihood import Likelihood
 _OF_NOISE, _OF_DEVIATION, _OF_SIZE = 1e-7, 1e-12, 1e-16
 #: Other likelihoods run out of digits sooner. Theirs is a share of the noise or of the deviation.
 _OTHERS_OF_NOISE, _OTHERS_OF_DEVIATION = 1e-4, 1e-6
-#: So do the terms' smoothing parameters. With terms, the floor is at least this share of the noise.
-_TERMS_OF_NOISE = 1e-3
+#: So do the terms' smoothing parameters. With terms, the floor is at least this share of the noise,
+#: or the second share under Fisher scoring, which needs no derivative of the marginal likelihood.
+_TERMS_OF_NOISE, _SCORED_OF_NOISE = 1e-3, 1e-4
 #: A floor that a wild y has raised is lowered by this factor.
 _LOWERING = 1e-4
 
@@ -42,9 +43,10 @@ class Scales:
             floor = max(_OTHERS_OF_NOISE * noise, _OTHERS_OF_DEVIATION * (deviation or 1))
         return cls(centre, max(deviation, floor), max(noise, floor), floor)
 
-    def for_terms(self) -> "Scales":
+    def for_terms(self, is_scored: bool) -> "Scales":
         """Return the scales with a floor that keeps the terms' priors clear of rounding."""
-        return replace(self, floor=max(self.floor, _TERMS_OF_NOISE * self.noise))
+        share = _SCORED_OF_NOISE if is_scored else _TERMS_OF_NOISE
+        return replace(self, floor=max(self.floor, share * self.noise))
 
     def lowered(self) -> "Scales":
         """Return the scales with a far lower floor, as far as rounding allows."""

@@ -72,7 +72,7 @@ def _score_variance(scoring: Scoring, located: Estimate, estimate: Estimate) -> 
     raws: list[Array] = [likelihood.to_raw(each.coefficients) for each in (located, estimate)]
 
     def sums(block: Block) -> Any:
-        rows = [likelihood.predictor.at(block.X, raw) for raw in raws]
+        rows = [scoring.coordinates.predictor.at(block.X, raw) for raw in raws]
         used, true = (likelihood.family.first_information(block.y, each.eta) for each in rows)
         return rows[0].gram(0, block.weighted(used**2 / true))
 

@@ -13,10 +13,10 @@ from ..families import Family
 from ..fitting.coordinates import Coordinates
 from ..fitting.outcome import Finding, Outcome
 from ..linalg.design import dense
+from ..posterior.rounding import to_half, to_single
 from ..terms.components import Component
 from ..terms.expander import MOST_DENSE_LEVELS
 from ..terms.functions import Missing, factors
-from ..posterior.rounding import to_half, to_single
 from ..terms.paths import Path, Wander
 from ..terms.piece import Piece
 from .chains import Chain

@@ -12,7 +12,6 @@ from scipy import special
 from .._typing import Array, Eta, Matrix, Values
 from ..distributions import Distribution, Mixture
 from ..families import Family, StudentT
-from ..fitting.method import Guard
 from ..families.links import convert
 from ..families.observed import OPEN
 from ..families.truncated import Truncated
@@ -231,7 +230,7 @@ class Posterior(Model):
             }
 
         eta = (*eta, *limited[count:])
-        is_rough = self.calibration is not None or Guard.TEMPERING.value in self.adjustments
+        is_rough = self.calibration is not None or "tempered_weights" in self.adjustments
         novel = novel * slopes[0] ** 2
         return predictive(family.plain, eta, variances, covariances, novel, is_rough)
 

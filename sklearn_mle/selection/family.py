@@ -17,6 +17,7 @@ from ..data.rows import Block
 from ..families import Family, Normal, Ordinal
 from ..fitting.policy import is_least_squares, is_robust
 from ..fitting.problem import Data
+from ..meter import stage
 from .sample import for_family, usual_range
 from .screening import Score, Scorer
 from .support import Support
@@ -133,8 +134,9 @@ def choose_family(
     """
     judge, entries = _Judge(data, fit_guide), list[Entry]()
     support, (low, high) = Support.of(data), usual_range(data)
-    for group in _groups(data, support, allows):
-        entries += judge.entries(group, entries[0].guided if entries else None)
+    for place, group in enumerate(groups := _groups(data, support, allows)):
+        with stage(1 / (len(groups) + 1 - place) if place else 0.5):  # the first chooses terms
+            entries += judge.entries(group, entries[0].guided if entries else None)
         if entries[-1].score.value == -np.inf:
             return Choice(entries[-1], [0], *_ranking(entries[-1], []))
     if entries[-1].family.levels:  # a density would leave them, so it wins only by an exact fit

@@ -15,17 +15,18 @@ from ..data.rows import Block, Rows
 from ..data.threads import quiet_blas
 from ..families import Family
 from ..fitting.coordinates import Coordinates
-from ..fitting.likelihood import Point
-from ..fitting.outcome import collapsed
 from ..fitting.problem import Problem
 from ..fitting.ridges import precision
 from ..fitting.scoring import Estimate, Scoring, typical_noise
 from ..fitting.search import Search
 from ..fitting.start import Scales, best_start
+from ..terms.priors import EFFECTS
 from .pairs import Scores
 
 #: With fewer rows than this for each plain column, left-out predictions need a ridge.
 _ROWS_EACH = 3
+#: This ridge expects slopes of about thirty times their unit.
+_WEAK_SMOOTHING = 1e-3
 
 
 def _names(coordinates: Coordinates, index: int) -> list[Any]:
@@ -46,6 +47,20 @@ def counterpart(guide: Family, family: Family, index: int) -> tuple[int, float] 
     return (guide.parameters.index(name), 1.0) if name in guide.parameters else None
 
 
+def _unshrunk(scoring: Scoring) -> Estimate:
+    """Return a start at which the location's straight slopes are all but free.
+
+    From a strong ridge, the updates never find a y that follows the difference of two like columns.
+    """
+    start, groups = scoring.start(), scoring.coordinates.groups[0]
+    ridges = list(start.ridges)
+    first = sum(ridge.part.start == 0 for ridge in ridges) - len(groups)
+    for place, group in enumerate(groups, first):
+        if group.smoothing == "auto" and group.role == EFFECTS.role:
+            ridges[place] = ridges[place]._replace(smoothing=_WEAK_SMOOTHING)
+    return start._replace(ridges=ridges)
+
+
 @dataclass(frozen=True)
 class Guide:
     """A model's location under a constant noise."""
@@ -59,10 +74,10 @@ class Guide:
         is_crowded = problem.data.training.n_rows < _ROWS_EACH * len(problem.columns[0])
         if problem.l1_ratio or (is_crowded and not problem.smoothings[0]):
             problem = replace(problem, smoothings=["auto", *problem.smoothings[1:]], l1_ratio=0.0)
+        problem = replace(problem, start=(start := earlier.lend if earlier else _unshrunk))
         with quiet_blas(problem.data.rows.n_rows * problem.data.rows.n_columns):
             scoring = Scoring(Search(Coordinates(problem)))
-            start = scoring.start() if earlier is None else earlier.lend(scoring)
-            return cls(scoring, scoring.location(start))
+            return cls(scoring, scoring.location(start(scoring)))
 
     @property
     def family(self) -> Family:
@@ -75,9 +90,7 @@ class Guide:
     @cached_property
     def is_exact(self) -> bool:
         """Whether the location leaves no noise."""
-        constants = self.estimate.coefficients[[0, *self.scoring.coordinates.intercepts]]
-        point = Point(constants, 0.0, ranges=constants[:, None])
-        return collapsed(self.scoring.family, point)
+        return self.scoring.is_exact(self.estimate)
 
     @cached_property
     def _location_left_out(self) -> tuple[Array, Block]:
@@ -148,15 +161,20 @@ class Guide:
                 known = where[ridge.penalised].max() if ridge.part == part else -1
                 if ridge.automatic and known >= 0 and (value := prior[theirs][known]):
                     ridges[place] = ridge._replace(smoothing=value * (ridge.unit / factor) ** 2)
+        if self.is_exact:  # rounding would decide any further update
+            ridges = [ridge._replace(automatic=False) for ridge in ridges]
         if other.problem.fit_intercept:
             coefficients[0] += stretch * (own.origin - own.scales.centre) + centre - other.origin
-        later = source.coefficients[own.intercepts]
-        if family.plain != self.family.plain:
-            typical = [own.scales.centre, *self.estimate.coefficients[own.intercepts]]
-            noise = stretch * typical_noise(self.family, typical)
-            later = family.starts(centre, float(np.fmax(noise, other.scales.floor)))[0]
-        coefficients[other.intercepts] = later
-        return Estimate(best_start(scoring.likelihood, [coefficients, cold.coefficients]), ridges)
+        typical = [own.scales.centre, *self.estimate.coefficients[own.intercepts]]
+        noise = np.fmax(stretch * typical_noise(self.family, typical), other.scales.floor)
+        # The guide's own shape may not suit rows that it did not see.
+        afresh = coefficients.copy()
+        afresh[other.intercepts] = family.starts(centre, float(noise))[0]
+        starts = [afresh, cold.coefficients]
+        if family.plain == self.family.plain:
+            coefficients[other.intercepts] = source.coefficients[own.intercepts]
+            starts.insert(0, coefficients)
+        return Estimate(best_start(scoring.likelihood, starts), ridges)
 
 
 def _scale_of(family: Family) -> str:

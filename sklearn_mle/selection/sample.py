@@ -35,6 +35,12 @@ def some(rows: Rows) -> Rows:
     return rows if rows.n_rows < 2 * _SAMPLE_ROWS else rows.sample(_SAMPLE_ROWS)
 
 
+def work_shares(rows: Rows) -> tuple[float, float]:
+    """Return about the share of a fit's time that its guides take, and the solver's of the rest."""
+    multiple = max(rows.n_rows / _SAMPLE_ROWS, 1)
+    return 5 / (9 + multiple), (1 + multiple) / (3 + multiple)
+
+
 def usual_range(data: Data) -> Limits:
     """Return the range outside which y is wild. If y is never negative, its log is judged."""
     if not data.response.complete:

@@ -164,8 +164,8 @@ class LinearBlock:
             root = np.zeros((len(root), size))
             root[own] = compressed
         intercept = sum(root[part.start] for _, part in terms)
-        slopes = [(d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1]
-        return dense_variances(intercept, slopes)
+        dense = [(d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1]
+        return dense_variances(np.asarray(intercept), dense)
 
 
 def _times(terms: list[tuple[Design, slice]], coefficients: Array) -> Values:

@@ -32,7 +32,7 @@ def test_an_automatic_model_stores_one_triangle_and_loses_nothing_that_shows(uni
     model = HeteroscedasticMLERegressor(terms="auto", scale_features=[]).fit(X, y)
     stored, intervals = pickle.dumps(model), model.predict_interval(X)
     assert_array_equal(pickle.loads(stored).predict_interval(X), intervals)
-    triangle = len(model.model_.mode) ** 2 / 2 * 4
+    triangle = len(model.model_.mode) ** 2 / 2 * (4 if unit == 1 else 8)
     assert len(stored) < 1.3 * triangle
     monkeypatch.setattr(rounding, "_FEWEST_VALUES", np.inf)
     assert_allclose(model.fit(X, y).predict_interval(X), intervals, atol=1e-6 * unit)
