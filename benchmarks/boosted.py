@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import heading, row, seconds
+from common import heading, mixed_frame, row, seconds
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
 
@@ -128,12 +128,7 @@ def speed():
 
 
 def large():
-    random, count = np.random.default_rng(0), 200_000
-    X = pd.DataFrame(random.normal(size=(count, 40))).add_prefix("x")
-    for place in range(12):
-        X[f"c{place}"] = pd.Categorical(random.integers(0, 5 * place + 3, count).astype(str))
-    y = (np.sin(2 * X.x0) + X.x1 * X.x2 * (X.x3 > 0) + X.c3.cat.codes / 9).to_numpy()
-    y = y + random.normal(0, np.exp(X.x4 / 3))
+    X, y = mixed_frame(200_000)
     ours = timed(BoostedMLERegressor().fit, X, y)[1]
     memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     heading("Fit (s)", "Peak memory (GB)", "CatBoost (s)")

@@ -6,6 +6,7 @@ import tracemalloc
 import warnings
 
 import numpy as np
+import pandas as pd
 
 warnings.simplefilter("ignore")
 
@@ -69,6 +70,16 @@ def design(rows, columns, seed=0):
     X *= generator.uniform(0.5, 2, columns)
     X += generator.normal(size=columns)
     return X, *signals.T, generator
+
+
+def mixed_frame(rows):
+    """Return 40 numbers and 12 categories, and a y with curves, a product and uneven noise."""
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.normal(size=(rows, 40))).add_prefix("x")
+    for place in range(12):
+        X[f"c{place}"] = pd.Categorical(random.integers(0, 5 * place + 3, rows).astype(str))
+    y = (np.sin(2 * X.x0) + X.x1 * X.x2 * (X.x3 > 0) + X.c3.cat.codes / 9).to_numpy()
+    return X, y + random.normal(0, np.exp(X.x4 / 3))
 
 
 def run(*sections):

@@ -1,4 +1,4 @@
-"""Families for every kind of y. Sections: coverage, exposures, choice, tables, speed.
+"""Families for every kind of y. Sections: coverage, exposures, choice, speed.
 
 The last needs ``Rscript`` on the path, with gamlss, glmmTMB and mgcv, and lifelines.
 """
@@ -19,7 +19,6 @@ from sklearn_mle.families import Hurdle, Tweedie
 
 ROOT = Path(__file__).resolve().parents[1]
 sys.path[:0] = [str(ROOT), str(ROOT.parent / "shared")]
-import frames  # noqa: E402
 
 from tests.zoo import ZOO, estimator, family_of, oracle, simulate  # noqa: E402
 
@@ -151,29 +150,6 @@ def candidates(auto):
         yield Tweedie("auto") if name == "tweedie" else name if base == name else Hurdle(base)
 
 
-def tables():
-    heading("Table", "Shape", "Family", "Loss", "LightGBM", "Coverage", "R² gain", "Time")
-    losses = []
-    for name, X, y, peers in frames.tables():
-        chosen, start = Counter(), time.process_time()
-
-        def fit(X, y):
-            model = DistributionalMLERegressor("auto", terms="auto").fit(X, y)
-            chosen[model.family_.name] += 1
-            return model
-
-        score = frames.score(fit, X, y, peers)
-        trees = peers["lightgbm"]["pinball"] / peers["least_squares"]["pinball"]
-        losses.append([score["relative_loss"], trees])
-        row(
-            *(name, shape(*X.shape), chosen.most_common()[0][0]),
-            *(f"{loss:.3f}" for loss in losses[-1]),
-            *(f"{score['coverage']:.1%}", f"{score['r2_gain']:+.3f}"),
-            f"{time.process_time() - start:.1f} s",
-        )
-    row("Mean", "", "", *(f"{loss:.3f}" for loss in np.mean(losses, axis=0)), "", "", "")
-
-
 def time_in_r(package, call, X, y, limit):
     """Return the processor time of a call: the best of two on few rows, and infinite if stopped."""
     with tempfile.NamedTemporaryFile(suffix=".csv") as file:
@@ -217,4 +193,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    run(coverage, exposures, choice, tables, speed)
+    run(coverage, exposures, choice, speed)

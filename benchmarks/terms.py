@@ -45,15 +45,6 @@ def tables():
     row("Mean", "", additive, "", networks, "", *trees)
 
 
-def forward():
-    heading("Table", "Coverage of the latest quarter of the rows")
-    for name, X, y, _ in frames.tables():
-        if (dates := X.select_dtypes(["datetime", "datetimetz"])).shape[1]:
-            past = (dates.iloc[:, 0] <= dates.iloc[:, 0].quantile(0.75)).to_numpy()
-            low, high = automatic(X[past], y[past]).predict_interval(X[~past]).T
-            row(name, f"{np.mean((low <= y[~past]) & (y[~past] <= high)):.1%}")
-
-
 def bands():
     heading("Rows", "The 95% band covers the curve")
     for rows in (50, 200, 2000):
@@ -148,4 +139,4 @@ def boosting():
     row("Total", duration(ours), ratio(peer, ours))
 
 
-run(tables, forward, bands, smooths, sigma, boosting)
+run(tables, bands, smooths, sigma, boosting)

@@ -4,7 +4,7 @@ The score is the log of a product of errors in y's units, one for the distributi
 mean. So no family is charged for anything but what it gets wrong.
 
 The first is the log score. It takes the probability of each value's cell, which reaches half way to
-the neighbouring values (Giesbrecht and Kempthorne, 1966). That compares counts, point masses and
+the neighbouring values (Giesbrecht and Kempthorne, 1976). That compares counts, point masses and
 densities alike, and gives a sharp density no reward for ties. The second is the root mean squared
 error of the mean. The third is the relative error of the total, which noise would hide in that.
 
