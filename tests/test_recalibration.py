@@ -9,8 +9,9 @@ from scipy import integrate, special, stats
 from sklearn_mle import DistributionalMLERegressor, predict_total
 from sklearn_mle.data.rows import Block
 from sklearn_mle.distributions import Mixture
+from sklearn_mle.distributions.piecewise import Piecewise
 from sklearn_mle.distributions.recalibrated import Calibration, Recalibrated
-from sklearn_mle.families import Gamma, Normal, Poisson, Tweedie
+from sklearn_mle.families import BoxCoxT, Gamma, Normal, Poisson, Tweedie
 from sklearn_mle.fitting.leave_one_out import left_out_moments
 
 #: For each family, a y of another shape, given its mean and a generator.
@@ -154,3 +155,10 @@ def test_left_out_predictors_are_those_of_refits(family, tolerance):
     refits = [fit(np.arange(60) != row).moments(X[[row]])[0, 0] for row in range(60)]
     ours, fitted = left_out_moments(whole, Block(X, y, None))[0][0], whole.moments(X)[0]
     assert np.linalg.norm(ours - refits) < tolerance * np.linalg.norm(fitted - refits)
+
+
+def test_a_mean_that_needs_trimmed_tails_has_them_in_every_part_of_a_distribution():
+    eta = np.array([2.0, -6.0, -0.8, 1.0])[:, None, None] + np.zeros((1, 2))
+    whole, identity = Mixture(BoxCoxT(), eta), Calibration(np.zeros(1), np.ones(1), 0.0)
+    parts = Piecewise(whole, whole[:1], np.array([False, True]))
+    assert_allclose(Recalibrated(parts, identity).mean(), np.exp(2), rtol=1e-3)

@@ -147,7 +147,7 @@ class Dated:
     def prefers_log(self) -> bool:
         """Whether a positive y is better forecast by its log."""
         _, y, predictions, *_ = (values[self._is_known] for values in self.residuals)
-        return prefers_log(self._instants, y, predictions)
+        return prefers_log(self._instants, y, predictions, self.model.response.family.log_scale)
 
     @cached_property
     def special_days(self) -> list[Piece]:

@@ -16,6 +16,7 @@ from ..comparison.fitting import fit_copy
 from ..comparison.folds import look_forward
 from ..data.rows import Block
 from ..data.sample import Sample
+from ..exceptions import DataWarning
 from ..fitting.outcome import Outcome
 from ..networks.fit import FEWEST_ROWS
 from ..posterior.model import Model
@@ -28,6 +29,10 @@ from .stacking import stack, warn_if_seen
 #: The names of the built-in learners.
 BUILT_IN = ("boosting", "forest")
 _ALONE = "The held-out rows do not support more than the readable model, so that model is used."
+_TOO_FEW = (
+    f"Under {FEWEST_ROWS} distinct rows cannot weigh a learner, so yours are left out, and the "
+    "readable model is used alone."
+)
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,10 @@ class Boosting:
             learners=[],
         )
         splits = make_splits(self.cv, self.sample, ranks := distinct_ranks(block), random)
-        if ranks.max() < FEWEST_ROWS - 1 or model.outcome == Outcome.COLLAPSE.value or progress():
+        is_few = ranks.max() < FEWEST_ROWS - 1
+        if is_few and self.learners:
+            warnings.warn(_TOO_FEW, DataWarning, stacklevel=2)
+        if is_few or model.outcome == Outcome.COLLAPSE.value or progress():
             return result
         sample = self.sample.take(np.flatnonzero(self.sample.weights > 0))
         # A step would keep the choices that all the rows made, and what a row's neighbours showed.

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+import numpy as np
+
 from .._typing import Array, Values
 from .base import Distribution
 
@@ -14,6 +16,10 @@ class Joined(Distribution):
     def _join(self, method: Method, values: Values = 0.0) -> Array:
         """Call a method of each part, with the values of its own rows."""
         raise NotImplementedError
+
+    @property
+    def _unscored(self) -> float:
+        return float(self._join(lambda part, _: np.full(len(part), part._unscored)).max(initial=0))
 
     def _map(self, function: Method, values: Array) -> Array:
         # A part's scattered rows are gathered once, and not once for each block.

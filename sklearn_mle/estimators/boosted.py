@@ -39,7 +39,7 @@ def _model_of(estimator: Any) -> Model:
 def _name(learner: Any) -> str:
     while isinstance(learner, FrozenEstimator | Pipeline):
         learner = learner[-1] if isinstance(learner, Pipeline) else learner.estimator
-    return type(learner).__name__.lower()
+    return (learner if isinstance(learner, type) else type(learner)).__name__.lower()
 
 
 #: About this share of the time goes to the readable model.

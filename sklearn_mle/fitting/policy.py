@@ -38,6 +38,8 @@ _WIDEST_BOX_COX = 5.0
 _MOST_TRUNCATED_DISPERSION = 20.0
 #: Student's t has a variance from here on, even if its degrees of freedom are a little uncertain.
 _FEWEST_DF = 2.5
+#: From here on it is as good as normal.
+_MOST_DF = 1e4
 #: The usual range of a Box-Cox power.
 _BOX_COX_POWERS = (-2.0, 3.0)
 #: Below this power a Tweedie likelihood has several maxima, whose dispersions are in these ratios.
@@ -107,11 +109,14 @@ def tail_bounds(family: Family) -> list[SoftBound]:
     """Return limits on the tails' shape, for a location with very many coefficients.
 
     That could pass through most of the rows, and ever heavier tails would write off the rest. Or a
-    high power could stand in for a small scale, and so escape the Cox-Reid adjustment.
+    high power could stand in for a small scale, and so escape the Cox-Reid adjustment. And a
+    quasi-Newton step could run along the flat of large df, to where the information underflows.
     """
     if not is_robust(family):
         return []
-    return _as_bounds(family, {"df": (np.log(_FEWEST_DF), np.inf), "skew": _BOX_COX_POWERS})
+    return _as_bounds(
+        family, {"df": (np.log(_FEWEST_DF), np.log(_MOST_DF)), "skew": _BOX_COX_POWERS}
+    )
 
 
 def mode_offsets(family: Family) -> tuple[float, ...]:

@@ -174,10 +174,11 @@ def _figures(
 
 
 def _notes(model: Posterior, terms: list[Term], names: list[str]) -> Iterator[str]:
-    scale = predictor_scale(model.response.family, 0)
+    scale, classes = str(predictor_scale(model.response.family, 0)), model.response.labels
+    scale += f" of {classes[1]!r}" if len(classes) == 2 else ""
     yield (
         f"Importance is a column's share in moving the {scale}. A small p_value means that chance "
-        "alone would seldom give the column so clear an effect of its own."
+        "alone would seldom give the column so clear an effect of its own. A curve's is cautious."
     )
     pairs = [term.penalised for term in terms if term.penalised and len(term.columns) > 1]
     pairs.sort(key=lambda pair: -pair.effective_df)

@@ -316,7 +316,7 @@ class TermTests:
             "parameter": np.array([term.parameter for term in terms], object),
             "term": np.array([term.label for term in terms], object),
             "df": df,
-            "statistic": ratio if residual_df else statistic,
+            "statistic": ratio if residual_df or (error_df < np.inf).any() else statistic,
             "p_value": p_value,
             "residual_df": np.where(np.isnan(p_value), np.nan, error_df),
         }
@@ -379,6 +379,7 @@ def anova(
     if not type and any(map(tests.interactions.containing, tests.terms)):
         notes.append(_AT_FIRST_LEVEL)
     common = "" if found.variance_errors or not found.df else f" with {found.df:.6g} residual df"
-    header = [f"covariance: {found.name}   statistic: {'F' if found.df else 'chi-squared'}{common}"]
+    is_f = found.df or np.isfinite(columns["residual_df"]).any()
+    header = [f"covariance: {found.name}   statistic: {'F' if is_f else 'chi-squared'}{common}"]
     title = f"Wald tests of type {type}" if type else "Wald tests of each term, given the rest"
     return Report(title, header, columns, notes)

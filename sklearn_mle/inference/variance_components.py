@@ -23,8 +23,14 @@ _NO_INTERVAL = "A term without an interval was fitted as a ridge, whose penalty 
 _UNKNOWN = "With one row in each group, a term's variance cannot be told from the noise's."
 
 
-def _rows(expander: Expander, component: Component, tail: float) -> Iterator[tuple[Any, ...]]:
-    """Yield the term, kind, estimate and limits of each deviation, and then each correlation."""
+def _rows(
+    expander: Expander, component: Component, tail: float, inflation: float
+) -> Iterator[tuple[Any, ...]]:
+    """Yield the term, kind, estimate and limits of each deviation, and then each correlation.
+
+    Overdispersion multiplies the variance of an effect's estimate by ``inflation``. The fit took
+    that excess for variance between groups, so the lower limit gives it back.
+    """
     to_user = expander.to_user_units(component)
     covariance, sampling = (
         to_user @ m @ to_user.T for m in (component.covariance, component.sampling)
@@ -34,7 +40,8 @@ def _rows(expander: Expander, component: Component, tail: float) -> Iterator[tup
     for a, label in enumerate(labels):
         whole = variances[a] + sampling[a, a]
         df = np.clip(2 * whole**2 / (errors[a, a] @ errors[a, a]), 1, component.df)
-        limits = whole * df / special.chdtri(df, [tail, 1 - tail]) - sampling[a, a]
+        limits = whole * df / special.chdtri(df, [tail, 1 - tail])
+        limits -= sampling[a, a] * np.array([inflation, 1])
         yield label, "std", np.sqrt(variances[a]), *np.sqrt(np.maximum(limits, 0))
     for b, a in zip(*np.nonzero(component.correlated)):
         scale = np.sqrt(variances[a] * variances[b])
@@ -92,12 +99,12 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
     if isinstance(model := find_model(estimator)[1], Boosted):
         raise ValueError(BOOSTED)
     expander, names, rows = model.expander, model.response.family.parameters, []
+    overdispersion, tail = getattr(model, "overdispersion", None), (1 - confidence) / 2
+    inflation = max(overdispersion.design_effect, 1) if overdispersion else 1
     with np.errstate(all="ignore"):
         for each in expander.components if expander else ():
-            rows += [
-                (names[each.parameter], *r) for r in _rows(expander, each, (1 - confidence) / 2)
-            ]
-        for index, *row in _of_paths(expander, (1 - confidence) / 2) if expander else ():
+            rows += [(names[each.parameter], *r) for r in _rows(expander, each, tail, inflation)]
+        for index, *row in _of_paths(expander, tail) if expander else ():
             rows.append((names[index], *row))
     fitted = expander.fitted_terms if expander else []
     unknown = {term[:2] for term in fitted if np.isnan(term.std or 0)}

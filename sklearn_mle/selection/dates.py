@@ -46,15 +46,17 @@ def persists(instants: Array, residuals: Array) -> bool:
     return False
 
 
-def prefers_log(instants: Array, y: Array, predictions: Array) -> bool:
+def prefers_log(instants: Array, y: Array, predictions: Array, was_log: bool) -> bool:
     """Return whether the residuals' changes from row to row are more likely on the log scale.
 
-    They are taken as Laplace's, so that a few wild rows do not decide.
+    They are taken as Laplace's, so that a few wild rows do not decide. The scale that was chosen
+    before stands, unless the other is better by a standard error.
     """
     order = np.argsort(instants, kind="stable")
     both = np.array([y, np.maximum(predictions, y.min())])[:, order]
-    plain, logged = (np.abs(np.diff(np.subtract(*each))).mean() for each in (both, np.log(both)))
-    return bool(logged * stats.gmean(y) < plain)
+    plain, logged = (np.abs(np.diff(np.subtract(*each))) for each in (both, np.log(both)))
+    gains = plain - logged * stats.gmean(y)
+    return bool(gains.mean() > (-1 if was_log else 1) * stats.sem(gains))
 
 
 def names_series(labels: Array, times: Array) -> bool:

@@ -82,9 +82,10 @@ def _groups(data: Data, support: Support, allows: Callable[[Family], bool]) -> l
         return [[given]]
     needs_noise = data.response.precision is not None
     on_levels = support.groups_on_levels(data) if allows(Ordinal()) else []
+    shares = [group for group in support.groups_of_shares(data) if allows(group[0])]
     groups = [
         [family for family in group if allows(family) and (family.has_noise or not needs_noise)]
-        for group in ([(Normal(),), *on_levels] if on_levels else support.groups(data))
+        for group in ([(Normal(),), *on_levels] if on_levels else shares or support.groups(data))
     ]
     if not any(groups):
         raise ValueError(

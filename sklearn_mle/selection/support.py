@@ -70,6 +70,12 @@ class Support(NamedTuple):
         piles = self._piles() if response.complete else []
         return [*self._measurements(), *self._counts(data), candidates.REAL, *piles]
 
+    def groups_of_shares(self, data: Data) -> list[Group]:
+        """Return the groups for fractions that often reach 0 or 1, and so can pass neither."""
+        are_shares = (self.low, self.high) == (0, 1) and not self.whole and data.response.complete
+        has_piles = self.at_low + self.at_high >= _FEWEST_IN_PILE
+        return candidates.clipped(0.0, 1.0, False) if are_shares and has_piles else []
+
     def groups_on_levels(self, data: Data) -> list[Group]:
         """Return the groups for a y that keeps to a few values, or none if it might not.
 

@@ -48,7 +48,9 @@ def new_level_messages(
             new, fractions = np.unique(values[novel]).tolist(), levels.values[levels.values % 1 > 0]
             spellings = {folded(level): level for level in fractions.tolist()}
         meant = [spellings[name] for name in map(folded, new) if name in spellings]
-        if is_plain or meant or _are_too_many(new, novel, values, known):
+        # A third value of a yes-or-no column is more likely a new spelling than a new group.
+        is_flag = len(levels.values) == 2 and any(level is not None for level in new)
+        if is_plain or is_flag or meant or _are_too_many(new, novel, values, known):
             hint = f" The fit had {listed(meant)}." * bool(meant)
             yield (
                 f"The column {labels(table.names, [column])[0]!r} has levels that were not "

@@ -298,3 +298,12 @@ def test_a_failure_is_named_and_changes_nothing(fitted, options, message):
 def test_scikit_learn_checks_pass():
     results = check_estimator(BoostedMLERegressor(Readable(), cv=2), on_fail=None, on_skip=None)
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+def test_too_few_rows_for_a_frozen_model_are_reported():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(130, 2))
+    y = generator.normal(X[:, 0])
+    frozen = FrozenEstimator(LinearRegression().fit(X[:100], y[:100]))
+    with pytest.warns(DataWarning, match="Under 40 distinct rows"):
+        BoostedMLERegressor(learners=[frozen]).fit(X[100:], y[100:])

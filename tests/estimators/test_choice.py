@@ -194,3 +194,22 @@ def test_automatic_terms_do_not_pass_through_a_few_rows_of_many_columns(seed):
     X = rng.normal(size=(20, 19))
     model = auto(terms="auto").fit(X, rng.normal(X[:, :3].sum(axis=1), 0.5))
     assert model.converged_ and model.effective_df_ < 19
+
+
+@pytest.mark.parametrize("terms", ["linear", "auto"])
+def test_shares_that_reach_both_ends_are_predicted_between_them(terms):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 2))
+    y = rng.beta(np.exp(X[:, 0] / 2), 3)
+    y[np.argsort(y)[[0, 1, 2, 3, -2, -1]]] = [0, 0, 0, 0, 1, 1]
+    quantiles = auto(terms=terms).fit(X, y).predict_quantile(3 * X, [0.001, 0.999])
+    assert quantiles.min() == 0 and quantiles.max() == 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_series_whose_season_grows_with_it_is_forecast_on_the_log_scale(seed):
+    rng, month = np.random.default_rng(seed), np.arange(144)
+    X = pd.DataFrame({"month": pd.date_range("2001-01-01", periods=144, freq="MS")})
+    level = 5 + month / 100 + rng.normal(0, 0.015, 144).cumsum()
+    y = np.exp(level + 0.2 * np.sin(np.pi * month / 6) + rng.normal(0, 0.02, 144))
+    assert auto(terms="auto").fit(X[:120], y[:120]).family_.name == "lognormal"

@@ -338,7 +338,7 @@ def test_a_group_in_another_form_is_reported(levels, given):
         model.predict([{"v": given}])
 
 
-@pytest.mark.parametrize("count", [2, 30])
+@pytest.mark.parametrize("count", [3, 30])
 def test_new_levels_are_counted_by_their_rows(count):
     X, y = of_levels([f"store {k}" for k in range(count)])
     model = additive().fit(X, y)
@@ -380,3 +380,11 @@ def test_rounded_rows_whose_X_settles_y_are_not_copies(sizes, noise):
     X = pd.DataFrame(generator.integers(sizes, size=(600, len(sizes))) / sizes)
     signal = X.sum(axis=1)
     GaussianMLERegressor().fit(X, generator.normal(signal, noise) > signal.median())
+
+
+@pytest.mark.parametrize("value", ["Y", "", True])
+def test_a_third_value_of_a_yes_or_no_column_is_reported(value):
+    X = pd.DataFrame({"v": ["no", "yes"] * 100})
+    model = additive().fit(X, np.random.default_rng(0).normal(X.v == "yes"))
+    with pytest.warns(DataWarning, match="'v' has levels that were not seen"):
+        model.predict([{"v": value}])

@@ -191,3 +191,13 @@ def test_the_p_value_of_an_estimate_is_that_of_its_contrast(name):
         assert_allclose(estimate(model, two, quantity, null=end).columns["p_value"][0], 0.1, 0.01)
     with pytest.raises(ValueError, match="null must be finite"):
         estimate(model, two, null=np.nan)
+
+
+def test_overdispersion_is_not_taken_for_a_variance_between_groups():
+    lower_limits = []
+    for seed in range(30):
+        random = np.random.default_rng(seed)
+        groups, y = np.arange(300)[:, None] // 10, random.negative_binomial(2, 2 / 12, 300)
+        model = DistributionalMLERegressor("poisson", features={"mean": [Random(0)]}).fit(groups, y)
+        lower_limits.append(variance_components(model).columns["lower"][0])
+    assert np.mean(np.array(lower_limits) > 0) < 0.2
