@@ -145,7 +145,7 @@ def choice(seeds=5):
 
 
 def candidates(auto):
-    for name in auto.family_ranking_:
+    for name in (name for name in auto.family_ranking_ if not name.startswith("clipped")):
         base = name.removeprefix("hurdle_")
         yield Tweedie("auto") if name == "tweedie" else name if base == name else Hurdle(base)
 

@@ -4,8 +4,9 @@ Each update sets a ridge's prior variance to its coefficients' sum of squares ov
 degrees of freedom (MacKay, 1992; Wood and Fasiolo, 2017). It costs one inverse and no pass over the
 rows. A variance that the data put at zero only shrinks towards it, which changes no prediction.
 
-With many variances and few rows, that maximum passes through every row. So each degree of freedom
-counts n / (n - df) times, as it does in generalised cross-validation (Craven and Wahba, 1979).
+With many variances and few rows, that maximum passes through every row. So with k variances and r
+residual degrees of freedom, each one that is used counts (r + k) / r times. k is at most the number
+used, where that is the factor of generalised cross-validation (Craven and Wahba, 1979).
 """
 
 from collections.abc import Sequence
@@ -80,7 +81,8 @@ def smooth(
         dispersion *= growth
         ridges = [r._replace(smoothing=r.smoothing / growth) if r.automatic else r for r in ridges]
         counts, ratios = np.reshape([_ratio(ridges[p], mode, df) for p in automatic], (-1, 2)).T
-        ratios *= max(1 - df.sum() / quadratic.n_rows, _LEAST_RESIDUAL_SHARE)
+        residual = max(quadratic.n_rows - df.sum(), _LEAST_RESIDUAL_SHARE * quadratic.n_rows)
+        ratios *= residual / (residual + min(len(automatic), df.sum()))
         gain = counts @ (ratios - 1 - np.log(ratios)) / 2
         if gain <= _TOLERANCE * len(automatic) or update == 1:
             break

@@ -44,7 +44,7 @@ _NOISE_DF = 6.0
 #: The prior deviation of a location's distance from the mean, in units of the noise.
 _SHIFT_DEVIATION = 0.5
 #: A total that is off by this share is as bad as an error of the mean that is e times as large.
-_TOTAL_UNIT = 0.3
+_TOTAL_UNIT = 0.1
 
 
 @dataclass(frozen=True)

@@ -213,3 +213,10 @@ def test_a_series_whose_season_grows_with_it_is_forecast_on_the_log_scale(seed):
     level = 5 + month / 100 + rng.normal(0, 0.015, 144).cumsum()
     y = np.exp(level + 0.2 * np.sin(np.pi * month / 6) + rng.normal(0, 0.02, 144))
     assert auto(terms="auto").fit(X[:120], y[:120]).family_.name == "lognormal"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_large_effect_of_groups_of_two_rows_is_kept(seed):
+    rng, group = np.random.default_rng(seed), np.arange(50) // 2
+    X, truth = pd.DataFrame({"group": pd.Categorical(group)}), rng.normal(0, 3, 25)[group]
+    assert auto(terms="auto").fit(X, rng.normal(truth)).score(X, truth) > 0.85
