@@ -12,7 +12,8 @@ from sklearn_mle.data.clocks import UNITS, Reading
 from sklearn_mle.exceptions import DataWarning
 from sklearn_mle.inference import marginal_effects
 
-pytestmark = pytest.mark.filterwarnings("error")
+# SciPy uses a call that NumPy has deprecated.
+pytestmark = pytest.mark.filterwarnings("error", "ignore:numpy.isfortran:DeprecationWarning")
 
 
 def fit(X, y, family="normal", **options):

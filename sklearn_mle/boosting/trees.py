@@ -15,6 +15,7 @@ from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
 from .._typing import Array
 from .inputs import TreeInputs
+from .nodes import Nodes
 
 #: Boosting takes steps of this size, up to so many, until so many in a row gain nothing.
 _LEARNING_RATE, _MOST_TREES, _PATIENCE = 0.12, 300, 15
@@ -69,7 +70,7 @@ class Forest:
     def __call__(self, train: Rows, _: Rows, constraints: Array | None, seed: int) -> Any:
         count = min(len(train.X), _MOST_FOREST_ROWS)
         is_sampled = count < len(train.X)
-        return ExtraTreesRegressor(
+        forest = ExtraTreesRegressor(
             self.n_trees,
             min_samples_leaf=max(self.leaf_rows, ceil(count / self.most_leaves)),
             max_features=_FOREST_COLUMNS,
@@ -77,7 +78,8 @@ class Forest:
             max_samples=count if is_sampled else None,
             monotonic_cst=constraints,
             random_state=seed,
-        ).fit(*train)
+        )
+        return Nodes.of(forest.fit(*train))
 
 
 RESIDUAL_FOREST, NOISE_FOREST = Forest(12, 2, 2000), Forest(8, 10, 600)
@@ -107,7 +109,4 @@ class Trees:
     def predict(self, inputs: TreeInputs, X: Array, location: Array) -> Array:
         """Return the target for some coded rows, given the readable model's location."""
         columns = np.ascontiguousarray(self.columns(inputs, X, location))
-        if isinstance(self.regressor, ExtraTreesRegressor):  # whose own predict is slow to start
-            each = [tree.tree_.predict(columns)[:, 0] for tree in self.regressor.estimators_]
-            return self.centre + self.unit * np.mean(each, axis=0)
         return self.centre + self.unit * self.regressor.predict(columns)

@@ -9,6 +9,7 @@ from typing import Any
 
 from ..boosting.inputs import TreeInputs
 from ..boosting.model import Boosted, Learner, Noise
+from ..boosting.nodes import Nodes
 from ..boosting.trees import Trees
 from ..curves.posterior import CurvePosterior
 from ..curves.predictor import CurvePredictor
@@ -50,6 +51,7 @@ KINDS: dict[str, Any] = {
     "boosted_learner": Learner,
     "boosted_noise": Noise,
     "boosted_trees": Trees,
+    "forest": Nodes,
     "calibration": Calibration,
     "calendar": Calendar,
     "ceiling": Ceiling,

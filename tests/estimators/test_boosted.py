@@ -29,6 +29,7 @@ from sklearn_mle import (
     summary,
 )
 from sklearn_mle import DistributionalMLERegressor as Readable
+from sklearn_mle.boosting.nodes import Nodes
 from sklearn_mle.inference import anova, contributions, diagnostics, estimate
 from sklearn_mle.metrics import log_likelihood_scorer
 from sklearn_mle.terms import Autoregressive
@@ -307,3 +308,12 @@ def test_too_few_rows_for_a_frozen_model_are_reported():
     frozen = FrozenEstimator(LinearRegression().fit(X[:100], y[:100]))
     with pytest.warns(DataWarning, match="Under 40 distinct rows"):
         BoostedMLERegressor(learners=[frozen]).fit(X[100:], y[100:])
+
+
+def test_a_forest_in_plain_arrays_predicts_as_scikit_learns_does():
+    generator = np.random.default_rng(0)
+    X = generator.normal(size=(400, 3)).astype(np.float32)
+    y = generator.normal(X[:, 0])
+    X[generator.random(X.shape) < 0.1] = np.nan
+    forest = ExtraTreesRegressor(5, min_samples_leaf=2, random_state=0).fit(X[:300], y[:300])
+    assert_allclose(Nodes.of(forest).predict(X), forest.predict(X))

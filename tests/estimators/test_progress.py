@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.callback import FitCallback
 from sklearn.exceptions import ConvergenceWarning
 
 from sklearn_mle import BoostedMLERegressor, DistributionalMLERegressor, MLEClassifier
@@ -13,7 +14,7 @@ X = generator.normal(size=(400, 3))
 y = generator.normal(np.sin(2 * X[:, 0]), np.exp(X[:, 1] / 3))
 
 
-class Steps:
+class Steps(FitCallback):
     def __init__(self, last=np.inf):
         self.count, self.last = 0, last
 

@@ -14,7 +14,10 @@ from sklearn_mle.inference import anova, estimate, variance_components
 from sklearn_mle.linalg import banded
 from sklearn_mle.terms import Autoregressive, Random, Trend
 
-pytestmark = pytest.mark.filterwarnings("error")
+# statsmodels uses a call that NumPy has deprecated.
+pytestmark = pytest.mark.filterwarnings(
+    "error", "ignore:Passing several requirements:DeprecationWarning"
+)
 
 
 def autoregression(generator, size, correlation):
