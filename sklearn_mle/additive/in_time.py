@@ -26,7 +26,7 @@ from .fit import fit_pieces
 from .volatility import with_volatility
 
 #: The variances are found to about this squared distance, in standard errors.
-_TOLERANCE = 0.02
+_TOLERANCE = 0.1
 #: Fewer times than this can show no process.
 _FEWEST_TIMES = 8
 #: Pieces are fitted beside the processes if the rows times their columns squared are at most this.

@@ -5,6 +5,9 @@ LAPACK's lower form.
 """
 
 from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.linalg import lapack
@@ -13,17 +16,13 @@ from .._typing import Array
 
 #: A narrow band is inverted in blocks of so many rows, so that each step repays its overhead.
 _BLOCK = 32
+#: From this width, a band's own square blocks are large enough.
+_WIDE = 16
 
 
 def positions(rows: Array, columns: Array, width: int) -> Array:
     """Return where some entries of a symmetric matrix lie in its flattened band."""
     return np.minimum(rows, columns) * (width + 1) + np.abs(rows - columns)
-
-
-def cholesky(band: Array) -> Array:
-    """Return the lower factor, which is NaN unless the matrix is positive definite."""
-    factor, failed = lapack.dpbtrf(band.T, lower=True)
-    return np.full_like(band, np.nan) if failed else factor.T
 
 
 def _skewed(length: int, width: int) -> tuple[Array, Array]:
@@ -35,53 +34,74 @@ def _skewed(length: int, width: int) -> tuple[Array, Array]:
     return memory[:, : width + 1], memory.ravel()[:-length].reshape(length, -1)
 
 
-def _blocks(factor: Array, length: int, starts: range) -> Iterator[tuple[Array, Array]]:
-    """Yield the inverse of each diagonal block of the upper factor, and the block to its right."""
-    band, upper = _skewed(length, factor.shape[1] - 1)
-    for start in starts:
-        rows = factor[start : start + length]
-        band[len(rows) :] = np.arange(band.shape[1]) == 0  # the identity fills the last block
-        band[: len(rows)] = rows
-        yield lapack.dtrtri(upper[:, :length])[0], upper[:, length:].copy()
-
-
-def solve(factor: Array, values: Array) -> Array:
-    """Return the inverse's product with a vector or some columns, given the `cholesky` factor.
-
-    LAPACK takes one column at a time, so a wide band and many columns are quicker in blocks.
-    """
-    size, width = len(factor), factor.shape[1] - 1
-    if min(width, values.size // size) < _BLOCK // 2:
-        return lapack.dpbtrs(factor.T, values, lower=True)[0]
-    starts, result = range(0, size, width), np.pad(values, ((0, 2 * width), (0, 0)))
-    blocks = list(_blocks(factor, width, starts))
-    parts = [result[start : start + width] for start in range(0, size + width, width)]
-    steps = list(zip(blocks, parts, parts[1:]))
-    for (root, right), own, following in steps:
-        own[:] = root.T @ own
-        following -= right.T @ own
-    for (root, right), own, following in reversed(steps):
-        own[:] = root @ (own - right @ following)
-    return result[:size]
-
-
 def solve_triangular(factor: Array, values: Array, transposed: bool = False) -> Array:
     """Return the product of some columns with the inverse of a lower triangular band."""
     return lapack.dtbtrs(factor.T, values, uplo="L", trans="NT"[transposed])[0]
 
 
-def inverse(factor: Array) -> Array:
-    """Return the band of the inverse, by the recursion of Takahashi, Fagan and Chin (1973)."""
-    size, width = len(factor), factor.shape[1] - 1
-    length = max(width, _BLOCK)
-    starts, result = range(0, size, length)[::-1], np.empty_like(factor)
-    band, found = _skewed(length, width)
-    for start, (root, right) in zip(starts, _blocks(factor, length, starts)):
-        regression = root @ right
-        found[:, length:] = between = -regression @ found[:width, :width]
-        found[:, :length] = root @ root.T - between @ regression.T
-        result[start : start + length] = band[: size - start]
-    return result
+@dataclass
+class Cholesky:
+    """A symmetric band matrix, by the band of its lower factor."""
+
+    band: Array
+
+    @classmethod
+    def of(cls, band: Array) -> Self:
+        """Factor a matrix. The result is NaN unless that is positive definite."""
+        factor, failed = lapack.dpbtrf(band.T, lower=True)
+        return cls(np.full_like(band, np.nan) if failed else factor.T)
+
+    @property
+    def width(self) -> int:
+        return self.band.shape[1] - 1
+
+    def _blocks(self, length: int) -> Iterator[tuple[Array, Array]]:
+        """Yield each diagonal block of the upper factor, inverted, with the block to its right.
+
+        The last comes first.
+        """
+        band, upper = _skewed(length, self.width)
+        band[:, 0] = 1  # the identity fills the last block
+        for start in range(0, len(self.band), length)[::-1]:
+            rows = self.band[start : start + length]
+            band[: len(rows)] = rows
+            yield lapack.dtrtri(upper[:, :length])[0], upper[:, length:].copy()
+
+    @cached_property
+    def _square_blocks(self) -> list[tuple[Array, Array]]:
+        return list(self._blocks(self.width))
+
+    def solve(self, values: Array) -> Array:
+        """Return the inverse's product with a vector or some columns.
+
+        LAPACK takes one column at a time, so a wide band and several columns are quicker in blocks.
+        """
+        size, width = len(self.band), self.width
+        if width < _WIDE or width * values.size < size * _WIDE**2:
+            return lapack.dpbtrs(self.band.T, values, lower=True)[0]
+        result = np.zeros((len(self._square_blocks) + 1, width, values.size // size))
+        flat = result.reshape(-1, *values.shape[1:])[:size]
+        flat[:] = values
+        steps = list(zip(self._square_blocks, result[-2::-1], result[::-1]))
+        for (root, right), own, following in reversed(steps):
+            own[:] = root.T @ own
+            following -= right.T @ own
+        for (root, right), own, following in steps:
+            own[:] = root @ (own - right @ following)
+        return flat
+
+    def inverse(self) -> Array:
+        """Return the band of the inverse, by the recursion of Takahashi, Fagan and Chin (1973)."""
+        size, width, result = len(self.band), self.width, np.empty_like(self.band)
+        length = _BLOCK if width < _WIDE else width
+        blocks = self._blocks(length) if width < _WIDE else self._square_blocks
+        band, found = _skewed(length, width)
+        for start, (root, right) in zip(range(0, size, length)[::-1], blocks):
+            regression = root @ right
+            found[:, length:] = between = -regression @ found[:width, :width]
+            found[:, :length] = root @ root.T - between @ regression.T
+            result[start : start + length] = band[: size - start]
+        return result
 
 
 def needed(factor: Array, places: Array) -> Array:

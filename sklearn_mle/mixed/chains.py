@@ -59,6 +59,11 @@ class Chain:
         entries = blocks.take(self.knots.steps.taken, axis=0).ravel()
         return sparse.csr_array((entries, *self._pattern), (self.size, self.size))
 
+    def times(self, blocks: Array, states: Array) -> Array:
+        """Multiply the states by the sum of a square block at each of `pairs`, by its gap."""
+        own = np.einsum("kab,kb->ka", blocks.take(self.knots.steps.taken, 0), states[self.pairs])
+        return np.bincount(self.pairs.ravel(), own.ravel(), self.size)
+
     def guess(self, spread: float, resolution: float) -> Dynamics:
         """Return a process that could explain the residuals' spread, or their differences.
 
@@ -88,12 +93,9 @@ class Chain:
         """
         return np.eye(self.n_entries) + np.diag(self.is_range[1:] / 2, 1)
 
-    def moved(self, guess: Dynamics, entries: Array) -> Dynamics:
-        return replace(guess, values=guess.values * np.exp(self.to_logs @ entries))
-
     def prior(self, entries: Array, guess: Dynamics) -> "MarkovPrior":
         """Return the prior whose parameters are so far from a guess, in their logs."""
-        return MarkovPrior(self, self.moved(guess, entries))
+        return MarkovPrior(self, replace(guess, values=guess.values * np.exp(self.to_logs @ entries)))
 
 
 class MarkovPrior:
@@ -107,12 +109,12 @@ class MarkovPrior:
         self.chain, self.dynamics = chain, dynamics
         gaps, is_first, index = chain.knots.steps
 
-        def at(move: Array) -> Array:
-            return chain.moved(dynamics, move).whitening(gaps, is_first)
-
-        slopes = [(at(move) - at(-move)) / (2 * _STEP) for move in _STEP * np.eye(chain.n_entries)]
+        moves = _STEP * np.eye(chain.n_entries) @ chain.to_logs.T
+        nearby = dynamics.values * np.exp([0 * moves[0], *moves, *-moves])
+        blocks = replace(dynamics, values=nearby.T[..., None]).whitening(gaps, is_first)
+        above, below = np.split(blocks[1:], 2)
         #: The blocks of L for each distinct gap, and then those of its derivatives.
-        self.blocks = np.array([dynamics.whitening(gaps, is_first), *slopes])
+        self.blocks = np.concatenate([blocks[:1], (above - below) / (2 * _STEP)])
         self._whitening = chain.matrix(self.blocks[0])
         diagonals, counts = self.blocks.diagonal(chain.order, 2, 3), np.bincount(index)
         self._expected = (diagonals[1:] / diagonals[0]).sum(axis=2) @ counts
@@ -125,7 +127,7 @@ class MarkovPrior:
         return self.blocks.mT @ self.blocks[0]
 
     def pull(self, states: Array) -> Array:
-        return (self._whitening @ states[0]) @ self._whitening
+        return self.chain.times(self.products[0], states[0])
 
     def moments(self, left: Array, right: Array) -> Array:
         shape = -1, self.chain.order, left[0].size // self.chain.size
@@ -146,9 +148,7 @@ class MarkovPrior:
         return np.zeros((len(shortfall),) * 2)
 
     def profile(self, states: Array) -> tuple[Array, Array]:
-        whitening, shocks = self._whitening, self._whitening @ states[0]
-        slopes = map(self.chain.matrix, self.blocks[1:])
-        border = np.array([shocks @ D + (D @ states[0]) @ whitening for D in slopes]).T
+        border = np.array([self.chain.times(p + p.mT, states[0]) for p in self.products[1:]]).T
         band = self.chain.knots.band(self.blocks[0])
         moves = banded.solve_triangular(band, border, transposed=True)
         return border, moves.T @ moves

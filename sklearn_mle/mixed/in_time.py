@@ -145,7 +145,7 @@ class TimeFit(MixedFit):
             paths,
             tuple(index for ((index, _),) in layout.members),
             tuple(states.places[part] for part in states.parts),
-            to_single(point.system.effects.factor),
+            to_single(point.system.effects.factor.band),
         )
         layout.expander = replace(layout.expander, pieces=tuple(pieces), processes=(wander,))
         return joint

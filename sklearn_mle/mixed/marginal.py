@@ -185,28 +185,33 @@ class Evaluation:
 
     @cached_property
     def _profile(self) -> tuple[Array, Array, Array]:
-        """The joint density's curvature, what the modes take from it, and their regression."""
-        records, weights, size = (
-            self.records,
-            self.modes.rows.weights,
-            len(self.objective.precision),
-        )
+        """The joint density's curvature, and what the modes take from it.
+
+        Last is their `regression` on all but the location's coefficients.
+        """
+        records, weights = self.records, self.modes.rows.weights
+        size = len(self.objective.precision)
+        first, system = records.parts[0].stop, self.system
         later = [records.border(weights, index) for index in range(1, len(records.parts))]
-        border = np.zeros((records.effects.size, len(self.arguments)))
-        border[:, :size] = np.hstack([self.system.border, *later])
+        border = np.hstack([*later, np.zeros((records.effects.size, len(self.arguments) - size))])
         blocks = [records.gram(weights) + np.diag(self.objective.precision)]
         effects, parts = records.effects.split(self.modes.effects), self.objective.parts[1:]
         for prior, own, rows, part in zip(self.priors, effects, records.effects.parts, parts):
-            border[rows, part], block = prior.profile(own)
+            border[rows, part.start - first : part.stop - first], block = prior.profile(own)
             blocks.append(block)
-        others = self.system.effects.solve(border[:, records.parts[0].stop :])
-        regression = np.hstack([self.system.regression, others])
-        return block_diagonal(blocks), border.T @ regression, regression
+        regression, between = system.effects.solve(border), border.T @ system.regression
+        taken = np.block([[system.taken, between.T], [between, border.T @ regression]])
+        return block_diagonal(blocks), taken, regression
 
     @property
     def regression(self) -> Array:
         """How far the effects' modes fall for a unit of each argument."""
-        return self._profile[2]
+        return np.hstack([self.system.regression, self._profile[2]])
+
+    def modes_after(self, step: Array) -> Array:
+        """Return about where a step in the arguments takes the effects' modes."""
+        first, later = np.split(step, [self.records.parts[0].stop])
+        return self.modes.effects - self.system.regression @ first - self._profile[2] @ later
 
     @cached_property
     def curvature(self) -> Array:

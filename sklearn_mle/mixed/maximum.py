@@ -17,7 +17,7 @@ from .chains import Chain
 from .marginal import Evaluation, MarginalLikelihood
 from .quadrature import NODES
 from .records import Records
-from .search import first_guess, guess_processes, minimise, with_enough_nodes
+from .search import first_guess, guess_processes, minimise, under_priors, with_enough_nodes
 from .states import States
 from .variances import Logs
 
@@ -112,8 +112,7 @@ def maximise(search: Search, records: Records) -> Maximum:
 
     def solve(ridges: Sequence[Ridge], last: Maximum, tol: float) -> Maximum:
         priors = precision(ridges, len(free)) + search.shape_precision()
-        objective = replace(last.point.objective, precision=priors)
-        if (point := objective.evaluate(last.point.arguments, last.point.modes.effects)) is None:
+        if (point := under_priors(last.point, last.step, priors)) is None:
             return last._replace(stop=Stop.NOT_FINITE)
         return Maximum(*minimise(point, replace(stopping, tol=tol)), ridges, free)
 

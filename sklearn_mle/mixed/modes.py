@@ -39,11 +39,16 @@ class System:
         return self.effects.solve(self.border)
 
     @cached_property
+    def taken(self) -> Array:
+        """What the effects take from the coefficients' curvature by following them."""
+        return self.border.T @ self.regression
+
+    @cached_property
     def complement(self) -> Array:
         """The coefficients' penalised curvature, once the effects follow them."""
         X = self.records.designs[0]
         gram = X.T @ (X * self.weights[0, 0][:, None])
-        return gram - self.border.T @ self.regression + np.diag(self.precision[: len(gram)])
+        return gram - self.taken + np.diag(self.precision[: len(gram)])
 
     @cached_property
     def root(self) -> Array:

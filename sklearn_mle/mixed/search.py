@@ -46,11 +46,11 @@ def _corrected(curvature: Array, pairs: Iterable[tuple[Array, Array]]) -> Array:
     return curvature
 
 
-def _after(point: Evaluation, step: Array) -> Evaluation | None:
+def _after(point: Evaluation, step: Array, **changes: Array) -> Evaluation | None:
     """Evaluate a step, from where it should take the effects' modes or else from where they are."""
-    step = point.objective.logs.bent(step)
-    objective, arguments, effects = point.objective, point.arguments + step, point.modes.effects
-    predicted = objective.evaluate(arguments, effects - point.regression @ step)
+    step, objective = point.objective.logs.bent(step), replace(point.objective, **changes)
+    arguments, effects = point.arguments + step, point.modes.effects
+    predicted = objective.evaluate(arguments, point.modes_after(step))
     return predicted or objective.evaluate(arguments, effects)
 
 
@@ -61,6 +61,11 @@ def _shortened(point: Evaluation, step: Array) -> Array:
         for part in point.objective.parts[1:]
     )
     return step / max(_LONGEST_STEP, *np.abs(later), *shares) * _LONGEST_STEP
+
+
+def under_priors(point: Evaluation, step: Array, precision: Array) -> Evaluation | None:
+    """Change the coefficients' priors. That costs an evaluation, so take the next step with it."""
+    return _after(point, _shortened(point, step), precision=precision)
 
 
 def _is_better(trial: Evaluation, point: Evaluation) -> bool:

@@ -6,10 +6,9 @@ In order of time, a state meets only its neighbours. Series that share no proces
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from .._typing import Array
 from ..linalg import banded
@@ -24,6 +23,20 @@ _TOO_WIDE = (
     "shared by very many series that have their own too, or when the terms differ in their time or "
     "their by. Give them all the same time and by, and use a Smooth for what the series share."
 )
+
+
+class Scatter(NamedTuple):
+    """A linear map that adds entries of a vector of some length to places in a flattened band."""
+
+    places: Array
+    sources: Array
+    length: int
+
+    def add(self, values: Array, band: Array) -> None:
+        np.add.at(band, self.places, values[self.sources])
+
+    def transposed_times(self, band: Array) -> Array:
+        return np.bincount(self.sources, band[self.places], self.length)
 
 
 class States(Effects):
@@ -70,9 +83,8 @@ class States(Effects):
                 found.append((self.places[a[rows]], self.places[b[rows]], rows))
         return *map(np.concatenate, zip(*found)), len(left)
 
-    def _scatter(self, a: Array, b: Array, sources: Array, count: int) -> Any:
-        entries = np.ones(len(a)), (banded.positions(a, b, self.width), sources.astype(a.dtype))
-        return sparse.coo_array(entries, (self.size * (self.width + 1), count))
+    def _scatter(self, a: Array, b: Array, sources: Array, count: int) -> Scatter:
+        return Scatter(banded.positions(a, b, self.width), sources.astype(a.dtype), count)
 
 
 class BandCurvature:
@@ -80,21 +92,23 @@ class BandCurvature:
 
     def __init__(self, states: States, weights: Weights, priors: Sequence[MarkovPrior]) -> None:
         self.states, self.priors = states, priors
-        band: Any = sum(scatter @ weights[key] for key, scatter in states.of_rows.items())
+        band = np.zeros(states.size * (states.width + 1))
+        for key, scatter in states.of_rows.items():
+            scatter.add(weights[key], band)
         for scatter, prior in zip(states.of_steps, priors):
-            band += scatter @ prior.products[0].ravel()
-        self.factor = banded.cholesky(band.reshape(states.size, -1))
+            scatter.add(prior.products[0].ravel(), band)
+        self.factor = banded.Cholesky.of(band.reshape(states.size, -1))
         #: It is NaN unless the curvature is positive definite.
-        self.half_log_determinant = float(np.log(self.factor[:, 0]).sum())
+        self.half_log_determinant = float(np.log(self.factor.band[:, 0]).sum())
 
     def solve(self, values: Array) -> Array:
         """Return the inverse's product with a vector, or with some columns."""
-        return banded.solve(self.factor, values[self.states.order])[self.states.places]
+        return self.factor.solve(values[self.states.order])[self.states.places]
 
     @cached_property
     def _folded(self) -> Array:
         """The inverse's band, in which an entry off the diagonal stands for its mirror too."""
-        band = banded.inverse(self.factor)
+        band = self.factor.inverse()
         band[:, 1:] *= 2
         return band.ravel()
 
@@ -103,10 +117,10 @@ class BandCurvature:
         sums = []
         for scatter, prior in zip(self.states.of_steps, self.priors):
             symmetric = (prior.products + prior.products.mT) / 2
-            sums.append(symmetric.reshape(len(symmetric), -1) @ (self._folded @ scatter))
+            sums.append(symmetric.reshape(len(symmetric), -1) @ scatter.transposed_times(self._folded))
         return sums
 
     def row_covariances(self) -> Weights:
         """Return each row's covariance of the parameters that have states, both ways round."""
-        sums = {key: self._folded @ scatter for key, scatter in self.states.of_rows.items()}
+        sums = {key: own.transposed_times(self._folded) for key, own in self.states.of_rows.items()}
         return {(i, j): (sums[i, j] + sums[j, i]) / 2 for i, j in sums}

@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Values
 
 Kind = Literal["level", "trend", "autoregression"]
 #: Each kind's parameters. A level or a trend with several series has a "start std" too.
@@ -29,6 +29,7 @@ class Dynamics:
     """A kind of process, with its parameters in the units of the link and of time."""
 
     process: Kind
+    #: Each is a number, or a column of them, whose length then leads the shape of every result.
     values: Array
     #: About how much neighbouring rows differ.
     resolution: float
@@ -45,21 +46,22 @@ class Dynamics:
 
     def step(self, gaps: Array) -> tuple[Array, Array]:
         """Return the matrices that carry a state over some gaps, and their shocks' covariances."""
-        carry, shocks = np.zeros((2, len(gaps), self.order, self.order))
+        shape = *self.values.shape[1:2], len(gaps), self.order, self.order
+        carry, shocks = np.zeros((2, *shape))
         if self.process == "autoregression":
             std, length = self.values
-            carry[:, 0, 0] = np.exp(-gaps / length)
-            shocks[:, 0, 0] = -(std**2) * np.expm1(-2 * gaps / length)
+            carry[..., 0, 0] = np.exp(-gaps / length)
+            shocks[..., 0, 0] = -(std**2) * np.expm1(-2 * gaps / length)
             return carry, shocks
-        carry[:, 0, 0], shocks[:, 0, 0] = 1, self.values[0] ** 2 * gaps
+        carry[..., 0, 0], shocks[..., 0, 0] = 1, self.values[0] ** 2 * gaps
         if self.process == "trend":
             std, length = self.values[1:3]
             lost = -np.expm1(-(x := gaps / length))
             added = np.where(x < _SHORT, x**3 * (2 / 3 - x / 2), 2 * (x - lost) - lost**2)
-            carry[:, 0, 1], carry[:, 1, 1] = length * lost, 1 - lost
-            shocks[:, 0, 0] += (std * length) ** 2 * added
-            shocks[:, 0, 1] = shocks[:, 1, 0] = length * (std * lost) ** 2
-            shocks[:, 1, 1] = std**2 * lost * (2 - lost)
+            carry[..., 0, 1], carry[..., 1, 1] = length * lost, 1 - lost
+            shocks[..., 0, 0] += (std * length) ** 2 * added
+            shocks[..., 0, 1] = shocks[..., 1, 0] = length * (std * lost) ** 2
+            shocks[..., 1, 1] = std**2 * lost * (2 - lost)
         return carry, shocks
 
     def step_back(self, gaps: Array) -> tuple[Array, Array]:
@@ -68,24 +70,29 @@ class Dynamics:
         carry, shocks = self.step(gaps)
         return carry * signs, shocks * signs
 
+    def _independent(self, *stds: Values) -> Array:
+        """Return the covariance of a state whose value and slope have these deviations."""
+        own = np.stack(np.broadcast_arrays(*stds[: self.order]), axis=-1)
+        return own[..., None] ** 2 * np.eye(self.order)
+
     def marginal(self, gaps: Array) -> Array:
         """Return the covariance of a series' state, so long after all the series began."""
         named = dict(zip(self.names, self.values))
-        stds = [named.get("std", named.get("start std", 0.0)), named.get("slope std", 0.0)]
+        stds = named.get("std", named.get("start std", 0.0)), named.get("slope std", 0.0)
         carry, shocks = self.step(gaps)
-        return carry * np.square(stds[: self.order]) @ carry.mT + shocks
+        return carry @ self._independent(*stds) @ carry.mT + shocks
 
     @property
     def jitter(self) -> Array:
         """What is added to a covariance before it is inverted."""
-        return _JITTER * np.diag(np.square([self.resolution, *self.values[1 : self.order]]))
+        return _JITTER * self._independent(self.resolution, *self.values[1:])
 
     def whitening(self, gaps: Array, is_first: Array) -> Array:
         """Return the matrices that turn a state and its successor into independent shocks.
 
         Their shape is (gaps, order, 2 * order). A series' first state has no predecessor.
         """
-        carry, shocks = self.step(gaps)
-        carry[is_first], shocks[is_first] = 0, self.marginal(gaps[is_first])
+        (carry, shocks), first = self.step(gaps), np.s_[..., is_first, :, :]
+        carry[first], shocks[first] = 0, self.marginal(gaps[is_first])
         inverse = np.tril(np.linalg.inv(np.linalg.cholesky(shocks + self.jitter)))
-        return np.concatenate([-inverse @ carry, inverse], axis=2)
+        return np.concatenate([-inverse @ carry, inverse], axis=-1)

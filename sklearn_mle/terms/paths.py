@@ -153,7 +153,7 @@ class Wander:
     def _covariance(self) -> Array:
         """The inverse's band, wide enough for all the states on both sides of a gap."""
         more = sum(path.dynamics.order for path in self.paths)
-        return banded.inverse(np.pad(self.factor, ((0, 0), (0, more))))
+        return banded.Cholesky(np.pad(self.factor, ((0, 0), (0, more)))).inverse()
 
     @property
     def columns(self) -> list[int]:

@@ -49,9 +49,9 @@ def test_the_band_of_an_inverse_is_that_of_the_dense_one(size, width):
     def band(whole):
         return np.column_stack([np.pad(whole.diagonal(k), (0, k)) for k in range(width + 1)])
 
-    factor, inverse = banded.cholesky(band(matrix)), np.linalg.inv(matrix)
-    assert_allclose(banded.inverse(factor), band(inverse), atol=1e-12)
-    assert_allclose(banded.solve(factor, np.eye(size)), inverse, atol=1e-12)
+    factor, inverse = banded.Cholesky.of(band(matrix)), np.linalg.inv(matrix)
+    assert_allclose(factor.inverse(), band(inverse), atol=1e-12)
+    assert_allclose(factor.solve(np.eye(size)), inverse, atol=1e-12)
 
 
 def test_a_level_an_autoregression_and_noise_match_the_kalman_filter():
