@@ -96,7 +96,7 @@ class Distribution:
         return y
 
     @property
-    def _unscored(self) -> float:
+    def _trimmed(self) -> float:
         """The share of each tail that the CRPS's integral leaves out."""
         return Family.trimmed
 
@@ -104,7 +104,7 @@ class Distribution:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return cdf**2 + above * (1 - 2 * cdf)  # cdf² below y, and (1 - cdf)² above it
 
-        total, nearest = integrate(self, integrand, y, self._unscored)
+        total, nearest = integrate(self, integrand, y, self._trimmed)
         return total + np.abs(y - nearest)
 
     def _moment(self, order: int, centre: Array) -> Array:
@@ -113,8 +113,8 @@ class Distribution:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return order * x ** (order - 1) * (above - cdf)
 
-        if self._unscored > Family.trimmed:  # as the family's own moments are
-            return integrate(self, integrand, centre, self._unscored)[0]
+        if self._trimmed > Family.trimmed:  # as the family's own moments are
+            return integrate(self, integrand, centre, self._trimmed)[0]
         lower, upper = np.where(infinite_tails(self, order), np.inf, 0)
         return integrate(self, integrand, centre, _MOMENT_TAIL)[0] + upper + (-1) ** order * lower
 

@@ -32,6 +32,9 @@ class Gathered(Joined):
         parts = [self.parts[owner][places[owners == owner]] for owner in used]
         return type(self)(parts, used.searchsorted(owners))
 
+    def _parts(self) -> Sequence[Distribution]:
+        return self.parts
+
     def _join(self, method: Method, values: Values = 0.0) -> Array:
         values, results = np.atleast_1d(values), []
         for part, rows in zip(self.parts, self.rows):

@@ -1,8 +1,6 @@
-"""What distributions share whose rows are held by several others."""
+"""The base of distributions whose rows are divided among several others."""
 
-from collections.abc import Callable
-
-import numpy as np
+from collections.abc import Callable, Sequence
 
 from .._typing import Array, Values
 from .base import Distribution
@@ -11,15 +9,18 @@ Method = Callable[[Distribution, Array], Array]
 
 
 class Joined(Distribution):
-    """Answers by asking its parts. Subclasses write `_join`."""
+    """Answers by asking its parts. Subclasses write `_parts` and `_join`."""
+
+    def _parts(self) -> Sequence[Distribution]:
+        raise NotImplementedError
 
     def _join(self, method: Method, values: Values = 0.0) -> Array:
         """Call a method of each part, with the values of its own rows."""
         raise NotImplementedError
 
     @property
-    def _unscored(self) -> float:
-        return float(self._join(lambda part, _: np.full(len(part), part._unscored)).max(initial=0))
+    def _trimmed(self) -> float:
+        return max(part._trimmed for part in self._parts())
 
     def _map(self, function: Method, values: Array) -> Array:
         # A part's scattered rows are gathered once, and not once for each block.

@@ -97,7 +97,7 @@ class Mixture(Distribution):
         return np.where(np.isnan(total), np.inf, total)
 
     @property
-    def _unscored(self) -> float:
+    def _trimmed(self) -> float:
         return self.family.trimmed
 
     def _crps(self, y: Array) -> Array:

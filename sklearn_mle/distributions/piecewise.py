@@ -1,5 +1,6 @@
 """A distribution in which some rows are described more fully than the rest."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ class Piecewise(Joined):
     def _on_threads(self, n_jobs: int | None) -> Distribution:
         self.base.n_jobs = self.patch.n_jobs = n_jobs
         return super()._on_threads(n_jobs)
+
+    def _parts(self) -> Sequence[Distribution]:
+        return self.base, self.patch
 
     def _join(self, method: Method, values: Values = 0.0) -> Array:
         values = np.atleast_1d(values)

@@ -104,8 +104,8 @@ class Recalibrated(Distribution):
         return self.underlying._has_mass(y)
 
     @property
-    def _unscored(self) -> float:
-        return self.underlying._unscored
+    def _trimmed(self) -> float:
+        return self.underlying._trimmed
 
     def _tail(self, y: Values, upper: bool = False, log: bool = False) -> Array:
         values, _ = self.calibration.apply(normal_scores(self.underlying, y), self.strength)

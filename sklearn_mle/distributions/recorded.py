@@ -97,8 +97,8 @@ class Recorded(Distribution):
         return search_quantiles(truncated, q, edge + np.where(upper, reach, -reach), (low, high))
 
     @property
-    def _unscored(self) -> float:
-        return self.underlying._unscored
+    def _trimmed(self) -> float:
+        return self.underlying._trimmed
 
     def _limits(self) -> tuple[float, ...]:
         return finite_limits(self.censoring, self.truncation)
