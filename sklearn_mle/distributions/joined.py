@@ -19,6 +19,10 @@ class Joined(Distribution):
         raise NotImplementedError
 
     @property
+    def levels(self) -> tuple[float, ...]:
+        return tuple(sorted({level for part in self._parts() for level in part.levels}))
+
+    @property
     def _trimmed(self) -> float:
         return max(part._trimmed for part in self._parts())
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import optimize, special, stats
 
 from sklearn_mle import DistributionalMLERegressor as Model
-from sklearn_mle import NoMaximumWarning, compare_models, predict_total
+from sklearn_mle import NoMaximumWarning, compare_models, cross_val_predict_dist, predict_total
 from sklearn_mle.distributions import Mixture
 from sklearn_mle.families import Ordinal
 from sklearn_mle.inference import diagnostics
@@ -269,3 +269,11 @@ def test_separated_levels_are_reported():
 def test_what_the_family_cannot_honour_is_refused(options, y, message):
     with pytest.raises(ValueError, match=message):
         Model("ordinal", **options).fit(np.arange(40.0)[:, None], y)
+
+
+def test_held_out_distributions_have_the_levels_of_every_fold():
+    X, y = ratings()
+    y[0] = 7  # which the first fold is fitted without
+    held_out = cross_val_predict_dist(Model("ordinal"), X, y)
+    assert held_out.levels == (1, 2, 3, 4, 5, 7)
+    assert_allclose(held_out.pdf([held_out.levels]).sum(axis=1), 1)
