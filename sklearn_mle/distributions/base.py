@@ -113,7 +113,7 @@ class Distribution:
         def integrand(x: Array, cdf: Array, above: Array) -> Array:
             return order * x ** (order - 1) * (above - cdf)
 
-        if self._trimmed > Family.trimmed:  # as the family's own moments are
+        if self._trimmed > Family.trimmed:  # the family trims its own moments too
             return integrate(self, integrand, centre, self._trimmed)[0]
         lower, upper = np.where(infinite_tails(self, order), np.inf, 0)
         return integrate(self, integrand, centre, _MOMENT_TAIL)[0] + upper + (-1) ** order * lower

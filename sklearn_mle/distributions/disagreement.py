@@ -11,8 +11,8 @@ from .._typing import Array
 from .integration import ROWS, in_parts
 from .protocols import Members
 
-# The grid is even in the normal deviate of the first member. On it, smooth bells are sums of sinc
-# functions, whose integrals up to each point make `_CUMULATE`.
+# The grid is even in the normal deviate of the first member. On it, a smooth density is a sum of
+# sinc functions, whose integrals up to each point make `_CUMULATE`.
 _STEP, _POINTS = 0.45, np.arange(-13, 14)
 _DEVIATES = _STEP * _POINTS[:, None]
 _MASSES = _STEP * np.exp(-0.5 * _DEVIATES**2) / np.sqrt(2 * np.pi)
@@ -20,6 +20,8 @@ _CUMULATE = 0.5 + special.sici(np.pi * (_POINTS[:, None] - _POINTS))[0] / np.pi
 
 #: Past this, a sum over every count is slower than the general integral.
 _MOST_COUNTS = 100_000
+#: The counts are expected to end so many deviations above the mean. The first run has so many.
+_COUNT_DEVIATIONS, _FIRST_RUN = 10, 16
 #: A mass whose square is below this is negligible: it moves a CRPS by about 1e-5 at most.
 _NEGLIGIBLE = 1e-10
 #: The ends of the grid may add this share of its middle cell's width.
@@ -27,7 +29,7 @@ _MOST_AT_ENDS = 1e-6
 
 
 def disagreement(mixture: Members) -> Array:
-    """Return it for each row, or NaN where the members are too unlike for these quick ways."""
+    """Return that integral for each row, or NaN where the members are too unlike for it."""
     if (exact := _by_pairs(mixture)) is not None:
         return exact
     over_grid = _over_counts if mixture.kind == "discrete" else _over_quantiles
@@ -71,12 +73,12 @@ def _over_quantiles(mixture: Members) -> Array:
 def _over_counts(mixture: Members) -> Array:
     """Add up each member's masses from zero, until next to nothing is left."""
     family = mixture.family
-    small = mixture.mean() + 10 * mixture.std() < _MOST_COUNTS
+    small = mixture.mean() + _COUNT_DEVIATIONS * mixture.std() < _MOST_COUNTS
     total, rows = np.where(small, 0, np.nan), np.flatnonzero(small)
     start, below = 0, 0.0  # the next count, and each member's mass before it
     while rows.size and start < 2 * _MOST_COUNTS:
         # Runs of counts double in length, as far as the rows that are left allow in cache.
-        stop = start + min(start + 16, 16 * ROWS // rows.size)
+        stop = start + min(start + _FIRST_RUN, _FIRST_RUN * ROWS // rows.size)
         counts = np.arange(start, stop, dtype=float)[:, None, None]
         masses = np.exp(family.log_density(counts, mixture._take(rows).eta))
         masses[family.outside(counts.ravel())] = 0

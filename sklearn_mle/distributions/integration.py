@@ -22,6 +22,8 @@ _LEGENDRE = np.linalg.inv(special.eval_sh_legendre(np.arange(7), _NODES[:, None]
 _TOLERANCE, _MOST_HALVINGS = 1e-4, 30
 #: A panel that is narrower than this share of its place shows only rounding.
 _NARROWEST = 1e-12
+#: An edge nearer to the median than this share of the farthest edge's distance is at the median.
+_COINCIDENT = 1e-100
 #: A sum over counts has at most so many cells in a row, and so many values at a time.
 _MOST_CELLS, _CELLS_AT_ONCE = 4000, 20_000
 
@@ -67,7 +69,7 @@ def _sum_panels(
     count, centre = len(split), edges[len(edges) // 2]
     # Nodes are spaced in the arcsinh of the distance from the median, since tails can span decades.
     distances = np.abs(edges - centre)
-    apart = distances > 1e-100 * distances.max(axis=0)
+    apart = distances > _COINCIDENT * distances.max(axis=0)
     unit = np.nan_to_num(distances.min(axis=0, where=apart, initial=np.inf), posinf=1)
     edges = np.sort(np.vstack([edges, cut]), axis=0)
     left, right = edges[:-1].ravel(), edges[1:].ravel()
@@ -99,6 +101,7 @@ def infinite_tails(distribution: Univariate, order: int) -> Array:
     near, middle, far = np.diff(quantiles, axis=0)
     # The levels fall by 100 at a time, so under a power law of this order the gaps between their
     # quantiles grow by 100 ** (1 / order). A lognormal's ratios fall, and a power law's do not.
+    # Both tests leave a little slack for the error in such far quantiles.
     first, second = middle / near, far / middle
     return (second > 0.99 * 100 ** (1 / order)) & (second > 0.97 * first) & (first > 1)
 

@@ -13,6 +13,8 @@ from .search import search_quantiles
 
 #: SciPy's inverses fail below this level, so such quantiles are searched for.
 _LEAST_LEVEL = 1e-90
+#: Stands for the largest of some logs that are all -inf, so that it can be subtracted from them.
+_LEAST_LOG = -1e300
 
 
 class Mixture(Distribution):
@@ -50,7 +52,7 @@ class Mixture(Distribution):
             return values[..., 0, :]
         if not log:  # BLAS would round a row differently for its place among the others
             return np.einsum("k,...kn->...n", self.weights, values)
-        largest = values.max(axis=-2, initial=-1e300)
+        largest = values.max(axis=-2, initial=_LEAST_LOG)
         return largest + np.log(self._average(np.exp(values - largest[..., None, :])))
 
     @property

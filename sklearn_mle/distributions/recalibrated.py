@@ -31,7 +31,7 @@ def normal_scores(distribution: Distribution, y: Values) -> Array:
 
 @dataclass(frozen=True)
 class Calibration:
-    """An increasing map of normal scores, whose slope is linear between knots and level beyond.
+    """An increasing map of normal scores, whose slope is linear between knots, then constant.
 
     Its methods take a ``strength``, which goes from the identity at 0 to the whole map at 1.
     """

@@ -18,7 +18,10 @@ _SPACING = 4e-16
 _MOST_DOUBLINGS, _MOST_STEPS = 1000, 300
 #: A guess at a large count is off by about this share of it.
 _GUESS_ERROR = 0.01
-#: Without a usable step, a search first moves by this share of x, and then ever so much further.
+#: An infinite guess moves to these, where any link's inverse is still inside the support.
+_LOWEST_GUESS, _HIGHEST_GUESS = -700, 30
+#: Without a usable step, a search first moves by this share of x, and each time so many
+#: times further. That distance is its reach.
 _FIRST_REACH, _REACH_GROWTH = 1e-3, 4.0
 #: Between a mixture's distant members there is no slope, and a step could go anywhere. From so
 #: many reaches away, bisection still gets back in time.
@@ -82,8 +85,7 @@ def _by_newton(
     support. That function is almost straight.
     """
     link = LINKS[{(0.0, np.inf): "log", (0.0, 1.0): "logit"}.get(support, "identity")]
-    # An infinite guess moves to where the link's inverse is still inside the support.
-    result = np.nan_to_num(link.apply(guess) + 0.0, posinf=30, neginf=-700)
+    result = np.nan_to_num(link.apply(guess) + 0.0, posinf=_HIGHEST_GUESS, neginf=_LOWEST_GUESS)
     target = special.ndtri(q)
     x, rows = result.copy(), np.arange(len(q))
     low, high = np.full(len(q), -np.inf), np.full(len(q), np.inf)

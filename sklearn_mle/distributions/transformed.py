@@ -11,10 +11,12 @@ from .base import Distribution
 
 #: The transform is probed at these quantiles of about so many rows. They span 6 normal deviations.
 _PROBE_LEVELS, _PROBE_ROWS = (1e-3, 0.1, 0.3, 0.5, 0.7, 0.9, 1 - 1e-3), 50
-#: Relative errors that are only rounding: in a float, in a fall, in a line and in a round trip.
+#: Relative errors that are only rounding: in a float, against monotonicity, against linearity, and
+#: in a transform followed by its inverse.
 _ROUNDING, _FALL_ERROR, _LINE_ERROR, _TRIP_ERROR = 1e-15, 1e-12, 1e-9, 1e-6
 #: In deviations: the difference step, and how far out the edge of the transform's range is sought.
 _STEP, _FURTHEST_EDGE = 1e-5, 1e6
+#: That edge is found by so many bisections.
 _BISECTIONS = 60
 
 
