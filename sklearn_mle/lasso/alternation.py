@@ -78,8 +78,8 @@ def with_soft_bounds(search: Search) -> Family:
 
 def _tail_shapes(family: Family) -> list[int]:
     """Return the parameters that set the weight of the tails: the positive ones after the noise."""
-    later = range(family.noise + 1, len(family.links))
-    return [index for index in later if family.links[index] == "log"]
+    shapes = range(family.noise + 1, len(family.links))
+    return [index for index in shapes if family.links[index] == "log"]
 
 
 def _downweighted(likelihood: Likelihood, coefficients: Array) -> Likelihood:
@@ -99,20 +99,20 @@ class Alternation:
     """Alternates between the location's lasso and Newton's method on the scale and shape."""
 
     def __init__(self, search: Search, unit: Lasso, ridges: list[Ridge], start: Array) -> None:
-        """``unit`` is the penalty at alpha = 1, and ``ridges`` are those of all but its slopes."""
+        """``unit`` is the penalty at alpha = 1, and ``ridges`` penalise what it does not."""
         self.search, self.unit, self.start = search, unit, start
         coordinates, size = search.coordinates, search.size
         self.family = with_soft_bounds(search)
         #: Smooth forms of the family: one to follow a path on, and one to judge a solution by.
         self.rough, self.closest = (approximations(self.family, s)[-1] for s in (ROUGH, WHOLE))
         self.precision = precision(ridges, len(start)) + search.shape_precision()
-        self.first, self.later = slice(0, size), slice(size, len(start))
+        self.location, self.scale_shape = slice(0, size), slice(size, len(start))
         #: Whether a constant noise is the only scale or shape coefficient.
         self.one_noise = len(start) == size + 1
         tails = [coordinates.parts[index].start for index in _tail_shapes(self.family)]
         bounds = np.full(len(start), np.inf) * [[-1], [1]]
         bounds[1, tails] = np.log(_LARGEST_SHAPE)
-        self.later_bounds = bounds[:, self.later] if tails else None
+        self.shape_bounds = bounds[:, self.scale_shape] if tails else None
         #: Whether a row's score for the slopes can stop growing with its error.
         self.robust = self.family.kinked or bool(tails)
         #: Median regression ignores how far out a wild y lies, but its noise does not. With that
@@ -143,52 +143,54 @@ class Alternation:
         likelihood = replace(self.search.coordinates.likelihood, family=family)
         return Conditional(likelihood, coefficients, part)
 
-    def selected(self, lasso: Lasso, first: Array, curvature: Array) -> Selected:
+    def selected(self, lasso: Lasso, location: Array, curvature: Array) -> Selected:
         """Describe the location's coefficients that are not zero."""
-        places = np.flatnonzero(lasso.selected(first))
-        prior = (self.precision[self.first] + lasso.precision(first))[places]
+        places = np.flatnonzero(lasso.selected(location))
+        prior = (self.precision[self.location] + lasso.precision(location))[places]
         inverse = Inverse.of(plus_diagonal(curvature[places][:, places], prior))
         return Selected(places, inverse.root, float(inverse.effective_df(prior).sum()))
 
-    def _solve_first(
+    def _solve_location(
         self, family: Family, lasso: Lasso, start: Array, stopping: Stopping
     ) -> tuple[Array, Solution]:
         """Solve for the location, and return all the coefficients too."""
-        objective = self.conditional(family, start, self.first)
-        penalty = Penalty(self.precision[self.first], lasso=lasso)
-        point = objective.evaluate(start[self.first])
+        objective = self.conditional(family, start, self.location)
+        penalty = Penalty(self.precision[self.location], lasso=lasso)
+        point = objective.evaluate(start[self.location])
         stopping = replace(stopping, tol=max(stopping.tol, _ROUNDING * abs(point.value)))
         solution = newton(objective, penalty, point, stopping, kinked=family.kinked)
         return objective.whole(solution.point.coefficients), solution
 
-    def _solve_later(
+    def _solve_scale_shape(
         self, family: Family, df: float, start: Array, stopping: Stopping
     ) -> tuple[Array, Solution]:
         """Solve for the scale and shape, allowing for the ``df`` that the location has used."""
-        search, objective = self.search, self.conditional(family, start, self.later)
+        search, objective = self.search, self.conditional(family, start, self.scale_shape)
         if self.resistant:
             objective = replace(objective, likelihood=_downweighted(objective.likelihood, start))
-        cost = search.on_noise(min(df, MOST_DF_SHARE * search.training.total))
-        penalty = Penalty(self.precision[self.later], cost[self.later] * search.integrable)
-        point = objective.evaluate(start[self.later])
-        solution = newton(objective, penalty, point, stopping, self.later_bounds)
+        cox_reid = search.on_noise(min(df, MOST_DF_SHARE * search.training.total))
+        penalty = Penalty(
+            self.precision[self.scale_shape], cox_reid[self.scale_shape] * search.integrable
+        )
+        point = objective.evaluate(start[self.scale_shape])
+        solution = newton(objective, penalty, point, stopping, self.shape_bounds)
         return objective.whole(solution.point.coefficients), solution
 
     def take_round(self, family: Family, alpha: float, start: Array, stopping: Stopping) -> Round:
         """Solve for the location, and then for the scale and shape."""
         lasso = self.lasso(alpha, start)
-        coefficients, first = self._solve_first(family, lasso, start, stopping)
-        if first.stop in _GIVEN_UP:
-            return Round(Step(alpha, coefficients, np.nan, np.inf, first.stop), None, True)
-        selected = self.selected(lasso, first.point.coefficients, first.point.curvature)
-        step = Step(alpha, coefficients, selected.df, stop=first.stop)
+        coefficients, location = self._solve_location(family, lasso, start, stopping)
+        if location.stop in _GIVEN_UP:
+            return Round(Step(alpha, coefficients, np.nan, np.inf, location.stop), None, True)
+        selected = self.selected(lasso, location.point.coefficients, location.point.curvature)
+        step = Step(alpha, coefficients, selected.df, stop=location.stop)
         if len(start) == self.search.size:
             return Round(step, selected, True)
-        coefficients, later = self._solve_later(family, selected.df, coefficients, stopping)
+        coefficients, others = self._solve_scale_shape(family, selected.df, coefficients, stopping)
         step = step._replace(coefficients=coefficients)
         # The slopes' covariance follows the dispersion.
         root = selected.root * np.sqrt(self._dispersion(coefficients) / self._dispersion(start))
-        return Round(step, selected._replace(root=root), first.n_iter == later.n_iter == 1)
+        return Round(step, selected._replace(root=root), location.n_iter == others.n_iter == 1)
 
     def _alternate(self, family: Family, alpha: float, start: Array) -> Step:
         """Take rounds until neither the location nor the scale and shape parameters move.
@@ -197,15 +199,17 @@ class Alternation:
         each time that they do, the steps in the scale and shape are halved.
         """
         stopping = self.search.stopping
-        share, last_move = 1.0, np.zeros_like(start[self.later])
+        share, last_move = 1.0, np.zeros_like(start[self.scale_shape])
         for _ in range(stopping.max_iter):
             step, _, settled = self.take_round(family, alpha, start, stopping)
-            move = (step.coefficients - start)[self.later]
+            move = (step.coefficients - start)[self.scale_shape]
             if move @ last_move < -_OSCILLATION * (last_move @ last_move):
                 share /= 2
             if settled or step.stop is Stop.ITERATIONS or share < _LEAST_STEP_SHARE:
                 break
-            start = np.append(step.coefficients[self.first], start[self.later] + share * move)
+            start = np.append(
+                step.coefficients[self.location], start[self.scale_shape] + share * move
+            )
             last_move = move
         return step
 
@@ -218,8 +222,8 @@ class Alternation:
                 return step
         lasso = self.lasso(alpha, step.coefficients)
         for family in approximations(self.family, FINE):  # with the scale and shape held
-            coefficients, first = self._solve_first(family, lasso, step.coefficients, stopping)
-            step = step._replace(coefficients=coefficients, stop=first.stop)
+            coefficients, solved = self._solve_location(family, lasso, step.coefficients, stopping)
+            step = step._replace(coefficients=coefficients, stop=solved.stop)
             if step.stop in _GIVEN_UP:
                 break
         return step

@@ -34,13 +34,13 @@ class Conditional:
         if not order:
             return Point(own, likelihood.evaluate(self.whole(own), order).value)
         family, predictor, to_raw = likelihood.family, likelihood.predictor, likelihood.to_raw
-        raw, first = to_raw(self.whole(own)), not self.part.start
+        raw, is_location = to_raw(self.whole(own)), not self.part.start
 
         def sums(block: Block) -> tuple[Any, ...]:
             rows = predictor.at(block.X, raw)
             value, scores, curvature = family.derivatives(block.y, rows.eta)
-            later = {key: weight for key, weight in curvature.items() if key[0]}
-            weights = {(0, 0): np.maximum(curvature[0, 0], 0)} if first else later
+            others = {key: weight for key, weight in curvature.items() if key[0]}
+            weights = {(0, 0): np.maximum(curvature[0, 0], 0)} if is_location else others
             return (
                 block.weighted(value).sum(),
                 rows.gradient([block.weighted(score) for score in scores]),

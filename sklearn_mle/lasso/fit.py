@@ -29,7 +29,7 @@ from .path import Path
 _ROUNDING = 1e-12
 #: Wide data is first solved on so many columns.
 _WORKING_COLUMNS = 1000
-#: Each column that should have been among them brings in so many, within these limits.
+#: So many join them for each one outside whose score exceeds the penalty, within these limits.
 _JOINING_EACH, _JOINING_RANGE = 2, (50, 250)
 
 
@@ -105,10 +105,10 @@ def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
 
 def _working_set(problem: Problem) -> Array:
     """Return the columns to begin with: of very many, those that follow y most closely."""
-    columns, *later = problem.columns
+    columns, *others = problem.columns
     if len(columns) <= _WORKING_COLUMNS:
         return columns
-    null = Coordinates(replace(problem, columns=[used[:0] for used in (columns, *later)]))
+    null = Coordinates(replace(problem, columns=[used[:0] for used in (columns, *others)]))
     of_intercept, *of_columns = null.moments.cross
     covariances = of_columns - of_intercept * null.moments.mean
     scores = np.nan_to_num(np.abs(covariances) / null.column_units, posinf=0)
@@ -128,15 +128,14 @@ def fit_lasso(problem: Problem) -> Fit:
     Columns outside the working set join it when their scores exceed the penalty, against the
     Karush-Kuhn-Tucker conditions (Tibshirani et al., 2012).
     """
-    (alpha, *smoothings), (columns, *later) = problem.smoothings, problem.columns
+    (alpha, *smoothings), (columns, *others) = problem.smoothings, problem.columns
     counted, n_iter = counting(replace(problem, smoothings=[1.0, *smoothings]))
     working = _working_set(counted)
     while True:
-        coordinates = Coordinates(replace(counted, columns=[working, *later]))
+        coordinates = Coordinates(replace(counted, columns=[working, *others]))
         penalised, scales = coordinates.plain[0].penalised, coordinates.scales
-        if not (
-            alpha and np.any(penalised) and scales.deviation > scales.floor
-        ):  # nothing to select
+        can_select = alpha and np.any(penalised) and scales.deviation > scales.floor
+        if not can_select:
             return fit_linear(replace(problem, l1_ratio=0.0))
         solved = _solve(coordinates, alpha)
         outside = np.setdiff1d(columns, working)
@@ -175,16 +174,16 @@ class _HeldFit(LinearFit):
 
     def __init__(self, solved: _Solved) -> None:
         whole, solver, ridges, step, _ = solved
-        first, others = np.split(step.coefficients, [solver.search.size])
+        location, others = np.split(step.coefficients, [solver.search.size])
         lasso, plain = solver.lasso(step.alpha, step.coefficients), whole.plain[0]
-        kept = lasso.selected(first)
+        kept = lasso.selected(location)
         own = kept[: plain.size]
         basis = replace(plain, transform=plain.transform[:, own], penalised=None, by_block=True)
-        self.step, self.first, self.others = step, first[kept], others
-        part, places = slice(0, len(self.first)), np.cumsum(kept) - 1
+        self.step, self.location, self.others = step, location[kept], others
+        part, places = slice(0, len(self.location)), np.cumsum(kept) - 1
         self.ridges = [r._replace(part=part, penalised=places[r.penalised]) for r in ridges]
         # On the selected coordinates, the penalty's curvature acts as a ridge.
-        prior = lasso.precision(first)[kept]
+        prior = lasso.precision(location)[kept]
         self.ridges += [
             Ridge(part, np.flatnonzero(prior == value), 1.0, value, False)
             for value in np.unique(prior[prior > 0])
@@ -198,7 +197,7 @@ class _HeldFit(LinearFit):
     def _search(self, search: Search) -> None:
         coordinates, size = self.coordinates, search.size
         start = np.zeros(len(coordinates.owners))
-        start[:size] = self.first
+        start[:size] = self.location
         # If the slopes were selected under a constant noise, the scale and shape parameters have
         # start values only for their intercepts.
         modelled = len(start) > size + len(self.others)
@@ -215,13 +214,13 @@ class _HeldFit(LinearFit):
         self.diagnosis = examination.diagnose(examination.findings(), self._blame)
 
     def _marginal_log_likelihood(self, log_likelihood: float) -> float:
-        """A lasso maximises none."""
+        """A lasso maximises no marginal likelihood."""
         return np.nan
 
     def _inverse(self) -> Inverse:
         """The slopes are not at the likelihood's maximum, so only their information is used."""
-        found, size = self.found, len(self.first)
+        found, size = self.found, len(self.location)
         information = self.coordinates.likelihood.expected_curvature(found.coefficients)
-        later = self.coordinates.likelihood.usable_curvature(found.solution.point)
-        curvature = block_diagonal([information[:size, :size], later[size:, size:]])
+        observed = self.coordinates.likelihood.usable_curvature(found.solution.point)
+        curvature = block_diagonal([information[:size, :size], observed[size:, size:]])
         return Inverse.of(plus_diagonal(curvature, found.penalty.precision))

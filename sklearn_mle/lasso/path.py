@@ -28,9 +28,9 @@ _NEIGHBOURS = 3
 #: It is noisier with more slopes, so its least value flatters them. Each has this extra penalty
 #: (as by Kim and Gu, 2004), which simulation shows to match five-fold cross-validation.
 _OPTIMISM = 0.1
-#: Along the path, a step comes within this much deviance.
+#: Along the path, each step is solved only to within this much deviance.
 _PATH_TOLERANCE = 1e-3
-#: An alpha that keeps any slope at zero, and the margin by which the path's first one does.
+#: An alpha that keeps every slope at zero, and the relative margin by which the path's first does.
 _OVERWHELMING, _ROUNDING = 1e50, 1e-9
 #: Steps of least squares are solved so many at a time.
 _STEPS_AT_ONCE = 15
@@ -77,8 +77,8 @@ class Path:
         """Return the solution with no slopes, at the least alpha that gives it."""
         solver = self.solver
         coefficients = solver.solve(_OVERWHELMING, solver.start).coefficients
-        objective = solver.conditional(solver.closest, coefficients, solver.first)
-        gradient = objective.evaluate(coefficients[solver.first]).gradient
+        objective = solver.conditional(solver.closest, coefficients, solver.location)
+        gradient = objective.evaluate(coefficients[solver.location]).gradient
         alpha = solver.lasso(1.0, coefficients).strongest(gradient)
         return Step(alpha * (1 + _ROUNDING), coefficients, np.nan)
 
@@ -122,23 +122,24 @@ class Path:
 
     def _by_least_squares(self, null: Step) -> Iterator[Step]:
         """Yield the steps from the quadratic about the null solution, with no further pass."""
-        solver, start = self.solver, null.coefficients[self.solver.first]
-        objective = solver.conditional(self.coordinates.family, null.coefficients, solver.first)
+        solver, start = self.solver, null.coefficients[self.solver.location]
+        objective = solver.conditional(self.coordinates.family, null.coefficients, solver.location)
         point = objective.evaluate(start)
-        lasso, ridge = solver.lasso(1.0, null.coefficients), Penalty(solver.precision[solver.first])
+        lasso = solver.lasso(1.0, null.coefficients)
+        ridge = Penalty(solver.precision[solver.location])
         model = LassoModel(lasso, ridge.curvature(point), ridge.gradient(point), start)
-        first = start
+        location = start
         for alphas in np.split(self._alphas(null), _MOST_STEPS // _STEPS_AT_ONCE):
-            solutions = model.path(alphas, first)
-            for alpha, first in zip(alphas, solutions):
+            solutions = model.path(alphas, location)
+            for alpha, location in zip(alphas, solutions):
                 if lasso.l2 or lasso.has_blocks or ridge.precision.any():
-                    df = solver.selected(lasso * alpha, first, point.curvature).df
+                    df = solver.selected(lasso * alpha, location, point.curvature).df
                 else:
-                    df = float(lasso.selected(first).sum())
-                move = first - start
+                    df = float(lasso.selected(location).sum())
+                move = location - start
                 value = point.value + move @ (point.gradient + point.curvature @ move / 2)
                 log_scale, loss = self._cross_validated(value, null.coefficients[-1], df)
-                yield Step(alpha, np.append(first, log_scale), df, loss)
+                yield Step(alpha, np.append(location, log_scale), df, loss)
 
     def _cross_validated(self, value: float, log_scale: float, df: float) -> tuple[float, float]:
         """Return the unbiased log sigma, and the loss by generalised cross-validation.

@@ -116,13 +116,9 @@ class Inputs(NamedTuple):
 
     def split(self, length: int) -> list["Inputs"]:
         """Cut the rows into runs of that length."""
-        runs = (slice(start, start + length) for start in range(0, self.linear.shape[-1], length))
-        return [
-            Inputs(
-                [values[run] for values in self.encoded], self.linear[..., run], self.offset[run]
-            )
-            for run in runs
-        ]
+        encoded, linear, offset = self
+        runs = (slice(start, start + length) for start in range(0, len(offset), length))
+        return [Inputs([v[run] for v in encoded], linear[..., run], offset[run]) for run in runs]
 
     def deal(self, rows: Array) -> "Inputs":
         """Give each member its own rows, from positions of shape (members, batch)."""
@@ -134,7 +130,7 @@ class Inputs(NamedTuple):
         )
 
 
-def first_offset(predictor: LinearPredictor, X: Matrix) -> Array:
+def location_offset(predictor: LinearPredictor, X: Matrix) -> Array:
     """Return what the location is when all the coefficients are zero."""
     offsets = (term for term in predictor.terms if not (term.size or term.parameter))
     return sum((term.design(X).times(np.empty(0)) for term in offsets), np.zeros(X.shape[0]))
@@ -209,7 +205,7 @@ class Architecture:
             for parameter, values in enumerate(skip.predictor.at(X, skip.coefficients).eta):
                 linear[parameter, member] = values
         encoded = [encoding(X) for encoding in self.encodings]
-        return Inputs(encoded, linear, first_offset(self.skips[0].predictor, X))
+        return Inputs(encoded, linear, location_offset(self.skips[0].predictor, X))
 
     def _networks(
         self, layers: Sequence[_AnyLayer], inputs: Inputs

@@ -25,7 +25,7 @@ from ..fitting.outcome import Outcome
 from ..fitting.problem import Fit, Problem
 from ..guards.recalibration import RankCounts, can_recalibrate, fit_calibration, with_calibration
 from ..posterior.model import extrapolation_limits
-from .architecture import Architecture, Encoding, first_offset
+from .architecture import Architecture, Encoding, location_offset
 from .batches import Batches, Split
 from .descent import Descent, descend
 from .distinct import DistinctRows, distinct_rows
@@ -44,12 +44,13 @@ from .rare import RareColumns
 FEWEST_ROWS = 40
 #: The scale and shape parameters move more slowly than the location, or the spread would collapse
 #: around a few rows.
-_LATER_PACE = 0.4
+_SCALE_SHAPE_PACE = 0.4
 #: A row with less than this share of the mean information says nothing of a parameter.
 _UNINFORMED = 1e-9
-#: Training takes the least steps, and one more for each so many rows, up to the most.
+#: Training takes `_LEAST_STEPS` + rows / `_ROWS_PER_STEP` steps, up to `_MOST_STEPS`.
 _LEAST_STEPS, _ROWS_PER_STEP, _MOST_STEPS = 700, 14, 10_000
-#: A batch has the root of the number of rows, within this range, but the rows fill so many batches.
+#: A batch's size is the square root of the number of rows, within this range. Few rows are still
+#: cut into so many batches.
 _BATCH_SIZES, _LEAST_BATCHES = (128, 256), 4
 #: The weight decay at a reference number of rows, and the power by which it falls with more.
 _DECAY, _DECAY_ROWS, _DECAY_POWER = 0.15, 1000, 0.75
@@ -128,7 +129,7 @@ def _architecture(
     units = _units(problem.data.response.recorded, sample.y, eta)
     start_scale = None
     if any(problem.groups):  # then the additive start is an input too
-        fitted = eta[0] - first_offset(skips[0].predictor, X)
+        fitted = eta[0] - location_offset(skips[0].predictor, X)
         start_scale = fitted.mean(), fitted.std() or 1.0
     return Architecture(skips, encodings, outputs, hidden, units, start_scale)
 
@@ -185,7 +186,7 @@ def _calibration(model: NetworkModel, batches: Batches, left_out: Array) -> Cali
 
 
 def _chance_gain(n_held_out: int) -> float:
-    """Return the gain per row that picking the best check seldom reaches on linear data."""
+    """Return the held-out gain per row that early stopping seldom reaches on linear data."""
     return (_CHANCE_GAIN + _FEW_ROWS_GAIN / n_held_out) / n_held_out
 
 
@@ -208,11 +209,11 @@ def _typical(information: Any) -> float:
 
 def _units(family: Family, y: Array, eta: list[Any]) -> Array:
     """Return a natural step for each parameter: where it has units, the noise of a typical row."""
-    first, *later = (
+    location, *others = (
         1.0 if link in UNITLESS else _typical(weight) ** -0.5
         for link, weight in zip(family.links, family.information(y, eta))
     )
-    units = np.append(first, np.multiply(_LATER_PACE, later))
+    units = np.append(location, np.multiply(_SCALE_SHAPE_PACE, others))
     units[list(family.pinned)] = 0
     return units
 

@@ -75,20 +75,20 @@ def member_fits(
         return [_fit_sample(problem, rows.whole(own)) for own in chosen]
 
     # Starts have a constant spread: slopes would mostly describe where the linear mean is wrong.
-    first, *later = linear.columns
-    constant = replace(linear, columns=[first, *(used[:0] for used in later)])
+    location, *others = linear.columns
+    constant = replace(linear, columns=[location, *(used[:0] for used in others)])
     if additive is not None:
         deviations = prior_deviations(additive)
         held = [
             group._replace(smoothing=0.0, deviation=deviations[group.columns[0]])
             for group in linear.groups[0]
         ]
-        means = fit_each(replace(constant, groups=[held, *([] for _ in later)]))
+        means = fit_each(replace(constant, groups=[held, *([] for _ in others)]))
         rivals = [_with_mean_of(mean, additive) for mean in means]
         starts = [(means if member % 2 else rivals)[member] for member in range(len(means))]
         return starts, rivals
     rivals = fit_each(linear)
-    starts = fit_each(constant) if any(map(len, later)) else rivals
+    starts = fit_each(constant) if any(map(len, others)) else rivals
     return starts, rivals
 
 
