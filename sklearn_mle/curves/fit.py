@@ -30,9 +30,9 @@ from .posterior import CurvePosterior
 from .predictor import CurvePredictor, read_only
 from .start import NORMAL_MAD, Proposals, find_starts, without_outliers
 
-#: The rows on which the way to the optimum is found, before all of them are used.
+#: Of many rows, so many are used to get close to the optimum.
 _SAMPLE_ROWS = 4000
-#: The rows on which a start is sought, and how many starts the family's likelihood chooses among.
+#: A start is sought on so many rows, and the family's likelihood chooses among so many starts.
 _SEARCH_ROWS, _MOST_STARTS = 500, 10
 #: How far a probe lies from the start, and how closely two calls must agree, in relative terms.
 _PROBE_STEP, _AGREEMENT = 0.01, 1e-9
@@ -92,7 +92,7 @@ class CurveFit:
         return start + np.where(high - start >= start - low, step, -step)
 
     def _sample(self, size: int) -> Array | None:
-        """Choose that many of many rows, if the function gives them the same values alone."""
+        """Choose that many of many rows, if the function works row by row."""
         if (length := len(self.target)) <= 2 * size:
             return None
         chosen, probe = np.sort(np.random.default_rng(0).choice(length, size, False)), self._probe()
@@ -105,7 +105,7 @@ class CurveFit:
 
     @cached_property
     def _sampled_residuals(self) -> Callable[[Array], Array]:
-        """The residuals of enough rows to find the way."""
+        """The residuals of a sample of the rows, or of all if they cannot be sampled."""
         chosen = self._sample(_SAMPLE_ROWS)
         rows = self.squares if chosen is None else self.squares.take(chosen)
         target = rows.weighted(rows.y)

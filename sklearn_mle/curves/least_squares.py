@@ -1,6 +1,6 @@
-"""Nonlinear least squares: SciPy travels to the optimum, and Gauss-Newton steps pin it down.
+"""Nonlinear least squares: SciPy gets close to the optimum, and Gauss-Newton steps finish.
 
-The travelling is by Levenberg-Marquardt (Moré, 1978) or, inside bounds, by the trust-region
+SciPy's part is by Levenberg-Marquardt (Moré, 1978) or, inside bounds, by the trust-region
 reflective method (Branch, Coleman and Li, 1999). Convergence is judged by the relative offset
 (Bates and Watts, 1981): what a Gauss-Newton step would gain, against the residual variance.
 """
@@ -18,11 +18,12 @@ from .predictor import jacobian
 
 Residuals = Callable[[Array], Array]
 
-#: The most iterations of Levenberg-Marquardt, and of Gauss-Newton after it, before the surer way.
+#: The most iterations of Levenberg-Marquardt, and then of Gauss-Newton, before the trust region.
 _QUICK_ITERATIONS, _QUICK_STEPS = 100, 50
 #: The function evaluations that the trust region is allowed for each iteration of ``max_iter``.
 _EVALUATIONS = 7
-#: The relative changes in the sum of squares at which SciPy's two methods stop.
+#: The relative changes in the sum of squares at which Levenberg-Marquardt and the trust
+#: region stop.
 _QUICK_TOLERANCE, _SURE_TOLERANCE = 1e-10, 1e-13
 #: Gauss-Newton steps are cheap, so they go on to this share of the tolerance.
 _EXTRA_ACCURACY = 1e-5
@@ -62,7 +63,10 @@ def fit_squares(
     bounds: Array,
     stopping: Stopping,
 ) -> Squares:
-    """Try ever slower and surer ways. ``sampled`` gives the residuals of some rows, or of all."""
+    """Try Levenberg-Marquardt, then the trust region, and then that on all the rows.
+
+    The first two use ``sampled``, which gives the residuals of some rows, or of all.
+    """
     most, attempts = stopping.max_iter, []
 
     def finish(values: Array, steps: int, exhausted: bool = False) -> Squares:
@@ -113,7 +117,7 @@ def levenberg_marquardt(
 def _trust_region(
     residuals: Residuals, start: Array, bounds: Array, budget: int
 ) -> tuple[Array, bool]:
-    """Run the slower and surer method. Return its point, and whether it used up its budget."""
+    """Return the trust-region method's point, and whether it used up its budget."""
     tolerances = {"ftol": _SURE_TOLERANCE, "xtol": _SURE_TOLERANCE, "gtol": None}
     result = optimize.least_squares(
         _finite(residuals), start, "3-point", bounds, x_scale="jac", max_nfev=budget, **tolerances

@@ -24,6 +24,9 @@ _RETREAT, _LEAST_FACTOR, _MOST_FACTOR = 1e-3, 1e-4, 1e6
 _SOUGHT_ERROR, _MOST_ROUNDING, _MOST_TRUNCATION = 1e-10, 1e-9, 1e-8
 #: Second differences lose more to rounding, so their steps are this many times longer.
 _HESSIAN_STEP = 20
+#: A step shrinks once truncation is so many times the rounding error. A curvature under so many
+#: times that error is itself rounding.
+_TRUNCATION_MARGIN, _CURVATURE_MARGIN = 100, 10
 
 
 def read_only(X: Matrix) -> Array:
@@ -92,10 +95,10 @@ def _step_factor(rounding: float, curvature: float) -> float:
     """
     truncation = curvature**2
     balanced = (rounding / (truncation + _TINY)) ** (1 / 3)
-    if truncation > max(_MOST_TRUNCATION, 100 * rounding):
+    if truncation > max(_MOST_TRUNCATION, _TRUNCATION_MARGIN * rounding):
         return max(_SOUGHT_ERROR**0.5 / curvature, balanced, _LEAST_FACTOR)
     if rounding > max(_MOST_ROUNDING, truncation):
-        straight = curvature < 10 * rounding  # a curvature that is itself rounding sets no limit
+        straight = curvature < _CURVATURE_MARGIN * rounding
         return min(rounding / _SOUGHT_ERROR, np.inf if straight else balanced, _MOST_FACTOR)
     return 1.0
 

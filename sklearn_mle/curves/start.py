@@ -34,6 +34,8 @@ _DRAWS, _ITERATIONS = 20, 40
 _ROUNDS, _AGREEMENTS = 12, 3
 #: Sums of squares are equal within this share, or within this share of y's own.
 _TIE, _EXACT = 1e-6, 1e-20
+#: Each descent goes well beyond a tie, so that two which reach one minimum are seen to agree.
+_DESCENT_TOLERANCE = _TIE / 100
 #: Below this share of a curve's size, a departure from a straight line is rounding.
 _ROUNDING = 1e-11
 #: A column with no more distinct values than this may hold codes.
@@ -54,8 +56,7 @@ class Proposals:
         self.ranges, self.y_size = np.ptp(self.X, axis=0), float(np.abs(rows.y).max()) or 1.0
 
     def _powers(self, shares: dict[int, float], size: int) -> Array:
-        places = np.searchsorted(np.cumsum(list(shares.values())), self.generator.random(size))
-        return np.take(list(shares), places, mode="clip")
+        return self.generator.choice(list(shares), size, p=list(shares.values()))
 
     def values(self, index: int, size: int) -> Array:
         """Return values of one argument."""
@@ -177,7 +178,7 @@ class _Projection:
             lambda scaled: solved(start + units * (scaled - 1))[1],
             np.ones(len(start)),
             _ITERATIONS * (len(start) + 1),
-            _TIE / 100,
+            _DESCENT_TOLERANCE,
         )
         return solved(start + units * (reached - 1))[0]
 
@@ -185,7 +186,7 @@ class _Projection:
 def _jittered(X: Array, generator: np.random.Generator) -> Array:
     """Move each value up to half way to its neighbours.
 
-    On a regular grid, a wave that is far too quick fits as well as the true one. Off it, not so.
+    On a regular grid, an aliased frequency fits as well as the true one. Off the grid it does not.
     """
     X = X.copy()
     for column in X.T:
@@ -217,7 +218,10 @@ def without_outliers(rows: Block) -> Block:
 
 
 def _plainer(point: Array, indices: Array) -> Iterator[Array]:
-    """Yield points that may give the same curve. Each builds on any change made to ``point``."""
+    """Yield points that may give the same curve, with a phase reduced or with signs flipped.
+
+    Each builds on any change that the caller has made to ``point``.
+    """
     for index in indices:
         if abs(point[index]) > 2 * np.pi:  # it may be a phase
             yield np.where(np.arange(len(point)) == index, point % (2 * np.pi), point)
@@ -264,7 +268,7 @@ def find_starts(
             best, least, agreements = point, loss, 1
         elif loss <= least * (1 + _TIE) + rounding < np.inf:
             agreements += fresh
-            # Off the grid the true wave wins. Single precision lets the first stand in a near tie.
+            # Off the grid an alias loses. Single precision lets the first stand in a near tie.
             best = min(best, point, key=lambda tied: np.float32(screen.loss(tied)))
         if agreements < _AGREEMENTS:
             continue
