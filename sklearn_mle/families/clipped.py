@@ -13,7 +13,7 @@ from .names import read_family
 from .observed import OPEN, Observed
 from .positive import LogNormal
 from .special import HALF_LOG_2PI
-from .tails import log_between
+from .tails import normal_log_between
 
 #: What it takes over from the family that it clips.
 _TRAITS = (
@@ -93,14 +93,16 @@ class Clipped(Family):
         with np.errstate(divide="ignore"):
             ends = self.family.initial_eta(np.array(self.support), 1.0)
         a, b = ((end - eta[0]) / scale for end in ends)
+        # The partial moments between the limits; the point masses are added after.
         if self.log_scale:
-            inside = [
-                np.exp(k * eta[0] + (k * scale) ** 2 / 2 + _log_mass(a - k * scale, b - k * scale))
-                for k in range(order + 1)
-            ]
+            inside = []
+            for k in range(order + 1):
+                log_share = normal_log_between(a - k * scale, b - k * scale)
+                inside.append(np.exp(k * eta[0] + (k * scale) ** 2 / 2 + log_share))
             origin = centre
         else:  # about the location, which keeps their digits
-            (at_a, by_a), (at_b, by_b), share = _density(a), _density(b), np.exp(_log_mass(a, b))
+            (at_a, by_a), (at_b, by_b) = _density(a), _density(b)
+            share = np.exp(normal_log_between(a, b))
             inside = [share, scale * (at_a - at_b), scale**2 * (share + by_a - by_b)]
             origin = centre - eta[0]
         total = sum(
@@ -125,11 +127,6 @@ class Clipped(Family):
 
     def _log_tail(self, y: Array, eta: Eta, upper: bool) -> Values:
         return self.family.tail(y, eta, upper, log=True)
-
-
-def _log_mass(low: Values, high: Values) -> Values:
-    """Return the log of a standard normal's probability between two values."""
-    return log_between(lambda z, upper: special.log_ndtr(-z if upper else z), low, high)
 
 
 def _density(z: Values) -> tuple[Values, Values]:

@@ -12,12 +12,14 @@ from .._typing import Array, Eta, Values
 _COUNTS, _NODES = 2048, 12
 #: The difference step that finds the rate at which a density falls, as a share of the distance out.
 _STEP = 1e-6
+#: About -log 2, where `log1mexp` changes form.
+_LOG_HALF = -0.7
 
 
 def log1mexp(x: Values) -> Values:
     """Return log(1 - exp(x)) for x <= 0, in whichever form keeps its digits (Mächler, 2012)."""
     with np.errstate(all="ignore"):
-        return np.where(x > -0.7, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
+        return np.where(x > _LOG_HALF, np.log(-np.expm1(x)), np.log1p(-np.exp(x)))
 
 
 def just_below(y: Values, kind: str) -> Values:
@@ -41,6 +43,11 @@ def log_between(log_tail: Callable[[Values, bool], Values], low: Values, high: V
         from_below = within_high + log1mexp(np.minimum(log_tail(low, False) - within_high, 0))
     result = np.where(beyond_low < within_high, from_above, from_below)
     return np.where(np.minimum(beyond_low, within_high) == -np.inf, -np.inf, result)
+
+
+def normal_log_between(low: Values, high: Values) -> Values:
+    """Return `log_between` for a standard normal."""
+    return log_between(lambda z, upper: special.log_ndtr(-z if upper else z), low, high)
 
 
 def far_log_tail(family: Any, y: Array, eta: Eta, upper: bool) -> Array:

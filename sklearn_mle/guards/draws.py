@@ -45,13 +45,15 @@ def draw_coefficients(coordinates: Coordinates, found: Found, root: Array) -> Ar
 
 
 class _Posterior:
+    """The exact log posterior around a mode."""
+
     def __init__(self, coordinates: Coordinates, found: Found) -> None:
         self.likelihood, self.mode = found.likelihood, found.coefficients
         self.parts = coordinates.parts
-        self.penalty, cost = found.penalty, found.solution.point.adjustment
-        if cost is not None:
-            self.penalty = Penalty(self.penalty.precision, self.penalty.linear + cost.gradient)
-        self.later = coordinates.owners > 0
+        self.penalty, cox_reid = found.penalty, found.solution.point.adjustment
+        if cox_reid is not None:
+            self.penalty = Penalty(self.penalty.precision, self.penalty.linear + cox_reid.gradient)
+        self.is_scale_shape = coordinates.owners > 0
         #: The noise's coefficients, or with no noise those of any shape.
         self.noise = self.parts[coordinates.family.noise :][:1]
         self.units = coordinates.units(self.mode)[coordinates.owners]
@@ -97,8 +99,8 @@ class _Posterior:
             self._shorten_axes(centres[index], roots[index], levels[index])
         steps = np.column_stack([roots[index] @ point for index, point in zip(chosen, normals)])
         centres_of, steps = np.tile(np.array(centres)[chosen].T, 2), np.hstack([steps, -steps])
-        promised = np.tile(np.vecdot(normals, normals) / 2, 2)
-        reach = self._reach(centres_of, steps, np.tile(levels[chosen], 2), promised)
+        nominal = np.tile(np.vecdot(normals, normals) / 2, 2)
+        reach = self._reach(centres_of, steps, np.tile(levels[chosen], 2), nominal)
         return centres_of + steps * reach
 
     def _profile(self, root: Array) -> list[tuple[Array, Array]]:
@@ -109,7 +111,7 @@ class _Posterior:
         error, points = np.linalg.norm(root[held]), []
         best = {0.0: self.mode}
         # A plateau can go on for ever, so the profile stays within a box.
-        reach = np.where(self.later, _PROFILE.max() * _WIDEST, _FARTHEST) * self.units
+        reach = np.where(self.is_scale_shape, _PROFILE.max() * _WIDEST, _FARTHEST) * self.units
         box = self.mode + np.outer([-1, 1], reach)
         for position in _PROFILE:
             start = best[min(best, key=lambda known: abs(known - position))].copy()
@@ -120,7 +122,9 @@ class _Posterior:
             ).point
             if point.value < np.inf and np.isfinite(point.curvature).all():
                 point = point._replace(curvature=self.likelihood.usable_curvature(point))
-                curvature = plus_diagonal(self.penalty.curvature(point), self.later / _WIDEST**2)
+                curvature = plus_diagonal(
+                    self.penalty.curvature(point), self.is_scale_shape / _WIDEST**2
+                )
                 conditional = inverse_root(curvature[~held][:, ~held])
                 best[position] = point.coefficients
                 points.append(
@@ -138,16 +142,16 @@ class _Posterior:
             reach = self._reach(centre[:, None] + 0 * steps, steps, level, 2.0)
             root[:, long] *= reach.reshape(2, -1).min(axis=0)
 
-    def _reach(self, centres: Array, steps: Array, levels: Any, promised: Any) -> Array:
-        """Return the share of each step that loses little more than was promised."""
+    def _reach(self, centres: Array, steps: Array, levels: Any, nominal: Any) -> Array:
+        """Return the share of each step whose loss is near ``nominal``, a normal posterior's."""
         reach, left = np.ones(steps.shape[1]), np.arange(steps.shape[1])
-        levels, promised = levels + 0 * reach, promised + 0 * reach
+        levels, nominal = levels + 0 * reach, nominal + 0 * reach
         for _ in range(_MOST_PULLS):
             lost = self.losses(centres[:, left] + reach[left] * steps[:, left]) - levels[left]
-            far = lost > _TOLERATED * promised[left]
+            far = lost > _TOLERATED * nominal[left]
             if not (left := left[far]).size:
                 break
-            reach[left] *= np.maximum(np.sqrt(promised[left] / lost[far]), 0.5)
+            reach[left] *= np.maximum(np.sqrt(nominal[left] / lost[far]), 0.5)
         return reach
 
 

@@ -10,8 +10,9 @@ from ..data.rows import Block
 from ..exceptions import MisfitWarning
 from ..fitting.likelihood import Likelihood
 
+#: Of many rows, a sample of so many is checked.
 _MOST_ROWS = 500
-#: Intervals of the first coverage must hold the second share of the rows, unless by this chance.
+#: Intervals of this nominal coverage fail if they hold under this share, at this significance.
 _NOMINAL, _LEAST_COVERAGE, _SIGNIFICANCE = 0.9, 0.8, 1e-3
 
 

@@ -48,6 +48,7 @@ class _Rows(NamedTuple):
     #: A row is the average of ``trials`` counts, and stands for ``repeats`` such rows.
     trials: Values
     repeats: Array
+    #: As in `Overdispersion`.
     size: Array
     #: The number of those rows that are expected to be counts, and not extra zeros.
     counted: Array
@@ -64,8 +65,9 @@ class Counts:
     @property
     def have_wider_family(self) -> bool:
         """Whether they have an overdispersed form, and so a likelihood for the dispersion."""
-        family, some = self.likelihood.family, [0.0] * len(self.likelihood.family.links)
-        return family.has_trials or family.plain.overdispersed(some, 1.0)[0] is not family.plain
+        family = self.likelihood.family
+        any_eta = [0.0] * len(family.links)
+        return family.has_trials or family.plain.overdispersed(any_eta, 1.0)[0] is not family.plain
 
     def of(self, block: Block) -> _Rows:
         linearised = self.likelihood.predictor.at(block.X, self.raw)
@@ -96,8 +98,8 @@ def counts_of(
 ) -> Counts | None:
     """Return the fitted counts, unless they are single trials, which cannot be overdispersed."""
     family, trials = likelihood.family, training.rates and response.complete
-    some = [0.0] * len(family.links)
-    if not family.has_trials and family.plain.count_size(some, 1.0 + trials) <= 0:
+    any_eta = [0.0] * len(family.links)
+    if not family.has_trials and family.plain.count_size(any_eta, 1.0 + trials) <= 0:
         return None
     return Counts(likelihood, likelihood.to_raw(coefficients), trials)
 
@@ -136,7 +138,11 @@ def widen(
 
 
 def score_sums(counts: Counts, training: Training) -> Array:
-    """Return the sums behind the score tests at the powers 0 and 1. Those of batches add up."""
+    """Return the sums behind the score tests at the powers 0 and 1. Those of batches add up.
+
+    With s = size**power, the rows hold the sums of s, of s times the `excess` and of s², and the
+    variance of the second sum. Each column is a power.
+    """
 
     def sums(block: Block) -> Array:
         rows = counts.of(block)
@@ -187,6 +193,7 @@ class _DispersionLikelihood:
                 recorded = replace(self.response, family=family, fixed=()).recorded
                 return recorded.derivatives(y, wider[: len(family.links)], 0).value
 
+            # The dispersion is multiplier * size**(power - 1).
             at = [(coefficients - (0, 1)) @ design]
             value, (score,), curvature = differences.expand(log_density, at, lambda: [_STEP])
             weighted = design * rows.repeats
@@ -248,14 +255,14 @@ class _RenewedLikelihood:
     """
 
     batch: _DispersionLikelihood
-    #: Of a small and a large row, as is the log of the factor on the variance so far.
+    #: The design of a small and a large row, and the log of the factor on their variances so far.
     design: Array
     centre: Array
     #: The earlier rows' information.
     weight: float
 
     def earlier(self, coefficients: Array) -> Point:
-        """Return the earlier rows' part, with Gauss and Newton's curvature."""
+        """Return the earlier rows' part, with its Gauss-Newton curvature."""
         log_excess, each = self.design @ coefficients, self.weight / len(self.design)
         change = np.logaddexp(0, log_excess) - self.centre
         jacobian = self.design.T * special.expit(log_excess)
@@ -293,7 +300,7 @@ def renew(
 ) -> Overdispersion:
     """Refine a stream's moment estimate by a batch's likelihood (Luo and Song, 2020).
 
-    One wild count would rule the moments. The design effect stays theirs, as in `widen`.
+    One wild count would dominate the moments. They still give the design effect, as in `widen`.
     """
     old, design = earlier.estimate or Overdispersion(0.0, moments.power), _typical_sizes(sums)
     sizes, weight = np.exp(design[:, 1]), earlier.total * (old.information or _NULL_INFORMATION)

@@ -130,6 +130,12 @@ def _repeats(search: Search, block: Block) -> tuple[Any, Any]:
     return (1.0, weight) if search.training.weighting == "relative" else (weight, 1.0)
 
 
+def _outer_products(influence: Array) -> Array:
+    """Return the meat of a sandwich, from influences of shape (coefficients, rows)."""
+    influence = np.atleast_2d(influence)  # a constant location gives a vector
+    return influence @ influence.T
+
+
 def _hausman_test(search: Search, joint: Found) -> float:
     """Test the gap in fitted values between the joint and a constant-noise fit.
 
@@ -180,7 +186,7 @@ def _hausman_test(search: Search, joint: Found) -> float:
         factor = np.sqrt(count) * weight
         influence = rows.jacobian_times(0, raw_root).T * (factor * score)
         influence -= rows.jacobian_times(0, own_influence).T * (factor * own_score)
-        return np.atleast_2d(influence) @ np.atleast_2d(influence).T  # a constant has one row
+        return _outer_products(influence)
 
     variance = likelihood.rows.sum(meat)
     own_variance, scale = np.square(own_root).sum(), np.square(variance).sum() / variance.trace()
@@ -226,16 +232,15 @@ def _blend_root(search: Search, found: Found, fits: list[_Fit], shares: list[flo
             rows.jacobian_times(0, influences[place]).T * (share * deviation * information(fit.raw))
             for place, (fit, share) in enumerate(zip(fits, shares))
         )
-        return np.atleast_2d(influence) @ np.atleast_2d(influence).T  # a constant has one row
+        return _outer_products(influence)
 
     covariance = likelihood.rows.sum(meat)
     if fits[0].precision.any():
         shrinkage: Any = sum(
             s * fit.triangle @ fit.inverse.root.T * fit.precision for fit, s in zip(fits, shares)
         )
-        prior = np.divide(
-            1, fits[1].precision, where=fits[1].precision > 0, out=0 * fits[1].precision
-        )
+        precision = fits[1].precision
+        prior = np.divide(1, precision, where=precision > 0, out=np.zeros_like(precision))
         covariance = covariance + shrinkage * prior @ shrinkage.T
     values, vectors = np.linalg.eigh(covariance)
     root = vectors * np.sqrt(np.maximum(values, 0))

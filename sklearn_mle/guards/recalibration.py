@@ -24,20 +24,21 @@ from ..families import Family
 from ..families.observed import OPEN
 from ..families.ordinal import Ordinal
 from ..families.special import HALF_LOG_2PI
-from ..families.tails import just_below, log_between
+from ..families.tails import just_below, normal_log_between
 from ..fitting.leave_one_out import left_out_moments
 from ..fitting.method import Guard
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Draws
 
-_HALF = np.array([0.3, 0.7, 1.2, 1.8, 2.5, 3.2, 4, 6, 10, 16, 32])
-_KNOTS = np.r_[-_HALF[::-1], 0, _HALF]
+#: The map's knots, in normal scores.
+_POSITIVE_KNOTS = np.array([0.3, 0.7, 1.2, 1.8, 2.5, 3.2, 4, 6, 10, 16, 32])
+_KNOTS = np.r_[-_POSITIVE_KNOTS[::-1], 0, _POSITIVE_KNOTS]
 #: A tail that is already heavier than a normal's is only shifted beyond this score. To stretch it
 #: could leave y with no mean.
 _REACH = 4.0
 #: Scores are counted between these edges, so that no rows need be gathered. The ends are open.
 _OPEN = 1e6
-_EDGES = np.r_[-_OPEN, np.sinh(np.linspace(-1, 1, 301) * np.arcsinh(_HALF[-1])), _OPEN]
+_EDGES = np.r_[-_OPEN, np.sinh(np.linspace(-1, 1, 301) * np.arcsinh(_KNOTS[-1])), _OPEN]
 #: Under this many rows, the chance of a next row beyond them all is worth allowing for.
 _FEW_ROWS = 150
 #: Half a row far out on each side: though no row was an outlier, the next could be.
@@ -47,9 +48,11 @@ _NEXT_OUTLIER = sparse.csr_array(
 )
 #: The sizes of prior that are tried: about the deviation of the map's log slope.
 _PRIOR_SIZES = (0.04, 0.08, 0.16, 0.32, 0.64)
+#: The prior deviation of the map's value at zero, as a share of that size.
+_CENTRE_DEVIATION = 0.5
 #: A map must make the ranks this much more likely than the identity does, as a log Bayes factor.
 _LEAST_EVIDENCE = 1.0
-#: The normal's mean is held by Gauss-Hermite quadrature at these points.
+#: Gauss-Hermite quadrature, for the mean of a recalibrated normal.
 _NODES, _WEIGHTS = special.roots_hermitenorm(100)
 
 
@@ -83,7 +86,7 @@ class RankCounts(NamedTuple):
         low, high, weight = low[known], high[known], weight[known]
         # A range goes to its nearest edges. If those are the same, it goes to the cell it is in.
         first, last = ((_EDGES[1:] + _EDGES[:-1]) / 2).searchsorted([low, high])
-        last[high > _HALF[-1]], first[low < -_HALF[-1]] = len(_EDGES) - 1, 0
+        last[high > _KNOTS[-1]], first[low < _KNOTS[0]] = len(_EDGES) - 1, 0
         cell = _EDGES[1:-1].searchsorted(high)
         ends = np.where(first < last, [first, last], [cell, cell + 1])
         return cls(
@@ -117,7 +120,7 @@ class _Transformation:
         covariance = (1 + np.minimum.outer(distance, distance) * (1 + alike)) / 2
         free = (reach[0] < _KNOTS) & (reach[1] > _KNOTS)
         self.root = np.zeros((1 + len(_KNOTS), 1 + free.sum()))
-        self.root[0, 0] = 0.5
+        self.root[0, 0] = _CENTRE_DEVIATION
         self.root[1:, 1:][free] = np.linalg.cholesky(covariance[np.ix_(free, free)])
 
     def loss(self, size: float, standard: Array) -> tuple[float, Array, Array]:
@@ -125,7 +128,7 @@ class _Transformation:
         root = size * self.root
         centre, slopes = root[0] @ standard, np.exp(root[1:] @ standard)
         ends = (centre + _RISES @ slopes)[self.ends]
-        log_mass = log_between(lambda z, upper: special.log_ndtr(-z if upper else z), *ends)
+        log_mass = normal_log_between(*ends)
         scores = np.exp(-(ends**2) / 2 - HALF_LOG_2PI - log_mass) * [[-1], [1]]
         moves = (root[0] + (_RISES * slopes) @ root[1:])[self.ends]
         gradients = np.einsum("en,enp->np", scores, moves)

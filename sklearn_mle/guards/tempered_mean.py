@@ -46,28 +46,22 @@ def tempered_fit(scoring: Scoring, start: Estimate) -> tuple[Found, Blend, Inver
 
     likelihood = replace(scoring.likelihood, family=scoring.family)
     stop = Stop.CALLBACK if scoring.search.stopping.progress() else Stop.CONVERGED
-    solution, penalty = (
-        Solution.at(scoring.point(estimate), stop),
-        scoring.penalty(estimate, tangent),
-    )
+    solution = Solution.at(scoring.point(estimate), stop)
+    penalty = scoring.penalty(estimate, tangent)
     found = Found(likelihood, solution, estimate.ridges, penalty, scoring.search.integrable)
     bread = located.smoothed[0].posterior.root
-    meat = plus_diagonal(
-        _score_variance(scoring, located, estimate), penalty.precision[: len(bread)]
-    )
+    variance = _score_variance(scoring, located, estimate)
+    meat = plus_diagonal(variance, penalty.precision[: len(bread)])
     equation = likelihood.to_raw(located.coefficients), likelihood.to_raw.directions(bread)
     root = bread @ np.linalg.cholesky(
         plus_diagonal(bread.T @ (meat @ bread), np.full(bread.shape[1], _JITTER))
     )
-    return (
-        found,
-        Blend(1 - _TEMPERING, root, _NOTE, [equation], found, found),
-        scoring.inverse(estimate),
-    )
+    blend = Blend(1 - _TEMPERING, root, _NOTE, [equation], found, found)
+    return found, blend, scoring.inverse(estimate)
 
 
 def _score_variance(scoring: Scoring, located: Estimate, estimate: Estimate) -> Any:
-    """Return that of the location's tempered score, if the rows have the noise that was fitted."""
+    """Return the variance of the location's tempered score, under the noise that was fitted."""
     likelihood = scoring.likelihood
     raws: list[Array] = [likelihood.to_raw(each.coefficients) for each in (located, estimate)]
 

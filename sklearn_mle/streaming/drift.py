@@ -12,7 +12,7 @@ from ..posterior.coefficients import Posterior
 from ..posterior.memory import Memory
 from .renewal import Updated
 
-#: A drift is suspect, which only costs a refit, or beyond doubt, at so many times that by chance.
+#: At these multiples of the drift by chance, it is suspect, which only costs a refit, and certain.
 _SUSPECT_DRIFT, _CERTAIN_DRIFT = 3.0, 10.0
 
 _DRIFTED = (
@@ -74,7 +74,7 @@ def is_ordered(memory: Memory) -> bool:
 
 
 def forgotten(memory: Memory, decay: float) -> Memory:
-    """Return a memory whose next drift is one batch's step, beside a chance that has faded."""
+    """Reset the drift, so that it measures one batch's step, and decay the drift by chance."""
     return replace(memory, drift=0.0, drift_slope=0.0, chance_drift=decay * memory.chance_drift)
 
 
@@ -115,17 +115,12 @@ def drift_warning(before: Posterior, after: Posterior, forgetting: float) -> str
     return _WILD if lingers or (is_far and not is_ordered(memory)) else None
 
 
-def _in_user_units(model: Posterior, raw: Array) -> Array:
-    pairs = zip(model.predictor.terms, model.predictor.parts)
-    return np.concatenate([term.in_user_units(raw[part]) for term, part in pairs])
-
-
 def agree(updated: Posterior, refit: Posterior) -> bool:
     """Return whether each of an update's coefficients is within a standard error of a refit's.
 
     The errors are the family's own, since those of overdispersed counts grow with a wild one.
     """
-    gap = _in_user_units(updated, updated.mode) - _in_user_units(refit, refit.mode)
-    root = _in_user_units(refit, refit.covariance.root)
+    gap = updated.predictor.in_user_units(updated.mode) - refit.predictor.in_user_units(refit.mode)
+    root = refit.predictor.in_user_units(refit.covariance.root)
     variances = np.square(root).sum(axis=1) / _design_effect(refit)
     return bool(np.all(gap**2 <= variances, where=refit.status != "absent"))

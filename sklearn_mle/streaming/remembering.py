@@ -74,9 +74,8 @@ def _unidentified(coordinates: Coordinates) -> tuple[tuple[int, Array], ...]:
             continue
         columns = basis.columns[places]
         mean, units = moments.mean[columns], np.sqrt(moments.variance[columns])
-        covariance = moments.gram[1:, 1:][columns][:, columns] / moments.total - np.outer(
-            mean, mean
-        )
+        products = moments.gram[1:, 1:][columns][:, columns] / moments.total
+        covariance = products - np.outer(mean, mean)
         units = np.where(units > 0, units, 1)
         values, vectors = linalg.eigh(covariance / units / units[:, None])
         for slopes in (vectors[:, values < _CONSTANT] / units[:, None]).T:
@@ -121,11 +120,8 @@ def remember(
     sizes, everything = tuple(basis.size for basis in bases), np.arange(len(root))
     transform = block_diagonal([basis.transform for basis in bases])
     joint, constant, noise = _quadratic(found, everything), None, None
-    origin, ranges, unidentified = (
-        coordinates.origin,
-        found.solution.point.ranges,
-        _unidentified(coordinates),
-    )
+    origin, ranges = coordinates.origin, found.solution.point.ranges
+    unidentified = _unidentified(coordinates)
     if blend is None and not coordinates.problem.data.response.fixed:
         # Unpenalised slopes may have any coordinates, so they can take the root's.
         is_free = np.array([basis.penalised is None for basis in bases])[coordinates.owners]

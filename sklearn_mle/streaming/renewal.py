@@ -1,6 +1,6 @@
 """Renewable estimation (Luo and Song, 2020): maximise a batch's likelihood with the earlier rows'.
 
-Theirs is the quadratic that they left. The sum is kept, at its mode, as the next quadratic.
+The earlier rows enter as a quadratic. The sum is expanded at its mode, to give the next quadratic.
 """
 
 from dataclasses import dataclass, replace
@@ -107,6 +107,8 @@ class _Sum:
 
 
 class Updated(NamedTuple):
+    """The next quadratic, with the mode and the objective that it came from."""
+
     quadratic: Quadratic
     #: Its value is what the batch has added to minus the log-likelihood.
     point: Point
@@ -128,11 +130,13 @@ class Updated(NamedTuple):
 
 @dataclass(frozen=True)
 class Batch:
+    """New rows, which can be added to any of a stream's quadratics."""
+
     likelihood: Likelihood
     memory: Memory
     #: What the earlier rows' weights are multiplied by.
     decay: float
-    #: The share of their weight that they forget, over their number.
+    #: The share of their weight that is forgotten, over the total weight.
     renewal: float
     stopping: Stopping
 

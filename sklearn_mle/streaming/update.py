@@ -52,7 +52,7 @@ def _has_varied(term: Any, direction: Array, block: Block) -> bool:
 
 
 def _refuse_new_variation(model: Posterior, data: Data) -> None:
-    """Refuse a batch in which columns part that have moved together, or not at all."""
+    """Refuse a batch that varies columns which have so far been constant or dependent."""
     for index, direction in model.memory.unidentified:
         term = model.predictor.terms[index]
         if data.rows.sum(partial(_has_varied, term, direction)):
@@ -164,10 +164,8 @@ def update(
         design_effect, notes = overdispersion.design_effect, (*notes, overdispersion.note)
     ranges = np.sort(np.hstack([memory.ranges, point.ranges]))[:, [0, -1]]
     earlier = decay * (model.log_likelihood - model.training.constant)
-    weak, apart = (
-        weak_precision(ridges_of(memory.joint), joint.prior),
-        memory.sizes[0] * is_orthogonal(family),
-    )
+    weak = weak_precision(ridges_of(memory.joint), joint.prior)
+    apart = memory.sizes[0] * is_orthogonal(family)
     moves = unshrinking(joint.point.coefficients, inverse.root, joint.prior, weak, apart)
     raw_root = memory.transform @ root * design_effect**0.5
     updated = replace(
