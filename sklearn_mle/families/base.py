@@ -3,7 +3,7 @@
 To add one, subclass `Family`, name its parameters and their links, and write `_expand`,
 `information`, `_tail` or `_log_tail`, and `starts` for any scale and shape parameters. The rest
 have defaults. The first parameter is called the location, and is the `mean` unless you write
-that. `positive.Gamma` is a short model.
+that. `positive.Gamma` is a short example.
 
 Every method takes ``eta``, the parameters on the link scale. Each entry broadcasts against y, so a
 constant parameter is a single number and costs nothing per row.

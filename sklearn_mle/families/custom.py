@@ -23,7 +23,7 @@ _SETTLED = 30
 _LONGEST = 10
 #: As a share of its parameter, a step that is lost in rounding.
 _SHORTEST = 1e-13
-#: All rows share a step if those of so many are within this factor of each other.
+#: All rows share one step if the steps of a sample of so many are within this factor of each other.
 _SAMPLE_ROWS, _AGREEMENT = 100, 300
 
 

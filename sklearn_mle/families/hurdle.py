@@ -22,7 +22,7 @@ _TRAITS = (
 _ZERO = np.zeros(())
 #: Truncation is taken to leave at least this share of an information that is only approximate.
 _LEAST_KEPT = 1e-3
-#: A zero says nothing of the positive part, but its information must do as a divisor.
+#: A zero says nothing of the positive part, but its information is divided by, so is not 0.
 _NEXT_TO_NONE = 1e-12
 
 

@@ -12,6 +12,8 @@ from .tails import log1mexp
 
 #: A function's value with its first and second derivatives.
 Expansion = tuple[Values, Values, Values]
+#: Below the first, a hazard equals its probability. Above the second, its square nears overflow.
+_LEAST_LOG_HAZARD, _MOST_LOG_HAZARD = -40, 300
 
 
 class Link(NamedTuple):
@@ -33,9 +35,9 @@ def _probit_log_odds(eta: Values) -> Expansion:
 
 
 def _cloglog_log_odds(eta: Values) -> Expansion:
-    hazard = np.exp(np.minimum(eta, 300))  # its square must not overflow
+    hazard = np.exp(np.minimum(eta, _MOST_LOG_HAZARD))
     slope = 1 / special.exprel(-hazard)
-    log_yes = np.where(eta < -40, eta, log1mexp(-hazard))  # a tiny hazard is the probability
+    log_yes = np.where(eta < _LEAST_LOG_HAZARD, eta, log1mexp(-hazard))
     return log_yes + hazard, slope, slope * (1 - slope * np.exp(-hazard))
 
 

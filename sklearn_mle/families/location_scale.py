@@ -15,6 +15,8 @@ from .tails import log1mexp
 _KINK_WIDTHS = [10.0**-power for power in range(9)]
 #: Past this, exp(-z) is lost in the rounding of 1.
 _NEGLIGIBLE_DECAY = 40.0
+#: Added to the log ratio of two scales, so that equal ones give a limit and not 0 / 0.
+_LEAST_LOG_RATIO = 1e-100
 
 
 class LocationScale(Family):
@@ -159,7 +161,7 @@ class Laplace(LocationScale):
     def mean_distance(self, eta: Eta, other: Eta) -> Values:
         # d + (a³ exp(-d/a) - b³ exp(-d/b)) / (a² - b²), written to hold as the scales a and b meet.
         distance, scale = np.abs(eta[0] - other[0]), np.exp(np.maximum(eta[1], other[1]))
-        z, log_ratio = distance / scale, np.abs(eta[1] - other[1]) + 1e-100
+        z, log_ratio = distance / scale, np.abs(eta[1] - other[1]) + _LEAST_LOG_RATIO
         factor = np.expm1(-3 * log_ratio - z * np.expm1(log_ratio)) / np.expm1(-2 * log_ratio)
         return distance + scale * np.exp(-z) * factor
 

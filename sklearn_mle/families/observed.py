@@ -135,7 +135,7 @@ class Observed(Wrapper):
         return self.family.information(self.representative(y), eta)
 
     def smoothed(self) -> list[Family]:
-        # A coarsely smoothed density would not match the exact share that truncation keeps.
+        # The two coarsest forms would not match the exact share that truncation keeps.
         return super().smoothed()[2 if self.truncated and self.kinked else 0 :]
 
     def outside(self, y: Array) -> Array:

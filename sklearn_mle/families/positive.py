@@ -19,7 +19,7 @@ from .location_scale import (
 from .special import HALF_LOG_2PI, stirling
 
 #: Below this spread, the terms of a variance cancel, and its series is used.
-_SMALL = 1e-4
+_VARIANCE_CANCELS = 1e-4
 
 
 class Gamma(Family):
@@ -210,7 +210,7 @@ class LogLogistic(_OfLog):
 
     def variance(self, eta: Eta) -> Values:
         angle = np.pi * np.exp(eta[1])
-        excess = np.where(angle < _SMALL, angle**2 / 3, np.tan(angle) / angle - 1)
+        excess = np.where(angle < _VARIANCE_CANCELS, angle**2 / 3, np.tan(angle) / angle - 1)
         return np.where(angle < np.pi / 2, excess * self.mean(eta) ** 2, np.inf)
 
 
@@ -257,7 +257,7 @@ class Weibull(Family):
     def variance(self, eta: Eta) -> Values:
         power, direct = np.exp(-eta[1]), self._log_moment(2, eta) - 2 * self._log_moment(1, eta)
         series = power**2 * (special.zeta(2) - 2 * special.zeta(3) * power)  # where those cancel
-        return np.expm1(np.where(power < _SMALL, series, direct)) * self.mean(eta) ** 2
+        return np.expm1(np.where(power < _VARIANCE_CANCELS, series, direct)) * self.mean(eta) ** 2
 
     def quantile(self, q: Values, eta: Eta) -> Values:
         return np.exp(eta[0] + np.log(-np.log1p(-q)) * np.exp(-eta[1]))

@@ -63,7 +63,7 @@ class Binomial(Family):
         return [self.variance(eta)]
 
     def initial_eta(self, y: Array, typical: float) -> Array:
-        return 4 * y - 2
+        return 4 * y - 2  # the logit's tangent at one half, which is finite at 0 and 1
 
     def variance(self, eta: Eta) -> Values:
         return special.expit(eta[0]) * special.expit(-eta[0])

@@ -12,6 +12,8 @@ from .special import HALF_LOG_2PI
 
 _NODES, _WEIGHTS = special.roots_hermitenorm(24)
 _WEIGHTS = _WEIGHTS / _WEIGHTS.sum()
+#: Above the log of any float. Where a square overflows, its log stops here, so that no NaN follows.
+_MOST_LOG = 1e3
 
 
 def _from_normal(normal: Values, skew: Values, log_tail: Values) -> Values:
@@ -53,8 +55,7 @@ class SinhArcsinh(LocationScale):
         stretched = tail * np.arcsinh(z)
         normal = np.sinh(stretched - skew)
         square = normal * normal
-        # Where the square overflows, its log must not.
-        yield log_tail + 0.5 * (np.fmin(np.log((1 + square) * inverse), 1e3) - square)
+        yield log_tail + 0.5 * (np.fmin(np.log((1 + square) * inverse), _MOST_LOG) - square)
         # The derivative of the log density in ``stretched``, and that of ``stretched`` in z.
         slope, rate = -normal * square / np.sqrt(1 + square), tail * np.sqrt(inverse)
         yield [slope * rate - z * inverse, -slope, 1 + slope * stretched]

@@ -31,9 +31,8 @@ class SoftBounded(Wrapper):
     def __init__(self, family: Family, soft_bounds: list[SoftBound]) -> None:
         super().__init__(family)
         self.soft_bounds = soft_bounds
-        self.quadratic = family.quadratic and all(
-            soft_bound.parameter for soft_bound in soft_bounds
-        )
+        bounds_location = any(soft_bound.parameter == 0 for soft_bound in soft_bounds)
+        self.quadratic = family.quadratic and not bounds_location
 
     def first_information(self, y: Array, eta: Eta) -> Values:
         return self.family.first_information(y, eta)

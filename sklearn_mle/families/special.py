@@ -16,8 +16,10 @@ _POWERS = np.arange(1, 10, 2)
 _DERIVED = (_SERIES, -_SERIES * _POWERS, _SERIES * _POWERS * (_POWERS + 1))
 #: The series is used past this argument, where the direct form is mostly cancellation.
 _LARGE = 50
-#: With so many values, `trigamma` raises them by this much and sums the series.
+#: From so many values on, `trigamma` shifts them up by this much and sums the series.
 _MANY_VALUES, _SHIFT = 200, 10
+#: Below this ratio, two terms of the series for log(1 + r) / r - 1 leave an error of 1e-10 of it.
+_DWARFED = 1e-5
 
 #: Within this distance of 0, the two ratios and their derivatives come from their Taylor series.
 _NEAR_ZERO = 0.01
@@ -43,10 +45,6 @@ def trigamma(x: Values) -> Values:
     far = x + _SHIFT
     near = sum(1 / np.square(x + step) for step in range(_SHIFT))
     return near + (1 + 0.5 / far) / far + _series(far, 2)
-
-
-#: Below this ratio, two terms of the series for log(1 + r) / r - 1 leave an error of 1e-10 of it.
-_DWARFED = 1e-5
 
 
 def stirling(x: Values, order: int = 0) -> Values:

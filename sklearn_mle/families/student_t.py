@@ -18,6 +18,8 @@ _HILL_DF, _HILL_RATIO = 200, 0.1
 #: Fisher's expansion keeps 10 digits above this many degrees of freedom times z² + 2, and is
 #: quicker than inversion from so many values on.
 _FISHER_DF, _FISHER_VALUES = 16, 10
+#: Two poles of the CRPS cancel at df = 1, so df is kept this far from it.
+_POLE_MARGIN = 1e-8
 
 
 def _normaliser(df: Values, order: int = 0) -> Values:
@@ -121,7 +123,7 @@ class StudentT(LocationScale):
     def crps(self, y: Array, eta: Eta) -> Values:
         # Jordan, Krüger and Lerch (2019).
         z, df = standardise(y, eta), np.exp(eta[2])
-        df = np.where(np.abs(df - 1) < 1e-8, 1 + 1e-8, df)  # two poles cancel there
+        df = np.where(np.abs(df - 1) < _POLE_MARGIN, 1 + _POLE_MARGIN, df)
         normaliser = _normaliser(df)
         # Each of the last two terms is a multiple of the peak of the density.
         shortfall = np.exp(0.5 * (1 - df) * np.log1p(z * z / df))

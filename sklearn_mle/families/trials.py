@@ -208,9 +208,9 @@ def _summed(y: Array, trials: Array, a: Array, b: Array) -> Array:
 
 
 def _integrated(y: Array, trials: Array, a: Array, b: Array) -> Array:
-    """Return it as the chance that the probability is below a beta order statistic.
+    """Return the same function, as the chance that the probability is below an order statistic.
 
-    That is averaged over the narrower of the two betas, which is nearly normal in its log odds.
+    Both are betas. The average is over the narrower, which is nearly normal in its log odds.
     """
     order, probability = np.array([y + 1, trials - y]), np.array([a, b])
     swapped = (1 / probability).sum(axis=0) < (1 / order).sum(axis=0)

@@ -155,12 +155,11 @@ def _expand_at(y: Array, eta: Eta, power: Values) -> Iterator[Any]:
     """Yield the log density and its derivatives in the mean and the dispersion."""
     rate = _rate(eta[0], eta[1], power)
     observed, expected = y * np.exp((1 - power) * eta[0] - eta[1]), (2 - power) * rate
-    cost = observed / (power - 1) + rate
+    cost = observed / (power - 1) + rate  # minus the exponent that multiplies the series
 
     def flat(values: Values) -> Array:
-        return (
-            values if values.shape == cost.shape else np.broadcast_to(values, cost.shape)
-        ).ravel()
+        whole = values if values.shape == cost.shape else np.broadcast_to(values, cost.shape)
+        return whole.ravel()
 
     positive = np.flatnonzero(flat(y) > 0)  # a zero has no amounts, and so no series
 

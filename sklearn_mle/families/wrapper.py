@@ -8,6 +8,7 @@ from typing import Any, Self
 from .._typing import Array, Eta, Values
 from .base import Family
 
+#: What a wrapper takes over from the family inside it.
 _TRAITS = (
     "name",
     "parameters",
