@@ -11,7 +11,7 @@ from scipy import sparse
 from ._typing import Array
 from .data.columns import labels, select_columns
 from .data.frames import LEVELLED, MIXED_ZONES, as_frame, as_times, is_frame, unreadable
-from .data.inputs import NoFeatures, describe_columns, read_X
+from .data.inputs import describe_columns, read_X
 from .data.sample import Sample, read_sample
 from .data.schema import UNSEEN, Schema
 from .linalg.design import dense
@@ -39,7 +39,7 @@ class Feature:
             return self
         distinct, codes = np.unique(self.values, return_inverse=True)
         names = map("{:.15g}".format if self.kind == "number" else str, self.shown(distinct))
-        levels = tuple("missing" if gap else name for gap, name in zip(np.isnan(distinct), names))
+        levels = tuple("missing" if nan else name for nan, name in zip(np.isnan(distinct), names))
         return replace(self, kind="levels", values=codes, levels=levels)
 
     def shown(self, values: Array) -> Array:
@@ -91,9 +91,10 @@ def read_rows(X: Any, y: Any, weight: Any = None, groups: Any = None, names: Any
     """`read_sample`, where X may be a list of dicts or None for no features, and y None."""
     if X is None and y is None:
         raise ValueError("This needs the rows X.")
-    X = np.empty((len(y), 0)).view(NoFeatures) if X is None else as_frame(X, names)
-    count = X.shape[0] if hasattr(X, "shape") else len(X)
-    return read_sample(X, np.zeros(count) if y is None else y, weight, groups)
+    X = as_frame(X, names)
+    if y is None:
+        y = np.zeros(X.shape[0] if hasattr(X, "shape") else len(X))
+    return read_sample(X, y, weight, groups)
 
 
 def take(X: Any, rows: Array) -> Any:
@@ -111,13 +112,12 @@ def rows_at(X: Any, features: list[Feature], values: list[Array]) -> Any:
 
 def read_feature(X: Any, feature: str | int, argument: str = "feature") -> Feature:
     """Return one column of X, by its name or position."""
-    return read_features(X, select_columns([feature], X, *describe_columns(X), argument).tolist())[
-        0
-    ]
+    positions = select_columns([feature], X, *describe_columns(X), argument)
+    return read_features(X, positions.tolist())[0]
 
 
 def read_features(X: Any, positions: list[int]) -> list[Feature]:
-    """Return the columns of X at some positions, far sooner than one by one."""
+    """Return the columns of X at some positions, far faster than one by one."""
     names = labels(describe_columns(X)[0], positions)
     if not (is_frame(X) and positions):
         return [_array_column(X, position, name) for position, name in zip(positions, names)]
@@ -158,7 +158,7 @@ def _as_flag(feature: Feature) -> Feature:
 
 
 def coded_feature(X: Any, coded: Array, schema: Schema, position: int, name: str) -> Feature:
-    """Return a column of a frame that a model has coded already. It writes to such coded rows.
+    """Return a column of a frame that a model has coded already, for writing to coded rows.
 
     Levels that the model does not know are left out.
     """

@@ -10,9 +10,9 @@ _ITERATION = 0.04
 
 
 class Meter:
-    """Is called after each iteration, and calls ``step`` `STEPS` times in all.
+    """A solver calls this after each iteration, and it calls ``step`` `STEPS` times in all.
 
-    Either returns True if the fit should stop.
+    Both calls return True if the fit should stop.
     """
 
     def __init__(self, step: Callable[[], bool]) -> None:
@@ -35,7 +35,7 @@ class Meter:
         return self._stops
 
 
-#: That of the fit that is running, which the models inside it share.
+#: The meter of the fit that is running, which the models inside it share.
 RUNNING: ContextVar[Meter | None] = ContextVar("meter", default=None)
 
 

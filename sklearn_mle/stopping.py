@@ -4,6 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
 
+#: The default tolerance. It grows with the total weight past so many rows, as rounding does, and
+#: shrinks with it below one row.
+_TOLERANCE, _TOLERANCE_ROWS = 1e-9, 100
+
 
 class Stop(Enum):
     """The reason for which a solver stopped. Each value completes a sentence for the user."""
@@ -33,6 +37,6 @@ class Stopping:
         cls, total: float, tol: float | None, max_iter: int, progress: Callable[[], bool]
     ) -> "Stopping":
         """Choose a tolerance, if none is given, that stays above the rounding of ``total`` rows."""
-        return cls(
-            1e-9 * max(total / 100, min(total, 1)) if tol is None else tol, max_iter, progress
-        )
+        if tol is None:
+            tol = _TOLERANCE * max(total / _TOLERANCE_ROWS, min(total, 1))
+        return cls(tol, max_iter, progress)

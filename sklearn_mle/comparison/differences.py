@@ -9,8 +9,8 @@ from .._typing import Array
 from ..data.sample import Sample
 from .folds import Split
 
-#: A row's difference is capped at this many standard deviations above the mean. Capping lowers
-#: both of those, so it is repeated.
+#: A row's difference is winsorised at this many standard deviations above the mean. That lowers
+#: both of those, so it is repeated so many times.
 _CAP, _CAPPINGS = 4.0, 20
 #: Two routes to one fit differ by up to this share of a score, which must not count as evidence.
 _ROUNDING = 1e-9
@@ -43,20 +43,22 @@ class Pooling(NamedTuple):
         """Return the mean over all held-out rows, from the mean of each fold."""
         return float(self.shares @ values)
 
-    def _interval(self, gaps: Array, confidence: float) -> Array:
+    def _interval(self, differences: Array, confidence: float) -> Array:
         """Return the mean of the rows' differences, and the ends of its corrected t interval."""
-        means = np.bincount(self.folds, self.weights * gaps) / self.shares
+        means = np.bincount(self.folds, self.weights * differences) / self.shares
         mean, count = self.mean(means), len(means)
         variance = np.sum((self.shares * (means - mean)) ** 2) * count / (count - 1)
         critical = special.stdtrit(count - 1, (1 + confidence) / 2)
         return mean + critical * np.sqrt(variance * self.inflation) * np.array([0, -1, 1])
 
-    def _capped(self, gaps: Array) -> Array:
+    def _winsorised(self, differences: Array) -> Array:
         """Return the differences, with any that are far above the rest brought down to a cap."""
         for _ in range(_CAPPINGS):
-            mean = self.weights @ gaps
-            gaps = np.minimum(gaps, mean + _CAP * np.sqrt(self.weights @ (gaps - mean) ** 2))
-        return gaps
+            mean = self.weights @ differences
+            differences = np.minimum(
+                differences, mean + _CAP * np.sqrt(self.weights @ (differences - mean) ** 2)
+            )
+        return differences
 
     def difference(self, values: Array, baseline: Array, confidence: float) -> Array:
         """Return the mean difference of two rows of scores, and its interval; NaN if not finite.
@@ -68,10 +70,10 @@ class Pooling(NamedTuple):
         if not (np.isfinite(values).all() and np.isfinite(baseline).all()):
             return np.full(3, np.nan)
         rounding = _ROUNDING * (self.weights @ np.abs(baseline))
-        gaps = values - baseline
-        if self.weights @ np.abs(gaps) <= rounding:
+        differences = values - baseline
+        if self.weights @ np.abs(differences) <= rounding:
             return np.zeros(3)
-        mean, lower, upper = self._interval(gaps, confidence)
-        lower = max(lower, self._interval(self._capped(gaps), confidence)[1])
-        upper = min(upper, self._interval(-self._capped(-gaps), confidence)[2])
+        mean, lower, upper = self._interval(differences, confidence)
+        lower = max(lower, self._interval(self._winsorised(differences), confidence)[1])
+        upper = min(upper, self._interval(-self._winsorised(-differences), confidence)[2])
         return np.array([mean, lower, upper])

@@ -21,6 +21,8 @@ from .folds import Split, inner_splits
 SCORES = ("squared_error", "log_likelihood", "crps", "coverage", "width")
 #: Student's t is given at least these degrees of freedom, so that it has a variance.
 _LEAST_DF = 2.5
+#: The rounding of y, as a share of its size.
+_LEAST_SCALE = 1e-16
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def _constant_width(model: Any, train: Sample, prediction: Array, forward: bool)
         weights.append(held.weights)
     residual, weight = np.concatenate(residuals), np.concatenate(weights)
     # Data that is fitted exactly still has its rounding, so the likelihood stays finite.
-    rounding = 1e-16 * (np.abs(train.y).mean(dtype=float) or 1.0)
+    rounding = _LEAST_SCALE * (np.abs(train.y).mean(dtype=float) or 1.0)
     scale = max(np.sqrt(np.average(residual**2, weights=weight)), rounding)
     # The spread is itself an estimate, which Student's t allows for.
     df = max(effective_size(weight), _LEAST_DF)

@@ -75,11 +75,8 @@ class Reading:
         return self.date - self._months().astype("M8[D]").astype(np.int64)
 
     def days_left(self) -> Array:
-        return (
-            (self._months() + np.timedelta64(1, "M")).astype("M8[D]").astype(np.int64)
-            - self.date
-            - 1
-        )
+        next_month = self._months() + np.timedelta64(1, "M")
+        return next_month.astype("M8[D]").astype(np.int64) - self.date - 1
 
 
 #: Each gives a number to the times that the calendar treats alike.

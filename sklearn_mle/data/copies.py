@@ -32,7 +32,7 @@ def _examined(share: float, used: Array, block: Block) -> tuple[Array, Array | s
     """Return X's key and y's as one complex number for about that share of the rows, and which."""
     X, y = block.X, block.y.reshape(len(block.y), -1)[:, 0]
     weights = np.zeros(X.shape[1])
-    weights[used] = np.log(used + np.pi)
+    weights[used] = np.log(used + np.pi)  # irrational, so that unequal rows seldom share a key
     # A matrix product may round equal rows differently, and einsum does not.
     keys = np.einsum("ij,j->i", X, weights)
     if (incomplete := np.flatnonzero(np.isnan(keys))).size:
@@ -75,7 +75,7 @@ def copies_warning(rows: Rows, used: Array) -> DataWarning | None:
         return None
     _, cell, targets = np.unique(distinct.real, return_inverse=True, return_counts=True)
     differ = targets[np.bincount(cell, counts) > 1] > 1
-    if np.gcd.reduce(counts) == 1:
+    if np.gcd.reduce(counts) == 1:  # a common factor of all the counts is proof enough
         if differ.mean() > 1 - _MOSTLY:
             return None
         ties = np.square(np.unique(distinct.imag, return_counts=True)[1] / len(distinct)).sum()

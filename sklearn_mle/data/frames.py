@@ -27,12 +27,12 @@ _DAY, _EPOCH = timedelta(days=1), datetime(1970, 1, 1, tzinfo=UTC)
 _TICKS = {"date": "datetime64[us]", "duration": "timedelta64[us]"}
 _TICKS_A_DAY = 86_400e6
 _CONVERTERS = {"number": "to_numeric", "date": "to_datetime", "duration": "to_timedelta"}
-#: Python finds the levels of up to so many rows sooner than polars can start to.
+#: Python finds the levels of up to so many rows in less than polars' overhead.
 _FEW_ROWS = 2000
 
 
 def is_frame(X: Any) -> bool:
-    """Return whether X is a frame in memory. The usual kinds are settled first, and far sooner."""
+    """Return whether X is a frame in memory. The usual kinds are tested first, which is faster."""
     if isinstance(X, np.ndarray):
         return False
     return nw.dependencies.is_pandas_dataframe(X) or nw.dependencies.is_into_dataframe(X)
@@ -251,7 +251,7 @@ class Column:
         return self._typed == "number" and self.series.dtype == nw.Float32
 
     def _as(self, kind: str) -> tuple[str, list[Any]]:
-        """Return `_contents` for a column that is wanted as that kind, which settles any doubt."""
+        """Return `_contents` as read for that kind: blank text is missing, and dates are parsed."""
         held, values = self._contents
         if held != "text":
             return held, values

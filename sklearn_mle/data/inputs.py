@@ -177,10 +177,8 @@ def at_limits(y: Array, limits: Sequence[float], dtype: Any = None) -> Array:
     """
     rounding, y = np.dtype(dtype or y.dtype).type, y.astype(np.float64, copy=False)
     for limit in limits:
-        if (
-            abs(limit) <= float(np.finfo(rounding).max)
-            and (held := float(rounding(limit))) != limit
-        ):
+        is_in_range = abs(limit) <= float(np.finfo(rounding).max)
+        if is_in_range and (held := float(rounding(limit))) != limit:
             y = np.where(y == held, limit, y)
     return y
 

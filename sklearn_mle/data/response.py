@@ -32,14 +32,14 @@ class Response:
     family: Family
     censoring: Censoring = OPEN
     truncation: Limits = OPEN
-    #: The positions in X of the `KNOWN` columns, of which a row's record ends with the values.
+    #: The positions in X of the `KNOWN` columns. Their values follow y in each row's record.
     entry: int | None = None
     trials: int | None = None
     precision: int | None = None
     #: Whether any training row entered late, and the geometric mean of their precisions.
     delayed: bool = False
     typical_precision: float = 1.0
-    #: Whether the weights were precisions, and so end the records.
+    #: Whether the weights were precisions, and so are the last column of the records.
     weighted: bool = False
     #: The position of each parameter that is known, with its value on its link.
     fixed: tuple[tuple[int, float], ...] = ()

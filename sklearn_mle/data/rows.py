@@ -17,11 +17,12 @@ from .threads import even_slices, ordered_map
 BLOCK_VALUES = 400_000
 #: Sparse data is slow to convert in each pass, so it is converted once if it has no more cells.
 _MOST_CACHED = 10_000_000
-#: So too for the columns that terms make, by the values that they store. Up to the second number
-#: there is room for only one copy, which is left to the solver.
+#: The columns that terms make are cached if they store no more values than the first number. Up to
+#: the second there is room for only one copy, so only the solver's prepared blocks are cached.
 _MOST_EXPANDED, _MOST_PREPARED = 25_000_000, 120_000_000
-#: Their blocks are longer, since a block's sums cost more.
+#: Blocks of those columns hold more values, since each block's sums cost more.
 _EXPANDED_BLOCK_VALUES = 3_000_000
+#: The range of the rows in a dense block.
 _SHORTEST_BLOCK, _LONGEST_BLOCK = 2000, 32_000
 #: The rows in a block of wide sparse data, each of whose sums is as long as a row.
 _WIDE_BLOCK = 250_000
@@ -173,9 +174,10 @@ class Rows:
     def with_columns(
         self, transform: Callable[[Block], Block], epsilon: Array, stored: int, large: bool
     ) -> Self:
-        """Return these rows with other columns, which have those roundings, made from X's.
+        """Return these rows with the columns that ``transform`` makes from X's.
 
-        Those store so many values a row. They are ``large`` if a factor's levels are most of them.
+        ``epsilon`` is each new column's rounding, and ``stored`` the values that a row keeps. The
+        columns are ``large`` if most of them are a factor's levels.
         """
         rows = self.map(transform)
         rows.n_columns, rows.epsilon, rows.sparse = len(epsilon), epsilon, large

@@ -106,7 +106,7 @@ class Schema:
 
     @classmethod
     def of_numbers(cls, count: int) -> "Schema":
-        """Return that of so many columns of numbers."""
+        """Return the schema of so many columns of numbers."""
         return cls(("number",) * count, ({},) * count, (None,) * count)
 
     @classmethod

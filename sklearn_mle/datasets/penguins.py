@@ -17,7 +17,7 @@ from the R package palmerpenguins, by Horst, Hill and Gorman."""
 
 
 def load_penguins(*, return_X_y: bool = False) -> Any:
-    """Load the body mass of 342 penguins, with a pandas frame of text, dates and gaps.
+    """Load the body mass of 342 penguins, with a pandas frame of text, dates and NaN.
 
     ``DESCR`` has the data's credit.
 

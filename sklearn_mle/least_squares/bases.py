@@ -109,9 +109,8 @@ def _undetermined(factor: Factor, moments: Moments, columns: Array, intercept: b
     if rank < len(places):
         followers[:, : len(places) - rank] = -_sparse_dependence(factor)
     moves = sparse.vstack([sparse.csr_array(followers), sparse.eye_array(len(columns) - rank)])
-    slopes = (sparse.diags_array(1 / units) @ moves).tocsr()[
-        np.argsort(np.append(places, constant))
-    ]
+    order = np.argsort(np.append(places, constant))
+    slopes = (sparse.diags_array(1 / units) @ moves).tocsr()[order]
     level = (-moments.mean if intercept else moments.origin)[columns] @ slopes
     return sparse.vstack([sparse.csr_array(level[None]), slopes], "csr")
 

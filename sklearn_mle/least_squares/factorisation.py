@@ -26,6 +26,7 @@ _LEAST_PIVOT = 1e-9
 _MOST_CONDITION = 1e7
 #: The share of an independent direction's variance that may be the data's rounding.
 _MOST_ROUNDING = 0.25
+#: The columns in each of LAPACK's block reflectors.
 _QR_BLOCK_SIZE = 32
 
 

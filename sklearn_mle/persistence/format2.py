@@ -57,7 +57,8 @@ def _migrated(value: Any, n_columns: int) -> Any:
         pieces = parts["pieces"]
         parts["processes"] = tuple(_drift(pieces, *each) for each in parts.pop("drifts", ()))
         for piece in pieces:
-            piece.pop("span", None), piece.pop("time_column", None)
+            piece.pop("span", None)
+            piece.pop("time_column", None)
         parts["priors"] = tuple(
             tuple(_prior(name, pieces[place]) for name, place in zip(names, places))
             for names, places in zip(parts["priors"], parts["members"])
@@ -99,13 +100,10 @@ def _prior(name: str, piece: dict[str, Any]) -> dict[str, Any]:
     """Decode a prior, which was a role or the name of a ridge."""
     if name in ("plain", "input", "identity", "free", "effects"):
         return {"kind": "prior", "role": name}
-    role = (
-        "effects"
-        if name.startswith("effects of ")
-        else "levels"
-        if piece["random_unit"]
-        else "smooth"
-    )
+    if name.startswith("effects of "):
+        role = "effects"
+    else:
+        role = "levels" if piece["random_unit"] else "smooth"
     return {"kind": "prior", "role": role, "name": name}
 
 

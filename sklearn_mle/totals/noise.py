@@ -1,4 +1,8 @@
-"""Draws of a sum of independent rows. Rows that are too many to matter singly go together."""
+"""Draws of a sum of independent rows.
+
+A row is slight if it is small beside its group's sum. The slight rows are drawn together, from
+their total mean and variance.
+"""
 
 import numpy as np
 from scipy import special
@@ -20,10 +24,9 @@ _POISSON_ROUNDING = 1e-9
 
 
 def describe_noise(family: Family, eta: Eta, calibration: Calibration | None) -> Array:
-    """Return each row's variance, and how far from its mean it can fall.
+    """Return each row's variance and reach, and two effects of the calibration on it.
 
-    Then return what the calibration does: the move of the mean, in the family's own deviations, and
-    the factor on the variance.
+    Those are the move of the mean, in the family's own deviations, and the factor on the variance.
     """
     ones = np.ones(len(eta[0]))
     if family.variance(eta) is None:

@@ -106,7 +106,7 @@ class Scenarios:
 
     @classmethod
     def of(cls, model: Model, X: Any, coded: Matrix, random: np.random.Generator) -> "Scenarios":
-        """Return those of some rows, which X has as the user gave them."""
+        """Return the scenarios of some coded rows. X holds the same rows as the user gave them."""
         moves = None
         if isinstance(model, Boosted):
             coded, move, growth, trust = model.split(coded)
