@@ -122,9 +122,8 @@ class _Posterior:
             ).point
             if point.value < np.inf and np.isfinite(point.curvature).all():
                 point = point._replace(curvature=self.likelihood.usable_curvature(point))
-                curvature = plus_diagonal(
-                    self.penalty.curvature(point), self.is_scale_shape / _WIDEST**2
-                )
+                least_precision = self.is_scale_shape / _WIDEST**2
+                curvature = plus_diagonal(self.penalty.curvature(point), least_precision)
                 conditional = inverse_root(curvature[~held][:, ~held])
                 best[position] = point.coefficients
                 points.append(

@@ -168,10 +168,8 @@ class Alternation:
         search, objective = self.search, self.conditional(family, start, self.scale_shape)
         if self.resistant:
             objective = replace(objective, likelihood=_downweighted(objective.likelihood, start))
-        cox_reid = search.on_noise(min(df, MOST_DF_SHARE * search.training.total))
-        penalty = Penalty(
-            self.precision[self.scale_shape], cox_reid[self.scale_shape] * search.integrable
-        )
+        cox_reid = search.on_noise(min(df, MOST_DF_SHARE * search.training.total))[self.scale_shape]
+        penalty = Penalty(self.precision[self.scale_shape], cox_reid * search.integrable)
         point = objective.evaluate(start[self.scale_shape])
         solution = newton(objective, penalty, point, stopping, self.shape_bounds)
         return objective.whole(solution.point.coefficients), solution
@@ -207,9 +205,8 @@ class Alternation:
                 share /= 2
             if settled or step.stop is Stop.ITERATIONS or share < _LEAST_STEP_SHARE:
                 break
-            start = np.append(
-                step.coefficients[self.location], start[self.scale_shape] + share * move
-            )
+            damped = start[self.scale_shape] + share * move
+            start = np.append(step.coefficients[self.location], damped)
             last_move = move
         return step
 

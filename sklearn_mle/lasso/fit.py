@@ -179,8 +179,8 @@ class _HeldFit(LinearFit):
         kept = lasso.selected(location)
         own = kept[: plain.size]
         basis = replace(plain, transform=plain.transform[:, own], penalised=None, by_block=True)
-        self.step, self.location, self.others = step, location[kept], others
-        part, places = slice(0, len(self.location)), np.cumsum(kept) - 1
+        self.step, self.held_values, self.others = step, location[kept], others
+        part, places = slice(0, len(self.held_values)), np.cumsum(kept) - 1
         self.ridges = [r._replace(part=part, penalised=places[r.penalised]) for r in ridges]
         # On the selected coordinates, the penalty's curvature acts as a ridge.
         prior = lasso.precision(location)[kept]
@@ -197,7 +197,7 @@ class _HeldFit(LinearFit):
     def _search(self, search: Search) -> None:
         coordinates, size = self.coordinates, search.size
         start = np.zeros(len(coordinates.owners))
-        start[:size] = self.location
+        start[:size] = self.held_values
         # If the slopes were selected under a constant noise, the scale and shape parameters have
         # start values only for their intercepts.
         modelled = len(start) > size + len(self.others)
@@ -219,7 +219,7 @@ class _HeldFit(LinearFit):
 
     def _inverse(self) -> Inverse:
         """The slopes are not at the likelihood's maximum, so only their information is used."""
-        found, size = self.found, len(self.location)
+        found, size = self.found, len(self.held_values)
         information = self.coordinates.likelihood.expected_curvature(found.coefficients)
         observed = self.coordinates.likelihood.usable_curvature(found.solution.point)
         curvature = block_diagonal([information[:size, :size], observed[size:, size:]])
