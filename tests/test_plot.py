@@ -467,3 +467,21 @@ def test_an_automatic_week_is_drawn_once():
     assert week.title == "day, weekly" and np.ptp(week.grids[0]) == 7
     assert list(week.values > 1) == [False] * 5 + [True, True, False]
     assert "weekly" in model.summary().by_column.columns["effect"][0]
+
+
+@pytest.mark.parametrize(
+    "options", [{"terms": "auto"}, {"features": {"loc": [Smooth("x", by="kind")]}}]
+)
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.DataFrame])
+def test_the_effect_of_a_missing_number_is_drawn_beside_its_curve(options, convert, random):
+    x = np.where(random.random(400) < 0.2, np.nan, random.random(400))
+    X = convert({"x": x, "kind": ["p", "q"] * 200})
+    model = DistributionalMLERegressor(**options).fit(X, random.normal(np.nan_to_num(x, nan=9)))
+    display = plot.EffectDisplay.from_estimator(model, X, max_terms=1)
+    (effect,), (strip,) = display.effects, display.ax_.child_axes
+    least, missing = model.predict(convert({"x": [np.nanmin(x), np.nan], "kind": ["p", "p"]}))
+    value, lower, upper = effect.missing[:, 0]
+    assert_allclose(value - effect.values.flat[0], missing - least)
+    assert lower < value < upper < display.ax_.get_ylim()[1]
+    assert strip.get_xticklabels()[0].get_text() == "missing"
+    assert_allclose(strip.collections[1].get_offsets()[:, 1], effect.missing[0])

@@ -18,6 +18,7 @@ from ..terms.functions import Curves, Levels
 from ..terms.seasons import PERIODS
 from .fitted import predictor_scale
 from .grouping import Term, group_terms
+from .missing import missing_indicators
 from .term_tests import TermTests
 from .uncertainty import Uncertainty
 
@@ -104,12 +105,14 @@ class _Column:
         shown = [levels.get(value, f"{value:g}") for value in self.two_values[::-1]]
         return f" {sign} ".join("missing" if level is None else str(level) for level in shown)
 
-    def described(self, is_doubtful: bool) -> str:
+    def described(self, is_doubtful: bool, is_curve_doubtful: bool) -> str:
         """Return its effect in a few words. A shape that may be chance is not described."""
         if self.levels is not None:
             return f"{len(self.levels):,} levels"
         if is_doubtful:
             return "unclear"
+        if is_curve_doubtful:
+            return "missing or not"
         if self.is_date:
             fitted = filter(None, (term.penalised for term in self.terms))
             kept = [term.label for term in fitted if term.effective_df > _LEAST_DF]
@@ -135,12 +138,34 @@ def _contrasts(
     return table | {name: np.where(table[name] * signs < 0, 0.0, table[name]) for name in _ENDS}
 
 
-def _p_values(columns: list[_Column], uncertainty: Uncertainty) -> Array:
-    """Test each column's own terms. A date has several, for which Bonferroni's rule allows."""
-    terms = [term for column in columns for term in column.terms]
+def _p_values(of_columns: list[list[Term]], uncertainty: Uncertainty) -> Array:
+    """Test each column's terms. A date has several, for which Bonferroni's rule allows."""
+    terms = [term for own in of_columns for term in own]
     by_term = TermTests(uncertainty).table(terms)[0]["p_value"] if terms else np.empty(0)
-    own = np.split(by_term, np.cumsum([len(column.terms) for column in columns])[:-1])
+    own = np.split(by_term, np.cumsum([len(own) for own in of_columns])[:-1])
     return np.minimum([each.min() * len(each) if len(each) else np.nan for each in own], 1)
+
+
+def _without_indicator(term: Term, indicators: list[int]) -> Term:
+    """Return a smooth less its effect of a missing value, taken to have one degree of freedom."""
+    kept = ~np.isin(term.places, indicators)
+    if term.penalised is None or kept.all() or not kept.any():
+        return term
+    penalised = term.penalised._replace(effective_df=term.penalised.effective_df - 1)
+    return term._replace(places=term.places[kept], ridges=term.ridges[kept], penalised=penalised)
+
+
+def _curve_p_values(columns: list[_Column], uncertainty: Uncertainty | None) -> Array:
+    """Test the known values alone of each column that has missing ones. The others get NaN."""
+    if uncertainty is None or not (indicators := missing_indicators(uncertainty.model)):
+        return np.full(len(columns), np.nan)
+    curves = [
+        [_without_indicator(term, list(indicators)) for term in each.terms]
+        if each.column in indicators.values()
+        else []
+        for each in columns
+    ]
+    return _p_values(curves, uncertainty)
 
 
 def _other_parameters(model: Posterior, names: list[str]) -> Iterator[str]:
@@ -165,7 +190,7 @@ def _figures(
     table = {name: np.full(len(columns), np.nan) for name in (*_ENDS, "df", "p_value")}
     is_flag = np.array([column.two_values is not None for column in columns], bool)
     if uncertainty is not None and (others := list(compress(columns, ~is_flag))):
-        table["p_value"][~is_flag] = _p_values(others, uncertainty)
+        table["p_value"][~is_flag] = _p_values([each.terms for each in others], uncertainty)
     if flags := list(compress(columns, is_flag)):
         contrasts = _contrasts(flags, uncertainty, confidence)
         for name in contrasts.keys() & table.keys():
@@ -203,12 +228,12 @@ def overview(
     order = [column for column in np.argsort(-shares, kind="stable").tolist() if column in used]
     columns = [_Column(model, column, terms) for column in order]
     figures, effects = _figures(columns, uncertainty, confidence), []
-    for column, share, p_value in zip(columns, shares[order], figures["p_value"]):
+    p_values = np.column_stack([figures["p_value"], _curve_p_values(columns, uncertainty)])
+    for column, share, doubts in zip(columns, shares[order], p_values > 1 - confidence):
         if column.two_values is not None:
             effects.append(column.contrast_name("/" if exponentiate else "-"))
         else:
-            is_doubtful = p_value > 1 - confidence
-            effects.append(column.described(is_doubtful) if share > _LEAST_IMPORTANCE else "none")
+            effects.append(column.described(*doubts) if share > _LEAST_IMPORTANCE else "none")
     if exponentiate:
         figures |= {name: np.exp(figures[name]) for name in _ENDS}
     table = {"column": np.array(names, object)[order], "importance": shares[order]}

@@ -18,6 +18,7 @@ from ..posterior.model import Model
 from ..report import Report, by_owner
 from .fitted import TRANSFORMED_TARGET, find_model, readable_part, terms, why_no_errors
 from .grouping import Term, group_terms, is_automatic
+from .missing import missing_effects
 from .overview import overview
 from .term_tests import TermTests
 from .thresholds import Thresholds
@@ -64,6 +65,8 @@ class Summary(Report):
     ----------
     by_column : Report or None
         Under ``terms="auto"``, the table that is printed: each column's importance and effect.
+    missing : Report or None
+        The effect of each number or date being missing, with its interval. It is printed too.
 
     Examples
     --------
@@ -82,17 +85,24 @@ class Summary(Report):
         terms: Mapping[str, Any] | None = None,
         folded: Array | None = None,
         by_column: Report | None = None,
+        missing: Report | None = None,
     ) -> None:
         super().__init__(title, header, columns, notes)
         #: The columns of the table of terms, and the rows of coefficients that are not printed.
         self.terms, self._folded, self.by_column = dict(terms or {}), folded, by_column
+        self.missing = missing
 
     def _tables(self) -> list[Mapping[str, Any]]:
         rows = slice(None) if self._folded is None else ~self._folded
         coefficients = {name: values[rows] for name, values in self.columns.items()}
         if "df" in coefficients and not np.isfinite(coefficients["df"].astype(float)).any():
             del coefficients["df"]  # the header says that the tests are z
-        return [_brief(self.by_column) if self.by_column else self.terms, coefficients]
+        missing = self.missing.columns if self.missing else {}
+        return [
+            _brief(self.by_column) if self.by_column else self.terms,
+            {name: values[:_MOST_COLUMNS] for name, values in missing.items()},
+            coefficients,
+        ]
 
 
 def _brief(by_column: Report) -> dict[str, Any]:
@@ -202,9 +212,9 @@ def _by_terms(
 
 def _beside_columns(inner: Unwrapped, model: Posterior, count: int) -> tuple[Array, list[str]]:
     """Return the coefficients that are printed beside so many columns' `overview`, and notes."""
-    shown = np.zeros(len(model.mode), bool)
+    shown, has_row = np.zeros(len(model.mode), bool), is_listed(model)
     for term in group_terms(inner, model):  # those that the user wrote, such as an Interaction
-        shown[term.places] = term.penalised is None and not _is_folded(term, is_listed(model))
+        shown[term.places] = term.penalised is None and not _is_folded(term, has_row)
     if thresholds := Thresholds.of(model):
         shown[thresholds.places] = True
     rest = f"by_column has all {count} columns. "
@@ -217,6 +227,7 @@ def _arranged(
     model: Posterior,
     uncertainty: Uncertainty | None,
     by_column: Report | None,
+    missing: Report | None,
 ) -> Summary:
     """Name the rows of a table of all raw coefficients, and choose what is printed."""
     if by_column is None:
@@ -225,21 +236,22 @@ def _arranged(
         shown, notes = _beside_columns(inner, model, len(by_column.columns["column"]))
         term_table = {}
     parameter, names = np.array(terms(inner, model), dtype=object).T
-    has_row, notes = (
-        is_listed(model),
-        [*(by_column.notes if by_column else ()), *table.notes, *notes],
-    )
+    notes = [*(by_column.notes if by_column else ()), *table.notes, *notes]
+    if missing is not None:
+        count = len(missing.columns["term"])
+        notes += missing.notes + [f"missing has all {count} such rows."] * (count > _MOST_COLUMNS)
     notes += _status_notes(model, parameter, names, shown)
     factors = (term.places for term in group_terms(inner, model) if len(term.places) > 1)
     if inner.steps and any((model.status[places] == "aliased").all() for places in factors):
         notes.append(_REDUNDANT)
     columns = {"parameter": parameter, "term": names} | table.columns
-    order = np.flatnonzero(has_row)
+    order = np.flatnonzero(is_listed(model))
     if thresholds := Thresholds.of(model):
         parameter[thresholds.places], names[thresholds.places] = "threshold", thresholds.names
         order = order[np.argsort(parameter[order] == "threshold", kind="stable")]
     rows = {name: values[order] for name, values in columns.items()}
-    return Summary(table.title, table.header, rows, notes, term_table, ~shown[order], by_column)
+    folded = ~shown[order]
+    return Summary(table.title, table.header, rows, notes, term_table, folded, by_column, missing)
 
 
 def summary(
@@ -335,4 +347,5 @@ def summary(
     by_column = None
     if is_automatic(inner) and model.background and model.predictor.terms[0].size > 1:
         by_column = overview(inner, model, found, confidence, exponentiate)
-    return _arranged(Report(title, header, columns, notes), inner, model, found, by_column)
+    missing = missing_effects(inner, model, found, confidence, exponentiate)
+    return _arranged(Report(title, header, columns, notes), inner, model, found, by_column, missing)

@@ -216,6 +216,13 @@ class Uncertainty:
         )
         return Combinations._make([*np.where(estimable, found, np.nan), estimable])
 
+    def interval(self, gradients: Array, values: Array, confidence: float) -> tuple[Array, Array]:
+        """Return the limits of some `combinations`, widened to hold their fitted ``values``."""
+        found = self.combinations(gradients, values)
+        margin = self.critical(confidence, found.df) * found.std_error
+        lower, upper = found.estimate - margin, found.estimate + margin
+        return np.minimum(lower, values), np.maximum(upper, values)
+
     def critical(self, confidence: float, df: Values = None) -> Values:
         """Return the number of standard errors on each side of an interval."""
         df = np.minimum((self.df or np.inf) if df is None else df, AS_GOOD_AS_NORMAL)

@@ -43,6 +43,8 @@ _CELLS = 59
 _WEEK = 7
 #: The letters in a line of a title.
 _TITLE = 34
+#: The strip for a missing value: its left, bottom, width and height, as shares of its panel.
+_STRIP = (1.03, 0, 0.12, 1)
 
 
 def _marked(rows: list[Array]) -> list[Array]:
@@ -73,6 +75,20 @@ def _draw_stretch(ax: Any, x: Array, curve: list[Array], color: str) -> None:
     ax.fill_between(x, *curve[1:], color=color, alpha=0.2, linewidth=0 if len(x) > 1 else 5)
 
 
+def _draw_missing(ax: Any, missing: Array) -> None:
+    """Draw each curve's effect of a missing value, in a strip that shares the panel's y axis."""
+    strip, (values, lower, upper) = ax.inset_axes(_STRIP, sharey=ax), missing
+    positions = np.arange(len(values))
+    colours = [f"C{place}" for place in positions]
+    strip.axhline(0, **REFERENCE)
+    strip.vlines(positions, lower, upper, colours, linewidth=2)
+    strip.scatter(positions, values, c=colours)
+    strip.set_xlim(-1, len(values))
+    strip.set_xticks([positions.mean()], ["missing"], rotation=90, fontsize="small")
+    strip.tick_params(left=False, labelleft=False)
+    strip.yaxis.get_offset_text().set_visible(False)
+
+
 def _level_names(effect: Effect, axis: int) -> list[str]:
     return [effect.features[axis].levels[code] for code in effect.grids[axis]]
 
@@ -94,13 +110,15 @@ class EffectDisplay(PanelDisplay):
     """What each term adds to one parameter, strongest first. Make one with `from_estimator`.
 
     Effects are on the link scale, and relative to their average over the rows of X. They are left
-    blank far from any row, and a skewed column gets a log or a compressed axis.
+    blank far from any row, and a skewed column gets a log or a compressed axis. The effect of a
+    missing value is drawn beside its column's curve.
 
     Attributes
     ----------
     effects : list of named tuples
         Each has ``label``, ``strength`` (its standard deviation over the rows), the ``features``
         and ``grids`` of its one or two columns, and ``values``, ``lower`` and ``upper`` on them.
+        ``missing`` holds those three for a missing value, with a column for each curve, or is None.
     y_label : str
     ax_, figure_
 
@@ -219,6 +237,9 @@ class EffectDisplay(PanelDisplay):
                 own = [np.interp(scale.forward(x), scale.forward(grid), each) for each in curve]
                 _draw_stretch(ax, along.shown(x), own, colour)
                 shown.append(own)
+        if effect.missing is not None:
+            _draw_missing(ax, effect.missing)
+            shown.append(list(effect.missing))
         limit_height(ax, *np.split(np.hstack(shown), [1]))
         marks = along.shown(_marked(effect.rows[:1])[0])
         style = {"color": "0.3", "alpha": 0.3, "transform": ax.get_xaxis_transform()}

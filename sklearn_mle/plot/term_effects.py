@@ -9,6 +9,7 @@ from .._typing import Array
 from ..features import Feature, read_feature, rows_at
 from ..inference.fitted import coded_rows, linearised
 from ..inference.grouping import Term, plain_label, sources, user_names
+from ..inference.missing import missing_indicators
 from ..inference.uncertainty import Uncertainty
 from ..terms.base import Linearised
 from ..terms.calendar import Calendar
@@ -42,6 +43,9 @@ class Effect(NamedTuple):
     scales: list[Scale]
     rows: list[Array]
     title: str
+    #: For curves whose term has an effect of a missing value: that effect and its limits, of shape
+    #: (3, curves).
+    missing: Array | None = None
 
 
 class TermEffects:
@@ -86,7 +90,7 @@ class TermEffects:
             for factor in factors(piece.functions)
             if piece.label == term.label and factor.column == column
         ]
-        is_binary = len(np.unique(feature.values)) <= 2
+        is_binary = len(np.unique(feature.values[~np.isnan(feature.values)])) <= 2
         if is_binary or any(isinstance(factor, Levels) for factor in parts):
             return feature.as_levels(), None
         periods = [factor.period for factor in parts if getattr(factor, "period", None)]
@@ -108,20 +112,40 @@ class TermEffects:
         most = _MOST_CURVES if features[0].kind != "levels" else _MOST_LEVELS
         count = _SIDE if is_surface else POINTS
         scales, grids, seen = map(list, zip(*(_along(*axis, most, count) for axis in axes[:2])))
-        points = [values.ravel() for values in np.meshgrid(*grids, indexing="ij")]
         held = ""
         for feature, _ in axes[2:]:  # a third column is held at its commonest value
             code = commonest(feature := feature.as_levels(), 1)
             X, held = rows_at(X, [feature], [code]), f"{held} at {feature.levels[code[0]]}"
-        with warnings.catch_warnings(action="ignore"):  # those of the rows have been given
-            rows = rows_at(X, features, points)
-            block = self._linearised(self.inner.features(rows) if known else rows)
-        values = self._values(block, term)
-        ends = [values * np.nan] * 2 if is_surface else self._band(block, term, values, confidence)
-        values, lower, upper = np.reshape([values, *ends], (3, *map(len, grids)))
-        label, title = term.label + held, plain_label(self.inner, term) + held
+
+        def on(grids: list[Array]) -> Array:
+            """Return the effect and its limits, with an axis for each grid."""
+            points = [values.ravel() for values in np.meshgrid(*grids, indexing="ij")]
+            with warnings.catch_warnings(action="ignore"):  # those of the rows have been given
+                rows = rows_at(X, features, points)
+                block = self._linearised(self.inner.features(rows) if known else rows)
+            found = self._values(block, term)
+            ends = (
+                [found * np.nan] * 2 if is_surface else self._band(block, term, found, confidence)
+            )
+            return np.reshape([found, *ends], (3, *map(len, grids)))
+
+        (values, lower, upper), missing = on(grids), None
+        indicated = map(missing_indicators(self.model).get, term.places)
+        is_curve = features[0].kind != "levels" and not is_surface
+        if is_curve and columns[features[0].position] in indicated:
+            missing = on([np.array([np.nan]), *grids[1:]]).reshape(3, -1)
         return Effect(
-            label, self.strength(term), features, grids, values, lower, upper, scales, seen, title
+            label=term.label + held,
+            strength=self.strength(term),
+            features=features,
+            grids=grids,
+            values=values,
+            lower=lower,
+            upper=upper,
+            scales=scales,
+            rows=seen,
+            title=plain_label(self.inner, term) + held,
+            missing=missing,
         )
 
     def _band(self, points: Linearised, term: Term, values: Array, confidence: float) -> Any:
@@ -129,11 +153,7 @@ class TermEffects:
         gradients = self._gradients(points, np.eye(len(values))) - self.average
         contrasts = np.zeros_like(gradients)
         contrasts[term.places] = gradients[term.places]
-        found = self.uncertainty.combinations(contrasts, values)
-        margin = self.uncertainty.critical(confidence, found.df) * found.std_error
-        return np.minimum(found.estimate - margin, values), np.maximum(
-            found.estimate + margin, values
-        )
+        return self.uncertainty.interval(contrasts, values, confidence)
 
 
 def _along(

@@ -192,3 +192,37 @@ def test_a_few_missing_values_leave_a_flag_its_contrast():
     X, y = datasets.load_penguins(return_X_y=True)
     model = DistributionalMLERegressor(terms="auto").fit(X[["species", "sex"]], y)
     assert model.summary().by_column.columns["effect"].tolist() == ["3 levels", "male - female"]
+
+
+def applicants(rows=600):
+    """Return a table in which a missing income adds 3, and age matters only by being missing."""
+    generator = np.random.default_rng(0)
+    X = pd.DataFrame(generator.uniform(0, 4, (rows, 2)), columns=["income", "age"])
+    is_missing = generator.random(X.shape) < 0.2
+    mean = np.where(is_missing[:, 0], 3, X.income - 2) - 2 * is_missing[:, 1]
+    return X.mask(is_missing), generator.normal(mean)
+
+
+@pytest.mark.parametrize(
+    "options", [{"terms": "auto"}, {"features": {"loc": [Smooth("income"), Smooth("age")]}}]
+)
+def test_the_effect_of_a_missing_number_is_printed_with_its_interval(options):
+    X, y = applicants()
+    model = DistributionalMLERegressor(**options).fit(X, y)
+    table = (
+        (found := model.summary()).missing.to_frame().query("parameter == 'loc'").set_index("term")
+    )
+    for name, truth in {"income": 3, "age": -2}.items():
+        known, row = X.dropna(subset=name), table.loc[f"{name}[missing]"]
+        change = model.predict(known.assign(**{name: np.nan})) - model.predict(known)
+        assert_allclose(row.estimate, change.mean(), 1e-6)
+        assert truth - 0.5 < row.lower < truth < row.upper < truth + 0.5
+        assert f"{name}[missing]" in str(found)
+    ratios = model.summary(exponentiate=True).missing
+    assert_allclose(np.log(ratios.columns["upper"]), found.missing.columns["upper"])
+    assert model.fit(X.fillna(0), y).summary().missing is None
+
+
+def test_a_clear_effect_of_being_missing_lends_no_shape_to_a_flat_curve():
+    found = DistributionalMLERegressor(terms="auto").fit(*applicants()).summary().by_column
+    assert found.columns["effect"].tolist() == ["rises", "missing or not"]
