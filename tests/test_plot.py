@@ -20,6 +20,7 @@ from sklearn_mle import (
     DistributionalMLERegressor,
     GaussianMLERegressor,
     HeteroscedasticMLERegressor,
+    MLEClassifier,
     plot,
     summary,
 )
@@ -485,3 +486,21 @@ def test_the_effect_of_a_missing_number_is_drawn_beside_its_curve(options, conve
     assert lower < value < upper < display.ax_.get_ylim()[1]
     assert strip.get_xticklabels()[0].get_text() == "missing"
     assert_allclose(strip.collections[1].get_offsets()[:, 1], effect.missing[0])
+
+
+@pytest.mark.parametrize(
+    ("classes", "options", "scale"),
+    [
+        (["repaid", "default"], {}, "log odds of 'repaid'"),
+        ([1, 2], {"link": "probit"}, "probit probability of 2"),
+        ([0, 1], {}, "log odds of y = 1"),
+        (["poor", "ok", "good"], {"ordered": ["poor", "ok", "good"]}, "score towards 'good'"),
+    ],
+)
+def test_a_classifiers_plots_name_the_class_that_they_favour(classes, options, scale, data):
+    X, y = data[0], np.take(classes, np.digitize(data[1], [0, 1][: len(classes) - 1]))
+    model = MLEClassifier(**options).fit(X, y)
+    assert plot.EffectDisplay.from_estimator(model, X).ax_.get_ylabel().endswith(scale)
+    assert plot.ImportanceDisplay.from_estimator(model, X).ax_.get_xlabel().endswith(scale)
+    one_row = plot.ContributionDisplay.from_estimator(model, X[:1])
+    assert one_row.ax_.get_xlabel().lower().endswith(scale)

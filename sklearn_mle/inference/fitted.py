@@ -13,7 +13,7 @@ from ..curves.posterior import CurvePosterior
 from ..data.columns import labels
 from ..data.rows import block_length, block_slices, take_rows
 from ..data.training import AMBIGUOUS_WEIGHTS
-from ..families import Family, Ordinal
+from ..families import Binomial, Family, Ordinal
 from ..families.names import LOCATION
 from ..fitting.likelihood import Likelihood
 from ..fitting.problem import Data
@@ -61,9 +61,13 @@ class Scale(NamedTuple):
 
     name: str
     link: str
+    #: If it is a probability: the class that it is the probability of.
+    event: str = ""
 
     def __str__(self) -> str:
-        if self == ("mean", "logit"):
+        if self.link == "logit" and self.event:
+            return f"log odds of {self.event}"
+        if self.link == "logit" and self.name == "mean":
             return "log odds"
         return self.name if self.link == "identity" else f"{self.link} {self.name}"
 
@@ -72,7 +76,11 @@ def predictor_scale(family: Family, index: int) -> Scale:
     """Return the scale of one parameter's linear predictor."""
     name, link = family.parameters[index], family.links[index]
     if isinstance(family, Ordinal) and index == 0:
-        return Scale("latent score", "identity")
+        towards = f" towards {family.label(family.levels[-1])!r}" if family.labels else ""
+        return Scale(f"latent score{towards}", "identity")
+    if isinstance(family.plain, Binomial) and index == 0:
+        event = repr(family.plain.labels[1]) if family.plain.labels else "y = 1"
+        return Scale(f"probability of {event}", link, event)
     if name != LOCATION:
         return Scale(name, link)
     if family.log_scale and link == "identity":  # the location is that of log y

@@ -131,7 +131,9 @@ class MarginalMeans(Report):
         title, sign = f"Differences in the {self._scale}", "-"
         if as_ratios:
             columns = _on_response_scale(columns, "log")
-            title, sign = f"{_RATIOS[self._scale.link]} of the {self._scale.name}", "/"
+            is_odds = self._scale.link == "logit" and self._scale.event
+            subject = self._scale.event if is_odds else f"the {self._scale.name}"
+            title, sign = f"{_RATIOS[self._scale.link]} of {subject}", "/"
         pairs = zip(first % count, second % count)
         names = np.array([f"{self._names[a]} {sign} {self._names[b]}" for a, b in pairs], object)
         by = beside({name: values[first] for name, values in self._by.items()}, columns)

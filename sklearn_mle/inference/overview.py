@@ -199,8 +199,7 @@ def _figures(
 
 
 def _notes(model: Posterior, terms: list[Term], names: list[str]) -> Iterator[str]:
-    scale, classes = str(predictor_scale(model.response.family, 0)), model.response.labels
-    scale += f" of {classes[1]!r}" if len(classes) == 2 else ""
+    scale = predictor_scale(model.response.family, 0)
     yield (
         f"Importance is a column's share in moving the {scale}. A small p_value means that chance "
         "alone would seldom give the column so clear an effect of its own. A curve's is cautious."
