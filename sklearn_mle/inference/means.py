@@ -11,6 +11,7 @@ from .._typing import Array
 from ..data.columns import labels, listed, select_columns
 from ..data.inputs import describe_columns
 from ..distributions.base import check_level
+from ..families import Ordinal
 from ..families.links import LINKS
 from ..families.names import parameter_index
 from ..features import read_rows
@@ -25,6 +26,11 @@ from .wander import with_wander
 
 #: The most pairs, which are those of 100 means.
 _MOST_PAIRS = 4950
+_ORDINAL = (
+    "An ordinal model has a probability for each level, and no one response scale. Use "
+    "scale='link' for the latent score. For chosen rows, estimate(model, rows) gives the mean "
+    "level, and estimate(model, rows, lambda d: d.pdf([d.levels])) each level's probability."
+)
 #: Under these links, a difference is the log of a ratio.
 _RATIOS = {"log": "Ratios", "logit": "Odds ratios"}
 
@@ -210,7 +216,8 @@ def marginal_means(
     parameter : str, optional
         By default the location, which "loc" names in every family.
     scale : {"link", "response"}, default="link"
-        "response" takes the averages back through the link, and makes the pairs ratios.
+        "response" takes the averages back through the link, and makes the pairs ratios. An ordinal
+        model's location has only the link scale.
     confidence : float, default=0.95
     y, **options
         The training y, ``covariance``, ``groups``, ``lags`` and ``sample_weight``, as for
@@ -250,6 +257,8 @@ def marginal_means(
         raise ValueError("features needs a column, and it and by can name each column only once.")
     values = dict(zip(_positions(X, at, "at"), at.values()))
     index = parameter_index(model.response.family, parameter)
+    if scale == "response" and isinstance(model.response.family, Ordinal) and index == 0:
+        raise ValueError(_ORDINAL)
     # As in emmeans, the first of the features varies fastest.
     grid = ReferenceGrid(inner, model, X, index, [*own, *groups][::-1], values)
     return MarginalMeans(uncertainty, grid, len(groups), scale, confidence)

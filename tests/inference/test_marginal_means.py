@@ -168,3 +168,14 @@ def test_a_grouping_with_no_variance_leaves_the_errors_of_another():
         model = Distributional(features={"loc": terms}).fit(X, y)
         errors.append(marginal_means(model, X, "farm").columns["std_error"])
     assert_allclose(*errors, rtol=0.1)
+
+
+def test_an_ordinal_model_refuses_the_response_scale_and_says_how_to_get_probabilities():
+    X, y = trial()
+    model = Distributional("ordinal").fit(X := X[["arm"]], np.digitize(y, [3, 6]))
+    assert "latent score" in marginal_means(model, X, "arm").title
+    with pytest.raises(ValueError, match=r"d\.pdf\(\[d\.levels\]\)"):
+        marginal_means(model, X, "arm", scale="response")
+    found = estimate(model, X[:2], lambda d: d.pdf([d.levels])).to_frame()
+    assert_allclose(found.groupby("row").estimate.sum(), [1, 1])
+    assert_allclose(estimate(model, X[:2]).columns["estimate"], model.predict(X[:2]))
