@@ -141,7 +141,7 @@ def _contrasts(
 def _p_values(of_columns: list[list[Term]], uncertainty: Uncertainty) -> Array:
     """Test each column's terms. A date has several, for which Bonferroni's rule allows."""
     terms = [term for own in of_columns for term in own]
-    by_term = TermTests(uncertainty).table(terms)[0]["p_value"] if terms else np.empty(0)
+    by_term = TermTests(uncertainty).table(terms).columns["p_value"] if terms else np.empty(0)
     own = np.split(by_term, np.cumsum([len(own) for own in of_columns])[:-1])
     return np.minimum([each.min() * len(each) if len(each) else np.nan for each in own], 1)
 

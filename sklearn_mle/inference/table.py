@@ -180,8 +180,8 @@ def _term_table(
         "std": np.array([each and each.std for each in fitted], float),
     }
     if uncertainty is not None and kept:
-        tests, reasons = TermTests(uncertainty).table(kept)
-        columns["p_value"], notes = tests["p_value"], notes + reasons
+        tests = TermTests(uncertainty).table(kept)
+        columns["p_value"], notes = tests.columns["p_value"], notes + tests.notes
     return {n: v for n, v in columns.items() if v.dtype == object or not np.isnan(v).all()}, notes
 
 

@@ -64,6 +64,15 @@ class Test(NamedTuple):
     residual_df: float | None = None
 
 
+class Table(NamedTuple):
+    """The columns and the notes of `anova`."""
+
+    columns: dict[str, Array]
+    notes: list[str]
+    #: What its column of statistics holds: "F" or "chi-squared".
+    statistic: str
+
+
 def _whitening(root: Array) -> Array | None:
     """Return what makes some contrasts standard normal, unless their covariance is singular."""
     if len(root) == 1 and (variance := np.vdot(root, root)):
@@ -299,8 +308,8 @@ class TermTests:
             return self._plain(term.places, np.eye(len(term.places)))
         return self._penalised(term, max(term.penalised.effective_df, _ROUNDING**2))
 
-    def table(self, terms: list[Term]) -> tuple[dict[str, Array], list[str]]:
-        """Return the columns of `anova` for some terms, and its notes."""
+    def table(self, terms: list[Term]) -> Table:
+        """Test some terms."""
         tests = list(map(self.test, terms))
         residual_df = self.uncertainty.df
         df, statistic = np.reshape([(test.df, test.statistic) for test in tests], (-1, 2)).T
@@ -312,15 +321,16 @@ class TermTests:
         ratio = statistic / np.maximum(df, 1)
         by_f, by_chi_squared = special.fdtrc(df, error_df, ratio), special.chdtrc(df, statistic)
         p_value = np.where(error_df < np.inf, by_f, by_chi_squared)
+        is_f = bool(residual_df) or (error_df < np.inf).any()
         columns = {
             "parameter": np.array([term.parameter for term in terms], object),
             "term": np.array([term.label for term in terms], object),
             "df": df,
-            "statistic": ratio if residual_df or (error_df < np.inf).any() else statistic,
+            "statistic": ratio if is_f else statistic,
             "p_value": p_value,
             "residual_df": np.where(np.isnan(p_value), np.nan, error_df),
         }
-        return columns, list(_notes(terms, tests))
+        return Table(columns, list(_notes(terms, tests)), "F" if is_f else "chi-squared")
 
 
 def _notes(terms: list[Term], tests: list[Test]) -> Iterator[str]:
@@ -375,11 +385,10 @@ def anova(
         raise ValueError(f"type must be None, 2 or 3, got {type!r}.")
     found = Uncertainty.of(estimator, Options(X, y, **options))
     tests = TermTests(found, type)
-    columns, notes = tests.table(tests.terms)
+    columns, notes, statistic = tests.table(tests.terms)
     if not type and any(map(tests.interactions.containing, tests.terms)):
         notes.append(_AT_FIRST_LEVEL)
     common = "" if found.variance_errors or not found.df else f" with {found.df:.6g} residual df"
-    is_f = found.df or np.isfinite(columns["residual_df"]).any()
-    header = [f"covariance: {found.name}   statistic: {'F' if is_f else 'chi-squared'}{common}"]
+    header = [f"covariance: {found.name}   statistic: {statistic}{common}"]
     title = f"Wald tests of type {type}" if type else "Wald tests of each term, given the rest"
     return Report(title, header, columns, notes)

@@ -125,3 +125,12 @@ def test_the_test_of_curves_by_level_does_not_depend_on_what_the_levels_are_call
     frames = [pd.DataFrame({"x": x, "group": np.char.add(prefix, codes)}) for prefix in "abcd"]
     first, *others = (anova(model.fit(X, y)).columns["statistic"][0] for X in frames)
     assert_allclose(others, first, 1e-10)
+
+
+@pytest.mark.parametrize(("name", "statistic"), [("normal", "F"), ("poisson", "chi-squared")])
+def test_the_header_names_the_statistic_that_the_table_holds(name, statistic):
+    found = anova(pair(name)[2])
+    df, values, residual_df = (found.columns[key] for key in ("df", "statistic", "residual_df"))
+    law = stats.f(df, residual_df) if statistic == "F" else stats.chi2(df)
+    assert f"statistic: {statistic}" in found.header[0]
+    assert_allclose(found.columns["p_value"], law.sf(values))
