@@ -31,6 +31,12 @@ class Interactions:
         own = (other for other in self._terms if other.parameter == term.parameter)
         return [other for other in own if set(term.columns) < set(other.columns)]
 
+    def held_at_zero(self, term: Term) -> list[int]:
+        """Return the columns of numbers that a term's test of type 3 takes to be zero."""
+        margins = (m for each in self.containing(term) for m in self._margins[each.columns])
+        at_zero = {m.column for m in margins if not isinstance(m, Levels) and m.middle == 0}
+        return sorted(at_zero - set(term.columns))
+
     def average(self, term: Term, interaction: Term) -> Array:
         """Return what an interaction's coefficients add to a term's, over the other columns."""
         own = dict(zip(term.columns, self._margins[term.columns]))

@@ -18,6 +18,7 @@ from numpy.typing import ArrayLike
 from scipy import linalg, special
 
 from .._typing import Array
+from ..data.columns import labels
 from ..linalg.design import WIDE
 from ..posterior.covariance import unit_rows
 from ..report import Report, by_owner
@@ -46,11 +47,13 @@ _REASONS = {
     "chosen": "Chosen from many by these same data, so without a test",
     "approximate": "Tested with their penalty in place, which is approximate and cautious",
 }
-
-
 _AT_FIRST_LEVEL = (
     "A column that is also in an Interaction is tested where the other columns of that interaction "
     "are zero, or at their first level. With type=2 or type=3, the first level does not matter."
+)
+_AT_ZERO = (
+    "Tested at {} = 0, which may be far from the data: {}. To test at another value, subtract it "
+    "from the column and refit, or use type=2."
 )
 
 
@@ -255,9 +258,9 @@ class TermTests:
         if model.covariance.n_conditional is None or (is_normal and family.links[0] == "identity"):
             return None
         for component in model.expander.components:
-            labels = [model.expander.pieces[place].label for place in component.places]
-            if component.parameter == index and term.label in labels:
-                own = (labels.index(term.label),) * 2
+            members = [model.expander.pieces[place].label for place in component.places]
+            if component.parameter == index and term.label in members:
+                own = (members.index(term.label),) * 2
                 sampling, error = component.sampling[own], np.linalg.norm(component.errors[own])
                 whole = component.covariance[own] + sampling
                 df = np.clip(2 * (whole / error) ** 2 if error else np.inf, 1, component.df)
@@ -339,6 +342,17 @@ def _notes(terms: list[Term], tests: list[Test]) -> Iterator[str]:
         yield f"{_REASONS[reason]}: {by_owner((term.parameter, term.label) for term in own)}."
 
 
+def _notes_of_zeros(tests: TermTests) -> Iterator[str]:
+    """Say which terms' tests of type 3 depend on the origin of a number."""
+    by_numbers: dict[str, list[tuple[str, str]]] = {}
+    for term in tests.terms:
+        if columns := tests.interactions.held_at_zero(term):
+            numbers = " = ".join(labels(tests.uncertainty.inner.names(), columns))
+            by_numbers.setdefault(numbers, []).append((term.parameter, term.label))
+    for numbers, terms in by_numbers.items():
+        yield _AT_ZERO.format(numbers, by_owner(terms))
+
+
 def anova(
     estimator: Any,
     X: Any = None,
@@ -362,8 +376,8 @@ def anova(
     type : {None, 2, 3}, default=None
         How a column that is also in an `Interaction` is tested. None takes the other columns at
         their first level, 3 averages equally over their levels, and 2 leaves the interaction out.
-        With None and 3, any other numbers in the interaction are zero, but that 3 takes a column
-        of two values for two levels.
+        None and 3 hold any other numbers in the interaction at zero, and a note says so. But 3
+        treats a column of two values as two levels.
 
     Returns
     -------
@@ -388,6 +402,8 @@ def anova(
     columns, notes, statistic = tests.table(tests.terms)
     if not type and any(map(tests.interactions.containing, tests.terms)):
         notes.append(_AT_FIRST_LEVEL)
+    if type == 3:
+        notes += _notes_of_zeros(tests)
     common = "" if found.variance_errors or not found.df else f" with {found.df:.6g} residual df"
     header = [f"covariance: {found.name}   statistic: {statistic}{common}"]
     title = f"Wald tests of type {type}" if type else "Wald tests of each term, given the rest"

@@ -18,7 +18,7 @@ from sklearn_mle import (
     summary,
 )
 from sklearn_mle.inference import anova
-from sklearn_mle.terms import Random, Smooth
+from sklearn_mle.terms import Interaction, Random, Smooth
 
 from .tables import MODELS, pair, table
 
@@ -134,3 +134,13 @@ def test_the_header_names_the_statistic_that_the_table_holds(name, statistic):
     law = stats.f(df, residual_df) if statistic == "F" else stats.chi2(df)
     assert f"statistic: {statistic}" in found.header[0]
     assert_allclose(found.columns["p_value"], law.sf(values))
+
+
+def test_type_3_says_which_terms_it_tests_where_a_number_is_zero():
+    X, y = table()
+    X = X.assign(old=X.age > 35)
+    terms = ["kind", "dose", "old", Interaction("kind", "dose"), Interaction("kind", "old")]
+    model = DistributionalMLERegressor(features={"loc": terms}).fit(X, y)
+    (note,) = anova(model, type=3).notes
+    assert note.startswith("Tested at dose = 0") and "loc 'kind'." in note
+    assert not anova(model, type=2).notes
