@@ -504,3 +504,9 @@ def test_a_classifiers_plots_name_the_class_that_they_favour(classes, options, s
     assert plot.ImportanceDisplay.from_estimator(model, X).ax_.get_xlabel().endswith(scale)
     one_row = plot.ContributionDisplay.from_estimator(model, X[:1])
     assert one_row.ax_.get_xlabel().lower().endswith(scale)
+
+
+def test_an_automatic_term_behind_a_pipeline_is_titled_by_the_users_column(data):
+    X = pd.DataFrame({"size": data[0][:, 0]})
+    model = make_pipeline(StandardScaler(), DistributionalMLERegressor(terms="auto"))
+    assert plot.EffectDisplay.from_estimator(model.fit(X, data[1]), X).ax_.get_title() == "size"

@@ -60,14 +60,21 @@ def sources(inner: Unwrapped) -> list[int | None]:
     return [None] * count if names is None else [_source(str(name), known) for name in names]
 
 
-def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int], str]]:
-    """Return the term's label, the estimator's columns and the ridge, for each of the design's."""
+def _column_names(inner: Unwrapped) -> tuple[list[str], list[str]]:
+    """Return the names of the estimator's columns: as the user knows them, and as its terms do.
+
+    The terms know the names that reached the estimator, which are x0, x1, ... after an array.
+    """
     own, given = labels(inner.names(), range(inner.estimator.n_features_in_)), user_names(inner)
     plain = [name if at is None else given[at] for name, at in zip(own, sources(inner))]
+    return plain, labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
+
+
+def _column_terms(inner: Unwrapped, model: Posterior) -> list[tuple[str, list[int], str]]:
+    """Return the term's label, the estimator's columns and the ridge, for each of the design's."""
+    plain, reached = _column_names(inner)
     if model.expander is None:
         return [(label, [column], "") for column, label in enumerate(plain)]
-    # The expander knows the names that reached it, which are x0, x1, ... after an array.
-    reached = labels(getattr(inner.estimator, "feature_names_in_", None), range(len(own)))
     found = []
     for piece in model.expander.pieces:
         columns = [factor.column for factor in factors(piece.functions)]
@@ -106,8 +113,10 @@ def is_automatic(inner: Unwrapped) -> bool:
 def plain_label(inner: Unwrapped, term: Term) -> str:
     """Return a term's label as the user wrote it, or for an automatic one, its columns' names."""
     kind, _, columns = term.label.removesuffix(")").partition("(")
-    if not (is_automatic(inner) and term.penalised):
+    if not (is_automatic(inner) and term.penalised and kind in ("Smooth", "Random", "Pair")):
         return term.label
-    return {"Smooth": columns, "Random": columns, "Pair": f"{columns} together"}.get(
-        kind, term.label
-    )
+    plain, reached = _column_names(inner)
+    if not hasattr(inner.estimator, "feature_names_in_"):  # a pipeline has dropped the names
+        known = dict(zip(reached, plain))
+        columns = ", ".join(known.get(name, name) for name in columns.split(", "))
+    return f"{columns} together" if kind == "Pair" else columns
