@@ -20,7 +20,7 @@ from ..terms.expander import is_large
 from .background import Background
 from .covariance import Covariance, Draws, LargeFactor
 from .model import Model
-from .novelty import dispersed, has_normal_errors, with_wander
+from .novelty import dispersed, has_normal_errors, with_path_variance
 from .overdispersion import Overdispersion
 from .predictive import RowCovariance, matched_normal, predictive, select, student
 
@@ -49,7 +49,8 @@ class Posterior(Model):
     residual_df: float | None = None
     #: By how much counts vary more than the family allows, if they do.
     overdispersion: Overdispersion | None = None
-    #: In format 2, Student's t stood in for a `calibration`: its relative scale and df.
+    #: Only in models stored in format 2, which have no `calibration`: the relative scale and the df
+    #: of a Student's t that replaces the normal in predictions.
     tails: tuple[float, float] | None = None
     #: In a mixed model: the effective number of parameters, once the effects are integrated out.
     n_parameters: float | None = None
@@ -145,7 +146,7 @@ class Posterior(Model):
     def distribution(
         self, X: Matrix, n_jobs: int | None = None, moments: Array | None = None
     ) -> Distribution:
-        """As a model's, but other ``moments`` may stand in for the rows' own."""
+        """See `Model.distribution`. Any given ``moments`` replace the rows' own `moments`."""
         self.check_predictive()
         if isinstance(self.covariance, Draws):
             distribution: Any = self._drawn(X, n_jobs, self.covariance.draws)
@@ -197,19 +198,19 @@ class Posterior(Model):
         """Return the predictive distribution under a normal posterior, by the delta method."""
         family = self.response.family
         count = len(family.parameters)
-        novel, *later_novel = self._novel_variances(X) if moments is None else [0.0] * count
+        novel, *other_novel = self._novel_variances(X) if moments is None else [0.0] * count
         moments = self.map(self.moments, X, n_jobs) if moments is None else moments
         means, variances = map(list, np.split(moments, 2))
-        variances[1:] = map(np.add, variances[1:], later_novel)
+        variances[1:] = map(np.add, variances[1:], other_novel)
         means[1:] = map(_shared, means[1:])
         variances = list(map(_shared, variances))
         limited = self.response.given(self.limited(means), X)
         eta, slopes, _ = zip(*map(convert, limited, family.links, family.plain.links))
-        # A parameter exactly at the edge of its range, where the slope is infinite, is invalid too.
+        # A parameter exactly at the edge of its range is invalid too: 0 * its slope is 0 * inf.
         self.check_valid([values + 0 * slope for values, slope in zip(eta, slopes)])
         variances = [variance * slope**2 for variance, slope in zip(variances, slopes)]
         if self.has_paths and has_normal_errors(family.plain):
-            eta, variances = with_wander(self, X, eta, variances, novel * slopes[0] ** 2)
+            eta, variances = with_path_variance(self, X, eta, variances, novel * slopes[0] ** 2)
             novel = 0.0
         if family.plain.gaussian:
             variances[0] = variances[0] + novel * (slopes[0] / self.inflation) ** 2

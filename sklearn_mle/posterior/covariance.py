@@ -35,7 +35,7 @@ class Covariance:
     #: What tests and intervals add, to undo the priors that the user did not ask for: a move of the
     #: mode, and then further columns of the root.
     unshrinking: Array | None = None
-    #: If the noise has slopes: what they use in place of the first columns of ``root``.
+    #: If the noise has slopes: what tests use in place of the first columns of ``root``.
     noise_root: Array | None = None
     #: Some directions, and how the covariance along them changes with each independent standard
     #: error of the noise, in shape (errors, directions, directions).

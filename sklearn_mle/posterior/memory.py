@@ -8,7 +8,10 @@ from .._typing import Array, Values
 
 @dataclass(frozen=True)
 class Quadratic:
-    """Minus a log-likelihood, near its mode under a penalty. There the two gradients cancel."""
+    """The quadratic expansion of minus a log-likelihood, around its penalised mode.
+
+    It needs no gradient, since at that mode the gradient is minus the penalty's.
+    """
 
     #: The places of its coefficients among the model's.
     places: Array

@@ -1,4 +1,4 @@
-"""Spread the members of a mixture over effects that no training row has shown."""
+"""Widen predictive distributions for effects that no training row has shown."""
 
 from typing import Any
 
@@ -20,13 +20,14 @@ def has_normal_errors(family: Family) -> bool:
     return bool(getattr(family, "of_log", family).gaussian)
 
 
-def with_wander(
+def with_path_variance(
     model: Any, X: Array, eta: Eta, variances: Eta, novel: Values
 ) -> tuple[Any, list[Values]]:
     """Add the location's whole variance to a normal noise, in a model with paths through time.
 
-    Also return the variances that are left. A constant noise's own is no guide to the sum's: data
-    often cannot tell the noise from a brief autoregression, and yet know their sum well.
+    Return the new parameters and their variances. That of a constant log noise is no guide to that
+    of the sum: data often cannot tell the noise from a brief autoregression, and yet know their sum
+    well. So the log of the sum gets the variance of a log deviation from n rows, 1 / (2 n).
     """
     total = (noise := np.exp(2 * eta[1])) + variances[0] + novel
     paths = (piece.functions for piece in model.expander.pieces_of(0) if piece.is_process)

@@ -19,11 +19,11 @@ from ..families import Family, Normal, StudentT
 #: Each row's covariance of two parameters on the link scale, keyed by (i, j) with i <= j.
 RowCovariance = dict[tuple[int, int], Array]
 
-# Past these variances, of the location and of a scale or shape, a normal approximation on the
-# link scale has no meaning. For log sigma the second means 2.5 degrees of freedom.
-_MOST_FIRST, _MOST_LATER = 2.0, 0.2
+#: Past these variances, of the location and of a scale or shape, a normal approximation on the
+#: link scale has no meaning. For log sigma the second means 2.5 degrees of freedom.
+_MOST_OF_LOCATION, _MOST_OF_SHAPE = 2.0, 0.2
 #: A variance of log sigma below this would give Student's t more df than a float can tell apart.
-_LEAST_LATER = 1e-15
+_LEAST_OF_SCALE = 1e-15
 
 #: A row whose variances sum to less than this share of its noise's gets one member, and from twice
 #: as much the whole mixture. A typical share is the number of coefficients over that of the rows.
@@ -35,23 +35,29 @@ _MOST_SPANNED = 0.5
 #: A new level's effect takes these standard values. A share of its variance fills their gaps.
 _NOVEL_NODES, _BETWEEN_NODES = np.linspace(-3.6, 3.6, 19), 0.03
 #: Few rows leave a long tail of large noise, about as in a chi-squared on 10 df. One further node,
-#: so many deviations out and with this weight, stands for it.
+#: so many deviations out and with this weight, represents that tail.
 _FAR_NODE, _FAR_WEIGHT = 5, 3e-4
+#: These keep a parameter that is known exactly from causing a division by zero.
+_TINY_PIVOT, _TINY_VARIANCE = 1e-300, 1e-100
+
+
+def _log_scale(eta: Eta, variances: Eta, inflation: float) -> Values:
+    """Return the log deviation of a normal's noise and of its mean's error together."""
+    return 0.5 * np.log(np.exp(2 * eta[1]) + variances[0]) + np.log(inflation)
 
 
 def student(eta: Eta, variances: Eta, inflation: float, df: float | None) -> Mixture:
     """Return the normal family's predictive distribution, which is exact for least squares."""
-    log_scale = 0.5 * np.log(np.exp(2 * eta[1]) + variances[0]) + np.log(inflation)
     # On df degrees of freedom, log sigma has a variance of about 1 / (2 df).
-    log_df = np.log(df or 0.5 / variances[1].clip(_LEAST_LATER, _MOST_LATER))
-    return one_member(StudentT(), [eta[0], log_scale, log_df])
+    log_df = np.log(df or 0.5 / variances[1].clip(_LEAST_OF_SCALE, _MOST_OF_SHAPE))
+    return one_member(StudentT(), [eta[0], _log_scale(eta, variances, inflation), log_df])
 
 
 def matched_normal(eta: Eta, variances: Eta, inflation: float) -> Mixture:
     """Return the normal with about `student`'s 90% interval, for a calibration to give it tails."""
-    log_scale = 0.5 * np.log(np.exp(2 * eta[1]) + variances[0]) + np.log(inflation)
-    widening = (special.ndtri(0.95) ** 2 + 1) / 2 * np.minimum(variances[1], _MOST_LATER)
-    return one_member(Normal(), [eta[0], log_scale + widening])
+    # To first order, a quantile of t is z (1 + (z^2 + 1) / (4 df)).
+    widening = (special.ndtri(0.95) ** 2 + 1) / 2 * np.minimum(variances[1], _MOST_OF_SHAPE)
+    return one_member(Normal(), [eta[0], _log_scale(eta, variances, inflation) + widening])
 
 
 def predictive(
@@ -62,8 +68,9 @@ def predictive(
     novel: Values = 0.0,
     is_rough: bool = False,
 ) -> Distribution:
-    """Return any other family's. ``covariances`` gives those between parameters, for some rows.
+    """Return the predictive distribution of any family but the normal.
 
+    ``covariances`` gives those between the parameters, for some rows or with None for all.
     ``novel`` is the variance of effects on the location that no training row has shown.
     Entries of ``eta`` past the family's parameters, such as numbers of trials, are known.
     """
@@ -71,7 +78,7 @@ def predictive(
         # Where y is bounded, even a huge novel effect has a meaning, so nodes span it.
         spans = np.any(novel) and family.support[1] < np.inf
         variance = variances[0] + novel * (_BETWEEN_NODES if spans else 1)
-        member = one_member(*family.widened(eta, np.minimum(variance, _MOST_FIRST)))
+        member = one_member(*family.widened(eta, np.minimum(variance, _MOST_OF_LOCATION)))
         return _with_novel_effect(member, novel) if spans else member
     if np.any(novel):
         # An effect that is small beside the noise is one more uncertainty of the location.
@@ -96,10 +103,12 @@ def predictive(
     if family.plugged_in or not family.has_noise:
         return mixed(eta, 1.0)
     relative = _relative_variances(family, eta, variances)
-    first = relative[0] if family.links[0] == "identity" else np.maximum(relative[0], variances[0])
+    location = (
+        relative[0] if family.links[0] == "identity" else np.maximum(relative[0], variances[0])
+    )
     # The mixture's share of the variance grows by degrees, so that nothing jumps between rows.
     slight = _SLIGHT_IF_ROUGH if is_rough and family.spread else _SLIGHT
-    share = np.fmin(sum(relative[1:], start=first) / slight - 1, 1).clip(0)
+    share = np.fmin(sum(relative[1:], start=location) / slight - 1, 1).clip(0)
     if (share == 1).all():
         return mixed(eta, 1.0)
     # The rest of the variance goes into the noise.
@@ -118,8 +127,8 @@ def predictive(
 
 def _relative_variances(family: Family, eta: Eta, variances: Eta) -> list[Values]:
     """Return about what each parameter's variance adds to that of y, as a share of the noise's."""
-    later = [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
-    return [variances[0] * family.typical_information(eta), *later]
+    others = [v * _squared_sensitivity(family, i) / 2 for i, v in enumerate(variances[1:], 1)]
+    return [variances[0] * family.typical_information(eta), *others]
 
 
 def _given(covariance: RowCovariance, index: int) -> RowCovariance:
@@ -135,13 +144,13 @@ def _given(covariance: RowCovariance, index: int) -> RowCovariance:
 def _with_novel_effect(mixture: Mixture, variance: Array) -> Mixture:
     """Repeat a mixture along a normal effect on its location, however narrow its noise."""
     masses, count = np.exp(-(_NOVEL_NODES**2) / 2), len(mixture.weights)
-    first, *later = (
+    location, *others = (
         np.tile(np.broadcast_to(values, (count, values.shape[1])), (len(masses), 1))
         for values in mixture.eta
     )
     moves = np.outer(_NOVEL_NODES.repeat(count), np.sqrt((1 - _BETWEEN_NODES) * variance))
     weights = np.kron(masses / masses.sum(), mixture.weights)
-    return Mixture(mixture.family, [first + moves, *later], weights)
+    return Mixture(mixture.family, [location + moves, *others], weights)
 
 
 def select(values: Array, rows: Array | None) -> Array:
@@ -157,10 +166,10 @@ def _squared_sensitivity(family: Family, index: int) -> float:
 def most_variance(family: Family, index: int) -> float:
     """Return the variance of a parameter past which a normal has no meaning."""
     if index not in (0, family.noise):
-        return _MOST_LATER
+        return _MOST_OF_SHAPE
     if family.links[index] == "identity":
         return np.inf
-    return _MOST_LATER * 4 / _squared_sensitivity(family, index) if index else _MOST_FIRST
+    return _MOST_OF_SHAPE * 4 / _squared_sensitivity(family, index) if index else _MOST_OF_LOCATION
 
 
 @cache
@@ -201,8 +210,10 @@ def _mixture(family: Family, eta: Eta, covariance: RowCovariance) -> Mixture:
     for i in reversed(range(count)):
         for j in reversed(range(i, count)):
             rest = covariance[i, j] - sum(root[i, k] * root[j, k] for k in range(j + 1, count))
-            root[i, j] = np.sqrt(np.maximum(rest, 0)) if i == j else rest / (root[j, j] + 1e-300)
-        shrink = np.sqrt(np.minimum(most[i] / np.maximum(covariance[i, i], 1e-100), 1))
+            root[i, j] = (
+                np.sqrt(np.maximum(rest, 0)) if i == j else rest / (root[j, j] + _TINY_PIVOT)
+            )
+        shrink = np.sqrt(np.minimum(most[i] / np.maximum(covariance[i, i], _TINY_VARIANCE), 1))
         moves = sum(nodes[:, [j]] * root[i, j] for j in range(i, count))
         components.insert(0, eta[i] + shrink * moves)
     if (wanted > spanned).any():

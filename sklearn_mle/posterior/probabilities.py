@@ -16,17 +16,17 @@ _NODES, _WEIGHTS = special.roots_hermitenorm(31)
 def log_probabilities(
     model: Model, values: Sequence[float], X: Matrix, n_jobs: int | None
 ) -> Array:
-    """Return them for coded rows, in shape (rows, values).
+    """Return their logs for coded rows, in shape (rows, values).
 
     They are averaged over an ensemble's members, or over the effects of `Random` terms.
     """
     family, y = model.response.family, np.reshape(values, (-1, 1, 1)).astype(float)
-    first, *later = model.map(model.members, X, n_jobs)
-    weights = np.ones(len(first))
+    location, *others = model.map(model.members, X, n_jobs)
+    weights = np.ones(len(location))
     if isinstance(model, Posterior) and model.covariance.n_conditional is not None:
-        first = first + np.outer(_NODES, np.sqrt(model.effect_variance(X, n_jobs)))
+        location = location + np.outer(_NODES, np.sqrt(model.effect_variance(X, n_jobs)))
         weights = _WEIGHTS
-    each = np.array([family.log_density(value, [first, *later]) for value in y])
+    each = np.array([family.log_density(value, [location, *others]) for value in y])
     each = np.where(family.outside(y), -np.inf, each)
     if len(weights) == 1:
         return each[:, 0].T

@@ -41,6 +41,6 @@ def _rounded(value: Any) -> Any:
 
 
 def rounded(covariance: Covariance) -> Covariance:
-    """Return it with its dense roots `to_single`. Its columns must be centred and penalised."""
+    """Round a covariance's dense roots `to_single`. Its columns must be centred and penalised."""
     parts = {field.name: getattr(covariance, field.name) for field in fields(covariance)}
     return replace(covariance, **{name: _rounded(part) for name, part in parts.items()})
