@@ -53,7 +53,8 @@ def covariance(
 ) -> Covariance:
     """Return the covariance of the coefficients, in the order of `summary`'s rows.
 
-    It is NaN for a coefficient that has no standard error there.
+    It is NaN for a coefficient that has no standard error there. An ordinal model's has its fitted
+    parameters, the intercept and the levels' log widths, where `summary` has thresholds.
 
     Parameters
     ----------
@@ -84,10 +85,8 @@ def covariance(
             f"The covariance of {len(rows):,} coefficients is too large to form; the limit is "
             f"{_MOST_COEFFICIENTS:,}. summary has their errors, and estimate any contrast's."
         )
-    root, rest = (
-        found.reported_root()[rows, : found.fitted.root.shape[1]],
-        found.fitted.level_root(rows),
-    )
+    root = found.reported_root()[rows, : found.fitted.root.shape[1]]
+    rest = found.fitted.level_root(rows)
     names = coefficient_names(found.inner, found.model)
     matrix = root @ root.T + rest @ rest.T
     return Covariance([names[row] for row in rows], matrix, [f"covariance: {found.name}"])

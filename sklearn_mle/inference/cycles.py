@@ -23,10 +23,10 @@ def with_cycles_held(model: Posterior, moved: Matrix, given: Matrix) -> tuple[Po
     def held(functions: Any) -> Any:
         if isinstance(functions, Product):
             return Product(held(functions.left), held(functions.right))
-        returns = isinstance(functions, Path) and functions.process == "autoregression"
-        if (returns or is_cyclic(functions)) and kinds[functions.column] == "date":
+        is_stationary = isinstance(functions, Path) and functions.process == "autoregression"
+        if (is_stationary or is_cyclic(functions)) and kinds[functions.column] == "date":
             functions = replace(functions, column=functions.column + len(kinds))
-            return replace(functions, by=held(functions.by)) if returns else functions
+            return replace(functions, by=held(functions.by)) if is_stationary else functions
         return functions
 
     pieces = tuple(replace(p, functions=held(p.functions)) for p in model.expander.pieces)

@@ -17,7 +17,7 @@ from .fitted import TRANSFORMED_TARGET, coded_rows
 from .propagation import Propagated
 from .quantities import OfRows, Question, of_coefficients
 from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty, p_value
-from .wander import with_wander
+from .wander import with_state_errors
 
 _OPEN = (
     "An infinite end means that the quantity has a pole, or no value, within the uncertainty of "
@@ -134,7 +134,7 @@ def estimate(
         raise TypeError("training must be the pair (X, y) that the model was fitted to.")
     if training[1] is None and options.get("covariance", "model") != "model":
         raise ValueError("A fitted model keeps no rows, so this needs training=(X, y).")
-    uncertainty = with_wander(Uncertainty.of(estimator, Options(*training, **options)))
+    uncertainty = with_state_errors(Uncertainty.of(estimator, Options(*training, **options)))
     inner, model = uncertainty.inner, uncertainty.model
     question = Question(uncertainty, confidence, null)
     if isinstance(quantity, str):

@@ -43,7 +43,7 @@ class Effects(NamedTuple):
 
 
 def small_groupings(inner: Unwrapped, model: Posterior) -> Iterator[Effects]:
-    """Yield those that are not large factors, whose variances are as good as known."""
+    """Yield each grouping's effects, but not a large factor's, whose variance is all but known."""
     expander, names = model.expander, model.response.family.parameters
     if not (expander and any(piece.random_unit for piece in expander.pieces)):
         return

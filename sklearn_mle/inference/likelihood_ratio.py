@@ -84,9 +84,8 @@ def _p_value(small: Posterior, large: Posterior, statistic: float, df: int) -> f
         p_value = special.fdtrc(df, noise_df, f)
     if alike and (wider := large.overdispersion) is not None:
         p_value = special.fdtrc(df, wider.df, statistic / df / wider.design_effect)
-    if _n_variances(large) > _n_variances(small) or large.response.family.plain.borders(
-        small.response.family.plain
-    ):
+    lacks_variance = _n_variances(large) > _n_variances(small)
+    if lacks_variance or large.response.family.plain.borders(small.response.family.plain):
         # At a boundary the deviance is an even mixture of two chi-squareds (Self and Liang, 1987).
         fewer = special.chdtrc(df - 1, statistic) if df > 1 else float(statistic < _ROUNDING)
         p_value = (p_value + fewer) / 2
@@ -142,11 +141,8 @@ def likelihood_ratio_test(restricted: Any, full: Any) -> LikelihoodRatioTest:
     df = round(_size(large) - _size(small))
     statistic = 2 * (_log_likelihood(large) - _log_likelihood(small))
     rounding = _ROUNDING * max(large.training.total / _ROUNDING_ROWS, 1)
-    if (
-        df == 0
-        or statistic
-        < -rounding - _LEAST_VARIANCE_COST * large.training.n_rows * _n_variances(large)
-    ):
+    slack = rounding + _LEAST_VARIANCE_COST * large.training.n_rows * _n_variances(large)
+    if df == 0 or statistic < -slack:
         raise ValueError(
             "Neither model is a special case of the other: the one with more coefficients must fit "
             "at least as well. Compare them by aic_, or with compare_models."

@@ -22,16 +22,18 @@ from ..report import Report
 from .cycles import with_cycles_held
 from .fitted import blocks, coded_rows, linearised
 from .grouping import group_terms, sources, user_names
-from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty
-from .wander import with_wander
+from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty, within_signs
+from .wander import with_state_errors
 
 #: The difference step in a column, as a share of its standard deviation. Near zero, a positive
 #: column's is that share of its value, down to `_NEAREST_ZERO` deviations.
 _STEP, _NEAREST_ZERO = 1e-4, 1e-9
 #: The step in a parameter, on its link scale.
 _LINK_STEP = 1e-3
-#: A column holds labels if steps either way change the mean so many times more than they differ.
-_JUMP, _ROUNDING = 10.0, 1e-12
+#: A column holds labels if the mean's second difference in it is so many times its first.
+_JUMP = 10.0
+#: A smaller relative change in the mean is rounding error.
+_ROUNDING = 1e-12
 #: A column with more levels than this is left out, unless it is asked for.
 _MOST_LEVELS = 100
 _UNSHRUNK = "The default's shrinkage is undone here, so predictions move a little differently."
@@ -191,13 +193,17 @@ def _target_slope(uncertainty: Uncertainty, X: Any) -> float:
     rows: Any = inner.in_user_units(inner.estimator.predict_dist(inner.features(X)))
     slope = 1.0
     for _ in inner.target_steps:
-        rows._require_linear("mean")
+        if not rows.linear:
+            raise ValueError(
+                "Marginal effects are on the mean, which may not exist past a nonlinear target "
+                "transform. Fit y itself, with a family such as 'lognormal'."
+            )
         slope, rows = slope * rows.slope, rows.underlying
     return slope
 
 
 def _chosen_columns(uncertainty: Uncertainty, X: Any, features: Any) -> list[int]:
-    """Return the user's columns that were asked for: by default, all but the known ones."""
+    """Return the user's columns that were asked for: by default, all but the response's."""
     asked = "all" if features is None else features
     chosen = select_columns(asked, X, *describe_columns(X), "features").tolist()
     if features is not None:
@@ -255,7 +261,7 @@ def marginal_effects(
     0  income      0.47
     """
     check_level(confidence, "confidence")
-    uncertainty = with_wander(
+    uncertainty = with_state_errors(
         Uncertainty.of(estimator, Options(X, y, sample_weight=sample_weight, **options))
     )
     sample = read_rows(X, None, sample_weight, names=user_names(uncertainty.inner))
@@ -264,16 +270,16 @@ def marginal_effects(
     with np.errstate(all="ignore"):
         margins = _Margins(uncertainty, X, sample.weights)
         found: list[tuple[str, Array]] = []
-        signs, known = list[int](), {} if uncertainty.inner.steps else dict(margins.model.monotone)
+        signs: list[int] = []
+        monotone = {} if uncertainty.inner.steps else dict(margins.model.monotone)
         with warnings.catch_warnings(action="ignore"):  # those of X itself have just been given
             for position in chosen:
                 found += margins.effects(read_feature(X, position), asked=features is not None)
-                signs += [known.get(position, 0)] * (len(found) - len(signs))
+                signs += [monotone.get(position, 0)] * (len(found) - len(signs))
         values = unit * np.reshape([each for _, each in found], (-1, len(margins.model.mode) + 1))
         effects = uncertainty.combinations(values[:, 1:].T, values[:, 0])
         columns = uncertainty.columns(effects.estimate, effects.std_error, confidence, effects.df)
-    for name in ("estimate", "lower", "upper"):  # a monotone column's effect has a known sign
-        columns[name] = np.where(columns[name] * unit * signs < 0, 0.0, columns[name])
+    columns = within_signs(columns, unit * np.array(signs))
     notes = [f"{_REASONS[code]}: {listed(names)}." for code, names in margins.left_out.items()]
     if not effects.estimable.all():
         notes.append(NOT_ESTIMABLE)

@@ -22,7 +22,7 @@ from .grouping import user_names
 from .multiplicity import ADJUSTMENTS, adjusted
 from .reference_grid import ReferenceGrid
 from .uncertainty import NOT_ESTIMABLE, Options, Uncertainty
-from .wander import with_wander
+from .wander import with_state_errors
 
 #: The most pairs, which are those of 100 means.
 _MOST_PAIRS = 4950
@@ -244,7 +244,7 @@ def marginal_means(
         raise ValueError(f"scale must be 'link' or 'response', got {scale!r}.")
     if not isinstance(at := {} if at is None else at, Mapping):
         raise ValueError(f"at must be a dict of columns to their values, got {at!r}.")
-    uncertainty = with_wander(Uncertainty.of(estimator, Options(X, y, **options)))
+    uncertainty = with_state_errors(Uncertainty.of(estimator, Options(X, y, **options)))
     inner, model = uncertainty.inner, uncertainty.model
     if type(model) is not Posterior:
         raise ValueError("A curve is not a sum of terms. Give estimate the rows to average over.")

@@ -28,6 +28,8 @@ def _residuals(likelihood: Likelihood, block: Block) -> tuple[Linearised, Array]
 
 
 def _bandwidth(likelihood: Likelihood, count: float) -> float:
+    """Return the half-width of a uniform kernel, in standardised residuals."""
+
     def shown(block: Block) -> list[tuple[Array, Array]]:
         sizes = _residuals(likelihood, block)[1]
         is_shown = (sizes > _LEAST_SIZE) & (sizes < np.inf)

@@ -7,7 +7,7 @@ from scipy import optimize, special
 from scipy.interpolate import CubicSpline
 
 from .._typing import Array
-from .uncertainty import AS_GOOD_AS_NORMAL
+from .uncertainty import AS_GOOD_AS_NORMAL, p_value
 
 ADJUSTMENTS = {
     "tukey": "Tukey's method",
@@ -33,7 +33,7 @@ def _log_range_tail(count: int) -> CubicSpline:
 
 
 class _StudentizedRange:
-    """That of ``count`` means, for each of some df. SciPy's takes a thousand times as long."""
+    """The studentized range of ``count`` means, for each df. SciPy's is 1,000 times slower."""
 
     def __init__(self, count: int, df: Array) -> None:
         half = df[:, None] / 2
@@ -49,21 +49,17 @@ class _StudentizedRange:
         return np.vecdot(self.weights, np.exp(self.log_tail(np.minimum(ranges, _RANGES[-1]))))
 
 
-def _two_sided(statistic: Array, df: Array) -> Array:
-    return 2 * special.stdtr(df, -np.abs(statistic))
-
-
 def _tukey(statistic: Array, df: Array, count: int, confidence: float) -> tuple[Array, Array]:
-    alone, n_pairs = _two_sided(statistic, df), count * (count - 1) / 2
-    # Far in the tail, the bounds are closer than the sum is.
-    p_value = _StudentizedRange(count, df).sf(statistic).clip(alone, np.minimum(n_pairs * alone, 1))
+    alone, n_pairs = p_value(statistic, df), count * (count - 1) / 2
+    # Far in the tail, the unadjusted and Bonferroni's p-values bound it better than the sum does.
+    joint = _StudentizedRange(count, df).sf(statistic).clip(alone, np.minimum(n_pairs * alone, 1))
     distinct, places = np.unique(df, return_inverse=True)
     largest = _StudentizedRange(count, distinct)
     start = np.log(-special.stdtrit(distinct, (1 - confidence) / 2 / n_pairs))
     log_critical = optimize.newton(
         lambda log_t: np.log(largest.sf(np.exp(np.atleast_1d(log_t))) / (1 - confidence)), start
     )
-    return p_value, np.exp(np.atleast_1d(log_critical))[places]
+    return joint, np.exp(np.atleast_1d(log_critical))[places]
 
 
 def adjusted(
@@ -73,9 +69,9 @@ def adjusted(
     df = np.minimum(df, AS_GOOD_AS_NORMAL)
     if method == "tukey" and len(statistic) > 1:
         return _tukey(statistic, df, count, confidence)
-    alone, n_tests = _two_sided(statistic, df), 1 if method == "none" else len(statistic)
-    p_value = n_tests * alone
+    alone, n_tests = p_value(statistic, df), 1 if method == "none" else len(statistic)
+    joint = n_tests * alone
     if method == "holm":
         order = np.argsort(alone)
-        p_value[order] = np.maximum.accumulate(alone[order] * np.arange(n_tests, 0, -1))
-    return np.minimum(p_value, 1), -special.stdtrit(df, (1 - confidence) / 2 / n_tests)
+        joint[order] = np.maximum.accumulate(alone[order] * np.arange(n_tests, 0, -1))
+    return np.minimum(joint, 1), -special.stdtrit(df, (1 - confidence) / 2 / n_tests)

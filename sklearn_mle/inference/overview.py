@@ -20,7 +20,7 @@ from .fitted import predictor_scale
 from .grouping import Term, group_terms
 from .missing import missing_indicators
 from .term_tests import TermTests
-from .uncertainty import Uncertainty
+from .uncertainty import Uncertainty, within_signs
 
 #: A column with less importance than this has no effect to speak of, and nor has a term with fewer
 #: effective degrees of freedom than this.
@@ -135,7 +135,7 @@ def _contrasts(
     table = uncertainty.columns(found.estimate, found.std_error, confidence, found.df)
     table["estimate"] = np.where(found.estimable, uncertainty.model.mode @ gradients, np.nan)
     signs = np.array([dict(uncertainty.model.monotone).get(each.column, 0) for each in columns])
-    return table | {name: np.where(table[name] * signs < 0, 0.0, table[name]) for name in _ENDS}
+    return within_signs(table, signs)
 
 
 def _p_values(of_columns: list[list[Term]], uncertainty: Uncertainty) -> Array:

@@ -27,12 +27,12 @@ from .fitted import find_testable, terms, training_likelihood
 from .likelihood_ratio import residual_df
 from .refits import LEVEL, Refit, Refitter
 
-#: In standard errors.
+#: The first step from the estimate, in standard errors.
 _FIRST_STEP = 1.1
-#: On each side of the estimate.
+#: The most steps on each side of the estimate.
 _MOST_STEPS = 100
 #: What a failed step is divided by, and so is a curve's argument on its way to zero.
-_SHRINKAGE = 4
+_STEP_DIVISOR = 4
 #: A coefficient at a bound has no standard error, so this share of its size stands for one.
 _BOUND_UNIT = 1e-3
 #: The share of its estimate from which an argument may step over zero.
@@ -169,7 +169,7 @@ class Profile:
         zero = -self.estimate / self.unit
         left = side * (zero - distance)
         if (self.may_diverge or self.is_curve) and left > _NEAR_ZERO * abs(zero):
-            return left * (1 - 1 / _SHRINKAGE)
+            return left * (1 - 1 / _STEP_DIVISOR)
         return np.inf
 
     def _limit(self, side: int, cutoff: float) -> float:
@@ -196,7 +196,7 @@ class Profile:
             if self._is_level(path) and outer.deviance < np.inf:
                 return bound
             obstacle = outer
-            step = longest / _SHRINKAGE
+            step = longest / _STEP_DIVISOR
             if step <= _ACCURACY * abs(inner.distance):
                 break
         if obstacle is None or (flat and obstacle.deviance == np.inf):  # that is mere overflow

@@ -267,10 +267,8 @@ def of_coefficients(
 ) -> tuple[Propagated, list[str]]:
     """Return a function of the named coefficients, and those that it needs but that lack errors."""
     uncertainty, model = question.uncertainty, question.uncertainty.model
-    names, in_user_units = (
-        coefficient_names(uncertainty.inner, model),
-        model.predictor.in_user_units,
-    )
+    names = coefficient_names(uncertainty.inner, model)
+    in_user_units = model.predictor.in_user_units
     places = {names[place]: place for place in np.flatnonzero(is_listed(model)).tolist()}
     value = _numbers(quantity(coefficients := _Coefficients(places, in_user_units(model.mode))))
     used, centre = np.array(sorted(coefficients.read), int), in_user_units(uncertainty.centre)

@@ -156,9 +156,8 @@ class ReferenceGrid:
         if not len(distinct := np.unique(known)):
             raise ValueError(f"The column {feature.name!r} has no values in X. Give it one in at.")
         is_cell = feature.position in self.cells
-        if len(distinct) <= (_FEW_VALUES if is_cell else 2) or self._is_label(
-            feature, distinct[-1]
-        ):
+        has_few_values = len(distinct) <= (_FEW_VALUES if is_cell else 2)
+        if has_few_values or self._is_label(feature, distinct[-1]):
             return Axis(feature, distinct)
         if is_cell:
             raise ValueError(

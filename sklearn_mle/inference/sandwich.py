@@ -17,7 +17,8 @@ from ..posterior.coefficients import Posterior
 from ..terms.base import Linearised
 from .median import excess_curvature
 
-#: The least that one minus a leverage is taken to be. An observed curvature's can pass 1.
+#: The least that one minus a leverage is taken to be: for complete records, and for incomplete
+#: ones, whose leverages come from the observed curvature and can pass 1.
 _LEAST_RESIDUAL, _LEAST_INCOMPLETE = 1e-8, 0.25
 #: The constant of the best Bartlett bandwidth, and the greatest autocorrelation that it is given.
 _BARTLETT, _MOST_CORRELATION = 1.1447, 0.97
@@ -58,11 +59,14 @@ def is_incomplete(family: Family) -> bool:
     return family.censored or family.truncated or bool(family.edged)
 
 
-def leverages(family: Family, y: Array, rows: Linearised, root: Array, first: Array) -> Array:
-    """Return the hat values: for incomplete records, from the whole observed curvature."""
+def leverages(family: Family, y: Array, rows: Linearised, root: Array, moves: Array) -> Array:
+    """Return the hat values, given how the location ``moves`` along a root of the covariance.
+
+    For incomplete records they come from the observed curvature in all the parameters.
+    """
     if not is_incomplete(family):
-        return np.vecdot(first, first) * family.first_information(y, rows.eta)
-    jacobians = [first, *(rows.jacobian_times(i, root) for i in range(1, len(rows.eta)))]
+        return np.vecdot(moves, moves) * family.first_information(y, rows.eta)
+    jacobians = [moves, *(rows.jacobian_times(i, root) for i in range(1, len(rows.eta)))]
     shares = (
         (1 + (i != j)) * curvature * np.vecdot(jacobians[i], jacobians[j])
         for (i, j), curvature in family.derivatives(y, rows.eta).curvature.items()
@@ -71,9 +75,10 @@ def leverages(family: Family, y: Array, rows: Linearised, root: Array, first: Ar
 
 
 def prior_precision(model: Posterior, likelihood: Likelihood, blended: bool = False) -> Array:
-    """Return what the rows leave of a unit curvature, at the origin of the coordinates.
+    """Return the prior's precision, in coordinates where the posterior's is the identity.
 
-    The root of a ``blended`` fit is scaled by its share, which its unpenalised directions show.
+    That is the identity less the likelihood's curvature. The root of a ``blended`` fit is scaled by
+    its share of the blend, which the curvature in its unpenalised directions shows.
     """
     origin = np.zeros(likelihood.to_raw.matrix.shape[1])
     # A normal mixed model's covariance has no terms between its mean and its noise.
@@ -121,13 +126,13 @@ def _row_scores(
     weight = block.weighted(1.0)
     # Repeated rows are so many independent scores; any other weight scales a single one.
     factor = np.sqrt(weight) if repeats and kind not in _DEPENDENT else weight
-    first, *others = family.derivatives(block.y, linearised.eta, 1).score
+    of_location, *others = family.derivatives(block.y, linearised.eta, 1).score
     jacobian = linearised.jacobian_times(0, root)
     if kind == "HC3":
         leverage = leverages(family, block.y, linearised, root, jacobian)
         least = _LEAST_INCOMPLETE if is_incomplete(family) else _LEAST_RESIDUAL
         factor = factor / np.maximum(1 - leverage * (1 if repeats else weight), least)
-    total = jacobian * (factor * first)[:, None]
+    total = jacobian * (factor * of_location)[:, None]
     for index, score in enumerate(others, 1):
         change = linearised.jacobian_times(index, root)
         used = np.flatnonzero(change) if change.ndim == 1 else slice(None)

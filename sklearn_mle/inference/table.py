@@ -162,10 +162,8 @@ def _term_table(
     for index, parameter in enumerate(model.response.family.parameters):
         own = [term for term in terms if term.parameter == parameter and not is_shrunk_away(term)]
         if own and (shares := importances(model, index)) is not None:
-            own = [
-                own[at]
-                for at in np.argsort([-shares[[*t.columns]].sum() for t in own], stable=True)
-            ]
+            importance = {term.label: shares[[*term.columns]].sum() for term in own}
+            own.sort(key=lambda term: -importance[term.label])
         kept += own[:_MOST_TERMS]
         if len(own) > _MOST_TERMS:
             notes.append(f"{parameter} has {len(own) - _MOST_TERMS} more terms, which anova lists.")

@@ -107,10 +107,11 @@ def _inverse(root: Array) -> Array:
 
 
 def _priors(root: Array, ridges: Array, effective_df: float) -> Array | None:
-    """Return the prior precision of each of a term's coefficients, if its posterior shows that.
+    """Recover the prior precision of each of a term's coefficients, if its posterior shows that.
 
-    A wide spline's is its least posterior precision. That of the smallest ridge is whatever gives
-    the term its effective degrees of freedom.
+    The data say almost nothing of a wide spline's roughest curve, so the spline's least posterior
+    precision is its prior's. The penalty with the fewest coefficients gets whatever precision
+    gives the term its effective degrees of freedom.
     """
     members = [ridges == name for name in dict.fromkeys(ridges) if name]
     smallest, *others = sorted(members, key=np.sum) or [None]
@@ -136,12 +137,12 @@ class TermTests:
 
     @cached_property
     def terms(self) -> list[Term]:
-        """All of the model's."""
+        """Every term of the model but the intercepts."""
         return group_terms(self.uncertainty.inner, self.model)
 
     @cached_property
     def interactions(self) -> Interactions:
-        """Those among them."""
+        """The interactions among those terms."""
         return Interactions(self.model, self.terms)
 
     @cached_property
@@ -170,10 +171,8 @@ class TermTests:
 
     def _plain(self, places: Array, contrasts: Array, given: Array | None = None) -> Test:
         """Return Wald's test of the estimable contrasts, less what the ``given`` ones explain."""
-        contrasts, root = (
-            self._estimable(places, contrasts),
-            self.uncertainty.covariance.root[places],
-        )
+        contrasts = self._estimable(places, contrasts)
+        root = self.uncertainty.covariance.root[places]
         if (whitening := _whitening(contrasts @ root)) is None:
             return Test(len(contrasts), reason="singular")
         contrasts = whitening @ contrasts
@@ -186,7 +185,7 @@ class TermTests:
         df = self.uncertainty.joint_df(lambda root: contrasts @ root[places])
         return Test(len(contrasts), statistic, residual_df=float(df))
 
-    def _beside(self, term: Term, interactions: list[Term]) -> Test:
+    def _within_interactions(self, term: Term, interactions: list[Term]) -> Test:
         """Return the test of type 2 or 3, of a plain term that is part of these interactions."""
         places = np.concatenate([each.places for each in (term, *interactions)])
         count = len(term.places)
@@ -299,7 +298,7 @@ class TermTests:
         if term.penalised is not None and np.isnan(term.penalised.std or 0):
             return Test(reason="confounded")
         if others := self.interactions.containing(term) if self.type else []:
-            return self._beside(term, others)
+            return self._within_interactions(term, others)
         if (own := self.covariance.level_root(term.places)).nnz:
             alone = own.nnz == len(np.unique(own.indices)) and (np.diff(own.indptr) == 1).all()
             # Neither a sandwich nor an overdispersion reaches what each level has alone.

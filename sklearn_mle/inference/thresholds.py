@@ -36,7 +36,7 @@ class Thresholds(NamedTuple):
         return cls(names, values, places, np.column_stack([-np.ones(len(values)), by_widths]))
 
     def restated(self, changes: Array) -> Array:
-        """Return changes in the coefficients, in the user's units, with theirs in their places."""
+        """Restate changes in the user's units, so that `places` hold those of the thresholds."""
         changes = changes.copy()
         changes[self.places] = self.jacobian @ changes[self.places]
         return changes

@@ -64,6 +64,14 @@ def is_listed(model: Posterior) -> Array:
     return ~np.isin(model.status, ("absent", "basis", "dropped"))
 
 
+def within_signs(columns: dict[str, Array], signs: Array) -> dict[str, Array]:
+    """Stop estimates and limits at zero, where a monotone constraint gives a sign of 1 or -1."""
+    names = "estimate", "lower", "upper"
+    return columns | {
+        name: np.where(columns[name] * signs < 0, 0.0, columns[name]) for name in names
+    }
+
+
 def dense_columns(root: Any) -> Array:
     """Return the columns of a sparse root that have any entry."""
     used = np.unique(root.indices)
@@ -115,7 +123,7 @@ class Uncertainty:
 
     inner: Unwrapped
     model: Posterior
-    #: That of the coefficients as they were fitted, with every penalty in place.
+    #: The covariance of the coefficients as they were fitted, with every penalty in place.
     fitted: Covariance
     #: The degrees of freedom of t and F, where those apply and a test has none of its own.
     df: float | None
@@ -138,7 +146,7 @@ class Uncertainty:
 
     @cached_property
     def covariance(self) -> Covariance:
-        """With the default's shrinkage undone, and with the error of any groups' variances."""
+        """That for tests: with default shrinkage undone, and the error of any groups' variances."""
         columns = [self._groups.widening] if self._groups and self._groups.widening.size else []
         if self.fitted.unshrinking is not None:
             columns.append(self.fitted.unshrinking[:, 1:])
@@ -210,10 +218,8 @@ class Uncertainty:
         if self.shift is not None:
             estimate = estimate + self.shift @ gradients
         error, moves = self.covariance.errors(gradients), partial(np.matmul, gradients.T)
-        found, estimable = (
-            (estimate, error, self.df_of(moves, error)),
-            self.is_estimable(moves, error),
-        )
+        found = estimate, error, self.df_of(moves, error)
+        estimable = self.is_estimable(moves, error)
         return Combinations._make([*np.where(estimable, found, np.nan), estimable])
 
     def interval(self, gradients: Array, values: Array, confidence: float) -> tuple[Array, Array]:
@@ -241,7 +247,7 @@ class Uncertainty:
     def coefficient_columns(
         self, estimate: Array, confidence: float, restate: Moves = np.asarray
     ) -> dict[str, Array]:
-        """Return those of the coefficients, whose estimates and standard errors are as fitted.
+        """Return `columns` of the coefficients, whose estimates and standard errors are as fitted.
 
         ``restate`` takes changes in them, in the user's units, to those in what is reported.
         """
@@ -256,10 +262,8 @@ class Uncertainty:
         )
         centre = estimate + moves(self.centre - self.model.mode)
         columns = self.columns(centre, error, confidence, self.df_of(moves, error))
-        lower, upper = (
-            np.minimum(columns["lower"], estimate),
-            np.maximum(columns["upper"], estimate),
-        )
+        lower = np.minimum(columns["lower"], estimate)
+        upper = np.maximum(columns["upper"], estimate)
         return columns | {"estimate": estimate, "std_error": fitted, "lower": lower, "upper": upper}
 
     def describe(self, confidence: float) -> str:

@@ -1,8 +1,9 @@
 """The deviations and correlations of a model's random effects, with intervals.
 
-In a balanced design, a variance plus that with which one level's effect is estimated is a scaled
-chi-squared. So each interval is that sum's, less the second part. Unlike Wald's, it is lopsided and
-can start at zero. Its degrees of freedom match the estimate's own error (Satterthwaite, 1946).
+In a balanced design, the variance between groups plus the sampling variance of one group's effect
+is estimated as a scaled chi-squared. So each interval is that sum's, less the sampling variance.
+Unlike Wald's, it is lopsided and can start at zero. Its degrees of freedom match the estimate's own
+error (Satterthwaite, 1946).
 """
 
 from collections.abc import Iterator
@@ -10,9 +11,9 @@ from typing import Any
 
 import numpy as np
 from scipy import special
-from sklearn.utils import check_scalar
 
 from ..boosting.model import Boosted
+from ..distributions.base import check_level
 from ..report import Report
 from ..terms.components import Component
 from ..terms.expander import Expander
@@ -93,9 +94,7 @@ def variance_components(estimator: Any, confidence: float = 0.95) -> Report:
       parameter        term kind  estimate  lower  upper
     0       loc  Random(x0)  std      3.07   1.69  11.58
     """
-    check_scalar(
-        confidence, "confidence", float, min_val=0, max_val=1, include_boundaries="neither"
-    )
+    check_level(confidence, "confidence")
     if isinstance(model := find_model(estimator)[1], Boosted):
         raise ValueError(BOOSTED)
     expander, names, rows = model.expander, model.response.family.parameters, []

@@ -1,7 +1,8 @@
-"""Let a quantity's error include what the coefficients leave open in the paths through time.
+"""Add the uncertainty of a process's states to the errors of derived quantities.
 
-Those states are too many to have a coefficient each. So some draws of them become further columns,
-whose coefficients are independent. That gives a standard error to within about 4%.
+Given the coefficients, the states of a `Trend` or `Autoregressive` term are still uncertain, and
+they are too many to have a coefficient each. So some draws of them become further columns, with
+independent standard normal coefficients. That gives a standard error to within about 4%.
 """
 
 from dataclasses import replace
@@ -18,7 +19,7 @@ from .uncertainty import Uncertainty
 _DRAWS, _MOST_VALUES = 300, 40_000_000
 
 
-def with_wander(uncertainty: Uncertainty) -> Uncertainty:
+def with_state_errors(uncertainty: Uncertainty) -> Uncertainty:
     """Return the uncertainty of a model whose paths have those further columns."""
     if not (model := uncertainty.model).has_paths:
         return uncertainty

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from importlib import import_module
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from .._typing import Array
 from .data import short
 
 #: The most levels that are named along an axis, and the most letters of a name and a level.
-_MOST_NAMES, _LONGEST_NAME, LONGEST_LEVEL = 30, 36, 22
+MOST_NAMES, _LONGEST_NAME, LONGEST_LEVEL = 30, 36, 22
 #: The letters of tick labels that fit side by side in an inch.
 _LETTERS_AN_INCH = 11
 #: The share of intervals' ends that a view may leave out, if they would double its height.
@@ -32,7 +33,7 @@ def _inches(ax: Any) -> float:
 
 def name_levels(ax: Any, levels: Sequence[str]) -> None:
     """Name the whole positions of the horizontal axis, slanted if they would collide."""
-    positions = range(0, len(levels), -(-len(levels) // _MOST_NAMES))
+    positions = range(0, len(levels), ceil(len(levels) / MOST_NAMES))
     names = clipped([levels[position] for position in positions], LONGEST_LEVEL)
     crowded = (max(map(len, names)) + 1) * len(names) > _LETTERS_AN_INCH * _inches(ax)
     style = {"rotation": 90 if len(names) > 3 * _inches(ax) else 35, "fontsize": "small"}

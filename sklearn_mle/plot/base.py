@@ -1,6 +1,7 @@
 """What the displays share: finding axes, and drawing the user's text as typed."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any, Self
 
 import numpy as np
@@ -87,7 +88,7 @@ class PanelDisplay(Display):
         if (count := self._count()) == 1:
             return super()._size()
         columns = 2 if count == 4 else min(count, 3)
-        return -(-count // columns), columns, *self._panel_size
+        return ceil(count / columns), columns, *self._panel_size
 
 
 def label(ax: Any, x: str = "", y: str = "", title: str = "") -> None:

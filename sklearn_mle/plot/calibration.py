@@ -20,6 +20,7 @@ from .base import REFERENCE, SHADE, Display, choose_panels, label, percent
 from .data import centre, check_count, groups_of, short, split
 
 _PANELS = ("pit", "level", "spread", "prediction")
+#: The most levels of a column in which the coverage is checked.
 _MOST_LEVELS = 20
 _CHANCE = SHADE | {"zorder": 0, "label": "95% range of chance"}
 

@@ -18,6 +18,8 @@ from .data import check_count, short, some_rows
 
 #: The inches of height around the rows of a plot, and of each row.
 _MARGIN, _ROW = 1.3, 0.3
+#: The most letters of a name that is followed by its importance.
+_LONGEST_NAME = 28
 _RAISES, _LOWERS, _NEITHER = "C3", "C0", "0.55"
 
 
@@ -239,6 +241,6 @@ class ImportanceDisplay(Display):
             bar = ax.figure.colorbar(points, ax=ax, aspect=40)
             bar.set_ticks([0, 1], labels=["low", "high"])
             label(bar.ax, y="The column's value")
-        shares = zip(clipped(self.names, 28), self.importances)
+        shares = zip(clipped(self.names, _LONGEST_NAME), self.importances)
         _name_rows(ax, [f"{name} ({share:.0%})" for name, share in shares])
         label(ax, self.x_label)

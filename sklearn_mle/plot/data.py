@@ -14,6 +14,8 @@ from ..features import Feature
 
 #: The points on a curve.
 POINTS = 200
+#: Dates that span more days than this are named without their time of day.
+_MANY_DAYS = 20
 
 
 def check_count(count: int, name: str) -> None:
@@ -81,7 +83,8 @@ def value_names(feature: Feature, values: Array) -> list[str]:
         return [feature.levels[code] for code in values]
     spread = np.nanmax(feature.values) - np.nanmin(feature.values)
     if feature.kind == "date":
-        return np.datetime_as_string(feature.shown(values), "D" if spread > 20 else "m").tolist()
+        unit: Any = "D" if spread > _MANY_DAYS else "m"
+        return np.datetime_as_string(feature.shown(values), unit).tolist()
     digits = 3 + int(np.log10(max(np.nanmax(np.abs(feature.values)) / (spread or np.inf), 1)))
     return [short(value, digits) for value in values]
 
@@ -105,9 +108,9 @@ def centre(estimator: Any, X: Any, distribution: Distribution | None = None) -> 
     # The median always exists, but that of small counts hardly moves.
     if distribution.kind == "continuous" or isinstance(distribution, Recorded | Transformed):
         return distribution.median(), "median"
-    return distribution.mean() if is_classifier(estimator) else np.ravel(
-        estimator.predict(X)
-    ), "mean"
+    if is_classifier(estimator):  # whose predict gives labels
+        return distribution.mean(), "mean"
+    return np.ravel(estimator.predict(X)), "mean"
 
 
 def some_rows(count: int, subsample: int | None, random_state: Any) -> Array:

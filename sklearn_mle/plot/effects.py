@@ -16,7 +16,7 @@ from ..features import Feature, read_rows
 from ..inference.fitted import predictor_scale
 from ..inference.grouping import group_terms
 from ..inference.uncertainty import Options, Uncertainty
-from ..inference.wander import with_wander
+from ..inference.wander import with_state_errors
 from .axes import (
     LONGEST_LEVEL,
     clipped,
@@ -33,7 +33,7 @@ from .term_effects import Effect, TermEffects
 
 #: Effects are averaged over at most so many rows, and so many of those are marked.
 _ROWS, _MARKS = 5000, 400
-#: A term with under this share of the strongest one's strength has been shrunk away.
+#: A term whose effect varies by under this share of the strongest one's has been shrunk away.
 _VANISHED = 1e-3
 #: More levels than this are sorted by their effects.
 _FEW_LEVELS = 7
@@ -177,7 +177,7 @@ class EffectDisplay(PanelDisplay):
         """
         check_level(confidence, "confidence")
         check_count(max_terms, "max_terms")
-        uncertainty = with_wander(Uncertainty.of(estimator, Options(X, y, **options)))
+        uncertainty = with_state_errors(Uncertainty.of(estimator, Options(X, y, **options)))
         family = uncertainty.model.response.family
         name = family.parameters[index := parameter_index(family, parameter)]
         every = group_terms(uncertainty.inner, uncertainty.model)

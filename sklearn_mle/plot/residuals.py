@@ -13,7 +13,7 @@ from .._typing import Array
 from ..compose import unwrap
 from ..features import read_feature, read_rows
 from ..inference.ranks import quantile_residuals
-from .axes import jittered, name_levels, room_for
+from .axes import MOST_NAMES, jittered, name_levels, room_for
 from .base import REFERENCE, SHADE, Display, choose_panels, label
 from .data import centre, some_rows
 
@@ -120,7 +120,8 @@ class ResidualDisplay(Display):
         return display.plot(ax)
 
     def _size(self) -> tuple[int, int, float, float]:
-        return 1, len(self.kinds), 4.4 + 0.05 * len(self.levels[:30]), 3.8 + room_for(self.levels)
+        width = 4.4 + 0.05 * min(len(self.levels), MOST_NAMES)
+        return 1, len(self.kinds), width, 3.8 + room_for(self.levels)
 
     def _draw(self, axes: list[Any]) -> None:
         for kind, ax in zip(self.kinds, axes):

@@ -12,7 +12,7 @@ from .data import short
 
 #: The rows between these quantiles must take up this share of an axis.
 _BULK, _LEAST_SHARE = (0.1, 0.9), 0.25
-#: A row speaks for this share of the axis to each side, as by mgcv's ``too.far``.
+#: Effects are drawn within this share of the axis from a row, as by mgcv's ``too.far``.
 _TOO_FAR = 0.1
 #: A neighbour at exactly the usual gap is not near.
 _ROUNDING = 1e-6
@@ -66,7 +66,7 @@ class Scale(NamedTuple):
         return self.inverse((positions[1:] + positions[:-1]) / 2)
 
     def reach(self, distinct: Array, grid: Array) -> float:
-        """Return how far along the axis a row speaks for: at least the usual gap between values."""
+        """Return how far from a row an effect is drawn: at least the usual gap between values."""
         gaps = np.diff(self.forward(distinct))
         usual = np.quantile(gaps, 0.5, method="lower") if len(gaps) > 1 else 0.0
         return float(max(_TOO_FAR * np.ptp(self.forward(grid)), usual)) or 1.0
@@ -105,7 +105,7 @@ def _rounded(ticks: Array) -> Array:
 
 
 def is_near(points: list[Array], rows: list[Array], scales: list[Scale]) -> Array:
-    """Mark the points that have a row nearby, given both's values along each axis."""
+    """Mark the points that have a row nearby, given the values of both along each axis."""
     known = ~np.isnan(rows).any(axis=0)
     if not known.any():
         return np.zeros(len(points[0]), bool)

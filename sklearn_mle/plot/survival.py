@@ -23,7 +23,8 @@ _KINDS = {
     "hazard": ("hazard", "Hazard"),
     "cumulative_hazard": ("cumulative_hazard", "Cumulative hazard"),
 }
-_MOST_CURVES, _POINTS = 10, 60
+#: The most curves, the default times along each, and the most columns in a curve's name.
+_MOST_CURVES, _POINTS, _NAMING_COLUMNS = 10, 60, 3
 #: The default times run between these quantiles.
 _FIRST_LEVEL, _LAST_LEVEL = 1e-3, 0.9
 
@@ -39,7 +40,9 @@ def _default_times(distribution: Distribution, kind: str) -> Array:
 def _row_names(X: Any) -> list[str]:
     """Name each row by the first few columns that tell the rows apart."""
     columns = (read_feature(X, position) for position in range(np.shape(X)[1]))
-    differing = [column for column in columns if len(np.unique(column.values)) > 1][:3]
+    differing = [column for column in columns if len(np.unique(column.values)) > 1][
+        :_NAMING_COLUMNS
+    ]
     values = [[f"{c.name}={name}" for name in value_names(c, c.values)] for c in differing]
     return list(map(", ".join, zip(*values))) or [f"row {row}" for row in range(np.shape(X)[0])]
 

@@ -167,6 +167,6 @@ def _along(
     if period is None or np.ptp(values) <= period:
         return scale, values, feature.values
     # One cycle is enough. Whole days or months say nothing of the times between them.
-    cycle = np.linspace(0, period, count if count < POINTS else 2 * count)  # to miss no day
+    cycle = np.linspace(0, period, count if count < POINTS else 2 * count)  # all of a year's days
     cycle = cycle if (np.diff(values) % 1).any() else np.unique(np.floor(cycle))
     return scale, values[0] + cycle, values[0] + (feature.values - values[0]) % period
