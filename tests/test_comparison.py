@@ -306,7 +306,7 @@ def test_names_are_shown_as_typed(data):
         ({"confidence": 95}, "confidence must be"),
         ({"cv": [(np.arange(9), np.arange(9, 20))]}, "at least 2 splits"),
         ({"sample_weight": -np.ones(300)}, "not negative"),
-        ({"groups": np.arange(5)}, "inconsistent"),
+        ({"groups": np.arange(5)}, "groups must have shape"),
         ({"y": np.full(300, np.nan)}, "NaN"),
         ({"y": np.ones((300, 3))}, "single target"),
     ],

@@ -12,7 +12,7 @@ from sklearn_mle.distributions import Mixture
 from sklearn_mle.distributions.piecewise import Piecewise
 from sklearn_mle.distributions.recalibrated import Calibration, Recalibrated
 from sklearn_mle.families import BoxCoxT, Gamma, Normal, Poisson, Tweedie
-from sklearn_mle.fitting.leave_one_out import left_out_moments
+from sklearn_mle.fitting.leave_one_out import left_out_rows
 
 #: For each family, a y of another shape, given its mean and a generator.
 MISFITS = {
@@ -153,7 +153,7 @@ def test_left_out_predictors_are_those_of_refits(family, tolerance):
 
     whole = fit(slice(None))
     refits = [fit(np.arange(60) != row).moments(X[[row]])[0, 0] for row in range(60)]
-    ours, fitted = left_out_moments(whole, Block(X, y, None))[0][0], whole.moments(X)[0]
+    ours, fitted = left_out_rows(whole, Block(X, y, None))[0][0], whole.moments(X)[0]
     assert np.linalg.norm(ours - refits) < tolerance * np.linalg.norm(fitted - refits)
 
 

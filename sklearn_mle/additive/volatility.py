@@ -11,7 +11,7 @@ from scipy import signal
 
 from .._typing import Array
 from ..data.rows import Block, Rows
-from ..fitting.leave_one_out import left_out_moments
+from ..fitting.leave_one_out import left_out_rows
 from ..posterior.coefficients import Posterior
 
 #: The half-lives that are tried, in distinct times.
@@ -38,7 +38,7 @@ def with_volatility(model: Posterior, rows: Rows, column: int) -> Posterior:
     """Return a model of normal errors whose `Wander` has its volatility, given the coded rows."""
 
     def errors(block: Block) -> list[Array]:
-        (centre, log_scale, variance, _), possible = left_out_moments(model, block)
+        (centre, log_scale, variance, _), possible, *_ = left_out_rows(model, block)
         y = np.log(block.y) if model.response.family.log_scale else block.y
         sizes = np.abs(y - centre) / np.sqrt(np.exp(2 * log_scale) + variance)
         return [np.array([block.X[:, column], sizes])[:, possible]]

@@ -11,12 +11,12 @@ from sklearn.model_selection import GroupKFold, check_cv
 
 from .._typing import Array
 from ..comparison.folds import Split
-from ..data.rows import Block
+from ..data.rows import Block, block_slices
 from ..data.sample import Sample
 from ..distributions import Distribution
 from ..distributions.recalibrated import IDENTITY
 from ..families import Family
-from ..fitting.leave_one_out import left_out_moments, locations_without
+from ..fitting.leave_one_out import LeftOutRows, left_out_rows, locations_without
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Draws
 from ..posterior.model import Model
@@ -96,8 +96,9 @@ class HeldOut:
     def by_steps(cls, model: Any, block: Block, splits: list[Split]) -> "HeldOut":
         """Leave the rows out by Newton steps, which need no further fit."""
         family, count = model.response.family.plain, len(block.y)
-        moments, fitted = left_out_moments(model, block)[0], fitted_eta(model, block.X)
-        means, variances = np.split(moments, 2)
+        parts = map(block.take, block_slices(block.X, model.block_length))
+        left_out = LeftOutRows._make(map(np.hstack, zip(*(left_out_rows(model, p) for p in parts))))
+        (means, variances), fitted = np.split(left_out.moments, 2), fitted_eta(model, block.X)
         eta = unseen = plain_eta(model, model.limited(list(means)), count)
 
         def plain(location: Array) -> Array:
@@ -109,9 +110,12 @@ class HeldOut:
                 (spread / deviation(family, model.response.given(eta, block.X))) ** 2
             )
             eta = list(family.noisier(eta, np.log1p(shares)))
-        locations = locations_without(model, block.X, means[0], [test for _, test in splits])
+        forces = np.array([np.isin(np.arange(count), test) * left_out.force for _, test in splits])
+        locations = locations_without(model, block.X, forces)
         moves = [np.nan_to_num(plain(location) - fitted[0]) for location in locations]
-        return cls(model, block, splits, fitted, unseen, eta, moves, moments)
+        # A path follows each row closely, so no row sees its own part in one.
+        fitted[0] = fitted[0] + plain(means[0]) - plain(means[0] - left_out.of_paths)
+        return cls(model, block, splits, fitted, unseen, eta, moves, left_out.moments)
 
     @classmethod
     def by_refits(

@@ -11,16 +11,19 @@ from sklearn.utils.parallel import Parallel, delayed
 
 from .._typing import Array
 from ..comparison.fitting import fit_copy, takes_weights
+from ..data.rows import Block
 from ..data.sample import Sample
 from ..meter import stage
 from .held_out import HeldOut, out_of_fold
 from .inputs import TreeInputs
 from .link import is_ratio
-from .model import Learner, predictions_of
-from .trees import NOISE_FOREST, RESIDUAL_FOREST, Grow, Rows, Trees, boost
+from .model import Learner, blaming, predictions_of
+from .trees import NOISE_FOREST, RESIDUAL_FOREST, Grow, Trees, boost
 
 #: A learner, and its predictions for each row from the fits that had not seen it.
 CrossFit = tuple[Learner, Array]
+#: Each learner takes about this share of the time that is left.
+_LEARNER_SHARE = 0.5
 
 
 def _scale(values: Array) -> tuple[float, float]:
@@ -45,7 +48,7 @@ class CrossFitter:
         jobs = (delayed(fit)(fold) for fold in range(len(splits)))
         done = Parallel(self.n_jobs, prefer="threads", return_as="generator")(jobs)
         results = []
-        with stage(0.5):  # each learner is about as costly as all that follow
+        with stage(_LEARNER_SHARE):
             for left in range(len(splits), 0, -1):
                 with stage(1 / left):
                     results.append(next(done))
@@ -72,14 +75,10 @@ class CrossFitter:
         trees = Trees(None, means, *_scale(targets[train]), sees)
         columns = trees.columns(inputs, X, location)
         standard = (targets - trees.centre) / trees.unit
-
-        def rows(places: Array) -> Rows:
-            relative = weight[places] / weight.mean() if np.ptp(weight) else None
-            return Rows(columns[places], standard[places], relative)
-
+        rows = Block(columns, standard, weight / weight.mean() if np.ptp(weight) else None)
         signs = np.append(inputs.constraints, np.ones(int(sees is not None), int))
         constraints = signs if inputs.signs.any() and target != "size" else None
-        regressor = grow(rows(train), rows(test), constraints, self.seed + fold)
+        regressor = grow(rows.take(train), rows.take(test), constraints, self.seed + fold)
         trees = replace(trees, regressor=regressor)
         return trees, trees.predict(inputs, X[test], location[test])
 
@@ -103,7 +102,8 @@ class CrossFitter:
 
     def _fit_regressor(self, name: str, regressor: Any, fold: int) -> tuple[Any, Array]:
         train, test = map(self.sample.take, self.held_out.splits[fold])
-        fitted = fit_copy(regressor, train)
+        with blaming(name):
+            fitted = fit_copy(regressor, train)
         return fitted, predictions_of(name, fitted, test.X, len(test.y))
 
     def of_user(self, name: str, regressor: Any) -> CrossFit:
@@ -111,10 +111,7 @@ class CrossFitter:
         sample, is_frozen = self.sample, isinstance(regressor, FrozenEstimator)
         if not (is_frozen or sample.weight is None or takes_weights(regressor)):
             raise ValueError(f"sample_weight was given, but the learner {name!r} does not take it.")
-        try:
-            if is_frozen:
-                unseen = predictions_of(name, regressor, sample.X, len(sample.y))
-                return Learner(name, "y", [regressor]), unseen
-            return self._over_folds(name, "y", partial(self._fit_regressor, name, regressor))
-        except Exception as error:
-            raise ValueError(f"The learner {name!r} failed: {error}") from error
+        if is_frozen:
+            unseen = predictions_of(name, regressor, sample.X, len(sample.y))
+            return Learner(name, "y", [regressor]), unseen
+        return self._over_folds(name, "y", partial(self._fit_regressor, name, regressor))

@@ -1,6 +1,7 @@
 """A readable model, and the fitted learners that move its location and its noise."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,9 +25,19 @@ from .trees import Trees
 _LEAST_DISAGREEMENT = 0.1
 
 
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Name a user's learner in any error that it raises."""
+    try:
+        yield
+    except Exception as error:
+        raise ValueError(f"The learner {name!r} failed: {error}") from error
+
+
 def predictions_of(name: str, regressor: Any, X: Any, n_rows: int) -> Array:
     """Return a user's regressor's predictions, once they are known to be a number for each row."""
-    values = np.asarray(regressor.predict(X), float)
+    with blaming(name):
+        values = np.asarray(regressor.predict(X), float)
     if values.size != n_rows or not np.isfinite(values).all():
         raise ValueError(f"The learner {name!r} must predict one finite number for each row.")
     return values.ravel()

@@ -8,17 +8,18 @@ and in a second forest, how large the last residuals are.
 from collections.abc import Callable
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 
 from .._typing import Array
+from ..data.rows import Block
 from .inputs import TreeInputs
 from .nodes import Nodes
 
 #: Boosting takes steps of this size, up to so many, until so many in a row gain nothing.
-_LEARNING_RATE, _MOST_TREES, _PATIENCE = 0.12, 300, 15
+_LEARNING_RATE, _MOST_TREES, _PATIENCE = 0.18, 200, 10
 #: Its trees have a leaf for each so many rows, within a range.
 _ROWS_PER_LEAF, _LEAVES = 35, (4, 28)
 #: The share of the columns from which a split is chosen: in boosting, and in a forest.
@@ -31,19 +32,11 @@ _LEAF_ROWS = 5
 _MOST_FOREST_ROWS = 20_000
 
 
-class Rows(NamedTuple):
-    """What some trees are fitted to or stopped on."""
-
-    X: Array
-    target: Array
-    weight: Array | None
-
-
 #: Takes the training rows, the test rows, each column's constraint and a seed. Returns a fit.
-Grow = Callable[[Rows, Rows, Array | None, int], Any]
+Grow = Callable[[Block, Block, Array | None, int], Any]
 
 
-def boost(train: Rows, test: Rows, constraints: Array | None, seed: int) -> Any:
+def boost(train: Block, test: Block, constraints: Array | None, seed: int) -> Any:
     """Return boosted trees that stopped when the test rows ceased to gain."""
     return HistGradientBoostingRegressor(
         learning_rate=_LEARNING_RATE,
@@ -56,7 +49,7 @@ def boost(train: Rows, test: Rows, constraints: Array | None, seed: int) -> Any:
         early_stopping=True,
         n_iter_no_change=_PATIENCE,
         random_state=seed,
-    ).fit(*train, X_val=test.X, y_val=test.target, sample_weight_val=test.weight)
+    ).fit(*train[:3], X_val=test.X, y_val=test.y, sample_weight_val=test.weight)
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ class Forest:
     leaf_rows: int
     most_leaves: int
 
-    def __call__(self, train: Rows, _: Rows, constraints: Array | None, seed: int) -> Any:
+    def __call__(self, train: Block, _: Block, constraints: Array | None, seed: int) -> Any:
         count = min(len(train.X), _MOST_FOREST_ROWS)
         is_sampled = count < len(train.X)
         forest = ExtraTreesRegressor(
@@ -79,7 +72,7 @@ class Forest:
             monotonic_cst=constraints,
             random_state=seed,
         )
-        return Nodes.of(forest.fit(*train))
+        return Nodes.of(forest.fit(*train[:3]))
 
 
 RESIDUAL_FOREST, NOISE_FOREST = Forest(12, 2, 2000), Forest(8, 10, 600)

@@ -37,6 +37,20 @@ def _take(values: Any, rows: Array) -> Any:
     return values[rows] if hasattr(values, "shape") else [values[row] for row in rows]
 
 
+def group_codes(groups: Any, n_rows: int) -> tuple[Array, Array]:
+    """Return the sorted labels, and the place of each row's among them."""
+    labels = np.asarray(groups)
+    if labels.shape != (n_rows,):
+        raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
+    try:
+        distinct, codes = np.unique(labels, return_inverse=True)
+        if (distinct == distinct).all():
+            return distinct, codes
+    except TypeError:
+        pass
+    raise ValueError("groups has missing labels, or labels of mixed types. Give every row one.")
+
+
 def read_sample(X: Any, y: Any, weight: Any = None, groups: Any = None) -> Sample:
     """Validate what is scored. X is left for the models to judge."""
     if is_lazy(X):
@@ -45,12 +59,14 @@ def read_sample(X: Any, y: Any, weight: Any = None, groups: Any = None) -> Sampl
         raise ValueError(f"groups takes a label for each row. Pass X[{groups!r}].")
     X = np.empty((len(y), 0)).view(NoFeatures) if X is None else X
     refuse_masked(groups, "groups")
-    X, groups = indexable(X, None if groups is None else np.asarray(groups))
-    y, weight = read_scored(y, weight, X.shape[0] if hasattr(X, "shape") else len(X))
+    (X,), count = indexable(X), X.shape[0] if hasattr(X, "shape") else len(X)
+    y, weight = read_scored(y, weight, count)
     if y.shape[1:] not in ((), (2,)):
         raise ValueError(f"y must be a single target, got shape {y.shape}.")
     if np.isnan(y).any() or (y.ndim == 1 and np.isinf(y).any()):
         raise ValueError("Input y contains NaN or infinity. Drop those rows.")
+    if groups is not None:
+        group_codes(groups := np.asarray(groups), count)
     return Sample(X, y, weight, groups)
 
 

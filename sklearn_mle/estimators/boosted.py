@@ -252,9 +252,13 @@ class BoostedMLERegressor(MLERegressor):
 
     def _table(self, X: Any) -> inputs.Table:
         """Return the readable model's coded rows, followed by what the learners do to each."""
-        model, X = self._fitted(), as_frame(X, vars(self).get("feature_names_in_", ()))
+        model, given = self._fitted(), X
         assert isinstance(model, Boosted)
+        X = as_frame(given, vars(self).get("feature_names_in_", ()))
         coded = dense(self.estimator_._checked(X))
+        if isinstance(given, list) and X is not given and (expander := model.readable.expander):
+            kinds = zip(X, expander.schema.kinds)  # a number that is None in every dict has no type
+            X = X.astype({name: float for name, kind in kinds if kind == "number"})
         with np.errstate(all="ignore"):
             return inputs.Table(np.hstack([coded, model.moves(X, coded, self.n_jobs)]))
 

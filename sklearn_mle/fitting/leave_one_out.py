@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._typing import Array, Matrix
-from ..data.rows import Block
+from ..data.rows import Block, block_slices
 from ..posterior.coefficients import Posterior
 from ..terms.base import after_steps
 
@@ -66,21 +66,30 @@ def _correlations(model: Posterior, X: Matrix, variances: Array) -> tuple[Array,
     return matrices, 1 / np.einsum("nii->in", np.linalg.inv(matrices.T))
 
 
-def left_out_moments(model: Posterior, block: Block) -> tuple[Array, Array]:
-    """Return `Posterior.moments` of some coded training rows, each as if it had not been fitted.
+class LeftOutRows(NamedTuple):
+    """Some training rows, each as if it had not been fitted. The rows are on the last axis."""
 
-    That is each parameter's linear predictor, and then their variances. Also mark the rows for
-    which it is `possible`. The smoothing parameters stay as they are.
-    """
+    #: As `Posterior.moments`: each parameter's linear predictor, and then their variances.
+    moments: Array
+    possible: Array
+    #: The location's move over its variance. The coefficients move as if this were the row's score.
+    force: Array
+    #: The part of that move which is made by paths in time.
+    of_paths: Array
+
+
+def left_out_rows(model: Posterior, block: Block) -> LeftOutRows:
+    """Leave out each of some coded training rows. The smoothing parameters stay as they are."""
     family, y = model.response.recorded, block.y
     X = block.X if model.expander is None else model.expander.expand(block.X)
     eta, variances = np.split(moments := model.moments(X), 2)
     # Of a row that stands for several repeats, one is left out.
     weight = 1.0 if model.training.weighting == "frequency" else block.weighted(1.0)
     own = _own_variances(model, X, y, moments)
+    wander = np.zeros(eta.shape)
     if model.has_paths:  # whose states follow each row too
-        wander = np.array(np.broadcast_arrays(*model.expander.wander(block.X, len(eta)), eta[0]))
-        own, variances = own + wander[:-1], variances + wander[:-1]
+        wander[:] = np.broadcast_arrays(*model.expander.wander(block.X, len(eta)), eta[0])[:-1]
+    own, variances = own + wander, variances + wander
     deviations = np.sqrt(weight * own)
     correlations, alone = _correlations(model, X, variances)
     information = np.array(np.broadcast_arrays(*family.information(y, list(eta)), eta[0])[:-1])
@@ -96,24 +105,23 @@ def left_out_moments(model: Posterior, block: Block) -> tuple[Array, Array]:
     later = step(eta[0] + first.move[0] / (1 + np.sqrt(first.inflation[0])))
     # Beside a process, a noise is too loosely known for one step to say where it would go.
     moves = np.vstack([first.move[:1], later.move[1:] * (not model.has_paths)])
-    return np.vstack([eta + moves, variances * first.inflation]), first.possible[0]
+    moments = np.vstack([eta + moves, variances * first.inflation])
+    force = np.divide(moves[0], variances[0], where=variances[0] > 0, out=0 * moves[0])
+    return LeftOutRows(moments, first.possible[0], force, force * wander[0])
 
 
-def locations_without(model: Posterior, X: Matrix, left_out: Array, folds: list[Array]) -> Array:
+def locations_without(model: Posterior, X: Array, forces: Array) -> Array:
     """Return every coded training row's location, for each fold as if that had not been fitted.
 
-    ``left_out`` is each row's location without that row alone. The coefficients take the sum of the
-    steps by which a fold's rows get there, which leaves out what those rows tell of each other.
+    ``forces`` has a row for each fold, with the `LeftOutRows.force` of its members and else zero.
+    The coefficients take the sum of those rows' steps, without what the rows tell of each other.
     """
-    covariance = model.covariance
-    rows = model.predictor.at(X if model.expander is None else model.expander.expand(X), model.mode)
-    scores = (left_out - rows.eta[0]) / covariance.variance(rows, 0)
-    scores, zeros = np.where(np.isfinite(scores), scores, 0), np.zeros(len(left_out))
-    masks = (np.isin(np.arange(len(scores)), fold) for fold in folds)
-    gradients = np.column_stack(
-        [rows.gradient([scores * m, *[zeros] * (len(rows.eta) - 1)]) for m in masks]
+    covariance, later = model.covariance, [None] * (len(model.response.family.parameters) - 1)
+    at: Any = model.expanding(lambda X: model.predictor.at(X, model.mode))
+    blocks = block_slices(X, model.block_length)
+    gradients = sum(at(X[own]).gradient([forces[:, own].T, *later]) for own in blocks)
+    roots = covariance.root, covariance.level_root()
+    steps: Any = sum(root @ (root.T @ gradients) for root in roots)
+    return model.map(
+        lambda X: after_steps(model.predictor.at(X, model.mode), steps)[0] + np.zeros(X.shape[0]), X
     )
-    steps: Any = sum(
-        root @ (root.T @ gradients) for root in (covariance.root, covariance.level_root())
-    )
-    return after_steps(rows, steps)[0] + zeros

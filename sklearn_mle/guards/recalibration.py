@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse, special
+from scipy import sparse, special
 
 from .._typing import Array
 from ..data.response import Response
@@ -25,10 +25,13 @@ from ..families.observed import OPEN
 from ..families.ordinal import Ordinal
 from ..families.special import HALF_LOG_2PI
 from ..families.tails import just_below, normal_log_between
-from ..fitting.leave_one_out import left_out_moments
+from ..fitting.leave_one_out import left_out_rows
+from ..fitting.likelihood import Point
 from ..fitting.method import Guard
+from ..fitting.newton import Penalty, newton
 from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Draws
+from ..stopping import Stopping
 
 #: The map's knots, in normal scores.
 _POSITIVE_KNOTS = np.array([0.3, 0.7, 1.2, 1.8, 2.5, 3.2, 4, 6, 10, 16, 32])
@@ -50,6 +53,7 @@ _NEXT_OUTLIER = sparse.csr_array(
 _PRIOR_SIZES = (0.04, 0.08, 0.16, 0.32, 0.64)
 #: The prior deviation of the map's value at zero, as a share of that size.
 _CENTRE_DEVIATION = 0.5
+_STOPPING = Stopping(tol=1e-8, max_iter=200)
 #: A map must make the ranks this much more likely than the identity does, as a log Bayes factor.
 _LEAST_EVIDENCE = 1.0
 #: Gauss-Hermite quadrature, for the mean of a recalibrated normal.
@@ -123,31 +127,35 @@ class _Transformation:
         self.root[0, 0] = _CENTRE_DEVIATION
         self.root[1:, 1:][free] = np.linalg.cholesky(covariance[np.ix_(free, free)])
 
-    def loss(self, size: float, standard: Array) -> tuple[float, Array, Array]:
-        """Return minus the log posterior, its gradient, and its Gauss-Newton curvature."""
-        root = size * self.root
-        centre, slopes = root[0] @ standard, np.exp(root[1:] @ standard)
+    def evaluate(self, coefficients: Array) -> Point:
+        """Return minus the log-likelihood, its gradient, and its Gauss-Newton curvature."""
+        root = self.root
+        centre, slopes = root[0] @ coefficients, np.exp(root[1:] @ coefficients)
         ends = (centre + _RISES @ slopes)[self.ends]
         log_mass = normal_log_between(*ends)
         scores = np.exp(-(ends**2) / 2 - HALF_LOG_2PI - log_mass) * [[-1], [1]]
         moves = (root[0] + (_RISES * slopes) @ root[1:])[self.ends]
         gradients = np.einsum("en,enp->np", scores, moves)
-        curvature = (gradients.T * self.weight) @ gradients + np.eye(len(standard))
+        curvature = (gradients.T * self.weight) @ gradients
         for move, bend in zip(moves, ends * scores):
             curvature += (move.T * (self.weight * bend)) @ move
-        value = standard @ standard / 2 - self.weight @ log_mass
-        return np.nan_to_num(value, nan=np.inf), standard - self.weight @ gradients, curvature
-
-    def fit(self, size: float) -> tuple[float, Calibration]:
-        """Return the most probable map under a prior, with Laplace's log marginal likelihood."""
-        loss, start = partial(self.loss, size), np.zeros(self.root.shape[1])
-        best = optimize.minimize(
-            lambda x: loss(x)[:2], start, jac=True, hess=lambda x: loss(x)[2], method="trust-exact"
+        value = -self.weight @ log_mass
+        return Point(
+            coefficients, np.inf if np.isnan(value) else value, -self.weight @ gradients, curvature
         )
-        centre, *log_slopes = size * self.root @ best.x
+
+    def information(self, coefficients: Array) -> Array:
+        return self.evaluate(coefficients).curvature
+
+    def fit(self, start: Point, size: float) -> tuple[float, Calibration]:
+        """Return Laplace's log marginal likelihood under a prior, and the most probable map."""
+        prior = Penalty(np.full(self.root.shape[1], size**-2))
+        best = newton(self, prior, start, _STOPPING).point
+        centre, *log_slopes = self.root @ best.coefficients
         slopes = np.exp(log_slopes)
         found = Calibration(_KNOTS, slopes, float(centre + _RISES[1] @ slopes))
-        return -best.fun - np.linalg.slogdet(best.hess)[1] / 2, found
+        volume = np.linalg.slogdet(size**2 * prior.curvature(best))[1] / 2
+        return -prior.value(best) - volume, found
 
 
 def fit_calibration(
@@ -163,9 +171,10 @@ def fit_calibration(
         weights = weights * (weights.sum() / squared)
     doubted = flexible or weights.sum() < _FEW_ROWS
     model = _Transformation(weights + _NEXT_OUTLIER if doubted else weights, family)
-    uniform = -model.loss(0.0, np.zeros(model.root.shape[1]))[0]
-    evidence, maps = zip(*map(model.fit, _PRIOR_SIZES))
-    if not (doubted or special.logsumexp(evidence, b=1 / len(maps)) - uniform > _LEAST_EVIDENCE):
+    uniform = model.evaluate(np.zeros(model.root.shape[1]))
+    evidence, maps = zip(*(model.fit(uniform, size) for size in _PRIOR_SIZES))
+    gain = special.logsumexp(evidence, b=1 / len(maps)) + uniform.value
+    if not (doubted or gain > _LEAST_EVIDENCE):
         return None
     found = maps[np.argmax(evidence)]
     if not family.gaussian:
@@ -190,7 +199,7 @@ def with_calibration(model: Any, calibration: Calibration | None) -> Any:
 
 
 def _left_out_ranks(model: Posterior, block: Block) -> RankCounts:
-    moments, possible = left_out_moments(model, block)
+    moments, possible, *_ = left_out_rows(model, block)
     bounds = model.response.recorded.bounds(block.y)
     return RankCounts.of(
         model.distribution(block.X, 1, moments), bounds, block.weighted(1.0) * possible

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from .._typing import Array
 from ..data.rows import Block
+from ..data.sample import group_codes
 from ..families import Family
 from ..fitting.likelihood import Likelihood
 from ..linalg.affine import Affine
@@ -32,20 +33,6 @@ class Robust(NamedTuple):
     root: Array
     df: float | None
     name: str
-
-
-def group_codes(groups: Any, n_rows: int) -> tuple[Array, Array]:
-    """Return the sorted labels, and the place of each row's among them."""
-    labels = np.asarray(groups)
-    if labels.shape != (n_rows,):
-        raise ValueError(f"groups must have shape ({n_rows},), got {labels.shape}.")
-    try:
-        distinct, codes = np.unique(labels, return_inverse=True)
-        if (distinct == distinct).all():
-            return distinct, codes
-    except TypeError:
-        pass
-    raise ValueError("groups has missing labels, or labels of mixed types. Give every row one.")
 
 
 def _by_group(codes: Array, values: Array) -> tuple[Array, Array]:

@@ -95,7 +95,9 @@ class Chain:
 
     def prior(self, entries: Array, guess: Dynamics) -> "MarkovPrior":
         """Return the prior whose parameters are so far from a guess, in their logs."""
-        return MarkovPrior(self, replace(guess, values=guess.values * np.exp(self.to_logs @ entries)))
+        return MarkovPrior(
+            self, replace(guess, values=guess.values * np.exp(self.to_logs @ entries))
+        )
 
 
 class MarkovPrior:

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -46,7 +47,7 @@ def _corrected(curvature: Array, pairs: Iterable[tuple[Array, Array]]) -> Array:
     return curvature
 
 
-def _after(point: Evaluation, step: Array, **changes: Array) -> Evaluation | None:
+def _after(point: Evaluation, step: Array, **changes: Any) -> Evaluation | None:
     """Evaluate a step, from where it should take the effects' modes or else from where they are."""
     step, objective = point.objective.logs.bent(step), replace(point.objective, **changes)
     arguments, effects = point.arguments + step, point.modes.effects

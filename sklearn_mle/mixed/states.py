@@ -117,7 +117,9 @@ class BandCurvature:
         sums = []
         for scatter, prior in zip(self.states.of_steps, self.priors):
             symmetric = (prior.products + prior.products.mT) / 2
-            sums.append(symmetric.reshape(len(symmetric), -1) @ scatter.transposed_times(self._folded))
+            sums.append(
+                symmetric.reshape(len(symmetric), -1) @ scatter.transposed_times(self._folded)
+            )
         return sums
 
     def row_covariances(self) -> Weights:

@@ -124,9 +124,13 @@ class Model:
         self, method: Method, X: Matrix, n_jobs: int | None = None, rows: Array | None = None
     ) -> Array:
         """Apply one of these methods to any number of rows, or to the given ones among them."""
-        # Blocks are sized by the number of expanded columns.
-        length = self.expander and block_length(self.expander.parts[-1][-1] + 1)
-        return map_rows(self.expanding(method), X if rows is None else X[rows], n_jobs, length)
+        chosen = X if rows is None else X[rows]
+        return map_rows(self.expanding(method), chosen, n_jobs, self.block_length)
+
+    @property
+    def block_length(self) -> int | None:
+        """The rows in a block, if that is set by the number of expanded columns."""
+        return self.expander and block_length(self.expander.parts[-1][-1] + 1)
 
     def predict(self, X: Matrix) -> Array:
         """Return the mean of y at the fitted parameters."""

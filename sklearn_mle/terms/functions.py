@@ -116,16 +116,21 @@ class Curves:
     def at(self, X: Array) -> Entries:
         return Entries(self.of(X[:, self.column]))
 
+    @cached_property
+    def _steps(self) -> tuple[Array, Array]:
+        """How much the grid and the table rise over each cell."""
+        return np.diff(self.grid), np.diff(self.table, axis=0)
+
     def _cells(self, x: Array) -> tuple[Array, Array]:
         """Return the cell of the grid that each value is in, and how far along it."""
         x = np.ascontiguousarray(x) if self.period is None else local(x, self.zone) % self.period
         cell = _cells_of(self.grid, x)
-        return cell, (x - self.grid.take(cell)) / np.diff(self.grid).take(cell)
+        return cell, (x - self.grid.take(cell)) / self._steps[0].take(cell)
 
     def of(self, x: Array) -> Array:
         """Interpolate the table."""
         cell, fraction = self._cells(x)
-        values = np.diff(self.table, axis=0).take(cell, axis=0)
+        values = self._steps[1].take(cell, axis=0)
         values *= fraction[:, None]
         values += self.table.take(cell, axis=0)
         values[np.isnan(x)] = 0
@@ -148,7 +153,7 @@ class Curves:
         whole, along = (
             np.bincount(cell, w, len(self.grid) - 1) for w in (weight, weight * fraction)
         )
-        return whole @ self.table[:-1] + along @ np.diff(self.table, axis=0)
+        return whole @ self.table[:-1] + along @ self._steps[1]
 
     def novel(self, X: Array) -> Values:
         return 0.0 if self.has_missing else np.isnan(X[:, self.column]) * 1.0

@@ -11,12 +11,12 @@ from sklearn.utils import check_random_state, check_scalar
 from .._typing import Array
 from ..compose import Unwrapped
 from ..data.frames import as_frame
+from ..data.sample import group_codes
 from ..distributions import Sampled
 from ..distributions.mixture import one_member
 from ..distributions.recalibrated import Recalibrated
 from ..features import read_feature
 from ..inference.fitted import coded_rows, find_model
-from ..inference.sandwich import group_codes
 from .noise import are_slight, describe_noise, matched_draws
 from .scenarios import Scenarios, stratified
 

@@ -11,6 +11,7 @@ from scipy import special
 from scipy.signal import lfilter
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
+from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
@@ -151,6 +152,38 @@ def test_a_frozen_model_is_not_fitted_again_and_gets_honest_intervals():
 def test_a_frozen_model_that_has_seen_the_rows_is_named(learner):
     with pytest.warns(DataWarning, match="'seen' seems to have been fitted to these rows"):
         BoostedMLERegressor(Readable(), [("seen", FrozenEstimator(learner.fit(X, y)))]).fit(X, y)
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [
+        ([0, 1] * 20, r"groups must have shape \(60,\)"),
+        (["a", "b", None] * 20, "groups has missing"),
+    ],
+)
+def test_bad_groups_are_named(groups, message):
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    with pytest.raises(ValueError, match=message):
+        BoostedMLERegressor(Readable()).fit(X[:, :1], X.sum(axis=1), groups=groups)
+
+
+def test_a_learner_gets_numbers_from_dicts_and_is_named_if_it_cannot_predict():
+    class Picky(DummyRegressor):
+        def predict(self, X):
+            if X.a.dtype != float or X.b.max() > 1:
+                raise TypeError("not for me")
+            return np.sin(20 * X.b)
+
+    random = np.random.default_rng(0)
+    X = pd.DataFrame(random.uniform(size=(300, 2)), columns=["a", "b"])
+    X.loc[:9, "a"] = np.nan
+    readable = Readable(terms="auto")
+    y = np.sin(20 * X.b) + random.normal(0, 0.01, 300)
+    model = BoostedMLERegressor(readable, [Picky()]).fit(X, y)
+    row = pd.DataFrame({"a": [np.nan], "b": [0.3]})
+    assert model.predict([{"a": None, "b": 0.3}]) == model.predict(row)
+    with pytest.raises(ValueError, match="The learner 'picky' failed: not for me"):
+        model.predict(row + 1)
 
 
 def test_groups_do_not_leak():
