@@ -140,6 +140,9 @@ class MarkovPrior:
         sums = self.chain.by_gap @ products.reshape(len(products), -1)
         return self.blocks.reshape(len(self.blocks), -1) @ sums.ravel()
 
+    def squares(self, moments: Array) -> float:
+        return moments[0]
+
     def shortfall(self, moments: Array) -> Array:
         return self._expected - moments[1:]
 

@@ -54,6 +54,10 @@ class Prior(NamedTuple):
     def whitened(self, moments: Array) -> Array:
         return self.whitening @ moments @ self.whitening.T
 
+    def squares(self, moments: Array) -> float:
+        """Return the sum of the squares of the whitened effects that have these moments."""
+        return float(np.trace(self.whitened(moments)))
+
     def shortfall(self, moments: Array) -> Array:
         """Return how far the levels' whitened second moments are below the prior's, in all."""
         return self.n_levels * np.eye(len(moments)) - self.whitened(moments)

@@ -100,7 +100,7 @@ class PathPosterior(JointPosterior):
         root = self._root[: self._followed, : self.size]
         moves = self.effects.split(self.point.regression[:, : self._followed] @ root)
         each = zip(self.point.priors, self.point.system.effects.level_sums(), moves)
-        return [p.chain.size - (given + p.moments(own, own))[0] for p, given, own in each]
+        return [p.chain.size - p.squares(given + p.moments(own, own)) for p, given, own in each]
 
     @property
     def effective_df(self) -> float:

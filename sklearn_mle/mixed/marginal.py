@@ -118,13 +118,18 @@ class Evaluation:
         self._root = np.eye(len(chosen))[:, chosen] @ root
         self._carried = -system.regression @ self._root
 
+    @cached_property
     def _added_moments(self) -> list[Array]:
-        """Return what the integrated coefficients add to each grouping's second moments."""
+        """What the integrated coefficients add to each grouping's second moments."""
         each = zip(self.priors, self.records.effects.split(self._carried))
         return [prior.moments(own, own) for prior, own in each]
 
     def _added_covariances(self) -> Weights:
         """Return what they add to each row's covariance of its parameters."""
+        if self.records.has_constant_noise:  # which needs only the sum of the rows' leverages
+            of_priors = sum(p.squares(own) for p, own in zip(self.priors, self._added_moments))
+            of_priors += np.sum(self.objective.precision[: len(self._root)] @ self._root**2)
+            return {(0, 0): (self._root.shape[1] - of_priors) / self.modes.rows.weights[0, 0].sum()}
         moves = {index: Z @ self._carried for index, Z in self.records.effects.designs.items()}
         moves[0] = moves.get(0, 0.0) + self.records.designs[0] @ self._root
         return {(i, j): np.einsum("ij,ij->i", moves[i], moves[j]) for i in moves for j in moves}
@@ -145,7 +150,7 @@ class Evaluation:
         if self.objective.joint:
             added = self._added_covariances()
             covariances = {key: value + covariances.get(key, 0.0) for key, value in added.items()}
-            moments = list(map(np.add, moments, self._added_moments()))
+            moments = list(map(np.add, moments, self._added_moments))
         return Expectations(self.modes.rows.scores, moments, covariances)
 
     def _with_moving_nodes(self, held: Expectations) -> tuple[list[Array], list[Array], Values]:
@@ -178,7 +183,7 @@ class Evaluation:
         records, later = self.records, range(1, len(self.modes.eta))
         covariances = self._added_covariances() if later else {}
         tilts = [np.zeros(len(records.y)), *(self._tilt(covariances, index) for index in later)]
-        self._moments = list(map(np.add, self._moments, self._added_moments()))
+        self._moments = list(map(np.add, self._moments, self._added_moments))
         of_priors = self._gradient_of_priors() - self.gradient[records.parts[-1].stop :]
         self.adjustment = np.append(-records.gradient(tilts), of_priors)
         self.gradient = self.gradient + self.adjustment
@@ -194,7 +199,7 @@ class Evaluation:
         first, system = records.parts[0].stop, self.system
         later = [records.border(weights, index) for index in range(1, len(records.parts))]
         border = np.hstack([*later, np.zeros((records.effects.size, len(self.arguments) - size))])
-        blocks = [records.gram(weights) + np.diag(self.objective.precision)]
+        blocks = [records.gram(weights, system.gram) + np.diag(self.objective.precision)]
         effects, parts = records.effects.split(self.modes.effects), self.objective.parts[1:]
         for prior, own, rows, part in zip(self.priors, effects, records.effects.parts, parts):
             border[rows, part.start - first : part.stop - first], block = prior.profile(own)

@@ -30,8 +30,16 @@ class System:
         self.is_definite = bool(np.isfinite(self.effects.half_log_determinant))
 
     @cached_property
+    def _products(self) -> tuple[Array, Array]:
+        return self.records.location_products(self.weights)
+
+    @property
+    def gram(self) -> Array:
+        return self._products[0]
+
+    @property
     def border(self) -> Array:
-        return self.records.border(self.weights, 0)
+        return self._products[1]
 
     @cached_property
     def regression(self) -> Array:
@@ -46,9 +54,7 @@ class System:
     @cached_property
     def complement(self) -> Array:
         """The coefficients' penalised curvature, once the effects follow them."""
-        X = self.records.designs[0]
-        gram = X.T @ (X * self.weights[0, 0][:, None])
-        return gram - self.taken + np.diag(self.precision[: len(gram)])
+        return self.gram - self.taken + np.diag(self.precision[: len(self.gram)])
 
     @cached_property
     def root(self) -> Array:

@@ -103,7 +103,7 @@ class JointPosterior:
         for grouping, prior, (_, total) in zip(
             self.effects.groupings, self.point.priors, self._shares
         ):
-            df += grouping.size - grouping.n_levels * np.trace(prior.whitened(total))
+            df += grouping.size - grouping.n_levels * prior.squares(total)
         return float(df)
 
     @property

@@ -11,6 +11,7 @@ from ..families import Family
 from ..families.differences import moved
 from ..families.links import UNITLESS
 from ..linalg.blocks import consecutive
+from ..linalg.products import cross
 from ..posterior.novelty import has_normal_errors
 from .curvature import Weights
 from .groupings import Effects
@@ -58,6 +59,11 @@ class Records:
         """A constant's design is one row, so that its special functions are evaluated once."""
         return [X[0] if index and (X[0] == X).all() else X for index, X in enumerate(self.designs)]
 
+    @cached_property
+    def has_constant_noise(self) -> bool:
+        """Whether the model is normal, and its noise only multiplies every row's weight alike."""
+        return self.is_normal and all(X.ndim == 1 for X in self._compact[1:])
+
     def eta(self, coefficients: Array, effects: Array) -> list[Values]:
         """Return each parameter on its link."""
         first, *later = (X @ coefficients[part] for X, part in zip(self._compact, self.parts))
@@ -99,14 +105,30 @@ class Records:
         """Carry each row's scores back to the coefficients."""
         return np.concatenate([score @ X for score, X in zip(scores, self.designs)])
 
-    def gram(self, weights: Weights) -> Array:
-        """Carry each row's weights back to the coefficients."""
+    def gram(self, weights: Weights, of_location: Array) -> Array:
+        """Carry each row's weights back to the coefficients, given the location's block."""
         result = np.empty((self.parts[-1].stop,) * 2)
-        for j, (right, columns) in enumerate(zip(self.designs, self.parts)):
-            for i, (left, rows) in enumerate(zip(self.designs[: j + 1], self.parts)):
-                result[rows, columns] = left.T @ (right * weights[i, j][:, None])
-                result[columns, rows] = result[rows, columns].T
+        result[self.parts[0], self.parts[0]] = of_location
+        for j in range(1, len(self.parts)):
+            for i, rows in enumerate(self.parts[: j + 1]):
+                block = cross(self.designs[i], weights[i, j], self.designs[j])
+                result[rows, self.parts[j]], result[self.parts[j], rows] = block, block.T
         return result
+
+    def _products(self, weights: Weights) -> tuple[Array, Array]:
+        return cross(self.designs[0], weights[0, 0], self.designs[0]), self.border(weights, 0)
+
+    @cached_property
+    def _at_unit_noise(self) -> tuple[float, tuple[Array, Array]]:
+        weights = self.information([np.zeros(1)] * len(self.designs))
+        return weights[0, 0].sum(), self._products(weights)
+
+    def location_products(self, weights: Weights) -> tuple[Array, Array]:
+        """Return the curvature in the location's coefficients, and their `border`."""
+        if not self.has_constant_noise:
+            return self._products(weights)
+        total, (gram, border) = self._at_unit_noise
+        return gram * (ratio := weights[0, 0].sum() / total), border * ratio
 
     def border(self, weights: Weights, parameter: int) -> Array:
         """Return the curvature between the effects and one parameter's coefficients."""
