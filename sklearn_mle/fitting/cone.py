@@ -23,7 +23,7 @@ from .ridges import Ridge
 #: In units of the coefficients: how far outside a face the solver may be, and how far inside the
 #: fitted model is put, so that rounding cannot turn a flat stretch the wrong way.
 _SLACK, _CLEARANCE = 1e-10, 1e-9
-_MOST_ROUNDS = 100
+_MOST_ROUNDS = 200
 #: An indefinite curvature is given so many times its own size across the faces that bind.
 _STIFFNESS = 100.0
 #: Faces whose directions are within this of the others' span repeat them.
@@ -33,13 +33,14 @@ _DEPENDENT = 1e-8
 class Cone:
     """The coordinates at which a problem's slopes hold. It remembers the faces that last bound."""
 
-    def __init__(self, coordinates: Coordinates) -> None:
+    def __init__(self, coordinates: Coordinates, margin: float = 0.0) -> None:
+        """Points keep a ``margin`` from the faces that bind. A small one halves the rounds."""
         if coordinates.predictor.wide:
             raise ValueError(
                 "monotonic_cst needs the coefficients' curvature as a matrix, and this sparse X "
                 "has too many columns for that. Use fewer columns, or drop the constraint."
             )
-        self.coordinates, bases = coordinates, coordinates.bases
+        self.coordinates, self.margin, bases = coordinates, margin, coordinates.bases
         # A variant with a constant noise has no slopes in it.
         self.slopes = [s for s in coordinates.problem.slopes if len(bases[s.parameter].columns)]
         self.units = np.ones(len(coordinates.owners))
@@ -50,11 +51,20 @@ class Cone:
         #: The inward normals of the faces on which the last point that was found lies.
         self.binding = np.empty((0, len(self.units)))
 
+    def of_location(self) -> "Cone":
+        """Return the cone in which only the location moves."""
+        return self._moving(self.coordinates.parts[0])
+
     def with_location_held(self) -> "Cone":
         """Return the cone in which only the scale and shape parameters move."""
-        other = copy(self)
-        other.slopes = [slope for slope in self.slopes if slope.parameter]
-        other.free, other.binding = slice(self.coordinates.parts[0].stop, None), self.binding[:0]
+        return self._moving(slice(self.coordinates.parts[0].stop, len(self.units)))
+
+    def _moving(self, free: slice) -> "Cone":
+        other, parts = copy(self), self.coordinates.parts
+        other.slopes = [
+            s for s in self.slopes if free.start <= parts[s.parameter].start < free.stop
+        ]
+        other.free, other.binding = free, self.binding[:0]
         return other
 
     def held(self, ridges: Sequence[Ridge]) -> list[Ridge]:
@@ -84,22 +94,23 @@ class Cone:
         self, point: Array, roots: Sequence[Any], faces: Array, slack: float, clearance: float
     ) -> tuple[Array, Array]:
         """Return the nearest point, and its faces. Distance is along the columns of some roots."""
-        nearest = point
+        nearest, moves = point, np.hstack([dense(faces[:, self.free] @ root) for root in roots])
+        ends = np.cumsum([root.shape[1] for root in roots])
         for count in range(_MOST_ROUNDS):
             if not len(broken := self.broken(nearest, slack)) and (count or not len(faces)):
                 break
-            faces = np.vstack([faces, broken])
-            moves = [dense(faces[:, self.free] @ root) for root in roots]
-            multipliers = _least_distance(np.hstack(moves), clearance - faces @ point)
-            nearest = point.copy()
-            nearest[self.free] += sum(root @ (multipliers @ m) for root, m in zip(roots, moves))
-            faces = faces[multipliers > 0]
+            added = np.hstack([dense(broken[:, self.free] @ root) for root in roots])
+            faces, moves = np.vstack([faces, broken]), np.vstack([moves, added])
+            multipliers = _least_distance(moves, clearance - faces @ point)
+            nearest, steps = point.copy(), np.split(multipliers @ moves, ends)
+            nearest[self.free] += sum(root @ step for root, step in zip(roots, steps))
+            faces, moves = faces[multipliers > 0], moves[multipliers > 0]
         return nearest, faces
 
-    def nearest(self, point: Array, curvature: Curvature) -> Array:
-        """Return the point in the cone that is nearest under the free coordinates' curvature."""
-        roots = Inverse.of(curvature).roots
-        nearest, self.binding = self._nearest(point, roots, self.binding, _SLACK, 0.0)
+    def nearest(self, point: Array, covariance: Inverse) -> Array:
+        """Return the point in the cone that is nearest under the free coordinates' covariance."""
+        roots = covariance.roots
+        nearest, self.binding = self._nearest(point, roots, self.binding, _SLACK, self.margin)
         return nearest
 
     def inside(self, point: Array) -> Array:
@@ -122,7 +133,7 @@ class Cone:
         if step is None:
             return None
         target[free] += step
-        return self.nearest(target, curvature) - at
+        return self.nearest(target, Inverse.of(curvature)) - at
 
     def _stiffening(self, curvature: Curvature) -> Curvature:
         """Return a curvature, many times that given, in the directions that leave binding faces."""

@@ -9,7 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..data.rows import Block
 from ..families import Family
-from ..linalg.curvature import inverse_root, plus_diagonal
+from ..linalg.curvature import Inverse, inverse_root, plus_diagonal
 from ..stopping import Stop, Stopping
 from .cone import Cone
 from .coordinates import Coordinates
@@ -156,7 +156,7 @@ class Search:
         coordinates, likelihood = self.coordinates, free.likelihood
         level = coordinates.starts()[-1]
         information = likelihood.information(level if not free.is_maximum else free.coefficients)
-        metric = plus_diagonal(information, free.penalty.precision)
+        metric = Inverse.of(plus_diagonal(information, free.penalty.precision))
         start = best_start(
             likelihood, [cone.nearest(free.coefficients, metric), cone.inside(level)]
         )

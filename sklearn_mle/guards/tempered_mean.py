@@ -6,14 +6,16 @@ the mean adds to a row's CRPS in proportion to 1 / sigma, so those weights are u
 2022). The noise is then fitted around that mean (Carroll and Ruppert, 1988).
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._typing import Array
+from .._typing import Array, Values
 from ..data.rows import Block
-from ..fitting.newton import Solution
+from ..fitting.cone import Cone
+from ..fitting.newton import Solution, minimise
 from ..fitting.scoring import Estimate, Scoring
 from ..fitting.search import Found
 from ..linalg.curvature import Inverse, plus_diagonal
@@ -24,6 +26,9 @@ from .protected_mean import Blend
 _TEMPERING = 0.5
 #: The score's variance is about 1 in the units of its information. This keeps it definite.
 _JITTER = 1e-8
+#: A monotone fit keeps this margin from a flat slope, in units of the coefficients. It stops within
+#: this squared distance of the mode, in standard errors, for each effective df.
+_MARGIN, _TOLERANCE = 2e-4, 0.3
 _NOTE = "Quiet rows count for more than noisy ones, but less so than in a joint likelihood."
 
 
@@ -41,14 +46,22 @@ def tempered_fit(scoring: Scoring, start: Estimate) -> tuple[Found, Blend, Inver
     tempered = np.where(is_slope, _TEMPERING, 1) * start.coefficients
     located = scoring.location(start._replace(coefficients=tempered))
     tangent, _ = scoring.left_out(located, [0])
+    cone = Cone(scoring.coordinates, _MARGIN) if scoring.coordinates.problem.slopes else None
+    if cone is not None:
+        located = _within(scoring, located, first := cone.of_location(), [0], 0.0)
     restored = np.where(is_slope, start.coefficients, located.coefficients)
     estimate = scoring.around(located._replace(coefficients=restored), tangent)
+    if cone is not None:
+        later = cone.with_location_held()
+        estimate = _within(scoring, estimate, later, scoring.later, tangent)
+        cone.binding = np.vstack([first.binding, later.binding])
 
     likelihood = replace(scoring.likelihood, family=scoring.family)
     stop = Stop.CALLBACK if scoring.search.stopping.progress() else Stop.CONVERGED
     solution = Solution.at(scoring.point(estimate), stop)
     penalty = scoring.penalty(estimate, tangent)
     found = Found(likelihood, solution, estimate.ridges, penalty, scoring.search.integrable)
+    found = found._replace(cone=cone if cone and len(cone.binding) else None)
     bread = located.smoothed[0].posterior.root
     variance = _score_variance(scoring, located, estimate)
     meat = plus_diagonal(variance, penalty.precision[: len(bread)])
@@ -58,6 +71,22 @@ def tempered_fit(scoring: Scoring, start: Estimate) -> tuple[Found, Blend, Inver
     )
     blend = Blend(1 - _TEMPERING, root, _NOTE, [equation], found, found)
     return found, blend, scoring.inverse(estimate)
+
+
+def _within(
+    scoring: Scoring, estimate: Estimate, cone: Cone, moved: Sequence[int], linear: Values
+) -> Estimate:
+    """Refit some parameters so that their monotone slopes hold. They keep their smoothing."""
+    if not len(cone.broken(estimate.coefficients)):
+        return estimate
+    smoothed = [estimate.smoothed[index] for index in moved]
+    start = cone.nearest(estimate.coefficients, Inverse.joined([s.posterior for s in smoothed]))
+    df = 1 + sum(own.effective_df.sum() for own in smoothed)
+    stopping = replace(scoring.search.stopping, tol=_TOLERANCE * df)
+    solution = minimise(
+        scoring.likelihood, scoring.penalty(estimate, linear), start, stopping, cone
+    )
+    return estimate._replace(coefficients=solution.point.coefficients)
 
 
 def _score_variance(scoring: Scoring, located: Estimate, estimate: Estimate) -> Any:

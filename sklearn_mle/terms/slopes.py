@@ -106,20 +106,26 @@ class Slope:
         return gradients
 
 
+def _troughs(values: Array) -> Array:
+    """Mark the local minima that are negative. To lift those lifts their neighbours too."""
+    padded = np.concatenate([[0], values, [0]])
+    return (values < 0) & (values <= padded[:-2]) & (values < padded[2:])
+
+
 def _worst_rows(tables: list[Array]) -> Iterator[Array]:
-    """Yield the worst case of each cell and of each group's combination, if its slope is negative.
+    """Yield the cases with the most negative slopes, along the cells and each group's combinations.
 
     A case is a column, of a cell and then a combination for each group.
     """
     least = [table.min(axis=1) for table in tables]
     total = np.sum(least, axis=0)
     cases = np.array([np.arange(len(total)), *(table.argmin(axis=1) for table in tables)])
-    yield cases[:, total < 0]
+    yield cases[:, _troughs(total)]
     for group, (table, own) in enumerate(zip(tables, least), 1):
         slopes = table + (total - own)[:, None]
         others = cases[:, slopes.argmin(axis=0)]
         others[group] = np.arange(table.shape[1])
-        yield others[:, slopes.min(axis=0) < 0]
+        yield others[:, _troughs(slopes.min(axis=0))]
 
 
 def _input(functions: Any) -> tuple[int, float | None]:
