@@ -1,6 +1,6 @@
 """Decide each parameter's pieces: as they were written, or automatically with a guide's help."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -8,24 +8,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._typing import Array
 from ..data.rows import Rows
 from ..families import LogNormal, Normal, candidates
 from ..fitting.method import MARGINAL
 from ..fitting.problem import Fit, Problem
 from ..meter import stage
 from ..selection.guide import Guide
-from ..selection.pairs import Scores, has_effects, promising_pairs
+from ..selection.pairs import choose_pairs, has_effects
 from ..selection.sample import for_family, sampled, work_shares
 from ..terms.automatic import Automatic, trimmed
 from ..terms.builder import Builder
-from ..terms.functions import width
 from ..terms.piece import Piece
 from ..terms.random import Random
 from .fit import carried_pieces, expanded, fit_pieces, with_note
 
-#: There are at most so many pairs, with at most so many coefficients between them.
-_MOST_PAIRS, _PAIR_BUDGET = 12, 700
+#: A guide's share of the work that is left, since about two more may follow.
+_GUIDE_SHARE = 0.4
 
 Terms = Sequence[Sequence[Any]]
 
@@ -87,7 +85,7 @@ def guide_terms(
         chosen = [[piece for piece in own if not piece.is_process] for own in chosen]
         chosen = problem.monotone.admitted(chosen, builder)
         expander = builder.expander(chosen, carried_pieces(problem, builder))
-        with stage(0.4):  # since about two more fits may follow
+        with stage(_GUIDE_SHARE):
             return Guide.of(expanded(problem, builder, expander, chosen, {}), start)
 
     if not automatic:
@@ -115,7 +113,8 @@ def guide_terms(
     if factors:
         guided = again(guided._replace(added=factors))
         scores = guided.guide.scores(problem.data.rows)
-    pairs = list(_pairs(maker, columns, scores))
+    margins = maker.margins(columns)
+    pairs = choose_pairs(scores, margins, partial(maker.pair, margins))
     return again(guided._replace(added=factors + pairs)) if pairs else guided
 
 
@@ -129,17 +128,6 @@ def _as_least_squares(problem: Problem, terms: Terms) -> tuple[Problem, Terms]:
     first = slice(2)
     columns, smoothings = problem.columns[first], problem.smoothings[first]
     return replace(problem, data=data, columns=columns, smoothings=smoothings), terms[first]
-
-
-def _pairs(maker: Automatic, columns: Array, scores: Scores) -> Iterator[Piece]:
-    """Yield the pairs that a fit misses, the clearest first, as far as the budget goes."""
-    margins, count, left = maker.margins(columns), 0, _PAIR_BUDGET
-    for found in promising_pairs(scores, margins):
-        if (piece := maker.pair(margins, *found)) and width(piece.functions) <= left:
-            yield piece
-            count, left = count + 1, left - width(piece.functions)
-        if count == _MOST_PAIRS:
-            return
 
 
 def _builder(problem: Problem, terms: Terms, guided: Guided | None) -> Builder:

@@ -131,6 +131,17 @@ def test_auto_finds_the_curve_and_the_pair_and_drops_the_rest():
     assert "Pair(b, c)" in str(model.summary())
 
 
+def test_copies_of_a_column_do_not_spend_the_pairs_on_one_interaction():
+    generator = np.random.default_rng(0)
+    a, b, c, d = generator.uniform(-2, 2, (4, 3000))
+    copies = {f"a{k}": generator.normal(a, 0.01) for k in range(4)}
+    copies |= {f"b{k}": generator.normal(b, 0.01) for k in range(4)}
+    X = pd.DataFrame({**copies, "c": c, "d": d})
+    y = generator.normal(a * b + 0.4 * c * d, 0.3)
+    model = HeteroscedasticMLERegressor(terms="auto").fit(X, y)
+    assert "Pair(c, d)" in {term.label for term in model.terms_}
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_auto_passes_scikit_learns_checks():
     results = check_estimator(HeteroscedasticMLERegressor(terms="auto"), on_fail=None)
