@@ -178,7 +178,7 @@ def _with_automatic(
     """Return each parameter's pieces, with its plain columns made into terms."""
     written = [maker.builder.pieces(np.empty(0, int), own) for own in terms]
     problem.monotone.vet(written, maker.builder)
-    made = [maker.pieces(columns, first=not k) for k, columns in enumerate(problem.columns)]
+    made = [maker.pieces(columns, is_location=not k) for k, columns in enumerate(problem.columns)]
     if guided is not None:
         made[0] = [*trimmed(made[0], guided.dfs), *guided.added]
     return [own + more for own, more in zip(written, made)]

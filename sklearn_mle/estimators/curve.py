@@ -153,8 +153,8 @@ class CurveMLERegressor(MLERegressor):
         """Return the fields of `CurvePredictor` that hold what is not fitted."""
         parameters = inspect.signature(self.model).parameters.values()
         keywords = [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
-        later = [name for name in family.parameters[1:] if name not in arguments + keywords]
-        given, names = {} if self.fixed is None else self.fixed, arguments + keywords + later
+        scale_shape = [name for name in family.parameters[1:] if name not in arguments + keywords]
+        given, names = {} if self.fixed is None else self.fixed, arguments + keywords + scale_shape
         if not (
             isinstance(given, Mapping)
             and set(given) <= set(names)
@@ -170,7 +170,7 @@ class CurveMLERegressor(MLERegressor):
         return {
             "fixed": tuple((i, given[name]) for i, name in enumerate(arguments) if name in given),
             "keywords": tuple((name, given[name]) for name in keywords if name in given),
-            "constants": tuple((name, given[name]) for name in later if name in given),
+            "constants": tuple((name, given[name]) for name in scale_shape if name in given),
         }
 
     def _bounds(self, names: list[str], free: list[str]) -> Array:

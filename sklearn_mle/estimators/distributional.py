@@ -109,7 +109,7 @@ class HeteroscedasticMLERegressor(ParameterRegressor):
         return {"loc": self.loc_features, "scale": self.scale_features}
 
     @property
-    def _first_features(self) -> Any:
+    def _location_features(self) -> Any:
         return self.loc_features if fixed_value(self.loc_features) is None else []
 
     def _specification(self) -> ModelSpecification:
@@ -301,10 +301,10 @@ class DistributionalMLERegressor(ParameterRegressor):
         return super()._read(X, y, weight, response, *rest)
 
     @property
-    def _first_features(self) -> Any:
-        first = "loc" if self._chooses else read_family(self.family).parameters[0]
+    def _location_features(self) -> Any:
+        location = "loc" if self._chooses else read_family(self.family).parameters[0]
         features = self.features if isinstance(self.features, Mapping) else {}
-        given = features.get(first, features.get("loc", "all"))
+        given = features.get(location, features.get("loc", "all"))
         return given if fixed_value(given) is None else []
 
     def _specification(self) -> ModelSpecification:

@@ -148,7 +148,7 @@ class ParameterRegressor(StreamingRegressor):
         return float(model.marginal_log_likelihood)
 
     @property
-    def _first_features(self) -> Any:
+    def _location_features(self) -> Any:
         """What the user chose as the location parameter's columns."""
         raise NotImplementedError
 
@@ -156,7 +156,7 @@ class ParameterRegressor(StreamingRegressor):
         if not has_no_columns(X):
             return X is None
         # As scikit-learn requires, an empty array is a mistake unless no features were asked for.
-        if type(X) is np.ndarray and np.size(self._first_features):
+        if type(X) is np.ndarray and np.size(self._location_features):
             raise ValueError(
                 f"Found array with 0 feature(s) (shape={X.shape}) while a minimum of 1 is "
                 "required. To fit one distribution, pass X=None, or give the first parameter [] as "
@@ -207,17 +207,17 @@ class ParameterRegressor(StreamingRegressor):
         if any(term.origin.any() or term.winsor_limits is not None for term in needed):
             return super()._mean(X)
         table = self._table(X)
-        first = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
+        location = linear_values(table, self.coef_, self.intercept_, self._n_jobs)
         for offset in predictor.terms[len(family.parameters) :]:
-            first += offset.values(table.values)
+            location += offset.values(table.values)
         with np.errstate(all="ignore"):
             if family.mean_is_first:
-                return LINKS[family.links[0]].invert(first)
+                return LINKS[family.links[0]].invert(location)
             others = [
                 linear_values(table, slopes, intercept, self._n_jobs) if slopes.any() else intercept
                 for intercept, slopes in _lines(model, self.n_features_in_)[1:]
             ]
-            return family.prediction([first, *others])
+            return family.prediction([location, *others])
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         return self._described(data, self._specification().fit(data, progress))
@@ -261,10 +261,10 @@ class ParameterRegressor(StreamingRegressor):
         slopes = {name: line[1] for name, line in lines.items()}
         intercepts = {name: float(line[0]) for name, line in lines.items()}
         intercepts[names[0]] *= bool(self.fit_intercept)
-        alpha, *later = fit.attributes["alphas_"].values()
-        scale_alpha = later[family.noise - 1] if later else 0.0
-        first: dict[str, Any] = {"intercept_": intercepts[names[0]], "coefs_": slopes}
+        alpha, *others = fit.attributes["alphas_"].values()
+        scale_alpha = others[family.noise - 1] if others else 0.0
+        attributes: dict[str, Any] = {"intercept_": intercepts[names[0]], "coefs_": slopes}
         if self.terms != "auto":  # whose spline weights other tools would take for columns' slopes
-            first["coef_"] = slopes[names[0]]
-        smoothings = fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
-        return replace(fit, attributes=first | smoothings | self._coefficients(slopes, intercepts))
+            attributes["coef_"] = slopes[names[0]]
+        attributes |= fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
+        return replace(fit, attributes=attributes | self._coefficients(slopes, intercepts))

@@ -92,17 +92,17 @@ class ModelSpecification:
     def columns(self, data: Data) -> tuple[list[Selection], tuple[Offset, ...]]:
         """Return each parameter's columns and terms, and the location's offsets."""
         family = data.response.family
-        first = family.parameters[0]
+        location = family.parameters[0]
         if not self.allows(family):
             raise ValueError(
-                f"exposure needs a log link, but {first!r} has the {family.links[0]} link. Use "
+                f"exposure needs a log link, but {location!r} has the {family.links[0]} link. Use "
                 "offset instead."
             )
-        features = {first: "all", **by_parameter(self.features, family, "features")}
+        features = {location: "all", **by_parameter(self.features, family, "features")}
         offsets = read_offsets(data, self.offset, self.exposure)
         if offsets and 0 in data.response.recorded.pinned:
             raise ValueError(
-                f"Fixed holds {first!r} at one value, so it takes no offset or exposure. For a "
+                f"Fixed holds {location!r} at one value, so it takes no offset or exposure. For a "
                 "known value in each row, use an offset with no features and fit_intercept=False."
             )
         known = [*(offset.column for offset in offsets), *data.response.columns.values()]

@@ -105,10 +105,10 @@ class Coordinates:
             family = family.shifted(self.origin)
         self.rows, self.family = rows, family
         #: Whether the long-tailed columns of penalised scale and shape parameters are winsorised.
-        self.clips = (
+        self.winsorises = (
             Guard.CLIPPING in problem.method.guards
             and problem.extrapolation_limit is not None
-            and all(slope.survives_clipping(problem.n_plain) for slope in problem.slopes)
+            and all(slope.survives_winsorising(problem.n_plain) for slope in problem.slopes)
         )
         self._arrange([self._basis(index) for index in range(len(problem.columns))])
 
@@ -161,7 +161,7 @@ class Coordinates:
         other._arrange([self.plain[0], *[CONSTANT] * (len(self.bases) - 1)])
         return other
 
-    def with_first(self, basis: Basis) -> Self:
+    def with_location_basis(self, basis: Basis) -> Self:
         """Return the same model, with another basis for the location's plain columns."""
         other = copy(self)
         other._arrange([basis, *self.plain[1:]])
@@ -170,7 +170,7 @@ class Coordinates:
     def without_winsorising(self) -> Self:
         """Return the same model, with no column winsorised."""
         other = copy(self)
-        other.clips = False
+        other.winsorises = False
         other._arrange([self.plain[0], *map(other._basis, range(1, len(self.bases)))])
         return other
 
@@ -192,7 +192,7 @@ class Coordinates:
             if not isinstance(basis.transform, np.ndarray):
                 return basis
             basis = with_exchangeable_levels(basis, problem.contrasts)
-            if self.clips and index and len(columns) <= WIDE:
+            if self.winsorises and index and len(columns) <= WIDE:
                 basis = replace(
                     basis, winsor_limits=winsorising_limits(moments, self._long_tails, columns)
                 )
@@ -217,16 +217,16 @@ class Coordinates:
             level[0] = scales.centre
         else:
             level = np.append(1, self.moments.mean[basis.columns]) @ basis.transform * scales.centre
-        firsts = [(level, scales.deviation)]
+        locations = [(level, scales.deviation)]
         if not self.smoothings[0]:
             fitted = self.squares.coefficients.copy()
             fitted[: int(self.problem.fit_intercept)] += self.family.bias(scales.noise)
-            firsts.insert(0, (fitted, scales.noise))
+            locations.insert(0, (fitted, scales.noise))
         starts = []
-        for first, noise in firsts:
+        for location, noise in locations:
             for others in self.family.starts(scales.centre, noise):
                 starts.append(np.zeros(len(self.owners)))
-                starts[-1][: basis.size], starts[-1][self.intercepts] = first, others
+                starts[-1][: basis.size], starts[-1][self.intercepts] = location, others
                 starts[-1][:1] -= self.origin
         return starts
 

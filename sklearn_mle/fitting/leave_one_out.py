@@ -101,13 +101,13 @@ def left_out_rows(model: Posterior, block: Block) -> LeftOutRows:
 
     # A row adds the product of its fitted and its left-out residuals to the sum of squares. So the
     # noise loses the score that the row has at their geometric mean.
-    first = step(eta[0])
-    later = step(eta[0] + first.move[0] / (1 + np.sqrt(first.inflation[0])))
+    at_fit = step(eta[0])
+    at_mean = step(eta[0] + at_fit.move[0] / (1 + np.sqrt(at_fit.inflation[0])))
     # Beside a process, a noise is too loosely known for one step to say where it would go.
-    moves = np.vstack([first.move[:1], later.move[1:] * (not model.has_paths)])
-    moments = np.vstack([eta + moves, variances * first.inflation])
+    moves = np.vstack([at_fit.move[:1], at_mean.move[1:] * (not model.has_paths)])
+    moments = np.vstack([eta + moves, variances * at_fit.inflation])
     force = np.divide(moves[0], variances[0], where=variances[0] > 0, out=0 * moves[0])
-    return LeftOutRows(moments, first.possible[0], force, force * wander[0])
+    return LeftOutRows(moments, at_fit.possible[0], force, force * wander[0])
 
 
 def locations_without(model: Posterior, X: Array, forces: Array) -> Array:
@@ -116,10 +116,10 @@ def locations_without(model: Posterior, X: Array, forces: Array) -> Array:
     ``forces`` has a row for each fold, with the `LeftOutRows.force` of its members and else zero.
     The coefficients take the sum of those rows' steps, without what the rows tell of each other.
     """
-    covariance, later = model.covariance, [None] * (len(model.response.family.parameters) - 1)
+    covariance, others = model.covariance, [None] * (len(model.response.family.parameters) - 1)
     at: Any = model.expanding(lambda X: model.predictor.at(X, model.mode))
     blocks = block_slices(X, model.block_length)
-    gradients = sum(at(X[own]).gradient([forces[:, own].T, *later]) for own in blocks)
+    gradients = sum(at(X[own]).gradient([forces[:, own].T, *others]) for own in blocks)
     roots = covariance.root, covariance.level_root()
     steps: Any = sum(root @ (root.T @ gradients) for root in roots)
     return model.map(

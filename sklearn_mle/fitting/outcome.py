@@ -107,7 +107,7 @@ def is_held_back(family: Family, point: Point) -> bool:
     return any(breach > 0 for breach in _breaches(family, point, floors=False).values())
 
 
-def first_is_unbounded(findings: list[Finding]) -> bool:
+def location_is_unbounded(findings: list[Finding]) -> bool:
     """Return whether the location parameter runs to its limit."""
     return any(found.outcome is Outcome.UNBOUNDED and not found.parameter for found in findings)
 
@@ -263,10 +263,10 @@ class Examination(NamedTuple):
         if (movement := self._movement(step)).max() < _STILL:
             return []
         if (point := self.likelihood.evaluate(solution.point.coefficients)).value < np.inf:
-            cost, penalty = solution.point.adjustment, self.penalty
-            if cost is not None:
-                slope = cost.gradient_after(step)
-                point = point._replace(curvature=point.curvature + cost.curvature)
+            adjustment, penalty = solution.point.adjustment, self.penalty
+            if adjustment is not None:
+                slope = adjustment.gradient_after(step)
+                point = point._replace(curvature=point.curvature + adjustment.curvature)
                 penalty = penalty._replace(linear=penalty.linear + slope)
             if (following := solve(penalty.curvature(point), -penalty.gradient(point))) is not None:
                 again = self._movement(following)

@@ -48,7 +48,7 @@ class Adjustment(NamedTuple):
         return self.gradient + self.curvature @ step
 
 
-def sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tuple[Any, Any]]:
+def sensitivities(family: Family, y: Array, eta: Eta, information: Values) -> list[tuple[Any, Any]]:
     """Return the slope and curvature of the location's log information in each scale or shape."""
     result: list[Any] = []
     for index in range(1, len(eta)):
@@ -59,7 +59,7 @@ def sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tup
         signed = link == "identity" and not is_noise  # such as a skew
         step = _STEP * (1.0 if link in UNITLESS or signed else eta[index])
         up, down = (
-            np.log(family.first_information(y, moved(eta, {index: move})) / first)
+            np.log(family.first_information(y, moved(eta, {index: move})) / information)
             for move in (step, -step)
         )
         finite = np.isfinite(up + down)
@@ -69,14 +69,14 @@ def sensitivities(family: Family, y: Array, eta: Eta, first: Values) -> list[tup
     return result
 
 
-def _plus(point: Point, cost: Adjustment, sign: float = 1.0) -> Point:
-    if not np.isfinite(cost.value + sum(each.sum() for each in cost.information)):
+def _plus(point: Point, adjustment: Adjustment, sign: float = 1.0) -> Point:
+    if not np.isfinite(adjustment.value + sum(each.sum() for each in adjustment.information)):
         return Point(point.coefficients, np.inf)
     return point._replace(
-        value=point.value + sign * cost.value,
-        gradient=point.gradient + sign * cost.gradient,
-        curvature=point.curvature + sign * cost.curvature,
-        adjustment=cost,
+        value=point.value + sign * adjustment.value,
+        gradient=point.gradient + sign * adjustment.gradient,
+        curvature=point.curvature + sign * adjustment.curvature,
+        adjustment=adjustment,
     )
 
 
@@ -97,13 +97,13 @@ class RestrictedLikelihood:
         return self.likelihood.information(coefficients)
 
     def evaluate(self, coefficients: Array) -> Point:
-        point, first = self.likelihood.evaluate(coefficients), slice(len(self.reference))
+        point, location = self.likelihood.evaluate(coefficients), slice(len(self.reference))
         if point.value == np.inf:
             return point
         known = point.curvature if self.likelihood.family.quadratic else None
         if known is None:
             known = self.likelihood.first_information(self._at_reference(coefficients))
-        return _plus(point, self.adjustment(coefficients, known[first, first]))
+        return _plus(point, self.adjustment(coefficients, known[location, location]))
 
     def readjusted(self, point: Point) -> Point:
         """Return a point that was evaluated under another precision, as it is under this one."""
@@ -115,7 +115,7 @@ class RestrictedLikelihood:
     def _at_reference(self, coefficients: Array) -> Array:
         return np.concatenate([self.reference, coefficients[len(self.reference) :]])
 
-    def adjustment(self, coefficients: Array, first_information: Curvature) -> Adjustment:
+    def adjustment(self, coefficients: Array, location_information: Curvature) -> Adjustment:
         """Return the Cox-Reid adjustment, given the location's information, in one pass.
 
         With hat matrix H, leverages h, sensitivities s and a scale or shape parameter's design Z,
@@ -125,9 +125,9 @@ class RestrictedLikelihood:
         """
         likelihood, size = self.likelihood, len(self.reference)
         family, predictor = likelihood.family, likelihood.predictor
-        inverse = Inverse.given(plus_diagonal(first_information, self.precision), self.maximised)
+        inverse = Inverse.given(plus_diagonal(location_information, self.precision), self.maximised)
         if len(coefficients) == size + 1 and family.sensitivity is not None:
-            return self._of_constant(inverse, first_information, family.sensitivity)
+            return self._of_constant(inverse, location_information, family.sensitivity)
         raw = likelihood.to_raw(self._at_reference(coefficients))
         raw_roots = [likelihood.to_raw.directions(root) for root in inverse.roots]
         relative = self.training.weighting == "relative"
@@ -135,25 +135,26 @@ class RestrictedLikelihood:
 
         def sums(block: Block) -> tuple[Any, ...]:
             rows = predictor.at(block.X, raw)
-            first, *later = family.information(block.y, rows.eta)
+            of_location, *others = family.information(block.y, rows.eta)
             weight = 1.0 if block.weight is None else block.weight
             variance = sum((rows.variance(0, root) for root in raw_roots), np.zeros(len(block.y)))
-            leverage = weight * first * variance
+            leverage = weight * of_location * variance
             # A weight that counts rows shares their leverage between them.
             residual = 1 - np.minimum(leverage if relative else leverage / weight, 1)
             shared, left = leverage * residual, weight * residual
             shares = np.array([leverage, shared, *([weight * leverage, left] if relative else [])])
-            slopes, curvatures = zip(*sensitivities(family, block.y, rows.eta, first))
+            slopes, curvatures = zip(*sensitivities(family, block.y, rows.eta, of_location))
             weights = {
                 (i + 1, j + 1): shared * slopes[i] * slopes[j] + (i == j) * leverage * curvatures[i]
-                for j in range(len(later) if curved else 0)
+                for j in range(len(others) if curved else 0)
                 for i in range(j + 1)
             }
+            left_over = {(i, i): left * residual * each for i, each in enumerate(others, 1)}
             return (
                 rows.gradient([None, *((shares * slope).T for slope in slopes)]),
                 shares.sum(axis=1),
                 rows.curvature(weights, None),
-                rows.curvature({(i, i): left * residual * v for i, v in enumerate(later, 1)}, None),
+                rows.curvature(left_over, None),
             )
 
         gradients, totals, curvature, left_information = likelihood.rows.sum(sums)
@@ -170,7 +171,8 @@ class RestrictedLikelihood:
             # The others make up the total of weighted least squares, which is the leverages' sum.
             rest = (totals[0] - totals[2]) / max(totals[3], np.finfo(float).eps)
             weighting = weighted[0] + rest * weighted[1] - gradient
-        information = first_information, likelihood.to_raw.curvature(left_information)[size:, size:]
+        remaining = likelihood.to_raw.curvature(left_information)[size:, size:]
+        information = location_information, remaining
         return Adjustment(inverse, gradient, curvature, information, weighting)
 
     def _hat_traces(self, inverse: Inverse) -> tuple[float, float]:

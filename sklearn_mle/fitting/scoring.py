@@ -72,7 +72,7 @@ class Scoring:
         self.to_raw = [Affine(basis.to_term) for basis in coordinates.bases]
 
     @property
-    def later(self) -> range:
+    def scale_shape(self) -> range:
         """The scale and shape parameters."""
         return range(1, len(self.coordinates.parts))
 
@@ -125,7 +125,7 @@ class Scoring:
 
     def inverse(self, estimate: Estimate) -> Inverse:
         """Return the inverse of the penalised information, of each parameter alone."""
-        return Inverse.joined([estimate.smoothed[k].posterior for k in (0, *self.later)])
+        return Inverse.joined([estimate.smoothed[k].posterior for k in (0, *self.scale_shape)])
 
     def point(self, estimate: Estimate) -> Point:
         """Return the value and the parameters' ranges."""
@@ -149,7 +149,7 @@ class Scoring:
 
     def around(self, estimate: Estimate, linear: Values) -> Estimate:
         """Fit the scale and shape around the location."""
-        if not self.later:
+        if not self.scale_shape:
             return estimate
         raw = self.likelihood.to_raw(estimate.coefficients)[self.coordinates.predictor.parts[0]]
 
@@ -159,15 +159,15 @@ class Scoring:
             return block._replace(X=Prepared([KnownValues(block.X[0].times(raw)), *block.X[1:]]))
 
         likelihood = replace(self.likelihood, rows=self.likelihood.rows.cached(held))
-        return self._fit(likelihood, estimate, self.later, linear)
+        return self._fit(likelihood, estimate, self.scale_shape, linear)
 
     def finished(self, start: Estimate) -> Found:
         """Return the joint maximum, with the Cox-Reid adjustment held at its tangent."""
         estimate = self.location(start)
         tangent = self.left_out(estimate, [0])[0] if self.search.integrable else 0.0
-        if len(estimate.coefficients) > self.search.size + len(self.later):
+        if len(estimate.coefficients) > self.search.size + len(self.scale_shape):
             estimate = self.around(estimate, tangent)
-            estimate = self._fit(self.likelihood, estimate, [0, *self.later], tangent)
+            estimate = self._fit(self.likelihood, estimate, [0, *self.scale_shape], tangent)
         likelihood, penalty = (
             replace(self.likelihood, family=self.family),
             self.penalty(estimate, tangent),
@@ -232,7 +232,7 @@ class Scoring:
                 shifts = family.plain.noisier([0.0] * len(parts), np.log(own.dispersion))
                 guess[parts[family.noise].start] += shifts[family.noise]
         if 0 in moved:
-            for index in set(self.later) - set(moved):
+            for index in set(self.scale_shape) - set(moved):
                 size = parts[index].stop - parts[index].start
                 total = pearson[index, 2] + self.fixed[parts[index].start] + 1
                 roots[index] = [np.eye(size, 1) / np.sqrt(total)]

@@ -26,7 +26,7 @@ from .newton import (
     is_smooth,
     minimise,
 )
-from .outcome import Examination, collapsed, first_is_unbounded
+from .outcome import Examination, collapsed, location_is_unbounded
 from .policy import is_latent, mode_offsets
 from .restricted import RestrictedLikelihood
 from .ridges import Ridge, precision
@@ -142,7 +142,7 @@ class Search:
 
     def run(self) -> Found:
         """Return the maximum, among the coefficients at which any monotone slopes hold."""
-        return self.within_cone(self._unconstrained())
+        return self.within_cone(self._without_cone())
 
     def within_cone(self, found: Found) -> Found:
         """Go on from a maximum, if some monotone slope does not hold there."""
@@ -166,7 +166,7 @@ class Search:
         ]
         return found._replace(ridges=ridges, cone=cone)
 
-    def _unconstrained(self) -> Found:
+    def _without_cone(self) -> Found:
         """Climb from least squares, and then from wherever a better maximum is known to hide."""
         coordinates = self.coordinates
         starts, family = coordinates.starts(), self.soft_bounded(coordinates.family)
@@ -201,14 +201,14 @@ class Search:
         coordinates, ridges = self.coordinates, self.coordinates.ridges()
         likelihood = replace(coordinates.likelihood, family=family)
         # For a GLM with one dispersion, the Cox-Reid adjustment is linear in its coefficient.
-        straight = family.sensitivity is not None and len(start) == self.size + 1 and not ridges
-        linear = self.on_noise(self.size) if self.integrable and straight else 0.0
+        is_linear = family.sensitivity is not None and len(start) == self.size + 1 and not ridges
+        linear = self.on_noise(self.size) if self.integrable and is_linear else 0.0
         penalty = Penalty(precision(ridges, len(start)) + self.shape_precision(), linear)
         # The terms' initial smoothing parameters are guesses, so this optimum need not be exact.
         stopping = self._pilot_stopping if any(coordinates.groups) else self.stopping
         cold = start
         start = warm_start(likelihood, penalty, cold, stopping, coordinates.bases)
-        if (self.integrable and not straight) or any(ridge.automatic for ridge in ridges):
+        if (self.integrable and not is_linear) or any(ridge.automatic for ridge in ridges):
             return self._climb_marginal(likelihood, ridges, penalty, start, start is not cold)
         solution = minimise(likelihood, penalty, start, self.stopping)
         return Found(likelihood, solution, ridges, penalty, self.integrable)
@@ -260,13 +260,13 @@ class Search:
             found, start = Found(likelihood, pilot, ridges, penalty, False), self._safe_end(pilot)
             if pilot.stop in (Stop.NOT_FINITE, Stop.CALLBACK):
                 return found
-            if may_diverge and first_is_unbounded(self.examine(found).findings()):
+            if may_diverge and location_is_unbounded(self.examine(found).findings()):
                 integrable = False
         return self.refine(likelihood, ridges, start, integrable)
 
     def noise_around(self, found: Found, start: Array) -> Array:
         """Return ``start`` with the scale and shape roughly fitted, by gradients alone."""
-        likelihood, later = found.likelihood, slice(self.size, None)
+        likelihood, scale_shape = found.likelihood, slice(self.size, None)
         dense = isinstance(found.solution.point.curvature, np.ndarray)
         if not (dense and self._has_ample_rows and is_smooth(likelihood.family)):
             return start
@@ -274,7 +274,7 @@ class Search:
             return start
         penalty = Penalty(found.penalty.precision)
         information = plus_diagonal(likelihood.information(start), penalty.precision)
-        root = np.pad(inverse_root(information[later, later]), ((self.size, 0), (0, 0)))
+        root = np.pad(inverse_root(information[scale_shape, scale_shape]), ((self.size, 0), (0, 0)))
         return descend(likelihood, point, penalty, root, self._pilot_stopping)
 
     def refine(
@@ -346,8 +346,8 @@ class Search:
         """
         point, penalty = coarse.solution.point, coarse.penalty
         start = self._safe_end(coarse.solution)
-        if (cost := point.adjustment) is not None:
-            slope = cost.gradient_after(start - coarse.solution.evaluated.coefficients)
+        if (adjustment := point.adjustment) is not None:
+            slope = adjustment.gradient_after(start - coarse.solution.evaluated.coefficients)
             penalty = penalty._replace(linear=penalty.linear + slope)
         dense = isinstance(point.curvature, np.ndarray)
         if is_smooth(likelihood.family) and bounds is None and dense and likelihood.rows.local:

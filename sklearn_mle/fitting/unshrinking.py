@@ -63,9 +63,9 @@ def unshrinking(
     """
     if not (places := np.flatnonzero(weak < fitted)).size:
         return None
-    is_first, units = np.arange(len(mode)) < apart, weak[places] ** -0.5
+    is_apart, units = np.arange(len(mode)) < apart, weak[places] ** -0.5
     # In these units, the weak priors are standard normal.
-    columns = root @ root[places].T / units * np.equal.outer(is_first, is_first[places])
+    columns = root @ root[places].T / units * np.equal.outer(is_apart, is_apart[places])
     covariance = columns[places] / units[:, None]
     inverse = inverse_root(covariance)
     whole = inverse @ inverse.T

@@ -53,7 +53,7 @@ def tempered_fit(scoring: Scoring, start: Estimate) -> tuple[Found, Blend, Inver
     estimate = scoring.around(located._replace(coefficients=restored), tangent)
     if cone is not None:
         later = cone.with_location_held()
-        estimate = _within(scoring, estimate, later, scoring.later, tangent)
+        estimate = _within(scoring, estimate, later, scoring.scale_shape, tangent)
         cone.binding = np.vstack([first.binding, later.binding])
 
     likelihood = replace(scoring.likelihood, family=scoring.family)

@@ -92,7 +92,7 @@ def _solve(coordinates: Coordinates, alpha: Any) -> _Solved:
             "Give those fewer, as by scale_features=[], or raise alpha."
         )
     basis, blocks = _in_blocks(coordinates)
-    whole = coordinates.with_first(basis) if coordinates.problem.factors else coordinates
+    whole = coordinates.with_location_basis(basis) if coordinates.problem.factors else coordinates
     # By default the slopes are selected under a constant noise, which no quiet rows can mislead.
     constant_already = len(whole.owners) < basis.size + len(whole.parts)
     joint = Guard.BLEND not in whole.problem.method.guards or constant_already
@@ -188,7 +188,7 @@ class _HeldFit(LinearFit):
             Ridge(part, np.flatnonzero(prior == value), 1.0, value, False)
             for value in np.unique(prior[prior > 0])
         ]
-        super().__init__(whole.with_first(basis))
+        super().__init__(whole.with_location_basis(basis))
         status = self.status[0][: len(plain.aliased)]
         status[:] = np.where(basis.transform.any(axis=1), "selected", "dropped")
         for status in self.status:  # whose tests would ignore the selection too

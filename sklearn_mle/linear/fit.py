@@ -16,7 +16,13 @@ from ..fitting.likelihood import Likelihood
 from ..fitting.limits import NO_RESIDUALS, TOO_FEW_ROWS, TOO_WIDE
 from ..fitting.method import Guard, adjustments
 from ..fitting.newton import Penalty, Solution
-from ..fitting.outcome import Diagnosis, Outcome, collapse_message, first_is_unbounded, is_held_back
+from ..fitting.outcome import (
+    Diagnosis,
+    Outcome,
+    collapse_message,
+    is_held_back,
+    location_is_unbounded,
+)
 from ..fitting.problem import Fit, Group, Problem
 from ..fitting.scoring import Scoring
 from ..fitting.search import MAX_ITER, Found, Search
@@ -82,7 +88,7 @@ class LinearFit:
         self.found = search.run() if self.problem.start is None else self._from_guide(search)
         findings = (examination := search.examine(self.found)).findings()
         protects = Guard.BLEND in self.problem.method.guards and self.blend is None
-        if protects and not first_is_unbounded(findings):
+        if protects and not location_is_unbounded(findings):
             self.found, self.blend = protect_mean(search, self.found)
             if self.blend is not None:
                 findings = (examination := search.examine(self.found)).findings()
@@ -119,10 +125,10 @@ class LinearFit:
     def _interpolates(self) -> bool:
         if self.diagnosis.warning or self.coordinates.predictor.wide:
             return self.diagnosis.warning is not None
-        first, found = self.coordinates.parts[0], self.found
+        location, found = self.coordinates.parts[0], self.found
         information = self.coordinates.likelihood.first_information(found.coefficients)
-        precision = found.penalty.precision[first]
-        inverse = Inverse.of(plus_diagonal(information[first, first], precision))
+        precision = found.penalty.precision[location]
+        inverse = Inverse.of(plus_diagonal(information[location, location], precision))
         return self.training.total - inverse.effective_df(precision).sum() < _LEAST_RESIDUAL_DF
 
     @property
@@ -165,13 +171,13 @@ class LinearFit:
 
     def log_likelihood(self) -> float:
         solution = self.found.solution
-        value, cost = solution.point.value, solution.point.adjustment
+        value, adjustment = solution.point.value, solution.point.adjustment
         if self.diagnosis.outcome is not Outcome.MAXIMUM:
             # That value may include a soft bound's penalty.
             value = self.coordinates.likelihood.evaluate(self.found.coefficients, order=0).value
-        elif cost is not None:
+        elif adjustment is not None:
             step = solution.point.coefficients - solution.evaluated.coefficients
-            value -= cost.value + step @ cost.gradient_after(step / 2)
+            value -= adjustment.value + step @ adjustment.gradient_after(step / 2)
         return self.training.constant - value
 
     def _marginal_log_likelihood(self, log_likelihood: float) -> float:

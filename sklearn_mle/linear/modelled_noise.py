@@ -65,16 +65,24 @@ class _Sums(NamedTuple):
 
 
 def _sums(
-    likelihood: Likelihood, raw: Array, first: Array, noise: Array, errors: Array, is_relative: bool
+    likelihood: Likelihood,
+    raw: Array,
+    location: Array,
+    noise: Array,
+    errors: Array,
+    is_relative: bool,
 ) -> _Sums:
-    """U and Z are along the columns ``first`` and ``noise``. The latter have these ``errors``."""
+    """Take U and Z along the columns of ``location`` and ``noise``.
+
+    ``errors`` is a root of the covariance of the log noise's coefficients.
+    """
     family, predictor = likelihood.family, likelihood.predictor
-    of_first, of_noise = map(likelihood.to_raw.directions, (first, noise))
+    of_location, of_noise = map(likelihood.to_raw.directions, (location, noise))
 
     def sums(block: Block) -> tuple[Any, ...]:
         rows, weight = predictor.at(block.X, raw), block.weighted(1.0)
         information = family.information(block.y, rows.eta)
-        U = (rows.jacobian_times(0, of_first) * np.sqrt(weight * information[0])[:, None]).T
+        U = (rows.jacobian_times(0, of_location) * np.sqrt(weight * information[0])[:, None]).T
         Z, leverage = rows.jacobian_times(family.noise, of_noise).T, np.square(U).sum(axis=0)
         # A weight that counts rows shares their leverage between them.
         left = weight - leverage * (weight if is_relative else 1)
@@ -103,13 +111,13 @@ def allow_for_noise(
         coordinates.parts,
         coordinates.problem.data.training,
     )
-    part, later = parts[family.noise], slice(parts[0].stop, parts[-1].stop)
+    part, scale_shape = parts[family.noise], slice(parts[0].stop, parts[-1].stop)
     # The location moves alone along some columns, and follows the scale and shape along the rest.
-    axes = np.linalg.qr(root[later].T, "complete")[0]
-    following, alone = np.split(root @ axes, [len(root[later])], axis=1)
-    alone[later] = 0
+    axes = np.linalg.qr(root[scale_shape].T, "complete")[0]
+    following, alone = np.split(root @ axes, [len(root[scale_shape])], axis=1)
+    alone[scale_shape] = 0
     slope, noise = family.sensitivity or 0, np.eye(len(root))[:, part]
-    raw = likelihood.to_raw(np.pad(found.coefficients, (0, len(root) - later.stop)))
+    raw = likelihood.to_raw(np.pad(found.coefficients, (0, len(root) - scale_shape.stop)))
     is_relative = training.weighting == "relative"
     sums = _sums(likelihood, raw, alone, noise, slope * following[part], is_relative)
     # Censoring or a blend leaves less information than these rows could give.

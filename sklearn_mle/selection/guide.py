@@ -106,8 +106,8 @@ class Guide:
         """The rows, with the parameters that the other rows give them in the place of X."""
         first = self._location_left_out[1]
         eta = first.X + self.scoring.coordinates.origin
-        if self.scoring.later:
-            eta = np.hstack([eta, self.scoring.left_out(self.whole, self.scoring.later)[1].X])
+        if self.scoring.scale_shape:
+            eta = np.hstack([eta, self.scoring.left_out(self.whole, self.scoring.scale_shape)[1].X])
         y = self.family.shift(first.y, -self.scoring.coordinates.origin)
         return first._replace(X=eta, y=y)
 

@@ -22,7 +22,7 @@ from .seasons import PERIODS, Seasons
 #: About so many coefficients are shared out among the curves.
 _BUDGET = 600
 #: A scale or shape parameter takes the smallest categories, up to so many levels in all.
-_LATER_BUDGET = 100
+_SCALE_SHAPE_LEVELS = 100
 #: The fewest and most knots of a curve, and the knots of one in a scale or shape, or in a pair.
 _FEWEST_KNOTS, _MOST_KNOTS, _FEW_KNOTS = 4, 20, 4
 #: A series has detail at every scale, so a date's curves get so many times the knots.
@@ -56,9 +56,9 @@ class Automatic:
                 f"terms='auto' takes at most {_BUDGET} columns of numbers, and X has "
                 f"{n_numbers:,}. Use terms='linear' with alpha='auto', or select some columns."
             )
-        sizes, limits = np.array([*self.sizes.values()]), np.arange(2, _LATER_BUDGET + 1)
-        affordable = (sizes * (sizes <= limits[:, None])).sum(axis=1) <= _LATER_BUDGET
-        self.most_later_levels = int(limits[affordable].max(initial=2))
+        sizes, limits = np.array([*self.sizes.values()]), np.arange(2, _SCALE_SHAPE_LEVELS + 1)
+        affordable = (sizes * (sizes <= limits[:, None])).sum(axis=1) <= _SCALE_SHAPE_LEVELS
+        self.most_scale_shape_levels = int(limits[affordable].max(initial=2))
         self.total = builder.rows.without_X().sum(lambda block: block.weighted(1.0).sum())
         knots = min(2 * self.total ** (1 / 3), _BUDGET / max(n_numbers, 1))
         #: With two, each of very many columns has only a line in its values and one in their rank.
@@ -70,9 +70,9 @@ class Automatic:
         repeats = len(counts) < self.builder.rows.n_rows or counts.max() > 1
         return len(counts) if repeats and len(counts) > 1 else 0
 
-    def pieces(self, columns: Array, first: bool) -> list[Piece]:
+    def pieces(self, columns: Array, is_location: bool) -> list[Piece]:
         """Return the terms of one parameter."""
-        return [piece for column in columns for piece in self._of_column(column, first)]
+        return [piece for column in columns for piece in self._of_column(column, is_location)]
 
     def _is_doubtful(self, column: int) -> bool:
         """Return whether a category's levels are costly to fit, or may be people's names."""
@@ -93,18 +93,18 @@ class Automatic:
             reasons[reason].append(repr(builder.names[column]))
         return [f"Left out, since {why}: {', '.join(names)}." for why, names in reasons.items()]
 
-    def _of_column(self, column: int, first: bool) -> Iterator[Piece]:
+    def _of_column(self, column: int, is_location: bool) -> Iterator[Piece]:
         if self.builder.has_levels(column):
-            return self._of_category(column, first)
-        return self._of_number(column, first)
+            return self._of_category(column, is_location)
+        return self._of_number(column, is_location)
 
-    def _of_category(self, column: int, first: bool) -> Iterator[Piece]:
+    def _of_category(self, column: int, is_location: bool) -> Iterator[Piece]:
         if not self.sizes[column] or self._is_doubtful(column):
             return
         piece = self.builder.intercepts(column)
         count = len(piece.names)
-        if not first:
-            if count <= self.most_later_levels:
+        if not is_location:
+            if count <= self.most_scale_shape_levels:
                 yield replace(piece, prior=EFFECTS)
         elif count <= 2:  # which is a single contrast
             yield replace(piece, prior=EFFECTS)
@@ -113,13 +113,15 @@ class Automatic:
         else:
             yield piece
 
-    def _of_number(self, column: int, first: bool) -> Iterator[Piece]:
+    def _of_number(self, column: int, is_location: bool) -> Iterator[Piece]:
         label = f"Smooth({self.builder.names[column]})"
         yield from self.builder.missing(label, column, EFFECTS)
         if len(self.builder.values(column)) > 1:
-            yield from (self._first_curves if first else self._later_curves)(label, column)
+            yield from (self._location_curves if is_location else self._scale_shape_curves)(
+                label, column
+            )
 
-    def _first_curves(self, label: str, column: int) -> Iterator[Piece]:
+    def _location_curves(self, label: str, column: int) -> Iterator[Piece]:
         """Yield a line, a spline in rank and any cycles."""
         builder = self.builder
         kind = builder.kinds[column]
@@ -151,7 +153,7 @@ class Automatic:
         least = max(_FEWEST_CODED, _CODED_MULTIPLE * (self.total - found.max()) / len(values))
         return float(codes[found.argmax()]) if found.max() >= least else None
 
-    def _later_curves(self, label: str, column: int) -> Iterator[Piece]:
+    def _scale_shape_curves(self, label: str, column: int) -> Iterator[Piece]:
         """Yield small curves that level off beyond the data, as a log scale soon must."""
         builder = self.builder
         ranked = builder.basis(splines.ranked, column, _FEW_KNOTS)

@@ -91,7 +91,7 @@ class Slope:
         is_single = len(self.columns) == share.rises.size == share.multipliers.shape[0] == 1
         return np.sign(share.rises.item()) if is_single else None
 
-    def survives_clipping(self, n_plain: int) -> bool:
+    def survives_winsorising(self, n_plain: int) -> bool:
         """Return whether it holds even if a scale or shape winsorises so many first columns."""
         return not self.parameter or self.sign is not None or self.columns.min() >= n_plain
 
