@@ -31,6 +31,9 @@ from .distributional import DistributionalMLERegressor
 from .settings import check_settings
 from .specification import read_offsets
 
+#: About this share of the time goes to the readable model.
+_READABLE_SHARE = 0.35
+
 
 def _model_of(estimator: Any) -> Model:
     return find_model(estimator, dense=False)[1]
@@ -40,10 +43,6 @@ def _name(learner: Any) -> str:
     while isinstance(learner, FrozenEstimator | Pipeline):
         learner = learner[-1] if isinstance(learner, Pipeline) else learner.estimator
     return (learner if isinstance(learner, type) else type(learner)).__name__.lower()
-
-
-#: About this share of the time goes to the readable model.
-_READABLE_SHARE = 0.35
 
 
 def _named(learners: Any) -> dict[str, Any] | None:

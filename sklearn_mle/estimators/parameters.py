@@ -28,6 +28,9 @@ from .selection import Selection
 from .specification import ModelSpecification
 from .streaming import StreamingRegressor
 
+#: About this share of the time that is left after a fit goes to looking for processes in time.
+_IN_TIME_SHARE = 0.5
+
 _COMMON = """terms : {"linear", "auto"}, default="linear"
         How plain columns enter. "auto" makes a smooth of each number, shrinks each category's
         levels, gives dates their cycles, and adds the pairs of columns that the data support.
@@ -244,7 +247,7 @@ class ParameterRegressor(StreamingRegressor):
     def _described(self, data: Data, fit: Fit) -> Fit:
         """Finish a fit's model, and add its coefficients to its attributes."""
         if self.terms == "auto" or self._hidden:
-            with stage(0.5):
+            with stage(_IN_TIME_SHARE):
                 fit = in_time(fit, any_family=getattr(self, "family", None) == "auto")
         fit = replace(fit, model=as_known(fit.model))
         if self.terms == "auto" and isinstance(fit.model, Posterior):

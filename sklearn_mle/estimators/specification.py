@@ -143,7 +143,8 @@ class ModelSpecification:
         """Fit the model. A similar family's ``guided`` fit lends its automatic terms."""
         problem, terms = self._problem(data, progress)
         automatic, networks = self.automatic_terms and not data.blank, bool(self.hidden_layer_sizes)
-        with stage(work_shares(data.rows)[1]):
+        _, solver_share = work_shares(data.rows)
+        with stage(solver_share):
             fit = fit_in_detail(
                 problem,
                 terms,
@@ -166,7 +167,8 @@ class ModelSpecification:
             return self.allows(family) and not (self.automatic_terms and is_fragile(family))
 
         finalists = _FINALISTS_WITH_TERMS if self.automatic_terms else _FINALISTS
-        with stage(work_shares(data.rows)[0]):
+        guides_share, _ = work_shares(data.rows)
+        with stage(guides_share):
             choice = choose_family(data, fit_guide, allows, finalists, self.method.default_priors)
         family, guided = choice.best.family, choice.best.guided
         own, notes = self._following(family, choice.modelled), [choice.note]

@@ -46,7 +46,9 @@ INDICATOR_UNIT = 0.5
 #: The smoothing parameter of a level's effect, per unit of alpha. A contrast is two such effects.
 LEVEL_SMOOTHING = 2 * INDICATOR_UNIT**2
 #: A direction is blamed on the columns that carry at least this share of its largest part.
-_CULPABLE, _NEGLIGIBLE = 0.4, 1e-3
+_CULPABLE = 0.4
+#: No column is blamed whose part is below this share of what the direction adds to every row.
+_NEGLIGIBLE = 1e-3
 
 
 def _initial(family: Family, typical: float, offsets: tuple[Offset, ...], block: Block) -> Block:

@@ -5,6 +5,7 @@ from ..linalg.design import WIDE
 
 #: The most coefficients whose square matrices, a dozen of them, fit in about 10 GB.
 MOST_COEFFICIENTS = 10_000
+_GIGABYTES_PER_VALUE = 8e-9
 
 NO_RESIDUALS = (
     "There are no residual degrees of freedom: the model has a coefficient for every row, so "
@@ -25,10 +26,11 @@ TOO_WIDE = (
 def check_size(rows: Rows, coefficients: int) -> None:
     """Refuse, before any pass over X, a fit whose matrices would not fit in memory."""
     size = max(coefficients, rows.n_columns)
-    if not rows.sparse and min(size, rows.n_rows) * size > MOST_COEFFICIENTS**2:
+    values = size * min(size, rows.n_rows)
+    if not rows.sparse and values > MOST_COEFFICIENTS**2:
         raise ValueError(
             f"Dense X with {rows.n_rows:,} rows and {size:,} coefficients needs matrices of "
-            f"{8e-9 * size * min(size, rows.n_rows):.1f} GB each. The limit is "
+            f"{_GIGABYTES_PER_VALUE * values:.1f} GB each. The limit is "
             f"{MOST_COEFFICIENTS:,} coefficients, or as many values for fewer rows. Pass a sparse "
             "matrix, which is solved iteratively, or use fewer columns."
         )

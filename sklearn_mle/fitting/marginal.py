@@ -32,6 +32,8 @@ _RESOLUTION = 2**14
 _STILL = 4 / _RESOLUTION
 #: A move's length, as a multiple of the proposed one, changes by at most these factors in a round.
 _MOST_SHRINKAGE, _MOST_GROWTH = 4.0, 2.0
+#: The loss that a round is allowed starts at 1, and is multiplied by this in each round.
+_ALLOWANCE_DECAY = 0.5
 
 
 class Maximum(NamedTuple):
@@ -231,7 +233,7 @@ def choose_ridges(
         if settled or not trial.converged:
             return trial, True
         expansion, value = judge(trial)
-        if value <= least + 0.5 ** (count - 1):
+        if value <= least + _ALLOWANCE_DECAY ** (count - 1):
             accepted, least, last = trial, value, proposal
             proposal = _Proposal.of(accepted.ridges, expansion, parts)
             lengths = proposal.lengths(last, lengths) if count else lengths

@@ -25,9 +25,14 @@ from .likelihood import Likelihood, Point
 
 #: A step is accepted if it gains the first share of what it promised, and trusted past the second.
 _SUFFICIENT_GAIN, _GOOD_GAIN = 0.05, 0.5
-_FIRST_DAMPING, _DAMPING_GROWTH, _DAMPING_DECAY, _LEAST_DAMPING = 0.25, 4.0, 8.0, 0.0025
+#: The damping after a rejected undamped step, and the least before it returns to zero.
+_FIRST_DAMPING, _LEAST_DAMPING = 0.25, 0.0025
+#: A rejected step multiplies the damping by the first, and a trusted one divides it by the second.
+_DAMPING_GROWTH, _DAMPING_DECAY = 4.0, 8.0
 #: Past this damping, a step that promises no more than rounding is no progress.
-_MOST_DAMPING, _MOST_TRIALS = 100.0, 40
+_MOST_DAMPING = 100.0
+#: The most dampings that one iteration tries.
+_MOST_TRIALS = 40
 #: A curvature is semidefinite, and not indefinite, if so little damping makes it definite.
 _SEMIDEFINITE = 1e-6
 #: The relative rounding of a sum over rows, and the noise that numerical derivatives add to it.

@@ -25,6 +25,8 @@ _STEP_ACCURACY = 1e-3
 _MOST_PRODUCTS = 5000
 #: A correlation-scale eigenvalue below this is rounding error.
 _LEAST_EIGENVALUE = 1e-14
+#: A diagonal entry counts as at least this, so that scaling by its root stays finite.
+_LEAST_DIAGONAL = 1e-100
 
 
 def solve(curvature: Curvature, vector: Array, accuracy: float = _STEP_ACCURACY) -> Array | None:
@@ -77,7 +79,7 @@ def inverse_root(curvature: Array) -> Array:
     factor, failed = lapack.dpotrf(curvature[::-1, ::-1])
     if not failed:
         return lapack.dtrtri(factor)[0][::-1, ::-1].copy()
-    scale = np.sqrt(np.maximum(np.abs(curvature.diagonal()), 1e-100))
+    scale = np.sqrt(np.maximum(np.abs(curvature.diagonal()), _LEAST_DIAGONAL))
     values, vectors = np.linalg.eigh(np.nan_to_num(curvature / scale / scale[:, None]))
     root = vectors / np.sqrt(np.maximum(np.abs(values), _LEAST_EIGENVALUE))
     return np.linalg.qr(root.T).R.T / scale[:, None]

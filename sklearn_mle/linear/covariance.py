@@ -27,6 +27,9 @@ from ..posterior.covariance import covariance_of
 from ..streaming.remembering import remember
 from .modelled_noise import allow_for_noise, matters
 
+#: A direction is aliased if the negligible ridges give it more than this share of its precision.
+_ALIASED_SHARE = 0.5
+
 
 def undetermined(coordinates: Coordinates, root: Array) -> Any:
     """Return `Covariance.undetermined` for the plain columns, given a root in the coordinates."""
@@ -119,17 +122,18 @@ class Maximum:
         if not ridges:
             return root, known
         shares, directions = np.linalg.eigh(root.T * precision(ridges, len(root)) @ root)
-        parts = root @ directions[:, shares > 0.5], root @ directions[:, shares <= 0.5]
-        loose, rest = (np.linalg.norm(self.to_raw.directions(p), axis=1) for p in parts)
-        aliased = np.split(loose > rest, np.cumsum(list(map(len, status)))[:-1])
-        for own, marks in zip(status, aliased):
+        aliased = root @ directions[:, shares > _ALIASED_SHARE]
+        identified = root @ directions[:, shares <= _ALIASED_SHARE]
+        loose, rest = (np.linalg.norm(self._raw(each), axis=1) for each in (aliased, identified))
+        ends = np.cumsum(list(map(len, status)))
+        for own, marks in zip(status, np.split(loose > rest, ends[:-1])):
             own[marks & (own == "")] = "aliased"
-        if not parts[0].size:
-            return parts[1], known
+        if not aliased.size:
+            return identified, known
         # They are as long as the negligible ridge allows. Bring them to the size of the errors.
-        size = np.linalg.norm(parts[1]) / np.sqrt(len(shares)) / np.linalg.norm(parts[0], axis=0)
-        moves = sparse.csr_array(self.to_raw.directions(parts[0] * size))
-        return parts[1], moves if known is None else sparse.hstack([known, moves], "csr")
+        size = np.linalg.norm(identified) / np.sqrt(len(shares)) / np.linalg.norm(aliased, axis=0)
+        moves = sparse.csr_array(self._raw(aliased * size))
+        return identified, moves if known is None else sparse.hstack([known, moves], "csr")
 
     def _counts(self) -> Counts | None:
         """Return the fitted counts, if they are to be tested for overdispersion."""

@@ -25,6 +25,8 @@ _BUDGET = 600
 _SCALE_SHAPE_LEVELS = 100
 #: The fewest and most knots of a curve, and the knots of one in a scale or shape, or in a pair.
 _FEWEST_KNOTS, _MOST_KNOTS, _FEW_KNOTS = 4, 20, 4
+#: Between those, a curve has this multiple of the cube root of the number of rows as its knots.
+_KNOTS_PER_CUBE_ROOT = 2
 #: A series has detail at every scale, so a date's curves get so many times the knots.
 _DETAIL_IN_TIME = 3
 #: A category with more levels than this is in no pair, and no pair has more coefficients.
@@ -60,7 +62,7 @@ class Automatic:
         affordable = (sizes * (sizes <= limits[:, None])).sum(axis=1) <= _SCALE_SHAPE_LEVELS
         self.most_scale_shape_levels = int(limits[affordable].max(initial=2))
         self.total = builder.rows.without_X().sum(lambda block: block.weighted(1.0).sum())
-        knots = min(2 * self.total ** (1 / 3), _BUDGET / max(n_numbers, 1))
+        knots = min(_KNOTS_PER_CUBE_ROOT * self.total ** (1 / 3), _BUDGET / max(n_numbers, 1))
         #: With two, each of very many columns has only a line in its values and one in their rank.
         self.knots = int(min(knots, _MOST_KNOTS)) if knots >= _FEWEST_KNOTS else 2
 
