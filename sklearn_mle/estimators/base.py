@@ -188,6 +188,10 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
         """Run a fit, and only if it succeeds, replace the fitted attributes."""
         with quiet_blas(data.rows.n_rows * data.rows.n_columns):
             attributes = self._with_progress(partial(self._attributes, fitter, data), *given)
+        return self._replace_fitted(attributes)
+
+    def _replace_fitted(self, attributes: dict[str, Any]) -> Self:
+        """Put these in the place of all the fitted attributes, in one assignment."""
         kept = {name: value for name, value in vars(self).items() if name[-1] != "_"}
         self.__dict__ = kept | attributes
         return self
@@ -253,8 +257,7 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
 
     def _check_columns(self, X: Any, names: Array | None, count: int) -> None:
         fitted = vars(self).get("feature_names_in_")
-        same = names is fitted or (count == self.n_features_in_ and np.all(names == fitted))
-        if same and count == self.n_features_in_:
+        if count == self.n_features_in_ and (names is fitted or np.all(names == fitted)):
             return
         try:
             validate_data(self, X, reset=False, skip_check_array=True)

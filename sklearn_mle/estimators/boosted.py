@@ -209,10 +209,7 @@ class BoostedMLERegressor(MLERegressor):
         work = partial(
             self._fit_all, readable, learners, Sample(as_frame(X), y, sample_weight, groups)
         )
-        attributes = self._with_progress(work, X, y, sample_weight)
-        kept = {name: value for name, value in vars(self).items() if name[-1] != "_"}
-        self.__dict__ = kept | attributes
-        return self
+        return self._replace_fitted(self._with_progress(work, X, y, sample_weight))
 
     def _fit_all(
         self, readable: Any, learners: Any, given: Sample, progress: Callable[[], bool]

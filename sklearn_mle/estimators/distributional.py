@@ -270,15 +270,18 @@ class DistributionalMLERegressor(ParameterRegressor):
         return thresholds.values
 
     @property
-    def _chooses(self) -> bool:
+    def _chooses_family(self) -> bool:
         return isinstance(self.family, str) and self.family == "auto"
 
+    @property
+    def _features(self) -> Mapping[str, Any]:
+        return self.features if isinstance(self.features, Mapping) else {}
+
     def _response(self) -> Response:
-        family = self.family
-        features = self.features if isinstance(self.features, Mapping) else {}
+        family, features = self.family, self._features
         if is_ordinal(family):
             return ordinal_response(vars(self), features)
-        if self._chooses:
+        if self._chooses_family:
             if any(fixed_value(given) is not None for given in features.values()):
                 raise ValueError(
                     "A parameter's value means something different in each family, so "
@@ -296,27 +299,28 @@ class DistributionalMLERegressor(ParameterRegressor):
         return with_fixed(response, with_own_names(features, response.family), self.fit_intercept)
 
     def _read(self, X: Any, y: Any, weight: Any, response: Response, *rest: Any) -> Data:  # type: ignore[override]
-        if self._chooses and not response.labels and labels_of(y):  # which only one family reads
+        if (
+            self._chooses_family and not response.labels and labels_of(y)
+        ):  # which only one family reads
             response = ordinal_response(vars(self) | {"family": Ordinal()}, {})
         return super()._read(X, y, weight, response, *rest)
 
     @property
     def _location_features(self) -> Any:
-        location = "loc" if self._chooses else read_family(self.family).parameters[0]
-        features = self.features if isinstance(self.features, Mapping) else {}
-        given = features.get(location, features.get("loc", "all"))
+        location = "loc" if self._chooses_family else read_family(self.family).parameters[0]
+        given = self._features.get(location, self._features.get("loc", "all"))
         return given if fixed_value(given) is None else []
 
     def _specification(self) -> ModelSpecification:
         return self._specify(self.features, offset=self.offset, exposure=self.exposure)
 
     def _fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
-        if not self._chooses:
+        if not self._chooses_family:
             return super()._fit(data, progress)
         return self._described(data, self._specification().fit_best_family(data, progress))
 
     def _check_streams(self) -> bool:
-        if self._chooses:
+        if self._chooses_family:
             raise AttributeError("family='auto' has no partial_fit. Name the family.")
         if is_ordinal(self.family):
             raise AttributeError("The ordinal family has no partial_fit, since y sets its levels.")

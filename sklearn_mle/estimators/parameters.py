@@ -136,7 +136,7 @@ class ParameterRegressor(StreamingRegressor):
     def terms_(self) -> list[FittedTerm]:
         """The fitted terms, if the model has any, or X had categories or dates."""
         expander = self._fitted().expander
-        return [FittedTerm(*term) for term in (expander.terms if expander else ())]
+        return expander.fitted_terms if expander else []
 
     @property
     def adjustments_(self) -> tuple[str, ...]:
@@ -226,9 +226,12 @@ class ParameterRegressor(StreamingRegressor):
         return self._described(data, self._specification().fit(data, progress))
 
     @property
+    def _chooses_family(self) -> bool:
+        return False
+
+    @property
     def _has_stages(self) -> bool:
-        is_automatic = self.terms == "auto" or getattr(self, "family", None) == "auto"
-        return is_automatic and not self._hidden
+        return (self.terms == "auto" or self._chooses_family) and not self._hidden
 
     def _check_streams(self) -> bool:
         if self.terms == "auto" or self._hidden or self.l1_ratio:
@@ -248,7 +251,7 @@ class ParameterRegressor(StreamingRegressor):
         """Finish a fit's model, and add its coefficients to its attributes."""
         if self.terms == "auto" or self._hidden:
             with stage(_IN_TIME_SHARE):
-                fit = in_time(fit, any_family=getattr(self, "family", None) == "auto")
+                fit = in_time(fit, any_family=self._chooses_family)
         fit = replace(fit, model=as_known(fit.model))
         if self.terms == "auto" and isinstance(fit.model, Posterior):
             fit = replace(fit, model=replace(fit.model, covariance=rounded(fit.model.covariance)))

@@ -14,6 +14,8 @@ from .fixed import fixed_value
 
 #: The positions of the plain columns, and the terms with positions in place of names.
 Selection: TypeAlias = tuple[Array, list[Specification]]
+#: The options of a term that name a column of X.
+COLUMN_OPTIONS = "by", "slope"
 
 
 def select(data: Data, arguments: dict[str, Any], known: Sequence[int] = ()) -> list[Selection]:
@@ -50,7 +52,7 @@ def _select(data: Data, selection: Any, argument: str) -> Selection:
     terms = [copy(item) for item in items if isinstance(item, Specification)]
     for term in terms:
         term.columns = tuple(map(position, term.columns))
-        for option in ("by", "slope"):
+        for option in COLUMN_OPTIONS:
             if (column := getattr(term, option, None)) is not None:
                 setattr(term, option, position(column))
     return data.columns([i for i in items if not isinstance(i, Specification)], argument), terms

@@ -21,7 +21,7 @@ from ..streaming.renewal import NotAddedError
 from ..terms.columns import Offset
 from .base import MLERegressor
 from .kept import Kept, read_first
-from .selection import Selection
+from .selection import COLUMN_OPTIONS, Selection
 from .settings import check_settings
 
 #: The rows are kept until there are so many for each coefficient: the first if the fit can then
@@ -60,7 +60,7 @@ class StreamingRegressor(MLERegressor):
         for columns, terms in selections:
             selected.update(columns.tolist())
             for term in terms:
-                options = (getattr(term, option, None) for option in ("by", "slope"))
+                options = (getattr(term, option, None) for option in COLUMN_OPTIONS)
                 selected.update(term.columns, (each for each in options if each is not None))
         return tuple(column for column in range(data.n_features) if column not in selected)
 

@@ -1,6 +1,6 @@
 """The negative log-likelihood of a family and a predictor."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -85,6 +85,10 @@ class Likelihood:
             return Point(coefficients, value, gradient)
         ranges = total[3].reshape(-1, 2) * (-1, 1)
         return Point(coefficients, value, gradient, self.to_raw.curvature(total[2]), ranges)
+
+    def extents(self, values: Callable[[Any], Iterable[Values]]) -> Array:
+        """Return the `extent` over all the rows of each array that ``values`` makes of their X."""
+        return self.rows.sum(lambda block: np.array([*map(extent, values(block.X))]), np.maximum)
 
     def _weighted_sum(self, coefficients: Array, weigh: Weigh) -> Any:
         """Return the matrix that per-row weights of pairs of parameters give the coefficients."""

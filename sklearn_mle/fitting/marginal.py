@@ -176,16 +176,19 @@ def maximise_marginal(
         ridge.automatic and ridge.part.start == 0 for ridge in ridges
     )
 
+    def penalty_under(ridges: Sequence[Ridge]) -> Penalty:
+        return Penalty(precision(ridges, size) + fixed.precision, fixed.linear)
+
     def solve(ridges: Sequence[Ridge], last: Maximum, tol: float) -> Maximum:
         start = last.solution.evaluated
-        penalty, own = Penalty(precision(ridges, size) + fixed.precision, fixed.linear), objective
+        penalty, own = penalty_under(ridges), objective
         if moves_objective:
             own = objective_under(penalty.precision)
             start = own.readjusted(start)
         solution = newton(own, penalty, start, replace(stopping, tol=tol), bounds)
         return Maximum(solution, ridges, penalty)
 
-    penalty = Penalty(precision(ridges, size) + fixed.precision, fixed.linear)
+    penalty = penalty_under(ridges)
     start = Maximum(Solution.at(point, Stop.NOT_FINITE), ridges, penalty)
     if point.value == np.inf or not any(ridge.automatic for ridge in ridges):
         return solve(ridges, start, stopping.tol)

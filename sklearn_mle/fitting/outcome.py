@@ -1,6 +1,6 @@
 """The one place that decides what the end of a search means: a maximum, a boundary or a failure."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from enum import Enum
 from typing import NamedTuple
 
@@ -8,14 +8,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from .._typing import Array
-from ..data.rows import Block
+from .._typing import Array, Matrix, Values
 from ..exceptions import NoMaximumWarning
 from ..families import Family
 from ..families.links import LINKS
 from ..linalg.curvature import plus_diagonal, solve
 from ..stopping import Stop
-from .likelihood import Likelihood, Point, extent
+from .likelihood import Likelihood, Point
 from .newton import Penalty, Solution
 from .policy import regular_ranges
 
@@ -243,11 +242,10 @@ class Examination(NamedTuple):
         predictor = likelihood.predictor
         now, before = likelihood.to_raw(coefficients), likelihood.to_raw(coefficients - step)
 
-        def extremes(block: Block) -> Array:
-            etas = (predictor.at(block.X, raw).eta for raw in (now, before))
-            return np.array([extent(move) for move in map(np.subtract, *etas)])
+        def moves(X: Matrix) -> Iterable[Values]:
+            return map(np.subtract, predictor.at(X, now).eta, predictor.at(X, before).eta)
 
-        return likelihood.rows.sum(extremes, np.maximum) / self.units[:, None]
+        return likelihood.extents(moves) / self.units[:, None]
 
     def _lasting_moves(self) -> list[Finding]:
         """Find parameters that the last step still moved, and that the next would move as far.
@@ -324,19 +322,19 @@ class Examination(NamedTuple):
         ]
 
     def _edges(self) -> list[Finding]:
+        """Find the parameters that a link takes to the edge of their range, in some row."""
         likelihood, coefficients = self.likelihood, self.solution.point.coefficients
         family, predictor = likelihood.family, likelihood.predictor
         if not family.edged:
             return []
         raw = likelihood.to_raw(coefficients)
 
-        def extremes(block: Block) -> Array:
-            own = family.working(predictor.at(block.X, raw).eta)[1]
-            return np.array([extent(own[index]) for index in family.edged])
+        def on_own_links(X: Matrix) -> list[Values]:
+            eta = family.working(predictor.at(X, raw).eta)[1]
+            return [eta[index] for index in family.edged]
 
-        reach = likelihood.rows.sum(extremes, np.maximum)
         return [
             Finding(Outcome.EDGE, index, coefficients)
-            for index, (down, up) in zip(family.edged, reach)
+            for index, (down, up) in zip(family.edged, likelihood.extents(on_own_links))
             if max(down, up if family.plain.links[index] == "logit" else 0) > _EDGE
         ]

@@ -37,12 +37,21 @@ class Ridge(NamedTuple):
     #: As in `Group`.
     role: str = ""
 
+    @property
+    def places(self) -> Array:
+        """The places of the penalised coefficients among those of all the parameters."""
+        return self.part.start + self.penalised
+
+    @property
+    def precision(self) -> float:
+        return self.smoothing / self.unit**2
+
 
 def precision(ridges: Sequence[Ridge], size: int) -> Array:
     """Return the prior precision of each coefficient."""
     result = np.zeros(size)
     for ridge in ridges:
-        result[ridge.part.start + ridge.penalised] = ridge.smoothing / ridge.unit**2
+        result[ridge.places] = ridge.precision
     return result
 
 
@@ -54,7 +63,7 @@ def smoothing_errors(ridges: Sequence[Ridge], mode: Array, root: Array) -> Array
     """
     moves = []
     for ridge in filter(lambda ridge: ridge.automatic and ridge.uncertain, ridges):
-        own, weight = ridge.part.start + ridge.penalised, ridge.smoothing / ridge.unit**2
+        own, weight = ridge.places, ridge.precision
         kept = np.eye(len(own)) - weight * root[own] @ root[own].T
         information = np.square(kept).sum() / 2 + _WIDEST_LOG_SMOOTHING**-2
         moves.append(root @ (weight * mode[own] @ root[own]) / np.sqrt(information))

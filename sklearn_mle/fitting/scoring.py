@@ -22,7 +22,7 @@ from ..linalg.design import KnownValues
 from ..terms.predictor import Prepared
 from .fellner_schall import Quadratic, Smoothed, smooth
 from .leave_one_out import leave_out
-from .likelihood import Likelihood, Point, extent
+from .likelihood import Likelihood, Point
 from .newton import COARSE, Penalty, approximations, minimise
 from .outcome import collapsed
 from .policy import is_least_squares, tail_bounds
@@ -131,12 +131,9 @@ class Scoring:
         """Return the value and the parameters' ranges."""
         likelihood = self.likelihood
         raw = likelihood.to_raw(estimate.coefficients)
-
-        def ranges(block: Block) -> Array:
-            return np.array([extent(eta) for eta in likelihood.predictor.at(block.X, raw).eta])
-
+        extents = likelihood.extents(lambda X: likelihood.predictor.at(X, raw).eta)
         point = replace(likelihood, family=self.family).evaluate(estimate.coefficients, order=0)
-        return point._replace(ranges=likelihood.rows.sum(ranges, np.maximum) * (-1, 1))
+        return point._replace(ranges=extents * (-1, 1))
 
     def is_exact(self, estimate: Estimate) -> bool:
         """Return whether the location leaves no noise."""

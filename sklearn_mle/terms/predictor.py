@@ -153,9 +153,8 @@ class LinearBlock:
 
     def variance(self, index: int, root: Matrix) -> Values:
         terms = self.terms[index]
-        if sparse.issparse(root):  # which an intercept has no part in
-            slopes = ((d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1)
-            return sum(share for each in slopes for share in sparse_variances(*each))
+        if sparse.issparse(root):  # an intercept has no part in a sparse root
+            return sum(share for each in _slopes(terms, root) for share in sparse_variances(*each))
         own = slice(terms[0][1].start, terms[-1][1].stop)
         size, n_rows = own.stop - own.start, np.size(self.eta[index])
         if size < root.shape[1] < (n_rows - _FEWEST_TO_COMPRESS) / _ROWS_TO_COMPRESS:
@@ -164,8 +163,12 @@ class LinearBlock:
             root = np.zeros((len(root), size))
             root[own] = compressed
         intercept = sum(root[part.start] for _, part in terms)
-        dense = [(d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1]
-        return dense_variances(np.asarray(intercept), dense)
+        return dense_variances(np.asarray(intercept), _slopes(terms, root))
+
+
+def _slopes(terms: list[tuple[Design, slice]], root: Matrix) -> list[tuple[Matrix, Matrix]]:
+    """Return the columns of each term that has any, with their slopes' rows of a root."""
+    return [(d.X, root[part.start + 1 : part.stop]) for d, part in terms if d.size > 1]
 
 
 def _times(terms: list[tuple[Design, slice]], coefficients: Array) -> Values:
