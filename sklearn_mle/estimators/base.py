@@ -277,9 +277,8 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
             )
         if expander is not None and expander.schema.needs_frame:
             require_frame(X)
-        if expander is not None and is_frame(
-            X
-        ):  # columns are read by position, so names come first
+        if expander is not None and is_frame(X):
+            # Columns are read by position, so their names are checked first.
             self._check_columns(X, *inputs.describe_columns(X))
             table = expander.read(X)
         else:

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -155,13 +156,8 @@ class CurveMLERegressor(MLERegressor):
         keywords = [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
         scale_shape = [name for name in family.parameters[1:] if name not in arguments + keywords]
         given, names = {} if self.fixed is None else self.fixed, arguments + keywords + scale_shape
-        if not (
-            isinstance(given, Mapping)
-            and set(given) <= set(names)
-            and all(
-                isinstance(value, Real) and np.isfinite(float(value)) for value in given.values()
-            )
-        ):
+        is_known = isinstance(given, Mapping) and set(given) <= set(names)
+        if not (is_known and all(isinstance(v, Real) and isfinite(v) for v in given.values())):
             raise ValueError(
                 f"fixed must be a dict of name to number, with names among {names}. Got {given!r}."
             )
@@ -199,9 +195,8 @@ class CurveMLERegressor(MLERegressor):
         for (name, default), low, high in zip(defaults.items(), *bounds):
             value = 1.0 if default is None else default
             if not low < value < high:
-                value = (
-                    (low + high) / 2 if high - low < np.inf else np.clip(value, low + 1, high - 1)
-                )
+                is_closed = high - low < np.inf
+                value = (low + high) / 2 if is_closed else np.clip(value, low + 1, high - 1)
             start.append(float(given.get(name, value)))
             if not low <= start[-1] <= high:
                 raise ValueError(

@@ -169,7 +169,16 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
             )
         columns = [np.arange(data.rows.n_columns), np.empty(0, int)]
         problem = Problem(
-            data, columns, (), bool(self.fit_intercept), ML, [0, 0], None, None, None, never_stop
+            data=data,
+            columns=columns,
+            offsets=(),
+            fit_intercept=bool(self.fit_intercept),
+            method=ML,
+            smoothings=[0, 0],
+            extrapolation_limit=None,
+            max_iter=None,
+            tol=None,
+            progress=never_stop,
         )
         fit = fit_terms(problem, [(), ()], False, fit_linear)
         model: Any = fit.model
@@ -242,12 +251,15 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
         terms = basis.term(0, moments.origin, fitted=True), CONSTANT.term(1, moments.origin)
         status = np.zeros(len(raw) + 1, "U9")
         status[:-1][basis.aliased] = "bound" if self.positive else "aliased"
-        status[0], status[-1] = status[0] if self.fit_intercept else "absent", "absent"
+        status[-1] = "absent"
+        if not self.fit_intercept:
+            status[0] = "absent"
         bounds = None
         if self.positive:
             bounds = np.zeros((2, len(status))) + np.array([[0], [np.inf]])
             bounds[0, [0, -1]] = -np.inf
-            bounds[:, 0] = bounds[:, 0] if self.fit_intercept else 0
+            if not self.fit_intercept:
+                bounds[:, 0] = 0
         converged, residual_df = solution.stop is Stop.CONVERGED, solution.residual_df
         if wide:
             covariance = Covariance.unknown(len(status), TOO_WIDE)

@@ -97,7 +97,9 @@ class Cone:
         nearest, moves = point, np.hstack([dense(faces[:, self.free] @ root) for root in roots])
         ends = np.cumsum([root.shape[1] for root in roots])
         for count in range(_MOST_ROUNDS):
-            if not len(broken := self.broken(nearest, slack)) and (count or not len(faces)):
+            broken = self.broken(nearest, slack)
+            # The faces that were given are solved for once, even if no other is broken.
+            if not len(broken) and (count or not len(faces)):
                 break
             added = np.hstack([dense(broken[:, self.free] @ root) for root in roots])
             faces, moves = np.vstack([faces, broken]), np.vstack([moves, added])
@@ -147,10 +149,8 @@ class Cone:
         """Return the bounds that plain slopes put on the raw coefficients, and which are at one."""
         coordinates = self.coordinates
         starts = np.cumsum([0, *(len(basis.aliased) for basis in coordinates.bases)])
-        bounds, is_bound = (
-            np.outer([-np.inf, np.inf], np.ones(starts[-1])),
-            np.zeros(starts[-1], bool),
-        )
+        bounds = np.outer([-np.inf, np.inf], np.ones(starts[-1]))
+        is_bound = np.zeros(starts[-1], bool)
         for slope in filter(lambda slope: slope.sign, self.slopes):
             start, part = starts[slope.parameter], coordinates.parts[slope.parameter]
             basis = coordinates.bases[slope.parameter]

@@ -133,15 +133,14 @@ class Coordinates:
         identity = (sparse.eye_array if self.rows.sparse else np.eye)(len(added))
         penalised = np.zeros(basis.size, bool) if basis.penalised is None else basis.penalised
         columns = np.append(basis.columns, added)
+        limits = basis.winsor_limits
         return Basis(
             columns,
             block_diagonal([basis.transform, identity]),
             np.append(basis.aliased, np.zeros(len(added), bool)),
             np.append(penalised, np.ones(len(added), bool)),
             basis.by_block and not self.rows.sparse,
-            None
-            if basis.winsor_limits is None
-            else with_open_ends(basis.winsor_limits, len(columns)),
+            None if limits is None else with_open_ends(limits, len(columns)),
             None if basis.unseen is None else np.pad(basis.unseen, ((0, len(added)), (0, 0))),
             basis.undetermined,
         )
@@ -227,9 +226,10 @@ class Coordinates:
         starts = []
         for location, noise in locations:
             for others in self.family.starts(scales.centre, noise):
-                starts.append(np.zeros(len(self.owners)))
-                starts[-1][: basis.size], starts[-1][self.intercepts] = location, others
-                starts[-1][:1] -= self.origin
+                start = np.zeros(len(self.owners))
+                start[: basis.size], start[self.intercepts] = location, others
+                start[:1] -= self.origin
+                starts.append(start)
         return starts
 
     def ridges(self) -> list[Ridge]:
@@ -316,7 +316,8 @@ class Coordinates:
                 noise = family.working([0.0, *coefficients[self.intercepts]])[1][family.noise]
                 units[0] = max(self.scales.deviation, np.exp(noise) if family.censored else 0)
             elif link not in UNITLESS:
-                least = self.scales.deviation if index in (0, family.spread and family.noise) else 1
+                has_units_of_y = index == 0 or (family.spread and index == family.noise)
+                least = self.scales.deviation if has_units_of_y else 1
                 units[index] = max(np.linalg.norm(coefficients[part]), least)
         return units
 

@@ -87,11 +87,10 @@ def _breaches(family: Family, point: Point, floors: bool) -> dict[int, float]:
     """Return how far any row is past the noise's floor, or else past each parameter's ceilings."""
     breaches: dict[int, float] = {}
     for soft_bound in family.soft_bounds:
-        index, breach = (
-            soft_bound.parameter,
-            soft_bound.breach(point.ranges[soft_bound.parameter]).max(),
-        )
-        if floors == (index == family.noise and soft_bound.side == -family.spread):
+        index = soft_bound.parameter
+        is_floor = index == family.noise and soft_bound.side == -family.spread
+        if is_floor == floors:
+            breach = soft_bound.breach(point.ranges[index]).max()
             breaches[index] = max(breach, breaches.get(index, -np.inf))
     return breaches
 
@@ -302,7 +301,8 @@ class Examination(NamedTuple):
             step, loss = steps[np.argmin(ends)], min(ends) - level
             if loss <= max(allowed, _INDISTINGUISHABLE):
                 index = int(self.owners[np.argmax(np.abs(vectors[:, place]))])
-                finding = self._runaway(index, step, *(moves := self._movement(step)[index]))
+                moves = self._movement(step)[index]
+                finding = self._runaway(index, step, *moves)
                 # Terms that repeat each other have flat directions, which move no row.
                 unbounded = loss <= allowed and moves.max() >= _STILL
                 if unbounded or finding.outcome is Outcome.BOUNDARY:
@@ -316,10 +316,11 @@ class Examination(NamedTuple):
         faint = self.penalty.curvature(point).diagonal() * units**2 < _INDISTINGUISHABLE
         family = self.likelihood.family
         direction = -np.sign(point.gradient) * faint * (family.closed or family.censored)
-        return [
-            self._runaway(index, own := direction * (self.owners == index), -own.min(), own.max())
-            for index in np.unique(self.owners[direction != 0]).tolist()
-        ]
+        found = []
+        for index in np.unique(self.owners[direction != 0]).tolist():
+            own = direction * (self.owners == index)
+            found.append(self._runaway(index, own, -own.min(), own.max()))
+        return found
 
     def _edges(self) -> list[Finding]:
         """Find the parameters that a link takes to the edge of their range, in some row."""

@@ -60,11 +60,11 @@ class Scoring:
     """Improves an `Estimate`, a few parameters at a time."""
 
     def __init__(self, search: Search) -> None:
-        self.search, self.coordinates = search, (coordinates := search.coordinates)
-        self.family = self.search.soft_bounded(coordinates.family)
-        has_terms = bool(coordinates.groups[0])
-        bounds = [*search.ceilings, *tail_bounds(coordinates.family) * has_terms]
-        bounded = coordinates.scales.soft_bounded(coordinates.family, bounds)
+        self.search = search
+        self.coordinates = coordinates = search.coordinates
+        self.family = search.soft_bounded(coordinates.family)
+        tails = tail_bounds(coordinates.family) if coordinates.groups[0] else []
+        bounded = coordinates.scales.soft_bounded(coordinates.family, [*search.ceilings, *tails])
         self.likelihood = replace(
             coordinates.likelihood, family=approximations(bounded, COARSE)[-1]
         )
@@ -91,7 +91,8 @@ class Scoring:
         """
         likelihood, parts = self.likelihood, self.coordinates.parts
         family, predictor = likelihood.family, self.coordinates.predictor
-        raw, relative = likelihood.to_raw(estimate.coefficients), self.search.training.weighting
+        raw = likelihood.to_raw(estimate.coefficients)
+        counts_rows = self.search.training.weighting == "frequency"
         roots = {}
         for index in parameters:
             own, before = estimate.smoothed[index], predictor.parts[index].start
@@ -104,7 +105,7 @@ class Scoring:
         def sums(block: Block) -> tuple[Any, ...]:
             rows, weight = predictor.at(block.X, raw), block.weighted(1.0)
             # A weight that counts rows shares their leverage between them.
-            each = weight if relative != "frequency" else 1.0
+            each = 1.0 if counts_rows else weight
             scores = family.derivatives(block.y, rows.eta, 1).score
             informations, columns = family.information(block.y, rows.eta), []
             slopes: list[Any] = [None] * len(parts)
@@ -116,7 +117,8 @@ class Scoring:
                 if adjusts and not index:
                     slope = sensitivities(family, block.y, rows.eta, informations[0])
                     slopes[family.noise] = weight * leverage * slope[family.noise - 1][0] / 2
-            slopes[1:2] = [0 * weight if s is None else s for s in slopes[1:2]]
+            if adjusts and slopes[1] is None:  # `gradient` takes its shape from this one
+                slopes[1] = 0 * weight
             gradient = rows.gradient(slopes) if adjusts else np.zeros(len(raw))
             return gradient, [(np.column_stack(columns), block.y, weight)]
 
@@ -165,10 +167,8 @@ class Scoring:
         if len(estimate.coefficients) > self.search.size + len(self.scale_shape):
             estimate = self.around(estimate, tangent)
             estimate = self._fit(self.likelihood, estimate, [0, *self.scale_shape], tangent)
-        likelihood, penalty = (
-            replace(self.likelihood, family=self.family),
-            self.penalty(estimate, tangent),
-        )
+        likelihood = replace(self.likelihood, family=self.family)
+        penalty = self.penalty(estimate, tangent)
         solution = minimise(likelihood, penalty, estimate.coefficients, self.search.stopping)
         return Found(likelihood, solution, estimate.ridges, penalty, self.search.integrable)
 
@@ -206,6 +206,10 @@ class Scoring:
     def _cycle(
         self, likelihood: Likelihood, estimate: Estimate, moved: Sequence[int], linear: Values
     ) -> tuple[Estimate, bool]:
+        """Choose the ``moved`` parameters' smoothing from their Gram matrices, and run BFGS.
+
+        Return the new estimate, and whether it is so near that those matrices still hold.
+        """
         coordinates, family = self.coordinates, self.family
         parts, at = coordinates.parts, estimate.coefficients
         point, informations, pearson = self._expand(likelihood, at, moved)
@@ -229,7 +233,7 @@ class Scoring:
                 shifts = family.plain.noisier([0.0] * len(parts), np.log(own.dispersion))
                 guess[parts[family.noise].start] += shifts[family.noise]
         if 0 in moved:
-            for index in set(self.scale_shape) - set(moved):
+            for index in set(self.scale_shape) - set(moved):  # only their intercepts move
                 size = parts[index].stop - parts[index].start
                 total = pearson[index, 2] + self.fixed[parts[index].start] + 1
                 roots[index] = [np.eye(size, 1) / np.sqrt(total)]
@@ -243,6 +247,7 @@ class Scoring:
         df = 1 + sum(smoothed[index].effective_df.sum() for index in moved)
         stopping = replace(self.search.stopping, tol=_TOLERANCE * df)
         found = descend(likelihood, start, penalty, _joined(roots, parts), stopping)
+        # The squared distances, in standard errors, from the start and from the scoring step.
         distances = np.zeros(2)
         for index, information in zip(moved, informations):
             misses = (found - [at, guess])[:, parts[index]]

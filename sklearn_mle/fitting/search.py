@@ -78,11 +78,8 @@ class Search:
         self.unconstrained = coordinates.family.unconstrained
         self.ceilings = coordinates.ceilings()
         # A smoothing parameter means little unless the noise allows for what its term has fitted.
-        shrunk = "auto" in (
-            coordinates.smoothings[0],
-            *(g.smoothing for g in coordinates.groups[0]),
-        )
-        wanted = problem.method.restricted or shrunk
+        smoothings = [coordinates.smoothings[0], *(g.smoothing for g in coordinates.groups[0])]
+        wanted = problem.method.restricted or "auto" in smoothings
         self.integrable = wanted and self._is_integrable()
 
     @property
@@ -155,7 +152,7 @@ class Search:
         """Go on within a cone. The parameters that it bounds keep their smoothing."""
         coordinates, likelihood = self.coordinates, free.likelihood
         level = coordinates.starts()[-1]
-        information = likelihood.information(level if not free.is_maximum else free.coefficients)
+        information = likelihood.information(free.coefficients if free.is_maximum else level)
         metric = Inverse.of(plus_diagonal(information, free.penalty.precision))
         start = best_start(
             likelihood, [cone.nearest(free.coefficients, metric), cone.inside(level)]
@@ -176,9 +173,10 @@ class Search:
         if collapsed(family, found.solution.point):
             rival = self._climb_again(found, starts[0])
             return rival if rival.is_maximum else found
-        offsets = mode_offsets(family)
-        for _ in offsets if offsets and family.links[family.noise] == "log" else ():
-            intercept = np.arange(len(coordinates.owners)) == self._noise.start
+        if not (offsets := mode_offsets(family)) or family.links[family.noise] != "log":
+            return found
+        intercept = np.arange(len(coordinates.owners)) == self._noise.start
+        for _ in offsets:
             starts = [found.coefficients + offset * intercept for offset in (0, *offsets)]
             if (start := best_start(coordinates.likelihood, starts)) is starts[0]:
                 break
@@ -225,10 +223,8 @@ class Search:
         family, precision = coordinates.family.plain, np.zeros(len(coordinates.owners))
         for name, deviation in family.shape_priors.items():
             index = family.parameters.index(name)
-            if (
-                self.method.default_priors
-                and family.links[index] == coordinates.family.links[index]
-            ):
+            on_own_link = family.links[index] == coordinates.family.links[index]
+            if self.method.default_priors and on_own_link:
                 precision[coordinates.parts[index].start] = deviation**-2
         if is_latent(family) and "scale" in family.parameters:
             precision[self._noise.start] = _HELD * self.training.total

@@ -35,10 +35,8 @@ class Scales:
     def of(cls, family: Family, centre: float, deviation: float, noise: float) -> "Scales":
         noise = noise if noise < np.inf else deviation
         if family.location:
-            floor = (
-                max(_OF_NOISE * noise, _OF_DEVIATION * deviation, _OF_SIZE * abs(centre))
-                or _OF_SIZE
-            )
+            floors = _OF_NOISE * noise, _OF_DEVIATION * deviation, _OF_SIZE * abs(centre)
+            floor = max(floors) or _OF_SIZE
         else:
             floor = max(_OTHERS_OF_NOISE * noise, _OTHERS_OF_DEVIATION * (deviation or 1))
         return cls(centre, max(deviation, floor), max(noise, floor), floor)
@@ -55,10 +53,8 @@ class Scales:
 
     def soft_bounded(self, family: Family, ceilings: Sequence[SoftBound] = ()) -> Family:
         """Return the family with a floor under its noise, if that could collapse, and ceilings."""
-        soft_bounds = [*self.noise_bound(family, -1, self.floor), *ceilings]
-        soft_bounds = [
-            soft_bound for soft_bound in soft_bounds if soft_bound.parameter not in family.pinned
-        ]
+        every = [*self.noise_bound(family, -1, self.floor), *ceilings]
+        soft_bounds = [each for each in every if each.parameter not in family.pinned]
         return SoftBounded(family, soft_bounds) if soft_bounds else family
 
     def noise_bound(self, family: Family, side: int, noise: float) -> list[SoftBound]:

@@ -84,10 +84,8 @@ def followed(found: Found, root: Array, moves: Array, size: int, apart: int) -> 
     """
     mode, likelihood, fitted = found.coefficients, found.likelihood, found.penalty.precision
     free, weak = slice(apart, len(mode)), weak_precision(found.ridges, fitted)
-    if (
-        len(mode) > _MOST_FOLLOWED
-        or np.abs(moves[size : len(mode), 0]).max(initial=0) < _SHORT_STEP
-    ):
+    is_short = np.abs(moves[size : len(mode), 0]).max(initial=0) < _SHORT_STEP
+    if is_short or len(mode) > _MOST_FOLLOWED:
         return moves
     if (start := likelihood.evaluate(mode, order=1)).value == np.inf:
         return moves

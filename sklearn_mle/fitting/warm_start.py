@@ -25,12 +25,12 @@ _FEWEST_VALUES, _LARGEST_SHARE = 250_000, 1 / 3
 #: It has at least so many rows, and this share of all the rows.
 _FEWEST_SAMPLED, _LEAST_SHARE = 2000, 1 / 50
 #: It has from ten rows for each coefficient, up to a hundred while that is under the usual share.
-_ROWS_EACH, _USUAL_SHARE = (10, 100), 1 / 12
+_LEAST_ROWS_EACH, _MOST_ROWS_EACH, _USUAL_SHARE = 10, 100, 1 / 12
 #: It lacks a direction if it has less than this share of the whole data's variance along it.
 _LEAST_VARIANCE = 0.02
 _SAMPLE_STOPPING = Stopping(tol=0.5, max_iter=15)
 #: BFGS alone is quicker from so many coefficients, if there are so many rows for each.
-_MANY_COEFFICIENTS, _FEWEST_ROWS_EACH = 150, 5
+_MANY_COEFFICIENTS, _ROWS_EACH_FOR_BFGS = 150, 5
 #: It stops after so many passes, or when it expects to be within this share of the tolerance.
 _MOST_PASSES, _MARGIN = 50, 1 / 3
 #: The step lengths that are tried, and the relative rounding of a sum over rows.
@@ -41,9 +41,9 @@ _LEAST_LEFT = 1e-4
 
 def subsample(likelihood: Likelihood, size: int) -> Likelihood | None:
     """Return the likelihood of a subsample for ``size`` coefficients, if that would save time."""
-    rows, (fewest, most) = likelihood.rows, _ROWS_EACH
-    usual = min(most * size, _USUAL_SHARE * rows.n_rows)
-    length = int(max(fewest * size, usual, _LEAST_SHARE * rows.n_rows, _FEWEST_SAMPLED))
+    rows = likelihood.rows
+    usual = min(_MOST_ROWS_EACH * size, _USUAL_SHARE * rows.n_rows)
+    length = int(max(_LEAST_ROWS_EACH * size, usual, _LEAST_SHARE * rows.n_rows, _FEWEST_SAMPLED))
     if length > _LARGEST_SHARE * rows.n_rows or rows.n_rows * rows.stored < _FEWEST_VALUES:
         return None
     sample = rows.sample(length)
@@ -76,7 +76,7 @@ def _correction(sample: Likelihood, start: Array, orthonormal: list[slice | None
 
 def has_many_coefficients(n_rows: int, size: int) -> bool:
     """Return whether a Hessian costs as much as tens of gradients, and BFGS can do without it."""
-    return _MANY_COEFFICIENTS <= size < n_rows / _FEWEST_ROWS_EACH
+    return _MANY_COEFFICIENTS <= size < n_rows / _ROWS_EACH_FOR_BFGS
 
 
 def warm_start(
@@ -107,9 +107,8 @@ def warm_start(
 def _is_ridge_regression(likelihood: Likelihood, bases: list[Basis]) -> bool:
     """Return whether this is a penalised normal mean with a constant noise, on ample data."""
     rows, family = likelihood.rows, likelihood.family
-    ample = (
-        rows.n_rows * rows.stored >= _FEWEST_VALUES and rows.n_rows > _ROWS_EACH[0] * bases[0].size
-    )
+    is_large = rows.n_rows * rows.stored >= _FEWEST_VALUES
+    ample = is_large and rows.n_rows > _LEAST_ROWS_EACH * bases[0].size
     is_normal = (family.family if isinstance(family, SoftBounded) else family).gaussian
     return ample and is_normal and bases[0].penalised is not None and bases[1].size == 1
 
@@ -119,9 +118,8 @@ def _ridge_solution(likelihood: Likelihood, penalty: Penalty, start: Array) -> A
     if (point := likelihood.evaluate(start)).value == np.inf:
         return start
     mean = slice(-1)
-    if (
-        step := solve(penalty.curvature(point)[mean, mean], -penalty.gradient(point)[mean])
-    ) is None:
+    step = solve(penalty.curvature(point)[mean, mean], -penalty.gradient(point)[mean])
+    if step is None:
         return start
     # The curvature in log sigma is twice the sum of squared standardised residuals.
     before = point.curvature[-1, -1] / 2

@@ -36,7 +36,7 @@ def _skewed(length: int, width: int) -> tuple[Array, Array]:
 
 def solve_triangular(factor: Array, values: Array, transposed: bool = False) -> Array:
     """Return the product of some columns with the inverse of a lower triangular band."""
-    return lapack.dtbtrs(factor.T, values, uplo="L", trans="NT"[transposed])[0]
+    return lapack.dtbtrs(factor.T, values, uplo="L", trans="T" if transposed else "N")[0]
 
 
 @dataclass
@@ -113,6 +113,6 @@ def needed(factor: Array, places: Array) -> Array:
     is_wanted[places] = True
     reach = index + factor.shape[1] - 1 - np.argmax(factor[:, ::-1] != 0, axis=1)
     begins = np.append(True, np.maximum.accumulate(reach)[:-1] < index[1:])
-    return np.maximum.accumulate(np.where(is_wanted, index, -1)) >= np.maximum.accumulate(
-        index * begins
-    )
+    last_wanted = np.maximum.accumulate(np.where(is_wanted, index, -1))
+    run_start = np.maximum.accumulate(index * begins)
+    return last_wanted >= run_start

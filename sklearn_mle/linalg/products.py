@@ -71,8 +71,10 @@ def crosses(left: Matrix, weight: Array | None, right: Matrix) -> list[tuple[Arr
     """Return the rows, the columns and the values of each block of two coded matrices' `cross`."""
     blocks = []
     for place, one in enumerate(parts_of(left)):
-        for skip, other in enumerate(parts_of(right)[place * (left is right) :]):
-            blocks.append((one.columns, other.columns, block := _of_parts(one, weight, other)))
-            if left is right and skip:
+        start = place if left is right else 0  # a symmetric product needs only its upper blocks
+        for off_diagonal, other in enumerate(parts_of(right)[start:]):
+            block = _of_parts(one, weight, other)
+            blocks.append((one.columns, other.columns, block))
+            if left is right and off_diagonal:
                 blocks.append((other.columns, one.columns, block.T))
     return blocks

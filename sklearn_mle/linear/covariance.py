@@ -38,7 +38,7 @@ def undetermined(coordinates: Coordinates, root: Array) -> Any:
 
 
 @dataclass(frozen=True)
-class Maximum:
+class InvertedMaximum:
     """A maximum, with the inverse of its penalised curvature."""
 
     coordinates: Coordinates

@@ -77,10 +77,8 @@ def with_shared_added(fit: Fit, shared: dict[int, Array]) -> Fit:
     """Add shared coefficients to their contrasts. ``shared`` maps each last column to theirs."""
     model = fit.model
     assert isinstance(model, Posterior) and fit.coefficients is not None
-    matrix, is_kept = (
-        sparse.eye_array(len(model.mode), format="lil"),
-        np.ones(len(model.mode), bool),
-    )
+    matrix = sparse.eye_array(len(model.mode), format="lil")
+    is_kept = np.ones(len(model.mode), bool)
     terms: list[Any] = list(model.predictor.terms)
     df, deviations = fit.coefficients[0].copy(), fit.coefficients[1]
     for index in range(len(model.response.family.parameters)):

@@ -37,7 +37,7 @@ from ..posterior.coefficients import Posterior
 from ..posterior.covariance import Covariance
 from ..posterior.model import extrapolation_limits
 from ..stopping import Stop
-from .covariance import Maximum
+from .covariance import InvertedMaximum
 
 #: With fewer residual degrees of freedom than this, a penalised mean passes through every row.
 _LEAST_RESIDUAL_DF = 0.5
@@ -86,12 +86,14 @@ class LinearFit:
             self.found, self.diagnosis = self._noise_free(search)
             return
         self.found = search.run() if self.problem.start is None else self._from_guide(search)
-        findings = (examination := search.examine(self.found)).findings()
+        examination = search.examine(self.found)
+        findings = examination.findings()
         protects = Guard.BLEND in self.problem.method.guards and self.blend is None
         if protects and not location_is_unbounded(findings):
             self.found, self.blend = protect_mean(search, self.found)
             if self.blend is not None:
-                findings = (examination := search.examine(self.found)).findings()
+                examination = search.examine(self.found)
+                findings = examination.findings()
         self.diagnosis = examination.diagnose(findings, self._blame)
         is_crowded = search.size >= self.training.n_rows and self.problem.start is None
         if family.spread and is_crowded and self._interpolates():
@@ -123,6 +125,7 @@ class LinearFit:
         return found, Diagnosis.failure(Outcome.COLLAPSE, message)
 
     def _interpolates(self) -> bool:
+        """Return whether the location passes through every row, or the fit has failed already."""
         if self.diagnosis.warning or self.coordinates.predictor.wide:
             return self.diagnosis.warning is not None
         location, found = self.coordinates.parts[0], self.found
@@ -160,12 +163,8 @@ class LinearFit:
 
     def _misfit(self) -> Warning | None:
         family, problem = self.family, self.problem
-        exempt = family.follows_variance or family.kind != "continuous"
-        if (
-            exempt
-            or Guard.MISFIT not in problem.method.guards
-            or not problem.data.response.complete
-        ):
+        is_testable = family.kind == "continuous" and problem.data.response.complete
+        if Guard.MISFIT not in problem.method.guards or family.follows_variance or not is_testable:
             return None
         return check_coverage(self._likelihood, self.found.coefficients)
 
@@ -247,11 +246,13 @@ class LinearFit:
         if not self.problem.slopes:
             mode = to_raw(coefficients)
         else:
-            bounds, is_bound = (cone := Cone(self.coordinates)).coefficient_bounds(coefficients)
+            cone = Cone(self.coordinates)
+            bounds, is_bound = cone.coefficient_bounds(coefficients)
             mode = np.where(is_bound, 0.0, to_raw(cone.inside(coefficients)))
             for own, part in zip(self.status, consecutive(list(map(len, self.status)))):
                 own[is_bound[part]] = "bound"
-            bounds[:, : int(not self.problem.fit_intercept)] = 0
+            if not self.problem.fit_intercept:
+                bounds[:, 0] = 0
         mode[0] += self.coordinates.origin
         return mode, bounds
 
@@ -270,7 +271,7 @@ class LinearFit:
             if found.cone is not None and len(found.cone.binding):
                 information = self._likelihood.expected_curvature(found.coefficients)
                 df -= found.cone.lost_df(inverse, information)
-            maximum = Maximum(coordinates, found, self.blend, inverse, to_raw)
+            maximum = InvertedMaximum(coordinates, found, self.blend, inverse, to_raw)
             fields = maximum.fields(self.status, float(df.sum()), converged, self._withheld())
         if not problem.fit_intercept:
             self.status[0][0] = "absent"

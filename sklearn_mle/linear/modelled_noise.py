@@ -106,11 +106,8 @@ def allow_for_noise(
     That is in the likelihood's coefficients, among which any random effects are zero at their fit.
     ``to_raw`` converts columns of those.
     """
-    family, parts, training = (
-        coordinates.family,
-        coordinates.parts,
-        coordinates.problem.data.training,
-    )
+    family, parts = coordinates.family, coordinates.parts
+    training = coordinates.problem.data.training
     part, scale_shape = parts[family.noise], slice(parts[0].stop, parts[-1].stop)
     # The location moves alone along some columns, and follows the scale and shape along the rest.
     axes = np.linalg.qr(root[scale_shape].T, "complete")[0]

@@ -225,9 +225,9 @@ class Automatic:
             isinstance(each, Curves) and each.period is None and width(each) >= _FEW_KNOTS
             for each in margins
         ]
-        fixed = prod(width(each) for each, curve in zip(margins, is_curve) if not curve)
         if not any(is_curve):
             return Product(*margins)
+        fixed = prod(width(each) for each, curve in zip(margins, is_curve) if not curve)
         wanted, most = (
             (count / fixed) ** (1 / sum(is_curve))
             for count in (_DETAIL_OF_PAIR * np.sqrt(evidence), _WIDEST_PAIR)

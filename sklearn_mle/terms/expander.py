@@ -169,9 +169,8 @@ class Expander:
                     both = Levels(part.column, np.union1d(earlier.values, part.values))
                     known[part.column] = both, is_plain or piece.shares is not None
         for column, levels in enumerate(self.schema.levels):
-            if (
-                len(levels) == 1 and column not in self.may_be_missing
-            ):  # which is plain, and has no piece
+            # A plain category with a single level has no piece.
+            if len(levels) == 1 and column not in self.may_be_missing:
                 known[column] = Levels(column, np.zeros(1)), True
         return known
 
@@ -215,9 +214,8 @@ class Expander:
         at_zero = np.zeros((1, len(self.schema.kinds)))
         matrix = np.diag([piece.random_unit or 1.0 for piece in pieces])
         for row, piece in zip(matrix, pieces):
-            if isinstance(
-                piece.functions, Levels
-            ):  # the intercept is where every slope's column is 0
+            # The user's intercept is the effect where every slope's column is zero.
+            if isinstance(piece.functions, Levels):
                 row[:] = np.hstack([other.multipliers(at_zero) for other in pieces])
         return matrix
 

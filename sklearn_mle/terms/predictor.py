@@ -82,7 +82,8 @@ class LinearBlock:
 
     def gradient(self, scores: Sequence[Any]) -> Array:
         """Scores may have a column for each of several sums. Those of a parameter may be None."""
-        result = np.zeros((self.size, *scores[scores[0] is None].shape[1:]))
+        given = scores[1] if scores[0] is None else scores[0]
+        result = np.zeros((self.size, *given.shape[1:]))
         for terms, score in zip(self.terms, scores):
             for design, part in terms if score is not None else ():
                 result[part] = design.transposed_times(score)

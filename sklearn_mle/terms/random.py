@@ -56,8 +56,9 @@ class Random(Specification):
             else:
                 line = builder.curves(splines.multiplier, self.slope)
             group, slope = builder.names[self.group], builder.names[self.slope]
+            label = f"Random({group}, slope={slope})"
             yield Piece(
-                label := f"Random({group}, slope={slope})",
+                label,
                 Product(piece.functions, line),
                 tuple(f"{name}:{slope}" for name in piece.names),
                 Prior("random", label, self.correlated),

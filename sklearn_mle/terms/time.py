@@ -28,10 +28,8 @@ class _Process(Specification):
         label = f"{type(self).__name__}({name}{series})"
         if len(builder.values(time)) < 2:
             raise ValueError(f"{label} needs at least two different times in {name!r}.")
-        if (
-            sum(type(t) is type(self) and (t.columns, t.by) == ((time,), self.by) for t in terms)
-            > 1
-        ):
+        alike = [(term.columns, term.by) for term in terms if type(term) is type(self)]
+        if alike.count((self.columns, self.by)) > 1:
             raise ValueError(f"{label} is given twice for one parameter.")
         by = None if self.by is None else Levels(self.by, builder.counts(self.by)[0])
         yield from builder.missing(f"Missing({name})", time, Prior("smooth", f"gap {time}"))
