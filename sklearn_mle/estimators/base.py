@@ -70,7 +70,7 @@ def used_columns(model: Model, count: int) -> Array:
 
 
 class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
-    """The base of the four estimators. Subclasses write `_response` and `_fit`."""
+    """The base of the regressors. Subclasses write `_response` and `_fit`."""
 
     __metadata_request__predict = {"return_std": True}
 
@@ -176,7 +176,7 @@ class MLERegressor(ProgressMixin, AutoRequest, RegressorMixin, BaseEstimator):
 
     def _vetted_fit(self, data: Data, progress: Callable[[], bool]) -> Fit:
         fit = with_background(self._fit(data, progress), some(data.rows))
-        # Joins make frames, and copies do most harm to penalised terms.
+        # Duplicated rows mostly come from joins of frames, and do most harm to penalised terms.
         at_risk = is_frame(data.given) or fit.model.expander is not None
         if at_risk and not data.rows.sparse:
             used = used_columns(fit.model, data.rows.n_columns)

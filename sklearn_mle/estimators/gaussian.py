@@ -132,7 +132,8 @@ class GaussianMLERegressor(MultiOutputMixin, StreamingRegressor):
         return with_expander(self._least_squares(replace(data, rows=rows)), expander, rows)
 
     def _needs_rows(self) -> bool:
-        return self.model_.expander is not None and super()._needs_rows()  # to meet the levels
+        # Updates of least squares are exact, so rows are kept only in case new levels come.
+        return self.model_.expander is not None and super()._needs_rows()
 
     def _update(self, data: Data, progress: Callable[[], bool]) -> Fit:
         if vars(self).get("_scatter_", [None])[0] is None:

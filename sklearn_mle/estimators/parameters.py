@@ -270,7 +270,7 @@ class ParameterRegressor(StreamingRegressor):
         alpha, *others = fit.attributes["alphas_"].values()
         scale_alpha = others[family.noise - 1] if others else 0.0
         attributes: dict[str, Any] = {"intercept_": intercepts[names[0]], "coefs_": slopes}
-        if self.terms != "auto":  # whose spline weights other tools would take for columns' slopes
+        if self.terms != "auto":  # other tools would take spline weights for the columns' slopes
             attributes["coef_"] = slopes[names[0]]
         attributes |= fit.attributes | {"alpha_": alpha, "scale_alpha_": scale_alpha}
         return replace(fit, attributes=attributes | self._coefficients(slopes, intercepts))

@@ -40,7 +40,7 @@ def _is_all(selection: Any) -> bool:
 
 def _select(data: Data, selection: Any, argument: str) -> Selection:
     """Return what an argument such as ``loc_features`` selects."""
-    if fixed_value(selection) is not None:  # which the response has read
+    if fixed_value(selection) is not None:  # `with_fixed` has put it in the response
         return np.empty(0, int), []
     items = [selection] if isinstance(selection, Specification) else selection
     if not (isinstance(items, list | tuple) and any(isinstance(i, Specification) for i in items)):

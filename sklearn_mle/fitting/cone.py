@@ -31,7 +31,7 @@ _DEPENDENT = 1e-8
 
 
 class Cone:
-    """The coordinates at which a problem's slopes hold. It remembers the faces that last bound."""
+    """The coordinates at which all monotone slopes have their signs, and the last active faces."""
 
     def __init__(self, coordinates: Coordinates, margin: float = 0.0) -> None:
         """Points keep a ``margin`` from the faces that bind. A small one halves the rounds."""
@@ -41,7 +41,7 @@ class Cone:
                 "has too many columns for that. Use fewer columns, or drop the constraint."
             )
         self.coordinates, self.margin, bases = coordinates, margin, coordinates.bases
-        # A variant with a constant noise has no slopes in it.
+        # A parameter that has been made a constant has no columns, and so no slopes to bound.
         self.slopes = [s for s in coordinates.problem.slopes if len(bases[s.parameter].columns)]
         self.units = np.ones(len(coordinates.owners))
         if coordinates.family.location:

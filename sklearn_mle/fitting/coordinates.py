@@ -115,6 +115,7 @@ class Coordinates:
         self._arrange([self._basis(index) for index in range(len(problem.columns))])
 
     def _arrange(self, bases: list[Basis]) -> None:
+        """Lay out the coefficients and the likelihood, given the bases of the plain columns."""
         #: Each parameter's basis for its plain columns, and that with its terms' columns after it.
         self.plain = bases
         self.bases = bases = [self._with_groups(*each) for each in enumerate(bases)]

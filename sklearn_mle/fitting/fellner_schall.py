@@ -5,8 +5,9 @@ degrees of freedom (MacKay, 1992; Wood and Fasiolo, 2017). It costs one inverse 
 rows. A variance that the data put at zero only shrinks towards it, which changes no prediction.
 
 With many variances and few rows, that maximum passes through every row. So with k variances and r
-residual degrees of freedom, each one that is used counts (r + k) / r times. k is at most the number
-used, where that is the factor of generalised cross-validation (Craven and Wahba, 1979).
+residual degrees of freedom, each effective degree of freedom counts (r + k) / r times. k is capped
+at the total effective degrees of freedom, where the factor is that of generalised cross-validation
+(Craven and Wahba, 1979).
 """
 
 from collections.abc import Sequence
@@ -53,8 +54,9 @@ class Smoothed(NamedTuple):
 
     ridges: list[Ridge]
     mode: Array
-    #: That of the information as it was taken, and by what share its noise's variance was off.
+    #: The inverse of the penalised information, at the noise with which that was computed.
     inverse: Inverse
+    #: The residuals' variance, as a multiple of that noise's.
     dispersion: float
     effective_df: Array
 
@@ -98,7 +100,7 @@ def _own_precision(ridges: Sequence[Ridge], size: int) -> Array:
 
 
 def _ratio(ridge: Ridge, mode: Array, df: Array) -> tuple[float, float]:
-    """Return a ridge's degrees of freedom, and the variance that they ask for over its own."""
+    """Return a ridge's effective df, and the ratio of its updated prior variance to its own."""
     slopes, tiny = mode[ridge.penalised] / ridge.unit, np.finfo(float).eps
     count = df[ridge.penalised].sum() + tiny
     return count, (ridge.smoothing * slopes @ slopes + tiny) / count

@@ -42,7 +42,7 @@ def _own_variances(model: Posterior, X: Matrix, y: Array, moments: Array) -> Arr
         rows, plain = model.predictor.at(X, model.mode), covariance.uncorrected()
         for index in range(len(eta)):
             variances[index] = plain.variance(rows, index)
-    if covariance.blend:  # each of whose fits weighs the rows in its own way
+    if covariance.blend:  # each of the blended fits weighs the rows in its own way
         information = partial(model.response.recorded.first_information, y)
         fits = [
             (model.predictor.at(X, raw), root) for raw, root in covariance.equations(model.mode)
@@ -55,10 +55,10 @@ def _own_variances(model: Posterior, X: Matrix, y: Array, moments: Array) -> Arr
 
 
 def _correlations(model: Posterior, X: Matrix, variances: Array) -> tuple[Array, Array]:
-    """Return those of each row's parameters, and the share of each variance that is its alone."""
+    """Return each row's correlations between parameters, and one less each one's R²."""
     count, n_rows = variances.shape
     matrices = np.repeat(np.eye(count)[..., None], n_rows, axis=-1)
-    if count == 1 or model.response.family.plain.gaussian:  # whose parameters are orthogonal
+    if count == 1 or model.response.family.plain.gaussian:  # a normal's parameters are orthogonal
         return matrices, np.ones(variances.shape)
     i, j = np.triu_indices(count, 1)
     found = model.covariances(X) / np.sqrt(variances[i] * variances[j])
@@ -87,7 +87,7 @@ def left_out_rows(model: Posterior, block: Block) -> LeftOutRows:
     weight = 1.0 if model.training.weighting == "frequency" else block.weighted(1.0)
     own = _own_variances(model, X, y, moments)
     wander = np.zeros(eta.shape)
-    if model.has_paths:  # whose states follow each row too
+    if model.has_paths:  # the states of a process follow each row too
         wander[:] = np.broadcast_arrays(*model.expander.wander(block.X, len(eta)), eta[0])[:-1]
     own, variances = own + wander, variances + wander
     deviations = np.sqrt(weight * own)

@@ -22,7 +22,7 @@ class Point(NamedTuple):
     value: float
     gradient: Any = None
     curvature: Any = None
-    #: Beside the curvature: the least and greatest value of each parameter.
+    #: The least and greatest value of each linear predictor. Only order 2 computes them.
     ranges: Any = None
     #: Of a restricted likelihood: the Cox-Reid adjustment, which the value and derivatives include.
     adjustment: Any = None

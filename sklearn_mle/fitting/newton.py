@@ -45,8 +45,8 @@ _BACKTRACKING, _ARMIJO, _MOST_BACKTRACKS = 3.0, 0.25, 9
 _JITTER = 1e-8
 #: Each of a family's smooth approximations is so many times closer to it than the last.
 _CLOSER = 10.0
-#: The stages of a continuation. `ROUGH` ranks fits, `COARSE` leaves too little to change a penalty
-#: or a noise, and `FINE` goes on from there to the end.
+#: The stages of a continuation. `ROUGH` comes close enough to rank fits, and `COARSE` to choose a
+#: penalty or a noise. `FINE` goes on from there to the end.
 ROUGH, COARSE, FINE, WHOLE = slice(2), slice(3), slice(3, None), slice(None)
 #: The quadratic model is trusted, untried, for a step of this much on a scale's or shape's link.
 _LONGEST_UNTRIED = 1.0
@@ -231,7 +231,7 @@ class _QuadraticModel:
         return float(step @ self.gradient) + self.penalty.lasso_change(self.at, step)
 
     def decrement(self, step: Array) -> float:
-        if isinstance(self.bounds, Cone):  # across whose faces the gradient does not vanish
+        if isinstance(self.bounds, Cone):  # the gradient does not vanish across an active face
             return abs(float(step @ (self.curvature @ step)))
         return abs(self.slope(step))
 

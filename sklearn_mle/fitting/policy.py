@@ -109,7 +109,7 @@ def tail_bounds(family: Family) -> list[SoftBound]:
     """Return limits on the tails' shape, for a location with very many coefficients.
 
     That could pass through most of the rows, and ever heavier tails would write off the rest. Or a
-    high power could stand in for a small scale, and so escape the Cox-Reid adjustment. And a
+    high power could imitate a small scale, and so escape the Cox-Reid adjustment. And a
     quasi-Newton step could run along the flat of large df, to where the information underflows.
     """
     if not is_robust(family):

@@ -48,7 +48,7 @@ class Data:
 
 @dataclass(frozen=True)
 class Fit:
-    """What a subclass found: its model, the attributes particular to it, and any warning."""
+    """A fitted model, with the attributes that its estimator adds, and any warning."""
 
     model: Model
     attributes: dict[str, Any]
@@ -59,7 +59,7 @@ class Fit:
     start: "Fit | None" = None
     #: What was fitted, before its terms were expanded.
     problem: "Problem | None" = None
-    #: Those of the plain columns, if the fit measured them.
+    #: The moments of the plain columns, if the fit measured them.
     moments: Moments | None = None
 
 
@@ -73,7 +73,7 @@ class Group(NamedTuple):
     uncertain: bool
     #: The prior deviation from an earlier fit: a start value, or kept if ``smoothing`` is zero.
     deviation: float | None = None
-    #: That of the pieces' `Prior`.
+    #: What kind of coefficients these are; see `Prior`.
     role: Role = "plain"
 
 
@@ -105,7 +105,8 @@ class Problem:
     #: The columns in which predictions are monotone, and the slopes that this bounds.
     monotone: Monotone = field(default_factory=Monotone)
     slopes: Sequence[Slope] = ()
-    #: Under automatic terms: takes this model's `Scoring`, and returns a guide's `Estimate` in it.
+    #: Under automatic terms: takes this model's `Scoring`, and returns an `Estimate` to start from.
+    #: That comes from the guide, the quick fit that chose the terms.
     start: Callable[[Any], Any] | None = None
     #: That guide's `Scales`, which no wild y has inflated.
     scales: Any = None

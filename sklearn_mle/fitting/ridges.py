@@ -34,7 +34,7 @@ class Ridge(NamedTuple):
     automatic: bool
     #: Whether intervals allow for the error in its smoothing parameter.
     uncertain: bool = False
-    #: As in `Group`.
+    #: The `Prior.role` of a term's ridge. It is empty for the ridge on the plain columns.
     role: str = ""
 
     @property
@@ -122,7 +122,7 @@ class Choice(NamedTuple):
 
 
 def _evidence(smoothing: float, means: Array, variances: Array) -> tuple[Evidence, Array]:
-    """Take a prior out of independent normal posteriors, and return also what each then knows."""
+    """Take a prior out of independent normal posteriors. Return also each one's information."""
     information = 1 / variances - smoothing
     least = _UNINFORMED * max(information.max(), 1.0, smoothing * _UNINFORMED**0.5)
     informed = information > least

@@ -104,7 +104,8 @@ class Search:
         if not family.censored:
             return not is_latent(family)
 
-        # As the noise grows, each coefficient adds to the integral what a bounded record takes.
+        # For a large noise sigma, each free coefficient multiplies the integral by sigma, and each
+        # row with two finite bounds divides it by sigma. So those rows must be the more numerous.
         def bounded(block: Block) -> float:
             lower, upper = family.bounds(block.y)
             inside = (lower == upper) | (lower > family.support[0]) & (upper < family.support[1])
@@ -164,7 +165,7 @@ class Search:
         return found._replace(ridges=ridges, cone=cone)
 
     def _without_cone(self) -> Found:
-        """Climb from least squares, and then from wherever a better maximum is known to hide."""
+        """Climb from least squares, and again if the noise collapses or has several maxima."""
         coordinates = self.coordinates
         starts, family = coordinates.starts(), self.soft_bounded(coordinates.family)
         start = self.first_start(starts)
@@ -324,7 +325,7 @@ class Search:
         """Return the part of the penalty that does not depend on the smoothing parameters."""
         family = self.coordinates.family
         linear = 0.0 if point.adjustment is None else point.adjustment.weighting
-        # The log information levels off along a shape, where a straight line would gain for ever.
+        # The log information levels off along a shape, where its tangent would gain for ever.
         if shapes := [family.parameters.index(name) for name in family.plain.shape_priors]:
             linear = np.where(np.isin(self.coordinates.owners, shapes), 0.0, linear)
         chosen = any(ridge.automatic for ridge in ridges if not ridge.part.start)

@@ -97,7 +97,7 @@ def followed(found: Found, root: Array, moves: Array, size: int, apart: int) -> 
     wider = inverse_root(
         plus_diagonal(likelihood.usable_curvature(solution.point), weak)[free, free]
     )
-    # Whitening keeps the units out of what the root gains.
+    # Whitened, the difference of the two covariances has a root that is free of the units.
     whitened = np.linalg.solve(wider, root[free])
     held, gained = moves.copy(), np.zeros((len(moves), len(wider)))
     held[free], gained[free] = 0, wider @ square_root(np.eye(len(wider)) - whitened @ whitened.T)

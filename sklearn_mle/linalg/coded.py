@@ -85,7 +85,7 @@ class Coded:
 
     @cached_property
     def _transposes(self) -> list[Matrix]:
-        """Those of the parts' values. They are views, but SciPy is slow to make them."""
+        """The transposes of the parts' values. They are views, but SciPy is slow to make them."""
         return [part.values.T for part in self.parts]
 
     def transposed_times(self, values: Array) -> Array:

@@ -98,7 +98,7 @@ class Inverse:
     root: Array
     #: The coefficients that were not eliminated. Their rows of ``root`` are a lower triangle.
     kept: Array
-    #: That of the curvature.
+    #: Half the log determinant of the curvature, and not of its inverse.
     half_log_determinant: float
     #: What each level of a large factor has alone; None if there is no such factor.
     sparse_root: Any = None

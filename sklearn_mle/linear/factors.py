@@ -35,7 +35,7 @@ def is_contrast(piece: Piece) -> bool:
 
 
 def is_large_category(piece: Piece) -> bool:
-    """Return whether a piece is both of those, so that a ridge on it needs a `shared_part`."""
+    """Return whether a piece is a large factor's contrasts, whose ridge needs a `shared_part`."""
     return is_plain_factor(piece) and is_contrast(piece)
 
 
@@ -74,7 +74,7 @@ def shared_part(piece: Piece) -> Piece:
 
 
 def with_shared_added(fit: Fit, shared: dict[int, Array]) -> Fit:
-    """Add shared coefficients to their contrasts. ``shared`` maps each last column to theirs."""
+    """Add shared coefficients to their contrasts. ``shared`` maps each one's column to theirs."""
     model = fit.model
     assert isinstance(model, Posterior) and fit.coefficients is not None
     matrix = sparse.eye_array(len(model.mode), format="lil")

@@ -75,7 +75,7 @@ class LinearFit:
             for each in zip(coordinates.bases, coordinates.smoothings, coordinates.groups)
         ]
         self.blend: Blend | None = None
-        #: That of a tempered fit, in which each parameter was fitted alone.
+        #: The inverse information of a tempered fit, in which each parameter was fitted alone.
         self.inverse: Inverse | None = None
         self._search(Search(coordinates))
 
@@ -100,7 +100,7 @@ class LinearFit:
             self.diagnosis = Diagnosis.failure(Outcome.COLLAPSE, TOO_FEW_ROWS)
 
     def _from_guide(self, search: Search) -> Found:
-        """Finish a model of automatic terms, in a few Gram matrices."""
+        """Finish a model of automatic terms by Fisher scoring, from the fit that chose them."""
         assert self.problem.start is not None
         start = self.problem.start(scoring := Scoring(search))
         if Guard.TEMPERING in self.problem.method.guards and can_temper(scoring):
@@ -187,7 +187,7 @@ class LinearFit:
         coordinates, found = self.coordinates, self.found
         if self.inverse is not None:  # no one criterion was maximised
             return np.nan
-        if self.blend is not None:  # which is not at the maximum
+        if self.blend is not None:  # a blended mean is not at the maximum
             found = self.blend.joint
             loss = coordinates.likelihood.evaluate(found.coefficients, order=0).value
             log_likelihood = self.training.constant - loss
@@ -208,7 +208,7 @@ class LinearFit:
         likelihood = self.coordinates.likelihood
         if found.solution.converged and found.cone is None:
             curvature = likelihood.usable_curvature(found.solution.point)
-        else:  # the observed one says nothing
+        else:  # away from an interior maximum, the observed curvature may be indefinite
             curvature = likelihood.expected_curvature(found.coefficients)
         return plus_diagonal(curvature, found.penalty.precision)
 

@@ -108,7 +108,7 @@ class Automatic:
         if not is_location:
             if count <= self.most_scale_shape_levels:
                 yield replace(piece, prior=EFFECTS)
-        elif count <= 2:  # which is a single contrast
+        elif count <= 2:  # two levels are a single contrast
             yield replace(piece, prior=EFFECTS)
         elif count <= _FEW_LEVELS:
             yield replace(piece, prior=Prior("effects", piece.label))
@@ -172,7 +172,7 @@ class Automatic:
                 yield cycle, curves
 
     def inputs(self, columns: Array, terms: Sequence[Any]) -> list[Piece]:
-        """Return what a network sees of some plain columns, and of the terms' but for groups."""
+        """Return a network's inputs: some plain columns, and those of any term but `Random`."""
         seen = [column for term in terms if not isinstance(term, Random) for column in term.columns]
         every = [column for term in terms for column in term.columns]
         identities = [

@@ -19,7 +19,7 @@ class Calendar:
     values: Array
     #: Whether these are all the values that were seen, and not a few that stand out from the rest.
     is_whole: bool = True
-    #: Whether a `Missing` speaks for the missing dates.
+    #: Whether a `Missing` gives the missing dates an effect.
     has_missing: bool = False
 
     @property

@@ -9,7 +9,7 @@ from .._typing import Array
 
 @dataclass(frozen=True)
 class Drift:
-    """A random walk from each end of a span. It answers as `paths.Wander` does."""
+    """A random walk from each end of a span. It has the interface of `paths.Wander`."""
 
     parameters: tuple[int]
     column: int

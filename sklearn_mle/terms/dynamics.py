@@ -20,7 +20,7 @@ PARAMETERS: dict[Kind, tuple[str, ...]] = {
 }
 #: A step's variance is at least this share of a typical one, so that its precision is finite.
 _JITTER = 1e-10
-#: Over a gap below this share of the range, a series gives the variance that a slope adds.
+#: Over a gap below this share of the range, a Taylor series gives the variance that a slope adds.
 _SHORT = 1e-3
 
 

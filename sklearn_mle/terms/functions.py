@@ -104,7 +104,7 @@ class Curves:
     #: Of shape (grid, functions).
     table: Array
     period: float | None = None
-    #: Whether a `Missing` speaks for the missing values.
+    #: Whether a `Missing` gives the missing values an effect.
     has_missing: bool = False
     #: For a cycle in a date: the time zone whose clock it follows.
     zone: str | None = None

@@ -26,7 +26,7 @@ class Bridge(NamedTuple):
     #: The places of those states, and the weight of each. Both have shape (instants, 2 * order).
     places: Array
     weights: Array
-    #: What the states leave open.
+    #: The variance of the value, given those states.
     variances: Array
 
 
@@ -75,7 +75,7 @@ class Knots:
         return band[1:].reshape(-1, 2 * order)
 
     def bridge(self, dynamics: Dynamics, instants: Array) -> Bridge:
-        """Condition on the neighbouring knots, which for a Markov process say all there is."""
+        """Condition on the neighbouring knots, since the process is Markov."""
         order, after = dynamics.order, self.instants.searchsorted(instants, "right")
         sides = np.column_stack([after - 1, after])
         within = sides.clip(0, len(self.instants) - 1)

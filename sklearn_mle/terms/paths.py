@@ -32,7 +32,7 @@ class Timeline:
     column: int
     #: Functions with a level for each series, or None if there is one series.
     by: Any = None
-    #: Whether a `Missing` speaks for the missing times.
+    #: Whether a `Missing` gives the missing times an effect.
     has_missing: bool = False
     #: Times are rounded to multiples of this, if they are too many to have a state each.
     tick: float | None = None
@@ -112,7 +112,7 @@ class Path(Timeline):
         return self.bridge(X).variances * np.sqrt(horizon / history)
 
     def shocks(self, X: Array, random: np.random.Generator, count: int) -> Array:
-        """Return joint draws of what the states leave open in some rows.
+        """Return joint draws of some rows' deviations from their means given the states.
 
         They are what a path drawn from the prior has beyond its own states (Matheron's rule).
         """

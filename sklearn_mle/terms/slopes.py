@@ -67,7 +67,7 @@ class Slope:
     def of(
         cls, parameter: int, column: int, sign: int, pieces: Sequence[tuple[Functions, Array]]
     ) -> "Slope":
-        """Return that of some functions, each given with its expanded columns."""
+        """Return the slope of some functions, each given with its expanded columns."""
         every = [f for functions, _ in pieces for f in factors(functions)]
         grids = [f.grid for f in every if f.column == column and isinstance(f, Curves)]
         grid = np.unique(np.concatenate(grids)) if grids else np.arange(2.0)
@@ -86,7 +86,7 @@ class Slope:
 
     @property
     def sign(self) -> float | None:
-        """That which its coefficient must have, if it is a single plain slope."""
+        """The sign that its coefficient must have, if it is a single plain slope."""
         (share, *_), *_ = self.groups
         is_single = len(self.columns) == share.rises.size == share.multipliers.shape[0] == 1
         return np.sign(share.rises.item()) if is_single else None
