@@ -299,6 +299,7 @@ class DistributionalMLERegressor(ParameterRegressor):
         return with_fixed(response, with_own_names(features, response.family), self.fit_intercept)
 
     def _read(self, X: Any, y: Any, weight: Any, response: Response, *rest: Any) -> Data:  # type: ignore[override]
+        # Of the families that "auto" chooses among, only the ordinal one reads labels.
         if self._chooses_family and not response.labels and labels_of(y):
             response = ordinal_response(vars(self) | {"family": Ordinal()}, {})
         return super()._read(X, y, weight, response, *rest)

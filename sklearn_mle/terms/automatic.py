@@ -119,9 +119,8 @@ class Automatic:
         label = f"Smooth({self.builder.names[column]})"
         yield from self.builder.missing(label, column, EFFECTS)
         if len(self.builder.values(column)) > 1:
-            yield from (self._location_curves if is_location else self._scale_shape_curves)(
-                label, column
-            )
+            curves = self._location_curves if is_location else self._scale_shape_curves
+            yield from curves(label, column)
 
     def _location_curves(self, label: str, column: int) -> Iterator[Piece]:
         """Yield a line, a spline in rank and any cycles."""
