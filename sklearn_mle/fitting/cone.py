@@ -33,14 +33,13 @@ _DEPENDENT = 1e-8
 class Cone:
     """The coordinates at which all monotone slopes have their signs, and the last active faces."""
 
-    def __init__(self, coordinates: Coordinates, margin: float = 0.0) -> None:
-        """Points keep a ``margin`` from the faces that bind. A small one halves the rounds."""
+    def __init__(self, coordinates: Coordinates) -> None:
         if coordinates.predictor.wide:
             raise ValueError(
                 "monotonic_cst needs the coefficients' curvature as a matrix, and this sparse X "
                 "has too many columns for that. Use fewer columns, or drop the constraint."
             )
-        self.coordinates, self.margin, bases = coordinates, margin, coordinates.bases
+        self.coordinates, bases = coordinates, coordinates.bases
         # A parameter that has been made a constant has no columns, and so no slopes to bound.
         self.slopes = [s for s in coordinates.problem.slopes if len(bases[s.parameter].columns)]
         self.units = np.ones(len(coordinates.owners))
@@ -112,7 +111,7 @@ class Cone:
     def nearest(self, point: Array, covariance: Inverse) -> Array:
         """Return the point in the cone that is nearest under the free coordinates' covariance."""
         roots = covariance.roots
-        nearest, self.binding = self._nearest(point, roots, self.binding, _SLACK, self.margin)
+        nearest, self.binding = self._nearest(point, roots, self.binding, _SLACK, 0.0)
         return nearest
 
     def inside(self, point: Array) -> Array:

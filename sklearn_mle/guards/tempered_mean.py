@@ -26,9 +26,8 @@ from .protected_mean import Blend
 _TEMPERING = 0.5
 #: The score's variance is about 1 in the units of its information. This keeps it definite.
 _JITTER = 1e-8
-#: A monotone fit keeps this margin from a flat slope, in units of the coefficients. It stops within
-#: this squared distance of the mode, in standard errors, for each effective df.
-_MARGIN, _TOLERANCE = 2e-4, 0.3
+#: A monotone fit stops within this squared distance of the mode, in standard errors, for each df.
+_TOLERANCE = 0.3
 _NOTE = "Quiet rows count for more than noisy ones, but less so than in a joint likelihood."
 
 
@@ -46,7 +45,7 @@ def tempered_fit(scoring: Scoring, start: Estimate) -> tuple[Found, Blend, Inver
     tempered = np.where(is_slope, _TEMPERING, 1) * start.coefficients
     located = scoring.location(start._replace(coefficients=tempered))
     tangent, _ = scoring.left_out(located, [0])
-    cone = Cone(scoring.coordinates, _MARGIN) if scoring.coordinates.problem.slopes else None
+    cone = Cone(scoring.coordinates) if scoring.coordinates.problem.slopes else None
     if cone is not None:
         located = _within(scoring, located, first := cone.of_location(), [0], 0.0)
     restored = np.where(is_slope, start.coefficients, located.coefficients)

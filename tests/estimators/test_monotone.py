@@ -202,6 +202,18 @@ def test_a_true_constraint_brings_a_curve_closer_to_the_truth():
     assert errors[1] < errors[0]
 
 
+@pytest.mark.parametrize("family", ["normal", "lognormal", "gamma"])
+@pytest.mark.parametrize("tail", [0.5, 1, 2, 3])
+def test_a_constrained_long_tailed_column_fits_no_worse_than_none(family, tail):
+    generator = np.random.default_rng(0)
+    normal, z, noise = generator.normal(size=(3, 3000))
+    X = pd.DataFrame({"x": np.exp(tail * normal), "z": z})
+    y = np.exp(0.2 * np.exp(-((normal - 1) ** 2)) + 0.2 * z + 0.3 * np.exp(z / 4) * noise)
+    held = Distributional(family, terms="auto", monotonic_cst={"x": 1}).fit(X, y)
+    without = Distributional(family, terms="auto").fit(X[["z"]], y)
+    assert held.log_likelihood_ > without.log_likelihood_
+
+
 def test_a_false_constraint_widens_the_intervals_until_they_cover():
     X, _, generator = table(1000)
     y = -3 * X.x + generator.normal(0, 0.1, len(X))
