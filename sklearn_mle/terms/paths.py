@@ -16,6 +16,7 @@ from scipy import sparse
 
 from .._typing import Array, Values
 from ..linalg import banded
+from .comovement import correlation
 from .dynamics import Dynamics, Kind
 from .functions import Entries, Number
 from .knots import Bridge, Knots
@@ -112,21 +113,41 @@ class Path(Timeline):
         return self.bridge(X).variances * np.sqrt(horizon / history)
 
     def shocks(self, X: Array, random: np.random.Generator, count: int) -> Array:
-        """Return joint draws of some rows' deviations from their means given the states.
+        """Return joint draws of some rows' deviations from their means given the states."""
+        (is_known, instants), draws = self.instants(X), np.zeros((len(X), count))
+        is_panel = self.period is None and len(np.unique(instants.real)) > 1
+        draw = self._shocks_together if is_panel else self._shocks_apart
+        draws[is_known] = draw(instants, random, count)
+        return draws
 
-        They are what a path drawn from the prior has beyond its own states (Matheron's rule).
-        """
-        (is_known, instants), order = self.instants(X), self.dynamics.order
+    def _shocks_apart(self, instants: Array, random: np.random.Generator, count: int) -> Array:
+        """Return what a path drawn from the prior has beyond its own states (Matheron's rule)."""
+        order = self.dynamics.order
         places, weights, _ = self.knots.bridge(self.dynamics, instants)
         neighbours = self.knots.instants[places // order]
         grid = Knots(np.union1d(instants, neighbours), self.knots.origin)
         band = grid.band(self.dynamics.whitening(*grid.steps[:2]))
         states = banded.solve_triangular(band, random.standard_normal((count, len(band))).T)
         on_grid = grid.instants.searchsorted(neighbours) * order + places % order
-        draws = np.zeros((len(X), count))
-        draws[is_known] = states[grid.instants.searchsorted(instants) * order]
-        draws[is_known] -= _weighted_sums(on_grid, weights, states)
-        return draws
+        drawn = states[grid.instants.searchsorted(instants) * order]
+        return drawn - _weighted_sums(on_grid, weights, states)
+
+    def _shocks_together(self, instants: Array, random: np.random.Generator, count: int) -> Array:
+        """Return such draws, with a share of each later row's variance common to all series."""
+        fitted, apart = self.knots.instants, self._shocks_apart(instants, random, count)
+        latest = fitted[fitted.imag.argmax()]
+        if not (is_later := instants.imag > latest.imag).any():
+            return apart
+        common = latest.real + 1j * instants.imag[is_later]  # as if all were the latest series
+        horizon = np.mean(common.imag - latest.imag)
+        share = correlation(fitted, self.table[:: self.dynamics.order, 0], horizon)
+        least, own = (
+            self.knots.bridge(self.dynamics, each).variances[:, None]
+            for each in (common, instants[is_later])
+        )
+        apart[is_later] *= np.sqrt(np.fmax(1 - share * least / own, 0))
+        apart[is_later] += np.sqrt(share) * self._shocks_apart(common, random, count)
+        return apart
 
 
 def _weighted_sums(places: Array, weights: Array, table: Array) -> Array:

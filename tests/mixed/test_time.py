@@ -234,3 +234,15 @@ def test_a_group_of_zeros_beside_a_trend_is_warned_of():
     y = np.random.default_rng(0).poisson(4, 90) * (X.shop != "b")
     with pytest.warns(NoMaximumWarning, match=r"shop\[b\]"):
         fit(["shop", Trend("t")], X, y, "poisson", "mean")
+
+
+@pytest.mark.parametrize("correlation", [0, 0.8])
+def test_a_total_over_a_panel_allows_for_series_that_move_together(correlation):
+    generator, n_series, horizon = np.random.default_rng(0), 20, 5
+    shared, own = generator.normal(size=(400, 1)), generator.normal(size=(400, n_series))
+    levels = (np.sqrt(correlation) * shared + np.sqrt(1 - correlation) * own).cumsum(axis=0)
+    X = pd.DataFrame(np.ndindex(levels.shape), columns=["time", "shop"])
+    model = fit([Trend("time", by="shop", order=1)], X, generator.normal(levels.ravel(), 0.1))
+    total = predict_total(model, X[-n_series:].assign(time=399 + horizon))
+    variance = horizon * n_series * (1 + (n_series - 1) * correlation)
+    assert total.std() == pytest.approx(np.sqrt(variance), rel=0.25)
