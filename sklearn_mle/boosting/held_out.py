@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.model_selection import GroupKFold, check_cv
 
 from .._typing import Array
-from ..comparison.folds import Split
+from ..comparison.folds import Split, count_units
 from ..data.rows import Block, block_slices
 from ..data.sample import Sample
 from ..distributions import Distribution
@@ -47,12 +47,13 @@ def make_splits(
         count = min(int(cv), ranks.max() + 1)
         folds = random.random_sample((ranks.max() // count + 1, count)).argsort().ravel()[ranks]
         return [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(count)]
-    splitter = GroupKFold(cv) if isinstance(cv, Integral) else check_cv(cv)
+    if isinstance(cv, Integral):
+        cv = GroupKFold(min(int(cv), max(count_units(sample), 2)))
     kept = sample.weights > 0
     places = np.cumsum(kept) - 1
     splits = [
         (places[train][kept[train]], places[test][kept[test]])
-        for train, test in splitter.split(sample.X, sample.y, sample.groups)
+        for train, test in check_cv(cv).split(sample.X, sample.y, sample.groups)
     ]
     if not (splits := [(train, test) for train, test in splits if len(train) and len(test)]):
         raise ValueError("cv gave no split that has both training rows and test rows.")

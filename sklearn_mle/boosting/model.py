@@ -131,6 +131,8 @@ class Boosted(Model):
     forecasts: bool = False
     #: Whether the readable model was judged on each row left out alone, and not by refits.
     interpolates: bool = True
+    #: The columns that the learners saw as pandas categories, a type that dicts of values lack.
+    categoricals: tuple[Any, ...] = ()
 
     def moves(self, given: Any, X: Array, n_jobs: int | None = None) -> Array:
         """Return each row's move of the location, growth of the noise, and trust in both."""

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, stats
 
 from .._typing import Array, Eta
 from ..data.sample import effective_size
@@ -70,12 +70,16 @@ def warn_if_seen(held_out: HeldOut, name: str, move: Array) -> None:
     """Warn of a frozen model that follows these rows' noise.
 
     On new rows a model's departures from another are at best right. On its training rows they hold
-    a share of each residual, so that still larger ones would fit better.
+    a share of each residual, so that still larger ones would fit better. That is tested in ranks
+    too, since a few rows that the model misses badly can hide it.
     """
     columns, residuals = _centred(held_out, move[None])
-    weight, error = _slope_and_error(columns[:, 0], residuals)
-    is_exact = np.sum((residuals - columns[:, 0]) ** 2) < _SEEN_SHARE * (residuals @ residuals)
-    if is_exact or weight - _SEEN_ERRORS * error > _SEEN_WEIGHT:
+    moves, residuals = (each[held_out.weight > 0] for each in (columns[:, 0], residuals))
+    values = np.array([moves, residuals - _SEEN_WEIGHT * moves])
+    ranks = stats.rankdata(values, axis=1) - (len(moves) + 1) / 2
+    excesses, errors = np.transpose([_slope_and_error(*values), _slope_and_error(*ranks)])
+    is_exact = np.sum((residuals - moves) ** 2) < _SEEN_SHARE * (residuals @ residuals)
+    if is_exact or (excesses > _SEEN_ERRORS * errors).any():
         warnings.warn(
             f"The frozen learner {name!r} seems to have been fitted to these rows, since it "
             "follows their noise. Intervals would be too narrow. Pass rows that it has not seen, "

@@ -69,7 +69,7 @@ def compare_models(
     baseline : name, optional
         By default, the first model.
     groups : array-like of shape (n_samples,), optional
-        For ``cv``, and for searches whose own ``cv`` takes groups.
+        For ``cv``, and for searches and boosted models whose own ``cv`` takes groups.
     sample_weight : array-like of shape (n_samples,), optional
         Weights the fits and the scores. With metadata routing on, it goes where it is requested.
     coverage : float, default=0.9

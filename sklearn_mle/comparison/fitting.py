@@ -1,6 +1,7 @@
 """Fit any regressor, and deliver weights and groups to the parts of it that take them."""
 
 from inspect import Parameter, signature
+from numbers import Integral
 from typing import Any
 
 from sklearn import get_config
@@ -16,6 +17,10 @@ from ..compose import is_search
 from ..data.sample import Sample
 
 
+def _splits_by_group(cv: Any) -> bool:
+    return bool(get_routing_for_object(cv).consumes("split", ["groups"]))
+
+
 def _addresses(model: Any, prefix: str = "") -> dict[str, str]:
     """Return the keywords by which ``fit`` takes weights and groups when routing is off."""
     if isinstance(model, Pipeline):
@@ -24,9 +29,8 @@ def _addresses(model: Any, prefix: str = "") -> dict[str, str]:
     if isinstance(model, TransformedTargetRegressor) and model.regressor is not None:
         return _addresses(model.regressor, prefix)
     if is_search(model) or isinstance(model, RFECV):
-        grouped = get_routing_for_object(model.cv).consumes("split", ["groups"])
         inner = _addresses(model.estimator, prefix) if is_search(model) else {}
-        return inner | {name: prefix + name for name in grouped}
+        return inner | ({"groups": f"{prefix}groups"} if _splits_by_group(model.cv) else {})
     if isinstance(model, RFE):
         return _addresses(model.estimator, prefix)
     if isinstance(model, StackingRegressor | VotingRegressor):
@@ -37,8 +41,12 @@ def _addresses(model: Any, prefix: str = "") -> dict[str, str]:
             return {}
     parameters = signature(model.fit).parameters
     is_open = any(each.kind is Parameter.VAR_KEYWORD for each in parameters.values())
-    weighted = is_open or "sample_weight" in parameters
-    return {"sample_weight": f"{prefix}sample_weight"} if weighted else {}
+    cv = getattr(model, "cv", None)
+    takes = {
+        "sample_weight": is_open or "sample_weight" in parameters,
+        "groups": "groups" in parameters and (isinstance(cv, Integral) or _splits_by_group(cv)),
+    }
+    return {name: prefix + name for name, is_taken in takes.items() if is_taken}
 
 
 def _requested(model: Any, given: dict[str, Any]) -> dict[str, Any]:

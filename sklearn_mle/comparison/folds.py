@@ -22,7 +22,8 @@ def _shuffled(sample: Sample, count: int, random_state: Any) -> Any:
     return splitter(count, shuffle=True, random_state=random_state)
 
 
-def _count_units(sample: Sample) -> int:
+def count_units(sample: Sample) -> int:
+    """Return how many things can be dealt out to folds: groups, or else rows."""
     return len(sample.y if sample.groups is None else np.unique(sample.groups))
 
 
@@ -50,7 +51,7 @@ def inner_splits(sample: Sample, forward: bool) -> list[Split]:
     """Split a training part as the whole was split, so that its residuals are as hard."""
     if forward:
         return list(TimeSeriesSplit(min(_INNER_FOLDS, len(sample.y) - 1)).split(sample.y))
-    if _count_units(sample) == 1:
+    if count_units(sample) == 1:
         sample = sample._replace(groups=None)
-    splitter = _shuffled(sample, min(_INNER_FOLDS, _count_units(sample)), 0)
+    splitter = _shuffled(sample, min(_INNER_FOLDS, count_units(sample)), 0)
     return list(splitter.split(sample.y, groups=sample.groups))

@@ -50,6 +50,11 @@ def as_frame(X: Any, names: Any = ()) -> Any:
     return frame[list(names)] if set(names) == set(frame) else frame
 
 
+def categoricals(X: Any) -> tuple[Any, ...]:
+    """Return the names of a pandas frame's columns of categories. Anything else has none."""
+    return tuple(X.select_dtypes("category")) if nw.dependencies.is_pandas_dataframe(X) else ()
+
+
 def _plain_table(arrow: Any, X: Any) -> Any:
     """Return an Arrow table without the layouts from which Arrow cannot take rows."""
     table = X if isinstance(X, arrow.Table) else arrow.Table.from_batches([X])

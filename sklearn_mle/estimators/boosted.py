@@ -18,7 +18,7 @@ from ..boosting.fit import BUILT_IN, Boosting
 from ..boosting.inputs import TreeInputs
 from ..boosting.model import Boosted
 from ..data import inputs
-from ..data.frames import as_frame
+from ..data.frames import as_frame, categoricals
 from ..data.labels import positions
 from ..data.sample import Sample, read_sample
 from ..families import Family
@@ -237,6 +237,7 @@ class BoostedMLERegressor(MLERegressor):
             random_state=self.random_state,
             n_jobs=self.n_jobs,
         ).fit(progress)
+        boosted = replace(boosted, categoricals=categoricals(X))
         weights = dict.fromkeys(BUILT_IN if learners is None else learners, 0.0)
         weights |= {learner.name: learner.weight for learner in boosted.learners}
         shared = {name: value for name, value in vars(readable).items() if name.endswith("_in_")}
@@ -255,6 +256,7 @@ class BoostedMLERegressor(MLERegressor):
         if isinstance(given, list) and X is not given and (expander := model.readable.expander):
             kinds = zip(X, expander.schema.kinds)  # a number that is None in every dict has no type
             X = X.astype({name: float for name, kind in kinds if kind == "number"})
+            X = X.astype(dict.fromkeys(model.categoricals, "category"))
         with np.errstate(all="ignore"):
             return inputs.Table(np.hstack([coded, model.moves(X, coded, self.n_jobs)]))
 

@@ -15,7 +15,7 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor, HistGradientBoostingRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, StandardScaler
@@ -26,6 +26,7 @@ from sklearn_mle import (
     DataWarning,
     GaussianMLERegressor,
     compare_models,
+    cross_val_predict_dist,
     predict_total,
     summary,
 )
@@ -154,6 +155,18 @@ def test_a_frozen_model_that_has_seen_the_rows_is_named(learner):
         BoostedMLERegressor(Readable(), [("seen", FrozenEstimator(learner.fit(X, y)))]).fit(X, y)
 
 
+def test_a_few_bad_misses_do_not_hide_that_a_frozen_model_has_seen_the_rows():
+    class Remembering(DummyRegressor):
+        def predict(self, X):
+            return truth + 0.5 * (y - truth) + 8 * (np.arange(len(y)) < 5)
+
+    random = np.random.default_rng(0)
+    X = random.normal(size=(500, 1))
+    y = random.normal(truth := X[:, 0])
+    with pytest.warns(DataWarning, match="seems to have been fitted to these rows"):
+        BoostedMLERegressor(Readable(), [FrozenEstimator(Remembering().fit(X, y))]).fit(X, y)
+
+
 @pytest.mark.parametrize(
     ("groups", "message"),
     [
@@ -196,6 +209,29 @@ def test_groups_do_not_leak():
     model = BoostedMLERegressor(Readable(), [KNeighborsRegressor(2)])
     assert model.fit(X, y).predict_dist(new).covers(later).mean() < 0.5
     assert model.fit(X, y, groups=groups).predict_dist(new).covers(later).mean() > 0.82
+
+
+@pytest.mark.parametrize(("cv", "n_groups"), [(5, 100), (GroupKFold(2), 100), (5, 4)])
+def test_cross_validation_passes_its_groups_on(cv, n_groups):
+    random, groups = np.random.default_rng(0), np.arange(600) // 6
+    X = random.normal(size=(100, 3))[groups] + random.normal(0, 0.01, (600, 3))
+    y = random.normal(size=100)[groups] + random.normal(0, 0.1, 600)
+    model = BoostedMLERegressor(Readable(), [KNeighborsRegressor(2)], cv=cv)
+    held_out = cross_val_predict_dist(model, X, y, cv=2, groups=groups % n_groups)
+    assert held_out.covers(y).mean() > 0.8
+
+
+def test_a_learner_gets_categories_from_dicts():
+    class ByCode(DummyRegressor):
+        def predict(self, X):
+            return np.sin(40 * X.b) * (X.a.cat.set_categories(["p", "q"]).cat.codes - 0.5)
+
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"a": pd.Categorical(["p", "q"] * 100), "b": random.uniform(size=200)})
+    y = ByCode().predict(X) + random.normal(0, 0.01, 200)
+    model = BoostedMLERegressor(Readable(terms="auto"), [ByCode()]).fit(X, y)
+    assert model.weights_["bycode"] > 0.9
+    assert model.predict(X[1:2].to_dict("records")) == model.predict(X[1:2])
 
 
 def test_far_rows_get_the_readable_models_wider_intervals(fitted):
