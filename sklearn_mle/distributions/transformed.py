@@ -76,6 +76,11 @@ class Transformed(Distribution):
         error = np.abs(y - y[0] - self.slope * (probes - probes[0])).max()
         self.linear = valid.all() and error <= _LINE_ERROR * np.ptp(y) + _ROUNDING * np.abs(y).max()
 
+    @property
+    def levels(self) -> tuple[float, ...]:
+        levels = _apply(self.transformer.inverse_transform, np.array(self.underlying.levels))
+        return tuple(np.sort(levels).tolist())
+
     def __len__(self) -> int:
         return len(self.underlying)
 

@@ -59,7 +59,8 @@ _COMMON = """terms : {"linear", "auto"}, default="linear"
     weighting : {"auto", "frequency", "relative"}, default="auto"
         Whether ``sample_weight`` counts repeated rows, or only says how much each row matters.
         "auto" reads them as counts only if they are whole and include both 0 and 1. It withholds
-        standard errors if they are whole and any is above 1.
+        standard errors if they are whole and any is above 1. For Poisson and binomial fits, it
+        reads a weight as an exposure or a number of trials.
     extrapolation_limit : float or None, default=4.0
         Predictive distributions keep positive scale and shape parameters within this factor of
         their range on the training rows. None lifts that, and the clipping of long-tailed columns.

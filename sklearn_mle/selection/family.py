@@ -26,6 +26,8 @@ from .support import Support
 _SCORED_ROWS = 3000
 #: The summary names so many families.
 _NAMED = 3
+#: The first guide, which also chooses the terms, takes about this share of the time.
+_FIRST_SHARE = 0.5
 
 
 class Entry(NamedTuple):
@@ -136,7 +138,7 @@ def choose_family(
     judge, entries = _Judge(data, fit_guide), list[Entry]()
     support, (low, high) = Support.of(data), usual_range(data)
     for place, group in enumerate(groups := _groups(data, support, allows)):
-        with stage(1 / (len(groups) + 1 - place) if place else 0.5):  # the first chooses terms
+        with stage(1 / (len(groups) + 1 - place) if place else _FIRST_SHARE):
             entries += judge.entries(group, entries[0].guided if entries else None)
         if entries[-1].score.value == -np.inf:
             return Choice(entries[-1], [0], *_ranking(entries[-1], []))
