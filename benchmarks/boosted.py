@@ -3,7 +3,8 @@
 python benchmarks/boosted.py {tables,speed,large,frozen} [table ...]
 
 "tables" takes about three minutes, "speed" five, "large" ten and "frozen" one. All but the first
-need those packages. Times are of the process's CPU.
+need those packages. Times are of the processor, and every fit has one thread, because a second
+one counts as busy while it waits.
 """
 
 import pickle
@@ -17,6 +18,7 @@ import pandas as pd
 from common import heading, mixed_frame, row, seconds
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import KFold
+from threadpoolctl import threadpool_limits
 
 from sklearn_mle import BoostedMLERegressor
 
@@ -32,8 +34,9 @@ def chosen():
 
 
 def timed(call, *arguments):
-    start = time.process_time()
-    return call(*arguments), time.process_time() - start
+    with threadpool_limits(1):
+        start = time.process_time()
+        return call(*arguments), time.process_time() - start
 
 
 def for_peers(X):
