@@ -119,6 +119,17 @@ def test_the_distribution_recalibrates_the_mixture_of_the_members(fitted):
     assert fitted.predict_quantile(X[:2], [0.1, 0.9]).shape == (2, 2)
 
 
+def test_a_first_outlier_costs_far_less_than_under_a_normal_tail():
+    X, y = noisy_wave(600)
+    model = network().fit(X, y)
+    assert model.n_networks_ > 0
+    rows = model.predict_dist(X[:20])
+    centre, unit = rows.mean(), np.diff(rows.interval(0.68)).ravel() / 2
+    for side in (-1, 1):
+        cost = rows.logpdf(centre) - rows.logpdf(centre + side * 25 * unit)
+        assert np.all(cost < 25**2 / 2 / 4)
+
+
 def test_heavy_tails_in_the_held_out_rows_reach_the_predictions():
     X, signal = wave(600)
     rng = np.random.default_rng(1)

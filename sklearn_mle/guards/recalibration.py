@@ -49,6 +49,8 @@ _LOW, _HIGH = _EDGES.searchsorted([-3.5, 3.5])
 _NEXT_OUTLIER = sparse.csr_array(
     ([0.5, 0.5], ([0, _HIGH], [_LOW, len(_EDGES) - 1])), (len(_EDGES),) * 2
 )
+#: A flexible model's spread may be so many times too small for one row.
+OUTLIER_SPREAD = 4.0
 #: The sizes of prior that are tried: about the deviation of the map's log slope.
 _PRIOR_SIZES = (0.04, 0.08, 0.16, 0.32, 0.64)
 #: The prior deviation of the map's value at zero, as a share of that size.
@@ -147,12 +149,15 @@ class _Transformation:
     def information(self, coefficients: Array) -> Array:
         return self.evaluate(coefficients).curvature
 
-    def fit(self, start: Point, size: float) -> tuple[float, Calibration]:
-        """Return Laplace's log marginal likelihood under a prior, and the most probable map."""
+    def fit(self, start: Point, size: float, far_slope: float) -> tuple[float, Calibration]:
+        """Return Laplace's log marginal likelihood under a prior, and the most probable map.
+
+        From `_REACH` outwards, where hardly a row lies, that is no steeper than ``far_slope``.
+        """
         prior = Penalty(np.full(self.root.shape[1], size**-2))
         best = newton(self, prior, start, _STOPPING).point
         centre, *log_slopes = self.root @ best.coefficients
-        slopes = np.exp(log_slopes)
+        slopes = np.exp(log_slopes).clip(max=np.where(abs(_KNOTS) < _REACH, np.inf, far_slope))
         found = Calibration(_KNOTS, slopes, float(centre + _RISES[1] @ slopes))
         volume = np.linalg.slogdet(size**2 * prior.curvature(best))[1] / 2
         return -prior.value(best) - volume, found
@@ -164,7 +169,8 @@ def fit_calibration(
     """Return the map that some ranks call for, or None if they may well be uniform.
 
     Few rows cannot vouch for a family, and a ``flexible`` model's spread is now and then far too
-    small. Those always get a map, which allows for one more row that lies far out.
+    small. Those always get a map, which allows for one more row that lies far out. That says
+    nothing of how far, so a flexible model's furthest tails also widen by `OUTLIER_SPREAD`.
     """
     weights, squared = counts
     if weighting == "relative" and squared:  # Kish's effective number of rows
@@ -172,7 +178,8 @@ def fit_calibration(
     doubted = flexible or weights.sum() < _FEW_ROWS
     model = _Transformation(weights + _NEXT_OUTLIER if doubted else weights, family)
     uniform = model.evaluate(np.zeros(model.root.shape[1]))
-    evidence, maps = zip(*(model.fit(uniform, size) for size in _PRIOR_SIZES))
+    far_slope = 1 / OUTLIER_SPREAD if flexible else np.inf
+    evidence, maps = zip(*(model.fit(uniform, size, far_slope) for size in _PRIOR_SIZES))
     gain = special.logsumexp(evidence, b=1 / len(maps)) + uniform.value
     if not (doubted or gain > _LEAST_EVIDENCE):
         return None

@@ -9,6 +9,7 @@ import numpy as np
 from .._typing import Array
 from ..families import Family
 from ..families.differences import moved
+from ..guards.recalibration import OUTLIER_SPREAD
 from .architecture import Architecture, Inputs
 from .distinct import DistinctRows
 
@@ -21,9 +22,6 @@ _MOST_CACHED = 8_000_000
 _SCORE_GRID = 2.0**-10
 #: Keeps a divisor above zero.
 _TINY = 1e-300
-#: Held-out rows are judged as if one of them could have so many times its spread. Otherwise one
-#: outlier would decide when training stops.
-_OUTLIER_SPREAD = 4.0
 #: The halving steps of the search for a shift of the spread, in that parameter's units.
 _SHIFT_STEPS = 2.0 ** np.arange(1, -6, -1)
 
@@ -140,11 +138,14 @@ class Batches:
         return shifts, least
 
     def _log_density(self, y: Array, eta: Array) -> Array:
-        """Return the log density of held-out rows, any of which may be the one outlier."""
+        """Return the log density of held-out rows, any of which may be the one outlier.
+
+        Otherwise that row would decide when training stops.
+        """
         family, plain = self.family, self.family.log_density(y, eta)
         if not (family.spread and family.mean_is_first and family.links[family.noise] == "log"):
             return plain
-        wider = moved(eta, {family.noise: family.spread * np.log(_OUTLIER_SPREAD)})
+        wider = moved(eta, {family.noise: family.spread * np.log(OUTLIER_SPREAD)})
         share = 1 / min(self.held_out.size, self.rows.n_originals)
         return np.logaddexp(plain + np.log1p(-share), family.log_density(y, wider) + np.log(share))
 
