@@ -232,7 +232,8 @@ class Uncertainty:
     def critical(self, confidence: float, df: Values = None) -> Values:
         """Return the number of standard errors on each side of an interval."""
         df = np.minimum((self.df or np.inf) if df is None else df, AS_GOOD_AS_NORMAL)
-        return special.stdtrit(df, (1 + confidence) / 2)
+        distinct, places = np.unique(df, return_inverse=True)  # most rows share theirs
+        return special.stdtrit(distinct, (1 + confidence) / 2)[places.reshape(np.shape(df))]
 
     def columns(
         self, estimate: Array, error: Array, confidence: float, df: Values
